@@ -1,0 +1,15 @@
+"""Settings for the whole suite, the docstrings' examples included."""
+
+import os
+import tempfile
+
+# Two workers share the machine, and no test may touch the user's compile cache.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+_cache = tempfile.TemporaryDirectory(prefix="owlad-tests-")
+os.environ["OWLAD_CACHE_DIR"] = _cache.name
+
+import hypothesis  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")

@@ -1,0 +1,66 @@
+"""Automatic differentiation for NumPy, in every mode and at every order.
+
+>>> import numpy as np, owlad
+>>> owlad.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+array([2., 4.])
+"""
+
+from owlad import builders, maths
+from owlad.builders.forward import DF
+from owlad.builders.manual import adjval, make_forward, make_reverse, primal, reverse_prop, tag, tangent
+from owlad.builders.reverse import DR
+from owlad.errors import DerivativeWarning, OwladError
+from owlad.transforms.batching import vmap
+from owlad.transforms.checkpoints import checkpoint
+from owlad.transforms.checks import check_grads
+from owlad.transforms.gradients import (
+    grad,
+    hessianv,
+    hvp,
+    jacobianTv,
+    jacobianv,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
+from owlad.transforms.jacobians import gradhessian, hessian, jacobian, laplacian
+from owlad.transforms.series import diff, taylor
+from owlad.transforms.tensors import derivatives
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DF",
+    "DR",
+    "DerivativeWarning",
+    "OwladError",
+    "adjval",
+    "builders",
+    "check_grads",
+    "checkpoint",
+    "derivatives",
+    "diff",
+    "grad",
+    "gradhessian",
+    "hessian",
+    "hessianv",
+    "hvp",
+    "jacobian",
+    "jacobianTv",
+    "jacobianv",
+    "jvp",
+    "laplacian",
+    "make_forward",
+    "make_reverse",
+    "maths",
+    "primal",
+    "reverse_prop",
+    "stop_gradient",
+    "tag",
+    "tangent",
+    "taylor",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

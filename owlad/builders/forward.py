@@ -1,0 +1,47 @@
+"""Forward mode: dual numbers, which carry a tangent beside each primal."""
+
+from typing import Any
+
+from owlad.builders.fit import fit_tangent
+from owlad.builders.level import Keywords, Level
+from owlad.builders.registry import Value
+from owlad.builders.spec import Spec
+from owlad.builders.traced import Traced, is_inexact
+from owlad.builders.watch import WATCHER
+
+
+class DF(Traced):
+    """A dual number: `primal` + ε·`tangent`, where each level has an ε of its own."""
+
+    __slots__ = ("level", "primal", "tangent")
+
+    def __init__(self, primal: Value, tangent: Value, level: Level) -> None:
+        self.primal = primal
+        self.tangent = tangent
+        self.level = level
+
+
+class Forward(Level):
+    """The level of `jvp`."""
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        idxs, primals, tangents = [], list(args), [None] * len(args)
+        for i, x in enumerate(args):
+            if type(x) is DF and x.level is self:
+                idxs.append(i)
+                primals[i], tangents[i] = x.primal, x.tangent
+        cp = self.lower(spec, primals, kw)
+        if spec.push is None:
+            return cp
+        ct = spec.push(idxs, cp, primals, tangents, **kw)
+        if isinstance(cp, tuple):
+            return tuple(self._pair(spec, p, t) for p, t in zip(cp, ct, strict=True))
+        return self._pair(spec, cp, ct)
+
+    def _pair(self, spec: Spec, cp: Value, ct: Value) -> Value:
+        if ct is None or not is_inexact(cp):
+            return cp
+        ct = fit_tangent(self.beneath(spec, ct), cp)
+        if watcher := WATCHER.get():
+            watcher.tangent(spec, ct)
+        return DF(cp, ct, self)

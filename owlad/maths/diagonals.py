@@ -1,0 +1,78 @@
+"""Diagonals and triangles of matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.functions import composite, implements
+from owlad.builders.handle import Array, View, hold
+from owlad.builders.packing import pack
+from owlad.builders.registry import Value
+from owlad.builders.traced import Traced, live, shape_of
+from owlad.errors import ShapeError
+from owlad.maths.indexing import scatter
+
+
+def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
+    if not isinstance(a, Traced):
+        return np.diagonal(a, offset, axis1, axis2)
+    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    *lead, rows, columns = a.shape
+    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    start = offset if offset >= 0 else -offset * columns
+    return a.reshape((*lead, rows * columns))[..., start : start + count * (columns + 1) : columns + 1]
+
+
+@implements(np.diagonal, wrap=None)
+def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    """The diagonal between two axes, as a last axis. As in NumPy, it is a read-only view."""
+    a = pack(a)
+    value = _diagonal(live(a), offset, axis1, axis2)
+    if not isinstance(a, Array):
+        return value
+    return View(a, lambda x: _diagonal(x, offset, axis1, axis2), value) if hold(value) is not value else value
+
+
+@implements(np.trace)
+def trace(
+    a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, *, keepdims: bool = False
+) -> Value:
+    """The sum along a diagonal. With `keepdims`, the two axes stay, with length 1."""
+    total = np.sum(_diagonal(pack(a), offset, axis1, axis2), axis=-1, dtype=dtype)
+    return np.expand_dims(total, (axis1, axis2)) if keepdims else total
+
+
+@composite
+def diagm(v: Value, k: int = 0) -> Value:
+    """The matrix with the vector `v` on its `k`-th diagonal. Leading axes are batch axes."""
+    v = pack(v)
+    if not shape_of(v):
+        raise ShapeError("diagm needs a vector, not a scalar.")
+    *lead, count = v.shape
+    n = count + abs(k)
+    start = k if k >= 0 else -k * n
+    places = (..., slice(start, start + count * (n + 1), n + 1))
+    return scatter((*lead, n * n), v.dtype, [(places, v)]).reshape((*lead, n, n))
+
+
+@implements(np.diag, wrap=None)
+def diag(v: Value, k: int = 0) -> Value:
+    """The `k`-th diagonal of a matrix, or the matrix that has a vector there."""
+    v = pack(v)
+    if len(shape_of(v)) not in (1, 2):
+        raise ShapeError(f"diag needs a vector or a matrix, not shape {shape_of(v)}. Use np.diagonal.")
+    return diagm(v, k) if v.ndim == 1 else diagonal(v, k)
+
+
+@implements(np.tril)
+def tril(m: Value, k: int = 0) -> Value:
+    """`m` with zeros above its `k`-th diagonal."""
+    m = pack(m)
+    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Value, k: int = 0) -> Value:
+    """`m` with zeros below its `k`-th diagonal."""
+    m = pack(m)
+    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)

@@ -1,0 +1,195 @@
+"""Sums, extrema and norms over axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op, build_siso
+from owlad.builders.elementwise import linear
+from owlad.builders.fit import cast
+from owlad.builders.functions import composite, implements
+from owlad.builders.level import bind
+from owlad.builders.packing import pack
+from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.spec import BUILTIN, Op
+from owlad.builders.traced import dtype_of, is_complex, shape_of
+from owlad.maths.dtypes import conj
+from owlad.maths.logic import detach
+from owlad.maths.piecewise import gate
+from owlad.maths.shapes import Shape, as_axes, as_axis, shifted, stretch
+
+
+def kept_shape(shape: Shape, axis: Shape) -> Shape:
+    """The shape of a reduction with ``keepdims=True``."""
+    return tuple(1 if i in axis else n for i, n in enumerate(shape))
+
+
+def unreduce(c: Value, shape: Shape, axis: Shape) -> Value:
+    """The result of a reduction, shaped to broadcast against its operand of `shape`."""
+    return c.reshape(kept_shape(shape, axis)) if c.shape else c
+
+
+def over_axes(label: str) -> Function:
+    """The batch rule of the reduction `label`, whose keyword `axis` is a tuple."""
+    return lambda args, batched, axis, **kw: bind(BUILTIN[label], args, {"axis": shifted(axis), **kw})
+
+
+def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
+    """Apply a reduction, given NumPy's `axis` and `keepdims`."""
+    a = pack(a)
+    axes = as_axes(axis, len(shape_of(a)))
+    c = bind(op.spec, (a,), {"axis": axes})
+    return c.reshape(kept_shape(shape_of(a), axes)) if keepdims else c
+
+
+_sum = linear(
+    "sum",
+    np.add.reduce,
+    lambda ca, ap, axis: stretch(unreduce(ca, ap.shape, axis), ap.shape),
+    batch=over_axes("sum"),
+    moves=True,
+)
+
+
+@implements(np.sum)
+def sum(
+    a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
+) -> Value:
+    """The sum of `a` over `axis`, or over every axis."""
+    if dtype is not None:
+        a = cast(pack(a), np.dtype(dtype))
+    total = reduce(_sum, a if where is True else np.where(pack(where), pack(a), 0), axis, keepdims)
+    return total if initial is None else total + initial
+
+
+@implements(np.mean)
+def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
+    """The mean of `a` over `axis`, or over every axis."""
+    a = pack(a)
+    total, shape = sum(a, axis, dtype, keepdims=keepdims, where=where), shape_of(a)
+    if where is True:
+        return total / math.prod(shape[i] for i in as_axes(axis, len(shape)))
+    return total / sum(np.broadcast_to(pack(where), shape), axis, total.dtype, keepdims=keepdims)
+
+
+def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
+    hits = (ap == unreduce(cp, ap.shape, axis)).astype(np.finfo(cp.dtype).dtype)
+    return hits / hits.sum(axis=axis, keepdims=True)
+
+
+def _extremum(label: str, ufunc: np.ufunc, *keys: Any) -> None:
+    op = build_siso(
+        label,
+        ufunc.reduce,
+        lambda cp, ap, at, axis: _sum(gate(at, _tie_shares(ap, cp, axis)), axis=axis),
+        lambda ap, cp, ca, axis: gate(unreduce(ca, ap.shape, axis), _tie_shares(ap, cp, axis)),
+        batch=over_axes(label),
+    )
+
+    @implements(*keys)
+    def extremum(
+        a: Value, axis: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
+    ) -> Value:
+        if initial is None and where is True:
+            return reduce(op, a, axis, keepdims)
+        if initial is None or not a.size:  # NumPy refuses the first, and needs no entries for the second.
+            return ufunc.reduce(np.zeros(a.shape, a.dtype), axis, keepdims=keepdims, initial=initial, where=False)
+        return ufunc(reduce(op, np.where(pack(where), a, initial), axis, keepdims), initial)
+
+
+_extremum("max", np.maximum, np.max, np.amax)
+_extremum("min", np.minimum, np.min, np.amin)
+
+
+def _truth_test(function: Function) -> None:
+    op = build_op(function.__name__, function, batch=over_axes(function.__name__))
+    NUMPY[function] = composite(lambda a, axis=None, *, keepdims=False: reduce(op, a, axis, keepdims))
+
+
+def _position(function: Function) -> None:
+    op: Op = build_op(function.__name__, function, batch=lambda args, batched, axis: op(args[0], axis=axis + 1))
+
+    @implements(function)
+    def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
+        c = op(np.ravel(a), axis=0) if axis is None else op(a, axis=as_axis(axis, a.ndim))
+        return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
+
+
+_truth_test(np.any)
+_truth_test(np.all)
+_position(np.argmax)
+_position(np.argmin)
+
+
+def _shift(a: Value, axis: Any) -> Value:
+    """A constant to subtract before `exp`. Any value is exact, so it needs no derivative."""
+    peak = np.max(np.real(detach(a)), axis=axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+@composite
+def log_sum_exp(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """log Σ exp a over `axis`, without overflow.
+
+    Examples
+    --------
+    >>> print(log_sum_exp([1000.0, 1000.0]).round(4))
+    1000.6931
+    """
+    a = pack(a)
+    shift = _shift(a, axis)
+    total = np.log(sum(np.exp(a - shift), axis, keepdims=keepdims))
+    return total + shift.reshape(total.shape)
+
+
+@composite
+def softmax(a: Value, axis: Any = -1) -> Value:
+    """exp a / Σ exp a over `axis`, without overflow."""
+    a = pack(a)
+    weights = np.exp(a - _shift(a, axis))
+    return weights / sum(weights, axis, keepdims=True)
+
+
+def _l2norm_ff(a: Value, axis: Shape) -> Value:
+    a = np.abs(a) if is_complex(a) else np.asarray(a, None if dtype_of(a).kind == "f" else float)
+    with np.errstate(over="ignore", under="ignore"):
+        c = np.sqrt(np.add.reduce(a * a, axis))
+    info = np.finfo(c.dtype)
+    if np.all((c > np.sqrt(info.tiny) / info.eps) & (c < info.max)):
+        return c
+    # The squares left the range of floats: scale by a power of two, which is exact.
+    exponent = np.frexp(np.max(np.abs(a), axis, keepdims=True, initial=0))[1]
+    return np.ldexp(np.sqrt(np.add.reduce(np.ldexp(a, -exponent) ** 2, axis)), exponent.reshape(c.shape))[()]
+
+
+def _direction(ap: Value, cp: Value, axis: Shape) -> Value:
+    return ap / unreduce(np.where(cp == 0, 1, cp), ap.shape, axis)
+
+
+_l2norm = build_siso(
+    "l2norm",
+    _l2norm_ff,
+    lambda cp, ap, at, axis: _sum(np.real(conj(_direction(ap, cp, axis)) * at), axis=axis),
+    lambda ap, cp, ca, axis: _direction(ap, cp, axis) * unreduce(ca, ap.shape, axis),
+    batch=over_axes("l2norm"),
+)
+
+
+@composite
+def l2norm(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """√Σ|a|² over `axis`, without overflow or underflow. Its gradient at 0 is 0."""
+    return reduce(_l2norm, a, axis, keepdims)
+
+
+@composite
+def l2norm_sqr(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Σ|a|² over `axis`. Unlike the square of `l2norm`, it is smooth at 0."""
+    a = pack(a)
+    return sum(a.real**2 + a.imag**2 if is_complex(a) else np.square(a), axis, keepdims=keepdims)
+
+
+@composite
+def l1norm(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Σ|a| over `axis`."""
+    return sum(np.abs(pack(a)), axis, keepdims=keepdims)

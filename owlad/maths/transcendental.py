@@ -1,0 +1,102 @@
+"""Exponentials, logarithms, and the circular and hyperbolic functions.
+
+Each derivative is written in a form that neither cancels nor overflows, at second order too.
+"""
+
+import math
+
+import numpy as np
+import scipy.special
+
+from owlad.builders.elementwise import elementwise
+from owlad.builders.functions import composite
+from owlad.builders.packing import pack
+from owlad.builders.registry import Value
+from owlad.builders.traced import is_complex
+
+_LN2, _LN10 = math.log(2), math.log(10)
+_A, _C = ("a",), ("c",)
+
+exp = elementwise("exp", np.exp, lambda t, c, a: t * c, reads=_C)
+exp2 = elementwise("exp2", np.exp2, lambda t, c, a: t * c * _LN2, reads=_C)
+expm1 = elementwise("expm1", np.expm1, lambda t, c, a: t * np.exp(a), reads=_A)
+log = elementwise("log", np.log, lambda t, c, a: t / a, reads=_A)
+log2 = elementwise("log2", np.log2, lambda t, c, a: t / a / _LN2, reads=_A)
+log10 = elementwise("log10", np.log10, lambda t, c, a: t / a / _LN10, reads=_A)
+log1p = elementwise("log1p", np.log1p, lambda t, c, a: t / (1 + a), reads=_A)
+
+sin = elementwise("sin", np.sin, lambda t, c, a: t * np.cos(a), reads=_A)
+cos = elementwise("cos", np.cos, lambda t, c, a: -t * np.sin(a), reads=_A)
+tan = elementwise("tan", np.tan, lambda t, c, a: t * (1 + c * c), reads=_C)
+sinh = elementwise("sinh", np.sinh, lambda t, c, a: t * np.cosh(a), reads=_A)
+cosh = elementwise("cosh", np.cosh, lambda t, c, a: t * np.sinh(a), reads=_A)
+
+
+def _sech2_ff(a: Value) -> Value:
+    # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a is all rounding by a = 19.
+    e = np.exp(-2 * (np.where(np.real(a) < 0, -a, a) if is_complex(a) else np.abs(a)))
+    return 4 * e / np.square(1 + e)
+
+
+sech2 = elementwise("sech2", _sech2_ff, lambda t, c, a: -2 * t * (c * np.tanh(a)))
+tanh = elementwise("tanh", np.tanh, lambda t, c, a: t * sech2(a), reads=_A)
+
+# 1 − a² as an op: the factored form keeps its value accurate near 1, and the rule its slope near 0.
+one_minus_square = elementwise("one_minus_square", lambda a: (1 - a) * (1 + a), lambda t, c, a: -2 * t * a, reads=_A)
+
+asin = elementwise("asin", np.arcsin, lambda t, c, a: t / np.sqrt(one_minus_square(a)), reads=_A)
+acos = elementwise("acos", np.arccos, lambda t, c, a: -t / np.sqrt(one_minus_square(a)), reads=_A)
+atan = elementwise("atan", np.arctan, lambda t, c, a: t / (1 + a * a), reads=_A)
+atanh = elementwise("atanh", np.arctanh, lambda t, c, a: t / one_minus_square(a), reads=_A)
+acosh = elementwise("acosh", np.arccosh, lambda t, c, a: t / (np.sqrt(a - 1) * np.sqrt(a + 1)), reads=_A)
+asinh = elementwise(
+    "asinh", np.arcsinh, lambda t, c, a: t / (np.sqrt(1 + a * a) if is_complex(a) else np.hypot(a, 1)), reads=_A
+)
+
+
+def _over_square_radius(x: Value, a: Value, b: Value) -> Value:
+    radius = np.hypot(a, b)
+    return x / radius / radius
+
+
+atan2 = elementwise(
+    "atan2",
+    np.arctan2,
+    lambda t, c, a, b: t * _over_square_radius(b, a, b),
+    lambda t, c, a, b: -t * _over_square_radius(a, a, b),
+    reads=("ab", "ab"),
+)
+
+sigmoid = elementwise("sigmoid", scipy.special.expit, lambda t, c, a: 0.25 * t * sech2(0.5 * a), reads=_A)
+
+
+def _gap_ff(a: Value, b: Value) -> Value:
+    with np.errstate(invalid="ignore"):
+        difference = np.subtract(a, b)
+    return np.where(a == b, 0, difference)[()] if np.isnan(difference).any() else difference
+
+
+# a − b, but 0 between equal infinities, so that two impossible paths share their weight.
+gap = elementwise("gap", _gap_ff, lambda t, c, a, b: t, lambda t, c, a, b: -t, linear=True)
+
+logaddexp = elementwise(
+    "logaddexp",
+    np.logaddexp,
+    lambda t, c, a, b: t * sigmoid(gap(a, b)),
+    lambda t, c, a, b: t * sigmoid(gap(b, a)),
+    reads=("ab", "ab"),
+)
+
+
+def _softplus_ff(a: Value) -> Value:
+    return np.maximum(a, 0) + np.log1p(np.exp(-np.abs(a)))
+
+
+softplus = elementwise("softplus", _softplus_ff, lambda t, c, a: t * sigmoid(a), reads=_A)
+
+
+@composite
+def softsign(a: Value) -> Value:
+    """a / (1 + |a|), entry by entry."""
+    a = pack(a)
+    return a / (1 + np.abs(a))

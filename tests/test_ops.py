@@ -1,0 +1,92 @@
+"""Every record of the op table, through every mode."""
+
+import contextlib
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+
+import owlad
+from owlad.builders import reverse
+from owlad.builders.batch import Batch
+from owlad.builders.spec import BUILTIN
+from owlad.transforms.containers import flatten
+from tests.table import all_records
+
+RECORDS = all_records()
+CASES = [
+    pytest.param(record, sample, dtype, id=f"{record.name}-{sample}-{np.dtype(dtype)}")
+    for record in RECORDS
+    for sample, dtype in [
+        *((i, np.float64) for i in range(len(record.samples))),
+        *[(0, np.float32)] * record.single,
+        *[(0, np.complex128)] * record.complex,
+    ]
+]
+
+
+def assert_same(got, expected, tolerance):
+    got, expected = flatten(got)[0], flatten(expected)[0]
+    assert len(got) == len(expected)
+    for a, b in zip(got, expected, strict=True):
+        assert isinstance(a, (np.ndarray, np.generic))
+        assert (a.shape, a.dtype) == (np.shape(b), np.asarray(b).dtype)
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * np.max(np.abs(b * 1.0), initial=0))
+
+
+def value_and_gradient(record):
+    """The record's value with the gradient of a fixed, uneven weighting of it."""
+
+    def f(*args):
+        y, pullback = owlad.vjp(record.f, *args)
+        leaves, structure = flatten(y)
+        return y, pullback(structure.build(np.cos(np.arange(x.size) + 1.0).reshape(x.shape) for x in leaves))
+
+    return f
+
+
+@pytest.fixture(autouse=True)
+def forgetful_tape(monkeypatch):
+    """Make the tape drop whatever a spec says it does not read, however small."""
+    monkeypatch.setattr(reverse, "FORGET_FROM", 0)
+
+
+@pytest.mark.parametrize(("record", "sample", "dtype"), CASES)
+def test_record(record, sample, dtype):
+    args = record.arguments(sample, dtype)
+    tolerance = 2e-4 if dtype == np.float32 else 1e-10
+    originals = [np.copy(x) for x in args]
+    expected = record.reference(*args)
+    assert_same(record.f(*args), expected, tolerance)
+    value, gradient = value_and_gradient(record)(*args)
+    assert_same(value, expected, tolerance)
+    assert [(g.shape, g.dtype) for g in gradient] == [(x.shape, x.dtype) for x in args]
+    order = 1 if dtype == np.float32 else record.order if (sample, dtype) == (0, np.float64) else min(record.order, 2)
+    owlad.check_grads(record.f, args, order)
+    assert_same(args, originals, 0)
+
+
+def test_names_are_unique():
+    assert len({record.name for record in RECORDS}) == len(RECORDS)
+
+
+def test_every_op_has_a_record_and_a_batch_rule(monkeypatch):
+    for module in pkgutil.iter_modules(owlad.__path__):
+        importlib.import_module(f"owlad.{module.name}")
+    reached = set()
+    apply = Batch.apply
+
+    def watched(level, spec, args, kw):
+        reached.add(spec.label)
+        return apply(level, spec, args, kw)
+
+    monkeypatch.setattr(Batch, "apply", watched)
+    for record in RECORDS:
+        for dtype in [np.float64, np.complex128][: 1 + record.complex]:
+            args = record.arguments(0, dtype)
+            for f in (value_and_gradient(record), lambda *x, f=record.f: owlad.jvp(f, x, x)):
+                with contextlib.suppress(owlad.OwladError):  # `test_record` reports those.
+                    owlad.vmap(f)(*[x[None] for x in args])
+    assert sorted(BUILTIN.keys() - reached) == []
+    assert [label for label, spec in BUILTIN.items() if not (spec.batch or spec.pointwise or spec.ragged)] == []
