@@ -5,7 +5,10 @@
 array([2., 4.])
 """
 
-from owlad import builders, maths
+import importlib
+from typing import Any
+
+from owlad import builders, linalg, maths
 from owlad.builders.forward import DF
 from owlad.builders.manual import adjval, make_forward, make_reverse, primal, reverse_prop, tag, tangent
 from owlad.builders.reverse import DR
@@ -51,6 +54,7 @@ __all__ = [
     "jacobianv",
     "jvp",
     "laplacian",
+    "linalg",
     "make_forward",
     "make_reverse",
     "maths",
@@ -64,3 +68,14 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+_ON_DEMAND = {"debug_nans": "transforms.debugging", "explain": "teaching", "jit": "compiler", "trace": "compiler"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_DEMAND:
+        return getattr(importlib.import_module(f"owlad.{_ON_DEMAND[name]}"), name)
+    if name in ("control", "distributed", "nn", "numpy", "solvers"):
+        return importlib.import_module(f"owlad.{name}")
+    raise AttributeError(f"module 'owlad' has no attribute {name!r}")

@@ -82,6 +82,9 @@ class Batch(Level):
         ]
         return tuple(map(stack, zip(*outs, strict=True))) if isinstance(outs[0], tuple) else stack(outs)
 
+    def lift(self, x: Value) -> Value:
+        return Batched(np.broadcast_to(x, (self.size, *x.shape)), self)
+
     def known(self, x: Value) -> Value:
         raise TracingError(
             "Python cannot branch on, or count with, a batched value: the items may disagree. "

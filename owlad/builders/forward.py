@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from owlad.builders.fit import fit_tangent
+from owlad.builders.fit import fit_tangent, zeros
 from owlad.builders.level import Keywords, Level
 from owlad.builders.registry import Value
 from owlad.builders.spec import Spec
@@ -37,6 +37,9 @@ class Forward(Level):
         if isinstance(cp, tuple):
             return tuple(self._pair(spec, p, t) for p, t in zip(cp, ct, strict=True))
         return self._pair(spec, cp, ct)
+
+    def lift(self, x: Value) -> Value:
+        return DF(x, zeros(x), self)
 
     def _pair(self, spec: Spec, cp: Value, ct: Value) -> Value:
         if ct is None or not is_inexact(cp):

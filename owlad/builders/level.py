@@ -44,6 +44,10 @@ class Level:
         """Peel this level off `args`, call the op again, and apply the level's rule."""
         raise NotImplementedError
 
+    def lift(self, x: Value) -> Value:
+        """A constant as a value of this level, so that an op with an effect cannot bypass it."""
+        return x
+
     def outlived(self, x: Value) -> Value:
         """What `x` stands for once this level has closed."""
         return x.primal

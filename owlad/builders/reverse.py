@@ -87,6 +87,8 @@ class Tape(Level):
         """Start tracing `primal`."""
         return DR(primal, Node(INPUT, (), (), primal, {}), self)
 
+    lift = input  # type: ignore[assignment]
+
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         primals, parents = list(args), [None] * len(args)
         for i, x in enumerate(args):

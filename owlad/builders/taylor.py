@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.fit import fit_tangent
+from owlad.builders.fit import fit_tangent, zeros
 from owlad.builders.level import Keywords, Level, bind
 from owlad.builders.registry import Value
 from owlad.builders.snapshots import freeze
@@ -84,6 +84,9 @@ class Taylor(Level):
     def __init__(self, order: int) -> None:
         super().__init__()
         self.order = order
+
+    def lift(self, x: Value) -> Value:
+        return Series([x, *[zeros(x)] * self.order], self)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         expansion = Expansion(self.tag, spec.label)
