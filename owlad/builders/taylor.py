@@ -136,7 +136,7 @@ class Expansion(Level):
             return cp
         sources = [args[i] for i in idxs]
         outputs = [self._new(x, sources) if is_inexact(x) else x for x in (cp if isinstance(cp, tuple) else [cp])]
-        out = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
+        out: Value = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
         rule = _shortcut(spec, idxs) if self.owns(out) else None
         if rule is not None:
             out.term = partial(rule, spec, idxs, args, primals, kw, out.terms)

@@ -27,7 +27,8 @@ def is_array(part: Any) -> bool:
 
 def separate(indices: Iterable[Index]) -> tuple[tuple[Index, ...], list[Value]]:
     """The templates of normalised indices, and all their arrays in order."""
-    templates, arrays = [], []
+    templates: list[Index] = []
+    arrays: list[Value] = []
     for index in indices:
         if not is_basic(index):
             index = _without_masks(index, Traced)

@@ -12,6 +12,7 @@ from owlad.builders.fit import cast, zeros
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import Traced, known, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.indexing import along, getitem
@@ -27,7 +28,7 @@ def _concatenate_dr(idxs: Any, args: Any, cp: Value, ca: Value, axis: int) -> li
     return [ca[along(axis, slice(ends[i], ends[i + 1]))] for i in idxs]
 
 
-_concatenate = build_op(
+_concatenate: Op = build_op(
     "concatenate",
     lambda *args, axis: np.concatenate(args, axis),
     lambda idxs, cp, args, tangents, axis: _concatenate(*_filled(args, tangents), axis=axis),
@@ -37,7 +38,7 @@ _concatenate = build_op(
     moves=True,
 )
 
-_stack = build_op(
+_stack: Op = build_op(
     "stack",
     lambda *args, axis: np.stack(args, axis) if axis else np.array(args),
     lambda idxs, cp, args, tangents, axis: _stack(*_filled(args, tangents), axis=axis),

@@ -10,6 +10,7 @@ from owlad.builders.elementwise import elementwise
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import dtype_of, is_complex, result_dtype
 from owlad.errors import ArgumentError
 
@@ -42,7 +43,7 @@ def _gate_ff(a: Value, weight: Value) -> Value:
         return c if np.isfinite(c.sum()) else np.where(weight == 0, 0, c)[()]
 
 
-gate = elementwise("gate", _gate_ff, lambda t, c, a, weight: gate(t, weight), None, bilinear=True)
+gate: Op = elementwise("gate", _gate_ff, lambda t, c, a, weight: gate(t, weight), None, bilinear=True)
 """a·weight for a piecewise constant weight, where a weight of 0 gives 0 even if a is infinite."""
 
 

@@ -12,6 +12,7 @@ from owlad.builders.build import build_piso
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.shapes import as_axes
@@ -97,7 +98,7 @@ def _matmul_batch(args: Any, batched: Any) -> Value:
     return c[..., 0 if left == 1 else slice(None), 0 if right == 1 else slice(None)] if 1 in (left, right) else c
 
 
-matmul = build_piso(
+matmul: Op = build_piso(
     "matmul",
     _matmul_ff,
     lambda cp, ap, at, bp: matmul(at, bp),

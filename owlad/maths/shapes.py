@@ -9,6 +9,7 @@ import numpy as np
 from owlad.builders.elementwise import linear
 from owlad.builders.functions import implements, viewing
 from owlad.builders.registry import Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import Traced, peek, shape_of
 from owlad.errors import IndexingError, ShapeError, UnsupportedError
 
@@ -42,7 +43,7 @@ def shifted(axes: Shape) -> Shape:
     return tuple(i + 1 for i in axes)
 
 
-_reshape = linear(
+_reshape: Op = linear(
     "reshape",
     lambda a, shape: np.asarray(a).reshape(shape),
     lambda ca, ap, shape: ca.reshape(ap.shape),
@@ -50,7 +51,7 @@ _reshape = linear(
     moves=True,
 )
 
-_transpose = linear(
+_transpose: Op = linear(
     "transpose",
     lambda a, axes: a.transpose(axes),
     lambda ca, ap, axes: _transpose(ca, axes=tuple(map(axes.index, range(len(axes))))),

@@ -107,7 +107,8 @@ def checkpoint(f: Function) -> Function:
     def checkpointed(*args: Any, **kw: Any) -> Any:
         if not any(isinstance(level, Tape) for level in OPEN_LEVELS.get()):
             return f(*args, **kw)
-        lifted, structures, written = Lifted("checkpoint", (f, args, tuple(kw.items()))), [], []
+        lifted, structures = Lifted("checkpoint", (f, args, tuple(kw.items()))), []
+        written: list[Array] = []
 
         def run(*values: Value) -> list[Value]:
             handles = [Array(x) if x.shape else x for x in values]

@@ -121,7 +121,7 @@ class _Checker:
                 return outcomes[-1]
         return min(outcomes, default=(np.nan, 0.0), key=lambda outcome: np.nan_to_num(outcome[0], nan=np.inf))
 
-    def _series(self, f: Function, xs: Values, direction: Values, order: int) -> list[tuple[Values, Values]]:
+    def _series(self, f: Function, xs: Values, direction: Values, order: int) -> list[tuple[Any, Any]]:
         expansions, pairs = expand(f, list(zip(xs, direction, strict=True)), order), []
         for k in range(1, order + 1):
             f = _next_term(f, direction, k)

@@ -1,8 +1,7 @@
 """Nests of tuples, lists, dicts, named tuples and dataclasses, as a flat list of leaves."""
 
-import copy
 import dataclasses
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -57,7 +56,7 @@ _LEAVES = frozenset({np.ndarray, float, np.float64, int})
 
 
 def _fill(kind: type, pairs: Iterable[tuple[Any, Any]]) -> Any:
-    mapping = kind() if issubclass(kind, defaultdict) else copy.copy(kind.__new__(kind))  # type: ignore[call-overload]
+    mapping: Any = dict.__new__(kind)
     mapping.update(pairs)
     return mapping
 

@@ -9,6 +9,7 @@ from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import peak_entries
+from owlad.builders.spec import Op
 from owlad.errors import ArgumentError
 from owlad.transforms.blocks import Directions, in_blocks, units
 from owlad.transforms.boundary import Call, release
@@ -39,7 +40,7 @@ def _holomorphic_ff(along_real: Value, along_imaginary: Value) -> Value:
     return np.ones((), along_real.dtype)[()]
 
 
-check_holomorphic = build_op(
+check_holomorphic: Op = build_op(
     "check_holomorphic",
     _holomorphic_ff,
     batch=lambda args, batched: np.broadcast_to(check_holomorphic(*args), args[batched.index(True)].shape[:1]),
