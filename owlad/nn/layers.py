@@ -1,0 +1,109 @@
+"""Activations, dropout and embedding, composed from the ops of `owlad.maths`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.functions import composite
+from owlad.builders.registry import Value
+from owlad.builders.traced import Traced
+from owlad.errors import ArgumentTypeError, ShapeError
+from owlad.maths.indexing import getitem
+from owlad.maths.shapes import as_axes
+from owlad.maths.transcendental import softplus
+from owlad.nn.arguments import array, in_range, is_integer, probability, reals
+
+
+@composite
+def log_sigmoid(x: Value) -> Value:
+    """log σ(x) = −log(1 + exp(−x)), entry by entry, accurate far into both tails.
+
+    Examples
+    --------
+    >>> print(log_sigmoid(-1000.0), f"{log_sigmoid(50.0):.4g}")
+    -1000.0 -1.929e-22
+    """
+    (x,) = reals("log_sigmoid", x)
+    return -softplus(-x)
+
+
+@composite
+def log_softmax(x: Value, axis: Any = -1) -> Value:
+    """x − log Σ exp x over `axis`. Value and derivatives stay accurate where one entry dominates.
+
+    Examples
+    --------
+    >>> log_softmax([0.0, -50.0])
+    array([-1.92874985e-22, -5.00000000e+01])
+    """
+    (x,) = reals("log_softmax", x)
+    axes = as_axes(axis, x.ndim)
+    if not x.size:
+        return x.copy()
+    if axes == (x.ndim - 1,):
+        return _log_softmax_of_rows(x)
+    order = (*(i for i in range(x.ndim) if i not in axes), *axes)
+    moved = x.transpose(order)
+    rows = moved.reshape(-1, math.prod(x.shape[i] for i in axes))
+    return _log_softmax_of_rows(rows).reshape(moved.shape).transpose(tuple(map(order.index, range(x.ndim))))
+
+
+def _log_softmax_of_rows(x: Value) -> Value:
+    # With gaps g = x − max x, this is g − log1p(Σ exp g over the other entries). Leaving the
+    # largest entry out of the sum avoids 1 + tiny in the value, and 1 − softmax in the derivative.
+    top = np.argmax(x, axis=-1, keepdims=True) == np.arange(x.shape[-1])
+    gaps = np.where(top, 0, x - np.where(top, x, 0).sum(axis=-1, keepdims=True))
+    return gaps - np.log1p(np.where(top, 0, np.exp(gaps)).sum(axis=-1, keepdims=True))
+
+
+@composite
+def dropout(x: Value, rate: float, rng: Any) -> Value:
+    """`x` with each entry dropped with probability `rate`, and the others divided by 1 − rate.
+
+    Parameters
+    ----------
+    rng
+        A NumPy generator, or a seed for one. The mask is drawn when Python runs this call, so one
+        mask serves every item of a `vmap` and every run of a compiled graph.
+
+    Examples
+    --------
+    >>> dropout(np.ones(6), 0.5, np.random.default_rng(0))
+    array([2., 0., 0., 0., 2., 2.])
+    """
+    x, rate = array("dropout", x), probability("dropout", "rate", rate)
+    if is_integer(rng) and rng >= 0:
+        rng = np.random.default_rng(rng)
+    if isinstance(rng, Traced) or not isinstance(rng, (np.random.Generator, np.random.RandomState)):
+        raise ArgumentTypeError(
+            f"dropout: rng must be np.random.default_rng(seed), or a constant seed of 0 or more, not {rng!r:.60}."
+        )
+    return np.where(rng.random(x.shape) >= rate, x, 0) / (1 - rate)
+
+
+@composite
+def embedding(table: Value, indices: Value) -> Value:
+    """The rows of `table` at `indices`. The gradients of repeated indices add up.
+
+    Parameters
+    ----------
+    table : (rows, width)
+    indices : integers from 0 to rows − 1, of any shape
+
+    Returns
+    -------
+    ``indices.shape + (width,)``
+
+    Examples
+    --------
+    >>> embedding([[1.0, 2.0], [3.0, 4.0]], [1, 1, 0])
+    array([[3., 4.],
+           [3., 4.],
+           [1., 2.]])
+    """
+    table = array("embedding", table)
+    if table.ndim != 2:
+        raise ShapeError(f"embedding: the table must be (rows, width), but it has shape {table.shape}.")
+    rows = in_range("embedding", "indices", indices, len(table), f"for a table (rows, width) of shape {table.shape}")
+    return getitem(table, rows) if rows.shape else getitem(table, rows).copy()
