@@ -1,16 +1,21 @@
 """Push many directions through a function, in blocks that are sized to bound memory."""
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from owlad.builders.batch import Batch
+from owlad.builders.level import Level
 from owlad.builders.registry import Function, Value
 from owlad.transforms.modes import Values, map_items
 
 BLOCK_ENTRIES = 1 << 22
 """About how many entries of intermediate results a block of directions may hold at once."""
+
+IN_STEP: "weakref.WeakSet[Level]" = weakref.WeakSet()
+"""The levels under which ranks have communicated. There, no choice may depend on one rank's sizes."""
 
 _FIRST_BLOCK = 16
 _LIVE_ARRAYS = 8
@@ -46,7 +51,7 @@ def in_blocks(
     """The results of `f` on each of the `rows` of directions: stacked, or their `total`.
 
     `entries` is the memory that one direction needs. If it is not known, a first small block
-    measures it.
+    measures it. Ranks that are in step keep to blocks of that first size.
     """
     blocks: list[Sequence[Value]] = []
     start = rows.start
@@ -59,7 +64,7 @@ def in_blocks(
             block = [x.sum(axis=0) for x in block]
             block = [x + y for x, y in zip(block, blocks.pop(), strict=True)] if blocks else block
         blocks.append(block)
-        if entries is None:
+        if entries is None and level not in IN_STEP:
             entries = _LIVE_ARRAYS * max(level.widest, sum(math.prod(x.shape[1:]) for x in stacks))
         start = stop
     return list(blocks[0]) if len(blocks) == 1 else [np.concatenate(parts) for parts in zip(*blocks, strict=True)]

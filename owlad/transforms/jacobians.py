@@ -11,7 +11,7 @@ from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import peak_entries
 from owlad.builders.spec import Op
 from owlad.errors import ArgumentError
-from owlad.transforms.blocks import Directions, in_blocks, units
+from owlad.transforms.blocks import IN_STEP, Directions, in_blocks, units
 from owlad.transforms.boundary import Call, release
 from owlad.transforms.gradients import Argnums, gradient_of, named, value_and_grad
 from owlad.transforms.modes import Pullback, Values, expand, push_forward
@@ -76,7 +76,9 @@ def _forward(f: Function, xs: Values, sweeps: Sweeps) -> list[list[Value]]:
 
 def _reverse(pullback: Pullback, xs: Values, sweeps: Sweeps) -> list[list[Value]]:
     directions, count = units(pullback.ys)
-    entries = max(peak_entries(pullback.tape.nodes), count + sum(x.size for x in xs))
+    entries = None
+    if pullback.tape not in IN_STEP:
+        entries = max(peak_entries(pullback.tape.nodes), count + sum(x.size for x in xs))
     stacks = sweeps(lambda *seeds: pullback(seeds), directions, range(count), entries)
     columns = [[_from_gradients(*pair) for pair in _cut(stack, pullback.ys)] for stack in stacks]
     return [[column[i] for column in columns] for i in range(len(pullback.ys))]
@@ -90,10 +92,16 @@ def _from_gradients(of_real: Value, of_imaginary: Value) -> Value:
     return _block(along_real, along_real, of_real.imag + 1j * of_imaginary.imag if of_real.dtype.kind == "c" else None)
 
 
+def check_mode(mode: str) -> None:
+    """Raise unless `mode` is one of a Jacobian's."""
+    if mode not in ("auto", "forward", "reverse"):
+        raise ArgumentError(f"jacobian: mode must be 'auto', 'forward' or 'reverse', not {mode!r}.")
+
+
 def jacobian_of(call: Call, mode: str, sweeps: Sweeps = in_blocks) -> Any:
     """The Jacobian of a call. `sweeps` runs a function over a range of directions."""
     xs, pullback = call.inputs, None if mode == "forward" else Pullback(call, call.inputs)
-    if pullback is not None and (mode == "reverse" or units(pullback.ys)[1] <= units(xs)[1]):
+    if pullback is not None and (mode == "reverse" or pullback.tape in IN_STEP or units(pullback.ys)[1] <= units(xs)[1]):
         rows = _reverse(pullback, xs, sweeps)
     else:
         del pullback
@@ -122,8 +130,7 @@ def jacobian(f: Function, argnums: Argnums = 0, mode: str = "auto") -> Function:
     array([[4., 0.],
            [3., 2.]])
     """
-    if mode not in ("auto", "forward", "reverse"):
-        raise ArgumentError(f"jacobian: mode must be 'auto', 'forward' or 'reverse', not {mode!r}.")
+    check_mode(mode)
     return named("jacobian", f, lambda *args, **kw: jacobian_of(Call("jacobian", f, args, kw, argnums), mode))
 
 

@@ -1,0 +1,95 @@
+"""The small message that precedes every collective, in which the ranks say what they are about to do.
+
+MPI matches calls by their order alone, so ranks that disagree would hang or mix up their data.
+Every handshake is the same MPI call whatever follows it, so a disagreement is seen by all.
+"""
+
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.distributed.world import Comm, communicator, mpi
+from owlad.errors import ArgumentError, ShapeError
+
+MAX_NUMBERS = 30
+"""How many integers a handshake can carry."""
+
+MET: dict[int, Any] = {}
+"""The communicators whose ranks all use this package, by handle, until they are freed."""
+
+_TEXT_BYTES = 600
+_RANKS_SHOWN = 4
+
+# Where ranks outnumber cores, one that spins would hold up the very rank that it waits for.
+_give_way = getattr(os, "sched_yield", lambda: None)
+
+
+def digest(data: bytes) -> int:
+    """A 56-bit hash which, unlike Python's own, is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
+
+
+class Handshake:
+    """One handshake, under way until `done`. It takes the greatest of each entry over the ranks."""
+
+    def __init__(self, comm: Any, intent: str, numbers: Sequence[int] = ()) -> None:
+        self.comm, self.text = comm, intent.encode(errors="replace")
+        key = digest(self.text)
+        self.message = np.zeros(2 + MAX_NUMBERS, np.int64)
+        self.message[: 2 + len(numbers)] = key, -key, *numbers
+        self.done = comm.Iallreduce(mpi().IN_PLACE, self.message, mpi().MAX).Test
+
+    def agreed(self) -> bool:
+        """Whether every rank had one intent: the greatest hash is also the least."""
+        return bool(self.message[0] == -self.message[1])
+
+    def intents(self) -> list[str]:
+        """Each rank's intent. All ranks must ask for this after a disagreement."""
+        texts = np.zeros((self.comm.Get_size(), _TEXT_BYTES), np.uint8)
+        self.comm.Allgather(np.frombuffer(self.text[:_TEXT_BYTES].ljust(_TEXT_BYTES), np.uint8), texts)
+        return [row.tobytes().decode(errors="replace").rstrip() for row in texts]
+
+
+def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> np.ndarray:
+    """The greatest of each of `numbers` over the ranks; an error on all if their intents differ.
+
+    An intent is text that starts with the name of the operation.
+    """
+    comm = communicator(comm)
+    if comm is None or comm.Get_size() == 1:
+        return np.array(numbers, np.int64)
+    remember(comm)
+    handshake = Handshake(comm, intent, numbers)
+    while not handshake.done():
+        _give_way()
+    if not handshake.agreed():
+        raise _disagreement(intent.split()[0], handshake.intents())
+    return handshake.message[2 : 2 + len(numbers)]
+
+
+@functools.cache
+def _attribute() -> int:
+    """The key of an MPI attribute, which tells us when its communicator is freed."""
+    return mpi().Comm.Create_keyval(delete_fn=lambda comm, key, handle: MET.pop(handle, None))
+
+
+def remember(comm: Any) -> None:
+    """Note that every rank of `comm` is known to use this package."""
+    if (handle := comm.py2f()) not in MET:
+        comm.Set_attr(_attribute(), handle)
+        MET[handle] = mpi().Comm.f2py(handle)
+
+
+def _disagreement(name: str, intents: list[str]) -> ArgumentError:
+    first_ranks = [intents.index(intent) for intent in dict.fromkeys(intents)]
+    lines = "".join(f"  rank {r}: {intents[r]}\n" for r in first_ranks[:_RANKS_SHOWN])
+    kind = ShapeError if all(intent.split()[0] == name for intent in intents) else ArgumentError
+    return kind(
+        f"{name}: the ranks disagree.\n{lines}"
+        "Every rank must make the same calls, in the same order and under the same transforms, with the "
+        "same shapes, dtypes and root. Pad data that is uneven."
+    )

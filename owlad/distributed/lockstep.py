@@ -1,0 +1,93 @@
+"""Keep the ranks in step when their operands are traced differently.
+
+A level sees an op only if an operand is traced at it. A rank that held a constant would so skip
+the collectives that carry the others' tangents and adjoints. Before each collective, the ranks
+therefore find the levels at which any of them is traced, and all lift their operands to those.
+Rules do the same for each tangent and adjoint, which extends this to every order. A value that is
+constant on every rank stays a constant.
+"""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+
+import numpy as np
+
+from owlad.builders.batch import Batch
+from owlad.builders.build import build_op
+from owlad.builders.forward import Forward
+from owlad.builders.level import OPEN_LEVELS, Level
+from owlad.builders.registry import Value
+from owlad.builders.reverse import Tape
+from owlad.builders.taylor import Taylor
+from owlad.builders.traced import Traced, known, live
+from owlad.distributed.handshake import MAX_NUMBERS, shake_hands
+from owlad.distributed.world import Comm, size
+from owlad.errors import ArgumentError
+from owlad.transforms.blocks import IN_STEP
+
+SHARE: ContextVar[str] = ContextVar("owlad_share", default="")
+"""Which share of a Jacobian's directions this rank is working on. Two shares must not be mixed."""
+
+_MODES = {Forward: "forward mode", Tape: "reverse mode", Taylor: "Taylor mode", Batch: "vmap"}
+
+# An op, so that a rank that replays a graph shakes hands just as one that runs Python does.
+# It only ever sees plain integers, so it has no rules and stays out of the table of ops.
+_handshake = build_op(
+    "handshake", lambda numbers, comm, intent: shake_hands(comm, intent, numbers), effect=True, builtin=False
+)
+
+
+def _mode(level: Level) -> str | None:
+    """The name of a level that the ranks must have in common; None for one such as jit's."""
+    name = next((name for kind, name in _MODES.items() if isinstance(level, kind)), None)
+    return f"{name} of order {level.order}" if isinstance(level, Taylor) else name
+
+
+def _levels_of(x: Value) -> list[Level]:
+    levels = []
+    while isinstance(x := live(x), Traced):
+        levels.append(x.level)
+        x = x.primal
+    return levels
+
+
+def _lifted(x: Value, levels: Sequence[Level]) -> Value:
+    for level in levels:
+        x = level.lift(x)
+    return x
+
+
+def recorded(x: Value, among: Sequence[Level] = ()) -> Value:
+    """`x`, traced by any graph that is being recorded, and at each of the levels `among`."""
+    levels = [level for level in OPEN_LEVELS.get() if level in among or _mode(level) is None]
+    own = _levels_of(x)
+    if not own:
+        return _lifted(x, levels)
+    # A series may lack terms that another rank's has, so it is always filled in.
+    if all(level in own and not isinstance(level, Taylor) for level in levels):
+        return x
+    return np.where(True, x, _lifted(x.dtype.type(0), levels))
+
+
+def agree(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> list[int]:
+    """The greatest of each of `numbers` over the ranks; an error on all if their intents differ."""
+    if size(comm) == 1:
+        return list(numbers)
+    IN_STEP.update(OPEN_LEVELS.get())
+    greatest = _handshake(recorded(np.array(numbers, np.int64)), comm=comm, intent=intent)
+    return known(greatest).tolist() if numbers else []
+
+
+def in_step(comm: Comm, intent: str, x: Value) -> Value:
+    """`x`, traced at every level at which any rank's is."""
+    if not OPEN_LEVELS.get() or size(comm) == 1:
+        return x
+    modes = {level: mode for level in OPEN_LEVELS.get() if (mode := _mode(level))}
+    if not modes:
+        return recorded(x)
+    if len(modes) > MAX_NUMBERS:
+        raise ArgumentError(f"{intent}: at most {MAX_NUMBERS} transforms can be nested. Use owlad.taylor.")
+    own = _levels_of(x)
+    intent += f", in {' in '.join(reversed(modes.values()))}{SHARE.get()}"
+    anywhere = agree(comm, intent, [level in own for level in modes])
+    return recorded(x, [level for level, traced in zip(modes, anywhere, strict=True) if traced])

@@ -1,0 +1,60 @@
+"""End the whole job when one rank fails or leaves early, since the others would wait for it for ever."""
+
+import atexit
+import contextlib
+import os
+import sys
+import time
+from typing import Any
+
+from owlad.distributed.handshake import MET, Handshake, remember
+from owlad.distributed.world import launched, mpi, mpi_is_running
+from owlad.errors import MissingExtraError
+
+FLUSH_SECONDS = 0.3
+"""How long the launcher is given to pass a traceback on, before the job is aborted."""
+
+_POLL_SECONDS = 0.002
+_EXIT = "exit from the program"
+
+
+def watch_job() -> None:
+    """If this process is one of several ranks, start MPI and watch for the process's end."""
+    started_here = launched() and not mpi_is_running()
+    if started_here:
+        with contextlib.suppress(MissingExtraError):  # The first call reports it.
+            mpi()
+    if not mpi_is_running() or mpi().COMM_WORLD.Get_size() == 1:
+        return
+    if started_here:  # Starting MPI is collective, so the other ranks are here too.
+        remember(mpi().COMM_WORLD)
+    print_traceback, process = sys.excepthook, os.getpid()
+
+    def is_rank() -> bool:
+        return os.getpid() == process and mpi_is_running()  # A forked child inherits the hooks.
+
+    def abort(*exception: Any) -> None:
+        try:
+            print_traceback(*exception)
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            if is_rank():
+                time.sleep(FLUSH_SECONDS)
+                mpi().COMM_WORLD.Abort(1)
+
+    sys.excepthook = abort
+    atexit.register(lambda: is_rank() and _take_leave())
+
+
+def _take_leave() -> None:
+    """Answer every handshake with "exit", until all the ranks say so."""
+    waiting = {handle: Handshake(comm, _EXIT) for handle, comm in MET.items()}
+    while waiting:
+        time.sleep(_POLL_SECONDS)
+        for handle, handshake in list(waiting.items()):
+            if handshake.done():
+                del waiting[handle]
+                if not handshake.agreed():
+                    handshake.intents()
+                    waiting[handle] = Handshake(handshake.comm, _EXIT)
