@@ -1,5 +1,18 @@
 """Owl's vocabulary of array operations. Importing it also teaches NumPy's own names their rules."""
 
+from owlad.maths import (  # noqa: F401 (these register NumPy's functions)
+    assembling,
+    differences,
+    einsum,
+    moments,
+    predicates,
+    rearranging,
+    scans,
+    selecting,
+    sorting,
+    ufuncs,
+    vectors,
+)
 from owlad.maths.arithmetic import add, cbrt, div, mul, neg, pow, sqr, sqrt, sub
 from owlad.maths.diagonals import diag, diagm, trace, tril, triu
 from owlad.maths.dtypes import cast

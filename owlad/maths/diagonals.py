@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.functions import composite, implements
-from owlad.builders.handle import Array, View, hold
 from owlad.builders.packing import pack
-from owlad.builders.registry import Value
-from owlad.builders.traced import Traced, live, shape_of
+from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.traced import Traced, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.indexing import scatter
+from owlad.maths.shapes import view_of
 
 
 def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
@@ -26,11 +26,12 @@ def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
 @implements(np.diagonal, wrap=None)
 def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonal between two axes, as a last axis. As in NumPy, it is a read-only view."""
-    a = pack(a)
-    value = _diagonal(live(a), offset, axis1, axis2)
-    if not isinstance(a, Array):
-        return value
-    return View(a, lambda x: _diagonal(x, offset, axis1, axis2), value) if hold(value) is not value else value
+    return view_of(pack(a), lambda x: _diagonal(x, offset, axis1, axis2))
+
+
+@implements(np.linalg.diagonal, wrap=None)
+def _last_diagonal(x: Value, /, *, offset: int = 0) -> Value:
+    return diagonal(x, offset, -2, -1)
 
 
 @implements(np.trace)
@@ -40,6 +41,11 @@ def trace(
     """The sum along a diagonal. With `keepdims`, the two axes stay, with length 1."""
     total = np.sum(_diagonal(pack(a), offset, axis1, axis2), axis=-1, dtype=dtype)
     return np.expand_dims(total, (axis1, axis2)) if keepdims else total
+
+
+@implements(np.linalg.trace)
+def _last_trace(x: Value, /, *, offset: int = 0, dtype: Any = None) -> Value:
+    return trace(x, offset, -2, -1, dtype)
 
 
 @composite
@@ -62,6 +68,20 @@ def diag(v: Value, k: int = 0) -> Value:
     if len(shape_of(v)) not in (1, 2):
         raise ShapeError(f"diag needs a vector or a matrix, not shape {shape_of(v)}. Use np.diagonal.")
     return diagm(v, k) if v.ndim == 1 else diagonal(v, k)
+
+
+@implements(np.diagflat)
+def _diagflat(v: Value, k: int = 0) -> Value:
+    return diagm(np.ravel(v), k)
+
+
+def _from_shape(function: Function) -> None:
+    NUMPY[function] = lambda arr, *args, **kw: function(np.broadcast_to(0, arr.shape), *args, **kw)
+
+
+_from_shape(np.diag_indices_from)
+_from_shape(np.tril_indices_from)
+_from_shape(np.triu_indices_from)
 
 
 @implements(np.tril)

@@ -5,7 +5,9 @@ import numpy as np
 from owlad.builders.build import build_op
 from owlad.builders.elementwise import elementwise
 from owlad.builders.functions import implements
+from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Value
+from owlad.builders.traced import is_inexact
 from owlad.errors import ShapeError
 
 floor = elementwise("floor", np.floor)
@@ -15,7 +17,8 @@ for _ufunc in (
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
-    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.rint, np.trunc, np.floor_divide),
+    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.rint, np.trunc, np.floor_divide, np.spacing),
+    *(np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm),
 ):
     elementwise(_ufunc.__name__, _ufunc)
 
@@ -25,7 +28,7 @@ _round = elementwise("round", np.round)
 @implements(np.round, np.around)
 def round(a: Value, decimals: int = 0) -> Value:
     """Round to `decimals` places, halves to even. The derivative is zero."""
-    return _round(a, decimals=decimals) if decimals else NUMPY[np.rint](a)
+    return _round(a, decimals=decimals) if decimals or not is_inexact(pack(a)) else NUMPY[np.rint](a)
 
 
 detach = elementwise("stop_gradient", lambda a: a)

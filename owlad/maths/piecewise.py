@@ -76,7 +76,7 @@ _sign = elementwise("sign", np.sign)
 _abs = elementwise("abs", np.absolute, lambda t, c, a: t * _sign(a), reads=("a",))
 
 
-@implements(np.absolute, np.fabs, wrap=None)
+@implements(np.absolute, wrap=None)
 def abs(a: Value) -> Value:
     """|a|, entry by entry, with slope 0 at 0."""
     a = pack(a)
@@ -91,7 +91,17 @@ def signum(a: Value) -> Value:
 
 
 @implements(np.clip)
-def _clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
+def _clip(
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
+    dtype: Any = None,
+    casting: Any = None,
+) -> Value:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     a = pack(a) if low is None else max2(a, low)
-    return a if high is None else min2(a, high)
+    a = a if high is None else min2(a, high)
+    return a if dtype is None else a.astype(dtype)

@@ -11,13 +11,14 @@ from owlad.builders.fit import cast
 from owlad.builders.functions import composite, implements
 from owlad.builders.level import bind
 from owlad.builders.packing import pack
-from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.registry import Function, Value
 from owlad.builders.spec import BUILTIN, Op
-from owlad.builders.traced import dtype_of, is_complex, shape_of
+from owlad.builders.traced import dtype_of, is_complex, is_inexact, shape_of
+from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.dtypes import conj
 from owlad.maths.logic import detach
 from owlad.maths.piecewise import gate
-from owlad.maths.shapes import Shape, as_axes, as_axis, shifted, stretch
+from owlad.maths.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch
 
 
 def kept_shape(shape: Shape, axis: Shape) -> Shape:
@@ -38,9 +39,24 @@ def over_axes(label: str) -> Function:
 def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
     """Apply a reduction, given NumPy's `axis` and `keepdims`."""
     a = pack(a)
-    axes = as_axes(axis, len(shape_of(a)))
+    axes = as_axes(axis, len(shape_of(a))) if shape_of(a) or axis not in (0, -1) else ()
     c = bind(op.spec, (a,), {"axis": axes})
     return c.reshape(kept_shape(shape_of(a), axes)) if keepdims else c
+
+
+def in_dtype(a: Value, dtype: Any) -> Value:
+    """`a` after NumPy's `dtype` argument, which may be None."""
+    return as_array(a) if dtype is None else cast(pack(a), np.dtype(dtype))
+
+
+def included(a: Value, where: Value, neutral: Value) -> Value:
+    """`a` after NumPy's `where` argument: the entries that it leaves out become `neutral`."""
+    if where is True:
+        return a
+    where = pack(where)
+    if np.broadcast_shapes(shape_of(where), a.shape) != a.shape:
+        raise ShapeError(f"`where` has shape {shape_of(where)}, which does not broadcast to the array's {a.shape}.")
+    return np.where(where, a, in_dtype(neutral, a.dtype))
 
 
 _sum = linear(
@@ -57,20 +73,28 @@ def sum(
     a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
 ) -> Value:
     """The sum of `a` over `axis`, or over every axis."""
-    if dtype is not None:
-        a = cast(pack(a), np.dtype(dtype))
-    total = reduce(_sum, a if where is True else np.where(pack(where), pack(a), 0), axis, keepdims)
-    return total if initial is None else total + initial
+    total = reduce(_sum, included(in_dtype(a, dtype), where, 0), axis, keepdims)
+    if initial is not None:
+        total = total + in_dtype(initial, total.dtype)
+    return total if dtype is None else in_dtype(total, dtype)
+
+
+def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
+    """How many entries a reduction of `a` takes in, in a form that leaves a float's dtype alone."""
+    shape = shape_of(a)
+    if where is True:
+        return math.prod(shape[i] for i in as_axes(axis, len(shape)))
+    counts = sum(np.broadcast_to(pack(where), shape), axis, keepdims=keepdims)
+    return counts.astype(np.finfo(a.dtype).dtype) if is_inexact(a) else counts
 
 
 @implements(np.mean)
 def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
     """The mean of `a` over `axis`, or over every axis."""
-    a = pack(a)
-    total, shape = sum(a, axis, dtype, keepdims=keepdims, where=where), shape_of(a)
-    if where is True:
-        return total / math.prod(shape[i] for i in as_axes(axis, len(shape)))
-    return total / sum(np.broadcast_to(pack(where), shape), axis, total.dtype, keepdims=keepdims)
+    a = as_float(a) if dtype is None else in_dtype(a, dtype)
+    if a.dtype == np.float16:  # Its sums overflow long before its means do.
+        return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
+    return cast(sum(a, axis, keepdims=keepdims, where=where) / count(a, axis, keepdims, where), a.dtype)
 
 
 def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
@@ -93,9 +117,13 @@ def _extremum(label: str, ufunc: np.ufunc, *keys: Any) -> None:
     ) -> Value:
         if initial is None and where is True:
             return reduce(op, a, axis, keepdims)
-        if initial is None or not a.size:  # NumPy refuses the first, and needs no entries for the second.
-            return ufunc.reduce(np.zeros(a.shape, a.dtype), axis, keepdims=keepdims, initial=initial, where=False)
-        return ufunc(reduce(op, np.where(pack(where), a, initial), axis, keepdims), initial)
+        if initial is None:
+            raise ArgumentError(f"np.{label} has no identity, so with `where` it needs `initial` too.")
+        a = as_array(a)
+        initial = in_dtype(initial, a.dtype)
+        if not a.size:
+            return np.broadcast_to(initial, np.sum(np.empty(a.shape), axis, keepdims=keepdims).shape)[()]
+        return ufunc(reduce(op, included(a, where, initial), axis, keepdims), initial)
 
 
 _extremum("max", np.maximum, np.max, np.amax)
@@ -104,7 +132,10 @@ _extremum("min", np.minimum, np.min, np.amin)
 
 def _truth_test(function: Function) -> None:
     op = build_op(function.__name__, function, batch=over_axes(function.__name__))
-    NUMPY[function] = composite(lambda a, axis=None, *, keepdims=False: reduce(op, a, axis, keepdims))
+
+    @implements(function)
+    def test(a: Value, axis: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
+        return reduce(op, included(as_array(a), where, function is np.all), axis, keepdims)
 
 
 def _position(function: Function) -> None:
@@ -112,7 +143,7 @@ def _position(function: Function) -> None:
 
     @implements(function)
     def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
-        c = op(np.ravel(a), axis=0) if axis is None else op(a, axis=as_axis(axis, a.ndim))
+        c = op(np.ravel(a), axis=0) if axis is None or not a.shape else op(a, axis=as_axis(axis, a.ndim))
         return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
 
 

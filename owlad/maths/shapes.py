@@ -8,12 +8,35 @@ import numpy as np
 
 from owlad.builders.elementwise import linear
 from owlad.builders.functions import implements, viewing
-from owlad.builders.registry import Value
+from owlad.builders.handle import Array, Handle, View, hold
+from owlad.builders.level import running
+from owlad.builders.packing import pack
+from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Op
-from owlad.builders.traced import Traced, peek, shape_of
-from owlad.errors import IndexingError, ShapeError, UnsupportedError
+from owlad.builders.traced import Traced, live, peek, shape_of
+from owlad.errors import ArgumentError, IndexingError, ShapeError
 
 Shape = tuple[int, ...]
+
+
+def as_array(x: Any) -> Value:
+    """An array argument as a value with a shape and a dtype, which a Python scalar lacks."""
+    x = pack(x)
+    return x if hasattr(x, "shape") else np.asarray(x)[()]
+
+
+def as_float(x: Any) -> Value:
+    """As `as_array`, with integers and booleans as float64."""
+    x = as_array(x)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+def view_of(a: Value, recipe: Function) -> Value:
+    """``recipe(a)`` as a view of what the user holds. On a plain array, `recipe` must give NumPy's view."""
+    value = recipe(live(a))
+    if isinstance(a, Array) and value.shape and (isinstance(value, Traced) or running()):
+        return View(a, recipe, value)
+    return hold(value) if isinstance(a, Handle) else value
 
 
 def as_ints(x: Any) -> Shape:
@@ -89,6 +112,18 @@ def _broadcast_to(a: Value, shape: Any, subok: bool = False) -> Value:
     return _broadcast(a, shape=shape)
 
 
+def _item(a: Value) -> np.ndarray:
+    """A plain array that is laid out as `a` is, without any batch axes."""
+    plain = np.asarray(peek(a))
+    return plain[(0,) * (plain.ndim - len(shape_of(a))) + (...,)] if plain.size else np.empty(shape_of(a))
+
+
+def _is_fortran(a: Value, order: str | None) -> bool:
+    if order not in (None, *"CFAcfa"):
+        raise ArgumentError(f"reshape and ravel take the order 'C', 'F' or 'A' (ravel also 'K'), not {order!r}.")
+    return np.isfortran(_item(a)) if order in ("A", "a") else order in ("F", "f")
+
+
 @implements(np.reshape, wrap=viewing)
 def reshape(a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None) -> Value:
     """The entries of `a` in a new shape, in which one length may be −1."""
@@ -99,19 +134,19 @@ def reshape(a: Value, shape: Any = None, order: str = "C", *, newshape: Any = No
         raise ShapeError(f"reshape: cannot give an array of shape {shape_of(a)} the shape {shape}.")
     if copy:
         a = np.positive(a)
-    if order == "F":
+    if order != "C" and _is_fortran(a, order):
         return transpose(reshape(transpose(a), shape[::-1]))
-    if order not in ("C", None):
-        raise UnsupportedError(f"reshape and ravel take the order 'C' or 'F' for a traced value, not {order!r}.")
     return a if shape == shape_of(a) and isinstance(a, Traced) else _reshape(a, shape=shape)
 
 
 @implements(np.ravel, wrap=viewing)
 def flatten(a: Value, order: str = "C") -> Value:
     """The entries of `a` as a vector."""
-    if order == "F":
+    if order in ("K", "k"):
+        return flatten(transpose(a, np.argsort([-abs(step) for step in _item(a).strides], kind="stable")))
+    if order != "C" and _is_fortran(a, order):
         return flatten(transpose(a))
-    return reshape(a if np.asarray(peek(a)).flags.c_contiguous else np.copy(a, "C"), -1, order)
+    return reshape(a if np.asarray(peek(a)).flags.c_contiguous else np.copy(a, "C"), -1)
 
 
 @implements(np.transpose, wrap=viewing)
