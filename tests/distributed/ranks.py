@@ -217,11 +217,11 @@ def jacobians_of_collectives():
 
     def f(x):
         y = dist.all_reduce(local(RANK, x))
-        return np.append(y**2, y[0] * RANK)
+        return np.concatenate([y**2, y[:1] * RANK])
 
     def twin(xs):
         y = sum(local(r, x) for r, x in enumerate(xs))
-        return np.stack([np.append(y**2, y[0] * r) for r in range(R)])
+        return np.stack([np.concatenate([y**2, y[:1] * r]) for r in range(R)])
 
     xs = draw(R, 20)
     whole = owlad.jacobian(twin)(xs)
@@ -298,7 +298,7 @@ def one_reduction_of_buffers():
 @check
 def shared_directions():
     def wide(p):
-        return {"a": np.sin(p[0]).cumsum() * p[1], "b": p[1] ** 3}
+        return {"a": np.sin(p[0]) * p[0][::-1] * p[1], "b": p[1] ** 3}
 
     cases = [(wide, (draw(2, 20), 0.5)), (lambda x: x * np.arange(5.0), 2.0), (np.sin, draw(0)), (np.exp, draw(3) + 1j)]
     for f, x in [*cases, (np.sin, draw(5).astype(np.float32))]:
