@@ -15,14 +15,15 @@ import numpy as np
 from owlad.distributed.world import Comm, communicator, mpi
 from owlad.errors import ArgumentError, ShapeError
 
-MAX_NUMBERS = 30
+MAX_NUMBERS = 29
 """How many integers a handshake can carry."""
 
 MET: dict[int, Any] = {}
 """The communicators whose ranks all use this package, by handle, until they are freed."""
 
-_TEXT_BYTES = 600
+_CHARACTERS_SHOWN = 200
 _RANKS_SHOWN = 4
+_HEAD = 3
 
 # Where ranks outnumber cores, one that spins would hold up the very rank that it waits for.
 _give_way = getattr(os, "sched_yield", lambda: None)
@@ -39,8 +40,8 @@ class Handshake:
     def __init__(self, comm: Any, intent: str, numbers: Sequence[int] = ()) -> None:
         self.comm, self.text = comm, intent.encode(errors="replace")
         key = digest(self.text)
-        self.message = np.zeros(2 + MAX_NUMBERS, np.int64)
-        self.message[: 2 + len(numbers)] = key, -key, *numbers
+        self.message = np.zeros(_HEAD + MAX_NUMBERS, np.int64)
+        self.message[: _HEAD + len(numbers)] = key, -key, len(self.text), *numbers
         self.done = comm.Iallreduce(mpi().IN_PLACE, self.message, mpi().MAX).Test
 
     def agreed(self) -> bool:
@@ -49,8 +50,9 @@ class Handshake:
 
     def intents(self) -> list[str]:
         """Each rank's intent. All ranks must ask for this after a disagreement."""
-        texts = np.zeros((self.comm.Get_size(), _TEXT_BYTES), np.uint8)
-        self.comm.Allgather(np.frombuffer(self.text[:_TEXT_BYTES].ljust(_TEXT_BYTES), np.uint8), texts)
+        width = int(self.message[2])
+        texts = np.zeros((self.comm.Get_size(), width), np.uint8)
+        self.comm.Allgather(np.frombuffer(self.text.ljust(width), np.uint8), texts)
         return [row.tobytes().decode(errors="replace").rstrip() for row in texts]
 
 
@@ -68,7 +70,7 @@ def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> np.ndar
         _give_way()
     if not handshake.agreed():
         raise _disagreement(intent.split()[0], handshake.intents())
-    return handshake.message[2 : 2 + len(numbers)]
+    return handshake.message[_HEAD : _HEAD + len(numbers)]
 
 
 @functools.cache
@@ -86,7 +88,11 @@ def remember(comm: Any) -> None:
 
 def _disagreement(name: str, intents: list[str]) -> ArgumentError:
     first_ranks = [intents.index(intent) for intent in dict.fromkeys(intents)]
-    lines = "".join(f"  rank {r}: {intents[r]}\n" for r in first_ranks[:_RANKS_SHOWN])
+    start = max(len(os.path.commonprefix(intents)) - _CHARACTERS_SHOWN // 2, 0)
+    lines = "".join(
+        f"  rank {r}: {'…' if start else ''}{intents[r][start : start + _CHARACTERS_SHOWN]}\n"
+        for r in first_ranks[:_RANKS_SHOWN]
+    )
     kind = ShapeError if all(intent.split()[0] == name for intent in intents) else ArgumentError
     return kind(
         f"{name}: the ranks disagree.\n{lines}"

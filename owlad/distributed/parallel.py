@@ -126,7 +126,7 @@ def _shared_sweeps(
 
 def _shared_jacobian(call: Call, mode: str, comm: Comm) -> Any:
     paths = call.structure.paths()
-    agree(comm, f"{call.name} in {_layout(paths, call.inputs)}, mode {mode}")
+    agree(comm, f"{call.name} in {_layout(paths, call.inputs)}, {mode} mode")
     for path, x in zip(paths, call.inputs, strict=True):
         intent = f"{call.name} at x{path}"
         _check_alike(in_step(comm, intent, x), comm=comm, intent=intent)
@@ -178,5 +178,5 @@ def hessian(f: Function, comm: Comm = None, *, argnums: Argnums = 0) -> Function
     return named(
         "hessian",
         f,
-        lambda *args, **kw: _shared_jacobian(Call("hessian", gradient, args, kw, argnums), "reverse", comm),
+        lambda *args, **kw: _shared_jacobian(Call("hessian", gradient, args, kw, argnums), "symmetric", comm),
     )

@@ -98,10 +98,20 @@ def check_mode(mode: str) -> None:
         raise ArgumentError(f"jacobian: mode must be 'auto', 'forward' or 'reverse', not {mode!r}.")
 
 
+def _goes_backwards(pullback: Pullback, xs: Values, mode: str) -> bool:
+    if pullback.tape in IN_STEP:
+        # Between ranks the modes differ: a Jacobian then agrees with vjp, and a Hessian with hvp.
+        return mode != "symmetric"
+    return mode != "auto" or units(pullback.ys)[1] <= units(xs)[1]
+
+
 def jacobian_of(call: Call, mode: str, sweeps: Sweeps = in_blocks) -> Any:
-    """The Jacobian of a call. `sweeps` runs a function over a range of directions."""
+    """The Jacobian of a call. `sweeps` runs a function over a range of directions.
+
+    `mode` is one of `jacobian`'s, or "symmetric" for the call of a gradient.
+    """
     xs, pullback = call.inputs, None if mode == "forward" else Pullback(call, call.inputs)
-    if pullback is not None and (mode == "reverse" or pullback.tape in IN_STEP or units(pullback.ys)[1] <= units(xs)[1]):
+    if pullback is not None and _goes_backwards(pullback, xs, mode):
         rows = _reverse(pullback, xs, sweeps)
     else:
         del pullback
@@ -146,7 +156,9 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
            [2., 0.]])
     """
     gradient = gradient_of("hessian", f, argnums)
-    return named("hessian", f, lambda *args, **kw: jacobian_of(Call("hessian", gradient, args, kw, argnums), "reverse"))
+    return named(
+        "hessian", f, lambda *args, **kw: jacobian_of(Call("hessian", gradient, args, kw, argnums), "symmetric")
+    )
 
 
 def gradhessian(f: Function, x: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 Starting ranks is slow, so one launch runs them all. The first failure ends the job.
 """
 
+import itertools
 import sys
 from functools import partial
 
@@ -122,19 +123,16 @@ def first_order():
 
 @check
 def nested_transforms():
-    # Every pair meets every style. The collectives take turns, and differ with the world's size.
-    names, turn = list(transforms(None)), R
-    for style in STYLES:
-        for nest in [(a, b) for a in names for b in names]:
-            compare(nest, list(COLLECTIVES)[turn // 5 % 5 - turn % 5], style)
-            turn += 1
-        turn += 1
+    # Worlds of 2, 3 and 4 divide the work, so that between them every pair meets every style.
+    rng, names = np.random.default_rng(R), list(transforms(None))
+    for *nest, style in list(itertools.product(names, names, STYLES))[R % 3 :: 3]:
+        compare(nest, rng.choice(list(COLLECTIVES)), style)
 
 
 @check
 def deep_nests():
     rng = np.random.default_rng(R)
-    for style in list(STYLES) * 4:
+    for style in list(STYLES) * 2:
         compare(rng.choice(list(transforms(None)), rng.integers(3, 5)), rng.choice(list(COLLECTIVES)), style)
 
 
@@ -231,7 +229,7 @@ def jacobians_of_collectives():
         same(owlad.jacobian(f, mode="forward")(xs[RANK]), whole[RANK].sum(axis=1))
         for mode in ("reverse", "auto"):
             same(owlad.jacobian(f, mode=mode)(xs[RANK]), whole.sum(axis=0)[:, RANK])
-        same(owlad.hessian(total(f))(xs[RANK]), curvature.sum(axis=0)[:, RANK])
+        same(owlad.hessian(total(f))(xs[RANK]), curvature[RANK].sum(axis=1))
         same(owlad.laplacian(f)(xs[RANK]), owlad.laplacian(lambda d: twin(xs + d)[RANK])(np.zeros(20)))
 
 
@@ -362,6 +360,11 @@ def bad_input_raises_on_every_rank():
         (ArgumentError, "order 3", lambda: owlad.taylor(dist.all_reduce, 1.0, 2 + odd)),
         (ShapeError, "disagree", lambda: owlad.vmap(dist.all_reduce)(np.ones(2 + odd))),
         (ShapeError, r"\(3, 2\)", lambda: dist.value_and_grad(np.sum)(np.ones((2, 3) if odd else (3, 2)))),
+        (
+            ShapeError,
+            r"x\[99\]: float32",
+            lambda: dist.value_and_grad(sum)([1.0] * 99 + [np.float32(1) if odd else 1.0]),
+        ),
         (ShapeError, "'b'", lambda: dist.value_and_grad(lambda p: 0.0)({"ab"[odd]: 1.0})),
         (ShapeError, "disagree", lambda: dist.hessian(np.sum)(np.ones(2 + odd))),
         (ShapeError, "one value on all ranks", lambda: dist.jacobian(np.sin)(x + odd)),

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
 
 import owlad
 from owlad import distributed
@@ -53,6 +56,24 @@ def test_results_are_new_arrays(name):
 def test_bad_input(kind, message, call):
     with pytest.raises(kind, match=message):
         call()
+
+
+LEAVES = st.tuples(array_shapes(min_dims=0, min_side=0, max_side=3), st.sampled_from(["f4", "f8", "c8", "c16"]))
+
+
+@given(st.dictionaries(st.text(max_size=2), LEAVES, max_size=5))
+def test_the_fused_buffer_gives_each_leaf_back(layout):
+    rng = np.random.default_rng(0)
+    params = {name: np.asarray(rng.normal(size=shape), dtype) for name, (shape, dtype) in layout.items()}
+
+    def loss(params):
+        return sum(np.sum(np.abs(x + 1j) ** 3) for x in params.values())
+
+    value, gradient = distributed.value_and_grad(loss)(params)
+    expected_value, expected = owlad.value_and_grad(loss)(params)
+    assert value == expected_value and list(gradient) == list(expected)
+    for name in params:
+        np.testing.assert_array_equal(gradient[name], expected[name], strict=True)
 
 
 def test_drivers_take_argnums_and_keywords():

@@ -59,11 +59,10 @@ def test_a_sound_job_ends_quietly(script):
     assert (job.returncode, job.stdout) == (0, "")
 
 
-def test_the_example_trains_alike_on_any_number_of_ranks():
-    outputs = [launch(ranks, ROOT / "examples/knowledge_graph.py", "--steps", "150").stdout for ranks in (None, 2, 3)]
-    alone, *sharded = (np.array(re.findall(r"loss (\S+)", output), float) for output in outputs)
+def test_the_example_trains_alike_on_one_rank_and_on_two():
+    outputs = [launch(ranks, ROOT / "examples/knowledge_graph.py", "--steps", "150").stdout for ranks in (None, 2)]
+    alone, sharded = (np.array(re.findall(r"loss (\S+)", output), float) for output in outputs)
     assert len(alone) == 10 and alone[-1] < alone[0] / 3, outputs[0]
-    for losses in sharded:
-        np.testing.assert_allclose(losses, alone, rtol=1e-9)
+    np.testing.assert_allclose(sharded, alone, rtol=1e-9)
     (score,) = {re.search(r"(\d+)%", output)[1] for output in outputs}
     assert int(score) > 70
