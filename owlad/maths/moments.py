@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.elementwise import elementwise
 from owlad.builders.fit import cast
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
@@ -13,10 +12,10 @@ from owlad.builders.traced import is_complex, is_inexact, result_dtype
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths import reductions
 from owlad.maths.assembling import with_axes
+from owlad.maths.checks import nonzero_or, within
 from owlad.maths.logic import detach
 from owlad.maths.products import adjoint
 from owlad.maths.reductions import count, in_dtype, included, l2norm, l2norm_sqr
-from owlad.maths.selecting import within
 from owlad.maths.shapes import as_array, as_axes, as_float
 
 
@@ -70,19 +69,6 @@ def aligned_weights(name: str, weights: Value, a: Value, axis: Any) -> Value:
     return weights.transpose(np.argsort(axes)).reshape([n if i in axes else 1 for i, n in enumerate(a.shape)])
 
 
-def _nonzero_total_ff(total: Value) -> Value:
-    if np.any(total == 0):
-        raise _ZeroWeightsError("np.average: the weights sum to zero, and so cannot be normalised.")
-    return total
-
-
-class _ZeroWeightsError(ArgumentError, ZeroDivisionError):
-    """NumPy raises ZeroDivisionError here."""
-
-
-_nonzero_total = elementwise("nonzero_total", _nonzero_total_ff, lambda t, c, a: t, linear=True)
-
-
 @implements(np.average)
 def _average(
     a: Value, axis: Any = None, weights: Value = None, returned: bool = False, *, keepdims: bool = False
@@ -95,7 +81,9 @@ def _average(
         weights = aligned_weights("np.average", weights, a, axis)
         weights = cast(weights, result_dtype(a, weights, *([] if is_inexact(a) else [np.float64(0)])))
         total = np.sum(weights, axis, keepdims=keepdims)
-        average = np.sum(a * weights, axis, keepdims=keepdims) / _nonzero_total(total)
+        average = np.sum(a * weights, axis, keepdims=keepdims) / nonzero_or(
+            total, message="np.average: the weights sum to zero."
+        )
     return (average, np.copy(np.broadcast_to(total, average.shape))[()]) if returned else average
 
 

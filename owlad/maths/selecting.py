@@ -5,27 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.elementwise import elementwise
 from owlad.builders.fit import cast
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
 from owlad.builders.traced import dtype_of, result_dtype
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
+from owlad.maths.checks import within
 from owlad.maths.indexing import along, getitem
 from owlad.maths.joining import stack
 from owlad.maths.rearranging import flat_or_along
 from owlad.maths.shapes import as_array
-
-
-def _within_ff(a: Value, low: float, high: float, message: str) -> Value:
-    if not np.all((a >= low) & (a <= high)):
-        raise ArgumentError(message)
-    return a
-
-
-within = elementwise("within", _within_ff, lambda t, c, a, **kw: t, keywords=True, linear=True)
-"""The identity, which raises `message` unless low ≤ a ≤ high."""
 
 
 def as_indices(name: str, indices: Any, length: int, mode: str) -> Value:

@@ -1,0 +1,30 @@
+"""Functions that only describe an array: its text, its type and the memory that it shares."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.functions import implements
+from owlad.builders.handle import Array
+from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.traced import Traced, known, peek
+
+
+def _as_text(function: Function) -> None:
+    NUMPY[function] = lambda a, *args, **kw: function(np.asarray(peek(a)), *args, **kw)
+
+
+_as_text(np.array2string)
+_as_text(np.array_str)
+_as_text(np.array_repr)
+
+NUMPY[np.common_type] = lambda *arrays: np.common_type(*(np.empty(0, x.dtype) for x in arrays))
+NUMPY[np.min_scalar_type] = lambda a, /: a.dtype if a.shape else np.min_scalar_type(known(a))
+
+
+@implements(np.shares_memory, np.may_share_memory, wrap=None)
+def _shares_memory(a: Value, b: Value, /, max_work: Any = None) -> bool:
+    """Whether a write to one could change the other."""
+    if isinstance(a, Array) and isinstance(b, Array):
+        return a.root is b.root and bool(np.isin(a.positions, b.positions).any())
+    return isinstance(a, Traced) and a is b and bool(a.shape)
