@@ -11,6 +11,7 @@ import owlad
 from owlad.builders import reverse
 from owlad.builders.batch import Batch
 from owlad.builders.spec import BUILTIN
+from owlad.compiler import toolchain
 from owlad.transforms.containers import flatten
 from tests.table import all_records
 
@@ -65,6 +66,25 @@ def test_record(record, sample, dtype):
     order = 1 if dtype == np.float32 else record.order if (sample, dtype) == (0, np.float64) else min(record.order, 2)
     owlad.check_grads(record.f, args, order)
     assert_same(args, originals, 0)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_compiled(record, backend):
+    """All of a record's cases make one graph, which is then run on other values than it was traced on."""
+    if backend == "c" and toolchain.compiler() is None:
+        pytest.skip("no C compiler")
+    cases = [record.arguments(*case.values[1:]) for case in CASES if case.values[0] is record]
+    derivatives = value_and_gradient(record)
+
+    def f(cases):
+        return [derivatives(*args) for args in cases]
+
+    compiled = owlad.jit(f, backend)
+    compiled(cases)
+    nearby = [tuple(x * x.dtype.type(1.001) for x in args) for args in cases]
+    for args, got, expected in zip(nearby, compiled(nearby), f(nearby), strict=True):
+        assert_same(got, expected, 2e-4 if np.finfo(args[0].dtype).bits == 32 else 1e-10)
 
 
 def test_names_are_unique():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from owlad.builders.batch import over_leading_axes
+from owlad.builders.effects import journalled
 from owlad.builders.fit import zeros
 from owlad.builders.handle import Handle, hold
 from owlad.builders.level import bind
@@ -30,6 +31,8 @@ def build_op(
     trailing axes of each operand, which gives the op its batch rule.
     """
     spec = Spec(label, ff, push, pull, **marks)
+    if spec.effect:
+        spec.ff = journalled(ff)
     if cores is not None:
         spec.batch = over_leading_axes(spec, cores)
     if spec.builtin:
@@ -73,7 +76,7 @@ def _build(
     modules = [getattr(rule, "__module__", None) or "" for name, rule in given.items() if name != "ff"]
     marks.setdefault("builtin", all(module.startswith("owlad.") for module in modules))
     op = build_op(str(label), rules["ff"], push, pull, **marks)
-    vars(op.spec).update(rules)
+    vars(op.spec).update(rules, ff=op.spec.ff)
     if not op.spec.builtin:
         screen(op.spec, several)
     return op

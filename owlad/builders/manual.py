@@ -6,6 +6,7 @@ and lives for as long as something that was computed from it.
 
 import numbers
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class _ManualTape(Tape):
 
     def __init__(self, tag: float) -> None:
         super().__init__(tag)
-        self.record = lambda node: None
+        self.record = lambda node: self.nodes.append(node) if node.spec.effect else None
         self.snapshots = Snapshots(limit=np.inf)
 
 
@@ -79,12 +80,12 @@ def reverse_prop(seed: Value, y: Value) -> None:
         raise ArgumentTypeError("reverse_prop: y is not a DR. Compute it from a value made by make_reverse.")
     if np.shape(seed) != y.shape:
         raise ShapeError(f"reverse_prop: the seed has shape {np.shape(seed)}, but it must have y's, {y.shape}.")
-    nodes = _ancestors(y.node)
+    nodes = _ancestors([*y.level.nodes, y.node])
     for node in nodes:
         node.adjoint = None
     y.node.adjoint = cast(_copy(seed), y.dtype)
     for node in nodes:
-        if node.adjoint is not None and node.spec is not INPUT:
+        if (node.adjoint is not None or node.spec.effect) and node.spec is not INPUT:
             step(node, node.adjoint)
 
 
@@ -134,10 +135,11 @@ def _level(name: str, kind: Any, tag: int) -> Any:
     return level
 
 
-def _ancestors(last: Node) -> list[Node]:
-    """`last` and the nodes that it depends on, each before its parents."""
-    order, seen = [], {last}
-    stack = [(last, iter(last.parents))]
+def _ancestors(roots: list[Node]) -> list[Node]:
+    """`roots` and the nodes that they depend on, each before its parents, and the last root first."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(roots))]
     while stack:
         node, parents = stack[-1]
         parent = next((p for p in parents if p is not None and p not in seen), None)
@@ -147,4 +149,4 @@ def _ancestors(last: Node) -> list[Node]:
         else:
             seen.add(parent)
             stack.append((parent, iter(parent.parents)))
-    return order[::-1]
+    return order[-2::-1]

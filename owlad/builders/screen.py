@@ -49,6 +49,7 @@ def screen(spec: Spec, several: bool) -> None:
         others = [shape_of(x) for x in (*args, cp)]
         return [_adjoint(label, term, shape_of(args[i]), others) for i, term in zip(idxs, terms, strict=True)]
 
+    screened_ff.__wrapped__ = ff  # type: ignore[attr-defined]
     spec.ff, spec.push, spec.pull = screened_ff, screened_push, screened_pull
 
 

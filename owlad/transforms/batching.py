@@ -7,7 +7,7 @@ import numpy as np
 from owlad.builders.batch import Batch
 from owlad.builders.registry import Function, Value
 from owlad.errors import ArgumentError, IndexingError, ShapeError
-from owlad.transforms.boundary import Call, numeric
+from owlad.transforms.boundary import TypedCall
 from owlad.transforms.containers import children, flatten, tree_map
 from owlad.transforms.gradients import named
 from owlad.transforms.modes import map_items
@@ -32,11 +32,6 @@ def _move(what: str, x: Value, axis: int, to_front: bool) -> Value:
             f"vmap: {what} names axis {axis} of a value with shape {x.shape}. Use None for one that is not batched."
         )
     return x if axis == 0 else np.moveaxis(x, *((axis, 0) if to_front else (0, axis)))
-
-
-class _MappedCall(Call):
-    def convert(self, leaf: Any) -> Value:
-        return numeric(self.name, "the mapped arguments", leaf)
 
 
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -69,7 +64,7 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
                 *[old if axis is None else new for old, new, axis in zip(args, rebuilt, shared, strict=True)], **kw
             )
 
-        call = _MappedCall("vmap", item, [leaves[i] for i in places], argnums=range(len(places)))
+        call = TypedCall("vmap", item, [leaves[i] for i in places], argnums=range(len(places)))
         stacks = [_move("in_axes", x, axes[i] or 0, to_front=True) for x, i in zip(call.inputs, places, strict=True)]
         call.leaves = [0.0] * len(stacks)  # An item of a vector is a scalar.
         if len(sizes := {x.shape[0] for x in stacks}) != 1:

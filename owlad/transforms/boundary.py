@@ -120,6 +120,13 @@ class Call:
         return self.outputs.build(map(release, values))
 
 
+class TypedCall(Call):
+    """A call whose inputs keep their dtypes, since they are not differentiated."""
+
+    def convert(self, leaf: Any) -> Value:
+        return numeric(self.name, "the arguments", leaf)
+
+
 def matching(name: str, what: str, tree: Any, structure: Structure, primals: Sequence[Value]) -> list[Value]:
     """The leaves of a tangent or an adjoint, checked against their primals and cast to them."""
     leaves = leaves_like(structure, tree)

@@ -1,0 +1,214 @@
+"""Write a program's nests and statements as C functions."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler import forms
+from owlad.compiler.program import Address, Buffer, Literal, Nest, Program, Ref, Statement
+from owlad.compiler.rolling import Block, find_blocks
+from owlad.compiler.text import c_string
+
+
+def pointer(buffer: Buffer, writable: bool = True) -> str:
+    """The C type of a pointer into `buffer`."""
+    return f"{'' if writable and buffer.role in ('work', 'output') else 'const '}{forms.TYPES[buffer.dtype]} *"
+
+
+class Writer:
+    """Collects `definitions`. Scalars that outlive their C function get a slot in a work pool.
+
+    `vector` adds OpenMP's simd pragmas, `lines` adds #line directives, and `qualifier` opens each function.
+    """
+
+    def __init__(self, program: Program, vector: bool = False, lines: bool = False, qualifier: str = "static") -> None:
+        self.program, self.vector, self.lines, self.qualifier = program, vector, lines, qualifier
+        self.definitions: list[str] = []
+        self._nests: dict[str, str] = {}
+        self._nest_names: dict[Nest, str] = {}
+        self._slots: dict[Statement, Ref] = {}
+        self._needs_slot: set[Statement] = set()
+
+    def _line(self, statement: Statement, text: str) -> str:
+        if self.lines and statement.source:
+            return f"#line {max(statement.source.line or 1, 1)} {c_string(statement.source.file)}\n{text}"
+        return text
+
+    def helpers(self) -> list[str]:
+        """The small functions that the definitions call."""
+        text = "\n".join(self.definitions)
+        return [
+            f"{self.qualifier} inline {forms.for_dtype(helper, dtype)}"
+            for name, helper in forms.HELPERS.items()
+            for dtype in (forms.F64, forms.F32)
+            if forms.for_dtype(f"{name}@(", dtype) in text
+        ]
+
+    def parameters(self, nest: Nest) -> list[str]:
+        """The declarations of a nest's parameters, p0, p1…"""
+        return [
+            f"{pointer(x.buffer, writable=k == 0)}p{k}" if type(x) in (Ref, Address) else f"{forms.TYPES[x.dtype]} p{k}"
+            for k, x in enumerate(nest.parameters())
+        ]
+
+    def nest(self, nest: Nest) -> str:
+        """The name of the function ``(low, high, p0, p1…)`` that runs part of a nest's outer loop."""
+        if nest not in self._nest_names:
+            # Constants are parameters too, so that the steps of a simulation share one function.
+            text = f"(long low, long high, {', '.join(self.parameters(nest))})\n{{\n{self._loops(nest)}\n}}"
+            if text not in self._nests:
+                self._nests[text] = f"loop{len(self._nests)}"
+                self.definitions.append(f"{self.qualifier} void {self._nests[text]}{text}")
+            self._nest_names[nest] = self._nests[text]
+        return self._nest_names[nest]
+
+    def _loops(self, nest: Nest) -> str:
+        names = {id(x): f"p{k}" for k, x in enumerate(nest.parameters())}
+        names |= {id(statement): f"t{k}" for k, statement in enumerate(nest.body)}
+
+        def show(x: Any, extra: Sequence[str] = ()) -> str:
+            if type(x) is not Ref:
+                return names[id(x)]
+            terms = [f"i{k}" if stride == 1 else f"{stride} * i{k}" for k, stride in enumerate(x.strides) if stride]
+            return f"{names[id(x)]}[{' + '.join([*terms, *extra]) or 0}]"
+
+        dtype, count = nest.out.buffer.dtype, len(nest.extents)
+        out = show(nest.out, [] if nest.at is None else [show(nest.at)])
+        form = forms.combiner(nest.combine, dtype) if nest.combine else "{1}"
+        # Inner loops that stay on one entry of `out` add up in a register, and in double precision.
+        outer = count
+        while nest.combine and not nest.serial and outer and not nest.out.strides[outer - 1]:
+            outer -= 1
+        lines = [(s, f"{forms.TYPES[s.dtype]} {show(s)} = {s.form.format(*map(show, s.operands))};") for s in nest.body]
+        target = out if outer == count else "total"
+        body = [self._line(statement, "    " * (count + 1) + text) for statement, text in lines]
+        body.append("    " * (count + 1) + f"{target} = {form.format(target, show(nest.value))};")
+
+        # A very short inner loop is left to be unrolled, and the one around it is vectorised.
+        vector = count - 2 if count > 1 and nest.extents[-1] < 4 and nest.out.strides[-2] else count - 1
+        for k in reversed(range(count)):
+            indent, (low, high) = "    " * (k + 1), ("low", "high") if k == 0 else (0, nest.extents[k])
+            head = [f"{indent}for (long i{k} = {low}; i{k} < {high}; i{k}++) {{"]
+            if self.vector and k == vector and not nest.serial:
+                if k < outer:
+                    head.insert(0, "#pragma omp simd")
+                elif nest.combine == "add" and dtype != forms.BOOL:
+                    head.insert(0, "#pragma omp simd reduction(+ : total)")
+            body = [*head, *body, indent + "}"]
+            if k == outer:
+                kind = forms.TYPES[forms.F64 if dtype == forms.F32 else dtype]
+                body = [f"{indent}{kind} total = {out};", *body, f"{indent}{out} = ({forms.TYPES[dtype]})total;"]
+        return "\n".join(body)
+
+    def call(self, nest: Nest) -> str:
+        """The form of the statement that runs a whole nest."""
+        return f"{self.nest(nest)}(0, {nest.extents[0]}, {placeholders(nest)});"
+
+    def plan(self, segments: Sequence[Sequence[Statement]], roll: bool = True) -> list[list[Block]]:
+        """The blocks of each list of statements, which also settles the scalars that need slots."""
+        plans = []
+        for statements in segments:
+            for statement in statements:
+                statement.form = statement.form or self.call(statement.nest)  # type: ignore[arg-type]
+            plans.append(find_blocks(list(map(_token, statements))) if roll else [Block(0, len(statements))])
+        for statements, blocks in zip(segments, plans, strict=True):
+            for block in blocks:
+                rounds = _rounds(statements, block)
+                for column in zip(*rounds, strict=True):
+                    for operands in zip(*[statement.operands for statement in column], strict=True):
+                        if type(operands[0]) is Statement and _local(operands, rounds) is None:
+                            self._needs_slot.update(operands)
+        return plans
+
+    def _slot(self, statement: Statement) -> Ref:
+        if statement not in self._slots:
+            self._slots[statement] = Ref(Buffer("work", statement.dtype, 1), self.program.reserve(statement.dtype, 1))
+        return self._slots[statement]
+
+    def block(
+        self, statements: Sequence[Statement], block: Block, depth: int = 1
+    ) -> tuple[list[str], dict[str, Buffer]]:
+        """The lines of a block, and the buffers that they name."""
+        rounds, tables, lines = _rounds(statements, block), [], []
+        buffers: dict[str, Buffer] = {}
+
+        def by_round(items: Sequence[Any], kind: str) -> str:
+            if len(set(items)) == 1:
+                return str(items[0])
+            if kind == "long" and len(set(np.diff(items))) == 1:
+                return f"{items[0]} + {items[1] - items[0]} * round"
+            tables.append(f"    static const {kind} table{len(tables)}[] = {{{', '.join(map(str, items))}}};")
+            return f"table{len(tables) - 1}[round]"
+
+        def show(operands: Sequence[Any]) -> str:
+            first = operands[0]
+            if type(first) is Literal:
+                return by_round([forms.literal(x.value, x.dtype) for x in operands], forms.TYPES[first.dtype])
+            if type(first) is Statement:
+                local = _local(operands, rounds)
+                return f"s{block.start + local}" if local is not None else show([self._slot(x) for x in operands])
+            buffers[first.buffer.name] = first.buffer
+            offset = by_round([x.buffer.offset + x.offset for x in operands], "long")
+            if type(first) is Ref:
+                return f"{first.buffer.name}[{offset}]"
+            return first.buffer.name if offset == "0" else f"{first.buffer.name} + ({offset})"
+
+        indent = "    " * (depth + (block.count > 1))
+        for j, column in enumerate(zip(*rounds, strict=True)):
+            statement, name = column[0], f"s{block.start + j}"
+            text = statement.form.format(*map(show, zip(*[s.operands for s in column], strict=True)))
+            if statement.dtype is not None:
+                text = f"{forms.TYPES[statement.dtype]} {name} = {text};"
+                if not self._needs_slot.isdisjoint(column):
+                    text += f" {show([self._slot(s) for s in column])} = {name};"
+            lines.append(self._line(statement, indent + text))
+        if block.count > 1:
+            lines = [*tables, f"    for (long round = 0; round < {block.count}; round++) {{", *lines, "    }"]
+        return lines, buffers
+
+    def functions(self, segments: Sequence[Sequence[Statement]]) -> list[tuple[str, dict[str, Buffer]]]:
+        """Define a function for each block. For each list of statements: the C that runs it, and its buffers."""
+        results = []
+        for statements, blocks in zip(segments, self.plan(segments), strict=True):
+            calls, used = [], {}
+            for block in blocks:
+                lines, buffers = self.block(statements, block)
+                name = f"block{len(self.definitions)}"
+                parameters = ", ".join(f"{pointer(buffer)}{key}" for key, buffer in buffers.items()) or "void"
+                apart = "__attribute__((noinline)) " if self.vector and len(blocks) > 1 else ""
+                body = "\n".join([*lines, "    return 0;"])
+                self.definitions.append(f"{apart}{self.qualifier} int {name}({parameters})\n{{\n{body}\n}}")
+                calls.append(f"{name}({', '.join(buffers)})")
+                used |= buffers
+            results.append(("\n        || ".join(calls), used))
+        return results
+
+
+def placeholders(nest: Nest) -> str:
+    """The operands of a nest's statement, as fields of a form."""
+    return ", ".join(f"{{{k}}}" for k in range(len(nest.parameters())))
+
+
+def _token(statement: Statement) -> Hashable:
+    kinds = [x.buffer.name if type(x) in (Ref, Address) else (type(x), x.dtype) for x in statement.operands]
+    return statement.form, statement.dtype, *kinds
+
+
+class _Rounds(list[Sequence[Statement]]):
+    """The statements of each round of a block, and the place of each of the first round's."""
+
+    places: dict[Statement, int]
+
+
+def _rounds(statements: Sequence[Statement], block: Block) -> _Rounds:
+    starts = [block.start + r * block.period for r in range(block.count)]
+    rounds = _Rounds(statements[start : start + block.period] for start in starts)
+    rounds.places = {statement: j for j, statement in enumerate(rounds[0])}
+    return rounds
+
+
+def _local(operands: Sequence[Statement], rounds: _Rounds) -> int | None:
+    """The place of the statement that gives this operand in every round, if there is one."""
+    j = rounds.places.get(operands[0])
+    return j if j is not None and all(x is row[j] for x, row in zip(operands, rounds, strict=True)) else None

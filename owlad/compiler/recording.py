@@ -1,0 +1,131 @@
+"""The level that records a graph. It runs each op on example values, which gives every shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.level import Keywords, Level
+from owlad.builders.registry import Function, Value
+from owlad.builders.snapshots import Snapshots, freeze
+from owlad.builders.spec import BUILTIN, Spec
+from owlad.builders.traced import Traced, live
+from owlad.builders.watch import SWEEPING, user_source
+from owlad.compiler.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
+from owlad.errors import CompileError, TracingError
+
+MAX_NODES = 250_000
+
+_PYTHON_SCALARS = (float, int, bool, complex)
+_PYTHON_OPERATORS = frozenset({"add", "sub", "mul", "div", "neg", "pow", "abs", "floor_divide", "remainder"})
+
+
+class Recorded(Traced):
+    """A node with its example value. It is `weak` if it stands for a Python scalar."""
+
+    __slots__ = ("level", "node", "primal", "weak")
+
+    def __init__(self, primal: Value, node: Node, level: Level, weak: bool = False) -> None:
+        self.primal, self.node, self.level, self.weak = primal, node, level, weak
+
+
+class Recorder(Level):
+    """The level of `trace` and `jit`."""
+
+    differentiates = False
+    keeps_sources = True
+    advice = "\nUnder jit or trace the value would be frozen into the graph: make it a static argument instead."
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.faithful = True
+        """False once an op has raised: if the function caught that, it branched with no guard."""
+        self._snapshots = Snapshots(limit=np.inf)
+        self._constants: dict[Any, tuple[Node, Value]] = {}
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
+        if spec.pointwise and not all(weak) and any(self.owns(x) and x.weak for x in args):
+            args = self._promote(args, weak)
+        operands = [self.node_of(x) for x in args]
+        try:
+            out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
+        except Exception:
+            self.faithful = False
+            raise
+        node = self._add(spec, operands, kw, out)
+        if not isinstance(out, tuple):
+            return self._result(spec, out, node, all(weak) and node.label in _PYTHON_OPERATORS)
+        return tuple(self._result(spec, x, self._add(PICK, [node], {"position": i}, x)) for i, x in enumerate(out))
+
+    def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
+        if spec.ragged or not spec.builtin:
+            self._add(GUARD_TYPE, [node], {"shape": node.shape, "dtype": node.dtype})
+        return Recorded(out, node, self, weak)
+
+    def _promote(self, args: Any, weak: list[bool]) -> list[Value]:
+        """Cast Python scalars as NumPy would, so that float32 times a float argument stays float32."""
+        kinds = [
+            (x.primal.item() if flag else x.dtype) if self.owns(x) else x for x, flag in zip(args, weak, strict=True)
+        ]
+        dtype = np.result_type(*kinds)
+        return [
+            self.apply(BUILTIN["cast"], [x], {"dtype": dtype}) if self.owns(x) and x.weak and x.dtype != bool else x
+            for x in args
+        ]
+
+    def _add(self, spec: Spec, operands: Sequence[Node], kw: Keywords, out: Value = None) -> Node:
+        if len(self.nodes) >= MAX_NODES:
+            raise CompileError(
+                f"The graph has passed its limit of {MAX_NODES:,} nodes, since Python's loops are unrolled. "
+                "Compile one step and loop outside it, or use whole-array operations."
+            )
+        node = Node(spec, operands, kw, getattr(out, "shape", ()), getattr(out, "dtype", None))
+        node.source, node.backward = user_source(), SWEEPING.get() is not None
+        node.fortran = type(out) is np.ndarray and out.flags.fnc
+        self.nodes.append(node)
+        return node
+
+    def node_of(self, x: Value) -> Node:
+        """The node behind an operand. A plain array is frozen as it is now."""
+        if self.owns(x):
+            return x.node
+        if isinstance(x := live(x), Traced):
+            raise TracingError(
+                "trace: the function captures a traced value, which a graph cannot hold. Pass it as an argument."
+            )
+        if type(x) is np.ndarray and 0 in x.strides:
+            core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
+            x = np.broadcast_to(self._snapshots.keep(core, "trace"), x.shape)
+        else:
+            x = self._snapshots.keep(x, "trace")
+        if (key := freeze(x)) not in self._constants:
+            self._constants[key] = constant(x), x
+            self.nodes.append(self._constants[key][0])
+        return self._constants[key][0]
+
+    def lift(self, x: Value) -> Value:
+        return Recorded(x, self.node_of(x), self)
+
+    def known(self, x: Value) -> Value:
+        self._add(GUARD, [x.node, self.node_of(x.primal)], {})
+        return x.primal
+
+    def outlived(self, x: Value) -> Value:
+        raise TracingError(
+            "A value was used after the jit or trace that recorded it had returned. "
+            "Return it from the function, instead of storing it outside."
+        )
+
+
+def record(name: str, f: Function, examples: Sequence[Value]) -> tuple[Listing, list[Value], bool]:
+    """Run `f`, from values to a list of values. Gives its listing, its results, and `faithful`."""
+    with Recorder() as level:
+        values = [np.asarray(x)[()] for x in examples]
+        inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
+        weak = [type(x) in _PYTHON_SCALARS for x in examples]
+        ys = list(map(live, f(*map(Recorded, values, inputs, [level] * len(inputs), weak))))
+        outputs = [level.node_of(y) for y in ys]
+        results = [y.primal if level.owns(y) else y for y in ys]
+    return Listing(name, inputs, level.nodes, outputs), results, level.faithful
