@@ -11,6 +11,7 @@ from owlad.builders.packing import pack
 from owlad.builders.registry import Value
 from owlad.builders.traced import is_complex, result_dtype, shape_of
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.assembling import with_axes
 from owlad.maths.checks import nonzero_or
 from owlad.maths.differences import diff
 from owlad.maths.indexing import getitem
@@ -63,10 +64,9 @@ def _logspace(
     axis: int = 0,
 ) -> Value:
     start, stop, base = pack(start), pack(stop), pack(base)
-    exponents = linspace(start, stop, num, endpoint)
-    if shape_of(base):
-        exponents = np.expand_dims(exponents, tuple(range(1, 2 + base.ndim - exponents.ndim)))
-    return in_dtype(np.moveaxis(base**exponents, 0, axis), dtype)
+    if type(base) not in (int, float):
+        start, stop = with_axes(start, np.ndim(base)), with_axes(stop, np.ndim(base))
+    return in_dtype(np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype)
 
 
 @implements(np.geomspace)
@@ -96,7 +96,7 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
     ]
     if not sparse:
         grids = np.broadcast_arrays(*grids)
-    return tuple(x.copy() if copy else x for x in grids)
+    return tuple(x.copy() for x in grids) if copy else grids
 
 
 def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
-from owlad.builders.elementwise import linear
+from owlad.builders.build import build_op, build_siso
 from owlad.builders.fit import cast
 from owlad.builders.functions import implements
 from owlad.builders.handle import normalise
@@ -47,7 +46,9 @@ def _checked_edges_ff(edges: Value) -> Value:
     return edges
 
 
-_checked_edges = linear("checked_edges", _checked_edges_ff, lambda ca, ap: ca, cores=(1,))
+_checked_edges = build_siso(
+    "checked_edges", _checked_edges_ff, lambda cp, ap, at: at, lambda ap, cp, ca: ca, cores=(1,), linear=True
+)
 
 
 @implements(np.histogram_bin_edges)
@@ -94,7 +95,10 @@ def _histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = 
     ranges = [None] * len(columns) if range is None else range
     if not len(bins) == len(ranges) == len(columns):
         raise ShapeError(f"np.histogramdd: `bins` and `range` need an entry for each of {len(columns)} dimensions.")
-    edges = [_edges(x, count, ends) for x, count, ends in zip(columns, bins, ranges, strict=True)]
+    edges = [
+        _edges(x if ends is None else x.astype(float), count, ends)
+        for x, count, ends in zip(columns, bins, ranges, strict=True)
+    ]
     return cast(_histogram("np.histogramdd", columns, edges, weights, density), np.dtype(float)), edges
 
 

@@ -8,7 +8,7 @@ from owlad.builders.elementwise import elementwise
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
-from owlad.builders.traced import Traced, is_complex
+from owlad.builders.traced import Traced, dtype_of, is_complex, shape_of
 from owlad.maths.joining import stack
 from owlad.maths.shapes import as_array
 
@@ -33,8 +33,8 @@ def _allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_
 
 @implements(np.array_equal)
 def _array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
-    a, b = as_array(a1), as_array(a2)
-    if a.shape != b.shape or not {a.dtype.kind, b.dtype.kind} <= {*"biufc"}:
+    a, b = pack(a1), pack(a2)
+    if shape_of(a) != shape_of(b) or not {dtype_of(a).kind, dtype_of(b).kind} <= {*"biufc"}:
         return False
     return _verdict((a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
@@ -26,8 +27,10 @@ def cut(a: Value, axis: int, start: int | None, stop: int | None, step: int | No
     return a[along(axis, slice(start, stop, step))]
 
 
-def pick(a: Value, positions: np.ndarray, axis: int) -> Value:
-    """The entries at plain, non-negative `positions` along `axis`, read as slices where they run on."""
+def pick(a: Value, positions: Value, axis: int) -> Value:
+    """The entries at non-negative `positions` along `axis`, read as slices where they are known to run on."""
+    if isinstance(positions, Traced):
+        return getitem(a, along(axis, positions))
     runs = np.flatnonzero(np.diff(positions) != 1) + 1
     if not positions.size or len(runs) >= MOST_SLICES:
         return getitem(a, along(axis, positions))
@@ -86,26 +89,32 @@ def _resize(a: Value, new_shape: Any) -> Value:
     return tile(np.ravel(a), math.ceil(size / a.size))[:size].reshape(shape)
 
 
-def _plain_index(index: Any) -> Any:
-    return index if isinstance(index, (slice, list)) else known(pack(index))
+# These give the positions to read. They are ops, since an index may come from a batch or a graph.
+_kept = build_op("kept", lambda index, n: np.delete(np.arange(n), index), ragged=True)
+_merged = build_op("merged", lambda index, n, count: np.insert(np.arange(n), index, n + np.arange(count)), ragged=True)
+
+
+def _as_index(obj: Any, n: int) -> Value:
+    index = np.arange(*obj.indices(n)) if isinstance(obj, slice) else as_array(obj)
+    return index if index.size else index.astype(np.intp)
 
 
 @implements(np.delete)
 def _delete(arr: Value, obj: Any, axis: int | None = None) -> Value:
     arr, axis = flat_or_along(arr, axis)
-    return pick(arr, np.delete(np.arange(arr.shape[axis]), _plain_index(obj)), axis)
+    return pick(arr, _kept(_as_index(obj, arr.shape[axis]), n=arr.shape[axis]), axis)
 
 
 @implements(np.insert)
 def _insert(arr: Value, obj: Any, values: Value, axis: int | None = None) -> Value:
-    (arr, axis), obj = flat_or_along(arr, axis), _plain_index(obj)
+    arr, axis = flat_or_along(arr, axis)
     n, values = arr.shape[axis], with_axes(cast(pack(values), arr.dtype), arr.ndim)
-    count = len(np.insert(np.empty(n), obj, 0)) - n
-    if count == 1:  # One place takes any number of new entries.
-        values = np.moveaxis(values, 0, axis) if np.ndim(obj) == 0 and not isinstance(obj, slice) else values
-        count = values.shape[axis]
+    index = _as_index(obj, n)
+    index = np.flatnonzero(index) if index.dtype == bool else index
+    values = values if index.shape else np.moveaxis(values, 0, axis)
+    count = values.shape[axis] if index.size == 1 else index.size  # One place takes any number of new entries.
     values = np.broadcast_to(values, (*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
-    return pick(concatenate([arr, values], axis), np.insert(np.arange(n), obj, n + np.arange(count)), axis)
+    return pick(concatenate([arr, values], axis), _merged(index, n=n, count=count), axis)
 
 
 @implements(np.trim_zeros, wrap=None)

@@ -14,7 +14,7 @@ from owlad.builders.packing import pack
 from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Op
 from owlad.builders.traced import Traced, live, peek, shape_of
-from owlad.errors import ArgumentError, IndexingError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
 
 Shape = tuple[int, ...]
 
@@ -22,7 +22,13 @@ Shape = tuple[int, ...]
 def as_array(x: Any) -> Value:
     """An array argument as a value with a shape and a dtype, which a Python scalar lacks."""
     x = pack(x)
-    return x if hasattr(x, "shape") else np.asarray(x)[()]
+    return x if hasattr(x, "shape") else _scalar(x)
+
+
+def _scalar(x: Any) -> Value:
+    if not isinstance(x, (int, float, complex)):
+        raise ArgumentTypeError(f"Expected an array or a number, not {x!r:.60}.")
+    return np.asarray(x)[()]
 
 
 def as_float(x: Any) -> Value:

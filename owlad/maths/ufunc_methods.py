@@ -61,9 +61,9 @@ def _reduce(
     a = _prepared(ufunc, array, dtype)
     axes = as_axes(axis, a.ndim) if a.shape else ()
     length = math.prod(a.shape[i] for i in axes)
-    if initial is None and (where is not True or not length):
+    if initial is None and (where is not True or not length or ufunc not in _REDUCTIONS):
         initial = ufunc.identity
-        if initial is None:
+        if initial is None and (where is not True or not length):
             raise ArgumentError(
                 f"np.{ufunc.__name__}.reduce has no identity: with `where` or no entries, give `initial`."
             )
