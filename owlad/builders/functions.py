@@ -4,13 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from owlad.builders.handle import Array, Handle, View, hold
-from owlad.builders.level import running
+from owlad.builders.handle import Array, Handle, hold
 from owlad.builders.packing import SCALARS, pack
 from owlad.builders.registry import NUMPY, Function, Value
-from owlad.builders.traced import Traced, live, peek
+from owlad.builders.traced import live
 
 F = TypeVar("F", bound=Function)
 
@@ -54,13 +51,10 @@ def viewing(function: F) -> F:
         a = pack(a)
         if not isinstance(a, Handle):
             return function(a, *args, **kw)
-        source = live(a)
-        result = function(source, *args, **kw)
-        # The primal was rearranged by NumPy itself, which has thus said whether this is a view.
-        shared = result is source or np.may_share_memory(peek(result), peek(source))
-        if shared and isinstance(a, Array) and (isinstance(result, Traced) or running()):
-            return View(a, lambda x: function(x, *args, **kw), result)
-        return hold(result)
+        if not isinstance(a, Array):
+            return hold(function(live(a), *args, **kw))
+        constants = [tuple(x) if type(x) is list else x for x in args]  # The recipe runs again later.
+        return a.derive(lambda x: function(x, *constants, **kw))
 
     return cast(F, call)
 

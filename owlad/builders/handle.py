@@ -6,16 +6,24 @@ behind an `Array`, which is how aliases and views come to see it, as they do in 
 
 import math
 import operator
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
 
-from owlad.builders.fit import cast
+from owlad.builders.attributes import ArrayAttributes, NoAttribute
+from owlad.builders.callers import is_foreign, nearest_caller
 from owlad.builders.level import Level, running
+from owlad.builders.memory import Memory, SharedBuffer, axis_order
 from owlad.builders.registry import NUMPY, Function, Value
-from owlad.builders.traced import Traced, known, live, peek
-from owlad.builders.writes import WriteLog, is_basic
-from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
+from owlad.builders.subscripts import Index, Shape, conform, covers, is_basic, is_traced, normalise, selection, unravel
+from owlad.builders.traced import Traced, live, peek
+from owlad.builders.writes import WriteLog
+from owlad.errors import ArgumentError, UnsupportedError
+
+MAX_DEPTH = 8
+"""The longest chain of views. A view beyond it reads its root directly."""
 
 _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
@@ -30,61 +38,80 @@ class Handle(Traced):
     def __repr__(self) -> str:
         return repr(peek(self))
 
+    def _held(self, result: Value) -> Value:
+        return hold(result)
+
 
 class Scalar(Handle):
     """A NumPy scalar. It is immutable: ``s += x`` makes a new one."""
 
     __slots__ = ("primal",)
+    __iter__ = None  # type: ignore[assignment]
+    shape = ()
 
     def __init__(self, primal: Value) -> None:
         self.primal = primal
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        return self.dtype.type
+        # np.mean of a list ends in `np.float64(total / n)`, unless the total says that it is an array.
+        return _Ndarray if sys._getframe(1).f_globals is vars(np._core._methods) else self.dtype.type
+
+    @property
+    def __len__(self) -> Any:  # type: ignore[override]
+        raise NoAttribute("A traced scalar has no len().")
 
     def __getitem__(self, index: Any) -> Value:
         return hold(self.primal[normalise(index)])
+
+    def _stored(self, result: Value) -> Value:
+        return result if nearest_caller(numpy_too=False).f_globals is vars(np._core._methods) else super()._stored(result)
 
 
 class _Ndarray(np.ndarray):
     """What an Array gives as its `__class__`. Not ndarray itself, which SciPy would hand to C."""
 
 
-def _in_place(ufunc: np.ufunc) -> Function:
-    def update(self: "Array", other: Value) -> "Array":
-        result = NUMPY[ufunc](self, other)
-        if result.shape != self.shape:
-            raise ShapeError(f"in-place {ufunc.__name__}: a result of shape {result.shape} does not fit {self.shape}.")
-        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
-            raise ArgumentTypeError(f"in-place {ufunc.__name__}: a {result.dtype} result does not fit {self.dtype}.")
-        self.write((...,), cast(live(result), self.dtype))
-        return self
-
-    return update
-
-
-class Array(Handle):
+class Array(ArrayAttributes, Handle):
     """An ndarray that owns its entries. `version` counts the writes to them."""
 
-    __slots__ = ("_log", "_positions", "_value", "version")
+    __slots__ = ("_log", "_memory", "_value", "_viewed", "version")
     __hash__ = None  # type: ignore[assignment]
+    depth = 0
+    part: str | None = None
 
     def __init__(self, value: Value) -> None:
         self._value = value
-        self._log: WriteLog | None = None
-        self._positions: np.ndarray | None = None
+        self._log: Any = None
+        self._memory: Memory | None = None
         self.version = 0
+
+    @classmethod
+    def sharing(cls, buffer: np.ndarray) -> "Array":
+        """An alias of a plain array, until a traced value is stored in it."""
+        array = cls(buffer)
+        array._log = SharedBuffer(buffer)
+        return array
 
     @property
     def primal(self) -> Value:  # type: ignore[override]
         if self._log is not None:
-            self._value, self._log = self._log.flush(), None
+            self._value = self._log.flush()
+            if type(self._log) is WriteLog:
+                self._log = None
         return self._value
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self._value.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        reshaped = self.reshape(shape) if not hasattr(self, "_viewed") else None
+        if type(self) is not Array or type(self._log) is SharedBuffer or type(reshaped) is not View:
+            raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
+        self._value, self._memory = reshaped.primal, None
+        del self._viewed
 
     @property
     def dtype(self) -> np.dtype:
@@ -96,140 +123,216 @@ class Array(Handle):
         return self
 
     @property
-    def positions(self) -> np.ndarray:
-        """The flat position of each entry in the root."""
-        if self._positions is None:
-            self._positions = np.arange(self.size).reshape(self.shape)
-        return self._positions
+    def memory(self) -> Memory:
+        """What stands in for the root's memory."""
+        root = self.root
+        if root._memory is None:
+            root._memory = Memory(root._value)
+        return root._memory
+
+    @property
+    def layout(self) -> np.ndarray:
+        """A plain array with the shape, strides and flags that this one would have in NumPy."""
+        return self.memory.layout
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        return _Ndarray
-
-    __iadd__ = _in_place(np.add)
-    __isub__ = _in_place(np.subtract)
-    __imul__ = _in_place(np.multiply)
-    __itruediv__ = _in_place(np.divide)
-    __ifloordiv__ = _in_place(np.floor_divide)
-    __imod__ = _in_place(np.remainder)
-    __ipow__ = _in_place(np.power)
-    __imatmul__ = _in_place(np.matmul)
-    __iand__ = _in_place(np.bitwise_and)
-    __ior__ = _in_place(np.bitwise_or)
-    __ixor__ = _in_place(np.bitwise_xor)
+        # A library that believed this would pass the handle to C, instead of converting it first.
+        return type(self) if is_foreign(sys._getframe(1)) else _Ndarray
 
     def __getitem__(self, index: Any) -> Value:
         index = normalise(index)
         if not is_basic(index):
             return hold(self.read(index))
-        if self.root._log is None:
-            value = NUMPY[operator.getitem](self.primal, index)
+        if self._log is None and self._value is not None and (not self.depth or self.version == self.root.version):
+            value = NUMPY[operator.getitem](self._value, index)
             if not value.shape and ... not in index:
-                return hold(value)
-            if not isinstance(value, Traced) and not running():
-                return value.copy()
+                return Scalar(value) if isinstance(value, Traced) else value
         elif selection(self.shape, index) or ... in index:
             value = None  # Read when it is needed: this view may only be written to.
         else:
-            return hold(self.read(index))
-        return View(self, operator.itemgetter(index), value, index)
+            return hold(self.read(index, 1))
+        view = View(self, operator.itemgetter(index), value, index)
+        return view if isinstance(value, Traced) else view.offered()
 
     def __setitem__(self, index: Any, value: Value) -> None:
-        index, value = normalise(index), live(NUMPY[np.asarray](value))
-        if any(isinstance(part, Traced) for part in index):
-            self.write((...,), NUMPY[operator.setitem](self.primal, [(index, value)]))
-            return
+        index, dtype = normalise(index), self.dtype
+        value = live(value if isinstance(value, Traced) else NUMPY[np.asarray](value))
         if not isinstance(value, Traced):
-            value = np.array(value, self.dtype)[()]
-        index = tuple(part.copy() if type(part) is np.ndarray else part for part in index)
-        self.write(index, conform(value, selection(self.shape, index), self.dtype))
+            value = np.array(value, dtype)[()]
+        elif value.dtype.kind == "c" and dtype.kind != "c":
+            warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 2)
+        if not is_basic(index):
+            if is_traced(index):
+                self.write((...,), NUMPY[operator.setitem](self.primal, [(index, value)]))
+                return
+            index = tuple(part.copy() if type(part) is np.ndarray else part for part in index)
+        self.write(index, conform(value, selection(self.shape, index), dtype))
 
-    def fill(self, value: Value) -> None:
-        self[...] = value
+    def derive(self, recipe: Function, part: str | None = None) -> Value:
+        """`recipe` of this array, which is a view if NumPy's result would be."""
+        if type(self) is Array and self._log is None and part is None:
+            source, value = peek(self._value), recipe(live(self._value))
+            if source.flags.c_contiguous and np.may_share_memory(peek(value), source):
+                view = View(self, recipe, value)
+                return view if isinstance(value, Traced) else view.offered()
+        layout = recipe(self.layout)
+        if not np.may_share_memory(layout, self.layout):
+            return hold(recipe(live(self)))
+        view = View(self, recipe, None, layout=layout)
+        view.part = part or self.part
+        return view.offered()
 
-    def sort(self, axis: int = -1, *args: Any, **kw: Any) -> None:
-        self[...] = np.sort(self, axis, *args, **kw)
-
-    def put(self, *args: Any, **kw: Any) -> None:
-        np.put(self, *args, **kw)
-
-    def view(self) -> Value:
-        return self[...]
-
-    def read(self, index: tuple[Any, ...]) -> Value:
-        """The value at `index`, without a flush if that can be helped."""
-        if self._log is not None and not any(isinstance(part, Traced) for part in index):
-            value = self._log.read(index, math.prod(selection(self.shape, index)))
+    def read(self, index: Index, size: int | None = None) -> Value:
+        """The `size` entries at `index`, without a flush if that can be helped."""
+        if self._log is not None and (size is not None or not is_traced(index)):
+            value = self._log.read(index, math.prod(selection(self.shape, index)) if size is None else size)
             if value is not None:
                 return value
         return NUMPY[operator.getitem](self.primal, index)
 
-    def write(self, index: tuple[Any, ...], value: Value) -> None:
+    def write(self, index: Index, value: Value) -> None:
         """Store a value that already has the shape and dtype of the entries at a plain `index`."""
+        if self._memory is not None:
+            _check_writeable(self._memory.layout)
+        if type(self._log) is SharedBuffer and isinstance(value, Traced):
+            self._stop_sharing()
         self.version += 1
-        if _covers(index, self.shape) and _laid_out_alike(value, self._value):
+        if covers(index) and type(self._log) is not SharedBuffer and _laid_out_alike(value, self._value):
             self._value, self._log = value, None
+        else:
+            if self._log is None:
+                if self._value.ndim > 1:
+                    self._memory = self.memory  # A batch rule might not keep the order of the axes.
+                self._log = WriteLog(self._value)
+            self._log.append(index, value)
+        if self._memory is not None:
+            self._memory.refresh()
+
+    def places(self, index: Any, flat: bool = False) -> np.ndarray:
+        """The flat positions in the root of the entries at a plain `index`, or at a `flat` one."""
+        self.memory.number()
+        places = (self.layout.flat if flat else self.layout)[index]
+        return places.real.astype(np.intp)
+
+    def read_places(self, places: np.ndarray) -> Value:
+        """The entries at these positions of the root."""
+        root = self.root
+        value = root.read(unravel(places, root.shape), places.size)
+        return value if self.part is None else getattr(value, self.part)
+
+    def write_places(self, places: np.ndarray, value: Value) -> None:
+        """Store a value with the shape of `places`, and this array's dtype, at those positions."""
+        _check_writeable(self.layout)
+        if not places.size:
             return
-        if self._log is None:
-            self._log = WriteLog(self._value)
-        self._log.append(index, value)
+        root = self.root
+        index = unravel(places, root.shape)
+        if self.part is not None:
+            old = root.read(index)
+            value = value + 1j * old.imag if self.part == "real" else old.real + 1j * value
+        root.write(index, value)
+
+    def buffer(self) -> np.ndarray | None:
+        """A plain array that shares these entries; None if any is traced."""
+        if type(self._log) is not SharedBuffer:
+            if isinstance(value := live(self), Traced):
+                return None
+            self._value = np.array(value, order="K" if all(value.strides) else "C")
+            self._log = SharedBuffer(self._value)
+            self.version += 1
+        return self._log.buffer.view()
+
+    def _stop_sharing(self) -> None:
+        self._value = self._log.buffer.copy("K")
+        self._log.surrender()
+        self._log = None
 
 
 class View(Array):
     """An ndarray that is `recipe` of its `parent`, and reads and writes through it.
 
-    `index` is set when the recipe is plain slicing. `version` is the root's, as last seen.
+    `index` is set when the recipe is plain slicing, and `part` when the entries are the real or the
+    imaginary parts of the root's. `version` is the root's, as last seen.
     """
 
-    __slots__ = ("index", "parent", "recipe", "root")
+    __slots__ = ("_layout", "depth", "index", "parent", "part", "recipe", "root")
     root: Array
 
-    def __init__(self, parent: Array, recipe: Function, value: Value, index: Any = None) -> None:
-        self._value = value
-        self._log = self._positions = None
+    def __init__(
+        self, parent: Array, recipe: Function, value: Value, index: Any = None, layout: np.ndarray | None = None
+    ) -> None:
+        self._value, self._log, self._layout = value, None, layout
         self.parent, self.recipe, self.index = parent, recipe, index
-        self.root = parent.root
+        self.root, self.part, self.depth = parent.root, parent.part, parent.depth + 1
         self.version = self.root.version
+        parent._viewed = True
+        if self.depth > MAX_DEPTH:
+            self._layout = self.layout
+            self.parent, self.recipe, self.index, self.depth = self.root, None, None, 1  # type: ignore[assignment]
+
+    def offered(self) -> Value:
+        """This view; or NumPy's own, where nobody could store a traced value in it."""
+        buffer = None if fillable() else self.buffer()
+        return self if buffer is None else buffer
 
     @property
     def primal(self) -> Value:  # type: ignore[override]
-        if self._value is None or self.version != self.root.version:
-            self._value = self.recipe(self.parent.primal) if self.index is None else self.parent.read(self.index)
-            self.version = self.root.version
-        return self._value
+        if self._value is not None and self.version == self.root.version:
+            return self._value
+        if self.index is not None:
+            value = self.parent.read(self.index)
+        else:
+            value = self.read_places(self.places(...)) if self.recipe is None else self.recipe(self.parent.primal)
+        if type(self.root._log) is not SharedBuffer:  # Others write to that without counting.
+            self._value, self.version = value, self.root.version
+        return value
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.positions if self._value is None else self._value).shape
+    @property  # type: ignore[misc]
+    def shape(self) -> Shape:
+        return (self.layout if self._value is None else self._value).shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
 
     @property
     def dtype(self) -> np.dtype:
-        return self.root.dtype
+        return self.root.dtype if self.part is None else np.finfo(self.root.dtype).dtype
 
     @property
-    def positions(self) -> np.ndarray:
-        if self._positions is None:
-            self._positions = np.asarray(self.recipe(self.parent.positions))
-        return self._positions
+    def layout(self) -> np.ndarray:
+        if self._layout is None:
+            self._layout = np.asarray(self.recipe(self.parent.layout))
+        return self._layout
 
-    def _in_root(self, index: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not self.root.shape:
-            return (None,) * self.positions[index].ndim
-        return normalise(np.unravel_index(self.positions[index], self.root.shape))
-
-    def read(self, index: tuple[Any, ...]) -> Value:
+    def read(self, index: Index, size: int | None = None) -> Value:
         stale = self._value is None or self.version != self.root.version
-        if stale and self.root._log is not None and is_basic(index) and not selection(self.shape, index):
-            return self.root.read(self._in_root(index))
+        if stale and self.root._log is not None and not is_traced(index):
+            size = math.prod(selection(self.shape, index)) if size is None else size
+            if size == 1 or 4 * size < self.size:
+                return self.read_places(self.places(index))
         return NUMPY[operator.getitem](self.primal, index)
 
-    def write(self, index: tuple[Any, ...], value: Value) -> None:
-        if self.index is not None and _covers(index, self.shape):
+    def write(self, index: Index, value: Value) -> None:
+        if self.index is not None and covers(index):
+            if self._layout is not None:
+                _check_writeable(self._layout)
             self.parent.write(self.index, value)
-        elif not self.positions.flags.writeable:
-            raise ArgumentError("assignment destination is read-only, as it is in NumPy. Write to a copy.")
-        elif value.size:
-            self.root.write(self._in_root(index), value)
+        else:
+            self.write_places(self.places(index), value)
+
+    def buffer(self) -> np.ndarray | None:
+        if (whole := self.root.buffer()) is None:
+            return None
+        if self.recipe is not None:
+            return np.asarray(self.recipe(self.parent.buffer()))
+        return self.memory.window(whole, self.layout, self.dtype)
+
+
+def fillable() -> bool:
+    """Whether the user's code, inside a transform, is asking: only it might store traced values."""
+    return running() and not is_foreign(nearest_caller())
 
 
 def hold(value: Value) -> Value:
@@ -239,65 +342,18 @@ def hold(value: Value) -> Value:
             return value
         return Array(value) if value.shape else Scalar(value)
     if type(value) is np.ndarray:
-        return Array(value) if value.shape and value.dtype.kind in "fc" and running() else value
+        return Array(value) if value.shape and value.dtype.kind in "fc" and fillable() else value
     if isinstance(value, (tuple, list)):
         items = map(hold, value)
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return value
 
 
-def normalise(index: Any) -> tuple[Any, ...]:
-    """A NumPy index as a tuple of ints, slices of ints, None, Ellipsis, bools and arrays."""
-    if type(index) is int:
-        return (index,)
-    return tuple(map(_normalise_part, index)) if type(index) is tuple else (_normalise_part(index),)
-
-
-def _normalise_part(part: Any) -> Any:
-    if type(part) is slice:
-        for end in (part.start, part.stop, part.step):
-            if end is not None and type(end) is not int:
-                ends = (part.start, part.stop, part.step)
-                return slice(*(end if end is None else operator.index(end) for end in ends))
-        return part
-    if type(part) is int or part is None or part is ...:
-        return part
-    part = live(NUMPY[np.asarray](part))
-    if not isinstance(part, Traced):
-        part = np.asarray(part)
-        part = part if part.size or part.dtype == bool else part.astype(np.intp)
-    if part.dtype.kind not in "biu":
-        raise IndexingError(f"An index must be made of integers or booleans, not {part.dtype}.")
-    if part.shape or (isinstance(part, Traced) and part.dtype != bool):
-        return part
-    return known(part).item()
-
-
-def conform(value: Value, shape: tuple[int, ...], dtype: np.dtype) -> Value:
-    """`value` as assignment would store it in entries of `shape` and `dtype`."""
-    value = cast(value, dtype)
-    if value.shape == shape:
-        return value
-    extra = value.ndim - len(shape)
-    core = value.shape[max(extra, 0) :]
-    if math.prod(core) != value.size or any(n not in (1, m) for n, m in zip(core[::-1], shape[::-1], strict=False)):
-        raise ShapeError(f"assignment: cannot broadcast a value of shape {value.shape} into shape {shape}.")
-    return np.broadcast_to(value.reshape(core) if extra > 0 else value, shape)
-
-
-_BYTE = np.zeros(1, bool)
-
-
-def selection(shape: tuple[int, ...], index: tuple[Any, ...]) -> tuple[int, ...]:
-    """The shape that `index` selects, with NumPy's errors if it is out of range."""
-    return np.ndarray(shape, bool, _BYTE, strides=(0,) * len(shape))[index].shape
-
-
-def _covers(index: tuple[Any, ...], shape: tuple[int, ...]) -> bool:
-    return all(part is ... or (type(part) is slice and part == slice(None)) for part in index)
+def _check_writeable(layout: np.ndarray) -> None:
+    if not layout.flags.writeable:
+        raise ArgumentError("assignment destination is read-only, as it is in NumPy. Write to a copy.")
 
 
 def _laid_out_alike(new: Value, old: Value) -> bool:
-    """Whether a reshape is a view depends on the layout, which a write must therefore keep."""
-    new, old = peek(new), peek(old)
-    return new.strides == old.strides or (new.flags.c_contiguous and old.flags.c_contiguous)
+    """Results take their layout from their operands, so a write must keep it."""
+    return old.ndim < 2 or axis_order(new) == axis_order(old)

@@ -27,7 +27,7 @@ class Methods:
     argmin = method(np.argmin)
     argpartition = method(np.argpartition)
     argsort = method(np.argsort)
-    conj = conjugate = method(np.conjugate)
+    choose = method(np.choose)
     cumprod = method(np.cumprod)
     cumsum = method(np.cumsum)
     diagonal = method(np.diagonal)
@@ -49,13 +49,16 @@ class Methods:
     trace = method(np.trace)
     var = method(np.var)
 
+    device = "cpu"
     T = property(method(np.transpose))
     mT = property(method(np.matrix_transpose))
     real = property(method(np.real))
     imag = property(method(np.imag))
 
     def astype(self: Value, dtype: Any, order: str = "K", *_: Any, copy: bool = True, **__: Any) -> Value:
-        return self if not copy and self.dtype == dtype else np.astype(self, dtype)
+        if not copy and self.dtype == dtype:
+            return self
+        return np.astype(self, dtype) if order == "K" else np.copy(np.astype(self, dtype), order)
 
     def clip(self: Value, min: Value = None, max: Value = None, **kw: Any) -> Value:
         return np.clip(self, min, max, **kw)
@@ -63,8 +66,13 @@ class Methods:
     def compress(self: Value, condition: Value, *args: Any, **kw: Any) -> Value:
         return np.compress(condition, self, *args, **kw)
 
+    def conjugate(self: Value) -> Value:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
     def copy(self: Value, order: Any = "C") -> Value:
-        return np.copy(self, order)
+        return np.copy(self, order) if self.shape or isinstance(self, np.ndarray) else self
 
     def flatten(self: Value, order: Any = "C") -> Value:
         return np.copy(np.ravel(self, order))
@@ -79,6 +87,12 @@ class Methods:
         if not index:
             return self.reshape(())[()]
         return self.ravel()[index[0]] if np.ndim(index[0]) + len(index) == 1 else self[tuple(np.ravel(index))]
+
+    def is_integer(self: Value) -> bool:
+        return bool(self == np.floor(self))
+
+    def to_device(self: Value, device: str, stream: None = None) -> Value:
+        return self
 
     def tolist(self: Value) -> Any:
         return [row.tolist() for row in self] if self.ndim else self[()]

@@ -13,7 +13,7 @@ import numpy as np
 from owlad.builders.methods import Methods, ObjectLoops
 from owlad.builders.operators import Operators
 from owlad.builders.registry import NUMPY, REMEDIES, Function, Value, public_name
-from owlad.errors import ArgumentTypeError, TracingError, UnsupportedError
+from owlad.errors import ArgumentTypeError, OwladError, ShapeError, TracingError, UnsupportedError
 
 if TYPE_CHECKING:
     from owlad.builders.level import Level
@@ -83,33 +83,52 @@ class Traced(Operators, Methods, ObjectLoops):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kw: Any) -> Value:
         if method != "__call__":
-            return _call_function((ufunc, method), getattr(ufunc, method), args, kw)
+            return _call_function(self, (ufunc, method), getattr(ufunc, method), args, kw)
         function = NUMPY.get(ufunc)
         if function is None:
-            return _call_untraced(ufunc, ufunc, args, kw)
+            return _call_untraced(self, ufunc, ufunc, args, kw)
         return _call_ufunc(ufunc, function, args, **kw) if kw else function(*args)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
-        return _call_function(function, function, args, kw)
+        return _call_function(self, function, function, args, kw)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         """An object array of traced scalars, which is packed again when it meets an op."""
-        value = live(self)
-        if not isinstance(value, Traced):
-            entries = np.array(value, dtype)
-        elif sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+        if not isinstance(live(self), Traced):
+            return self._plain_array(dtype, copy)
+        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
             # scipy.sparse leaves `A @ x` to `x.__rmatmul__` only when x converts to a 0-d object.
             return np.empty((), object)
-        elif dtype is not None and np.dtype(dtype).kind in "biu":
-            entries = np.array(known(self.astype(dtype)))
-        elif dtype is not None and np.dtype(dtype).kind != "O":
+        if dtype is not None and np.dtype(dtype).kind in "biu":
+            return np.array(known(self.astype(dtype)))
+        if dtype is not None and np.dtype(dtype).kind != "O":
             raise TracingError(STORED)
-        else:
-            flat = self.ravel() if self.ndim else [self[()]]
-            entries = np.fromiter(flat, object, self.size).reshape(self.shape)
+        entries = self._entries()
+        if copy:
+            return entries.reshape(self.shape)
         # A write to this array could not reach the original, as one to np.asarray(x) would.
-        entries.flags.writeable = bool(copy)
-        return entries
+        self._mirrored(entries)
+        alias = entries.reshape(self.shape)
+        alias.flags.writeable = False
+        return alias
+
+    def _entries(self) -> np.ndarray:
+        return np.fromiter(self.ravel() if self.ndim else [self[()]], object, self.size)
+
+    def _mirrored(self, entries: np.ndarray) -> None:
+        """Keep `entries` up to date. An immutable value has nothing to do."""
+
+    def _plain_array(self, dtype: Any, copy: bool | None) -> np.ndarray:
+        return np.array(live(self), dtype)
+
+    def _held(self, result: Value) -> Value:
+        """The plain result of a function of this value, in the form that its caller expects."""
+        return result
+
+    def _stored(self, result: Value) -> Value:
+        """This value, after it has served as the `out` of a function."""
+        self[...] = result
+        return self
 
     def __bool__(self) -> bool:
         return bool(known(self if self.dtype == bool else self != 0))
@@ -225,22 +244,27 @@ def _is_formatting(frame: FrameType) -> bool:
 _REMAINDER = next((i.opcode, i.arg) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")
 
 
-def _call_function(key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
+def _call_function(self: Traced, key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
     function = NUMPY.get(key)
     if function is None:
-        return _call_untraced(key, original, args, kw)
+        return _call_untraced(self, key, original, args, kw)
     out = kw.pop("out", None) if kw else None
     try:
         result = function(*args, **kw)
-    except TypeError:
-        try:
-            inspect.signature(function).bind(*args, **kw)
-        except TypeError as mismatch:
-            raise UnsupportedError(
-                f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out."
-            ) from None
+    except (TypeError, UnsupportedError) as error:
+        if not any(map(_is_traced, (*args, *kw.values(), out))):
+            return _call_untraced(self, key, original, args, kw if out is None else {**kw, "out": out})
+        if not isinstance(error, OwladError):
+            _check_signature(key, function, args, kw)
         raise
     return result if out is None else _store(out, result)
+
+
+def _check_signature(key: Any, function: Function, args: Any, kw: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind(*args, **kw)
+    except TypeError as mismatch:
+        raise UnsupportedError(f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out.") from None
 
 
 def _call_ufunc(
@@ -250,50 +274,63 @@ def _call_ufunc(
         raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take {sorted(unknown)}.")
     if dtype is not None and np.dtype(dtype).kind in "fc":
         args = [x.astype(dtype) if hasattr(x, "astype") else x for x in args]
-    result = function(*args)
-    if where is not True:
-        result = np.where(where, result, 0 if out is None else out[0])
+    if where is True:
+        result = function(*args)
+    else:
+        with np.errstate(all="ignore"):  # NumPy would not have evaluated the other entries.
+            result = function(*args)
+        if isinstance(result, tuple):
+            raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take `where`. Use np.where.")
+        result = np.where(where, result, result.dtype.type(0) if out is None else out[0])
     if dtype is not None:
-        result = result.astype(dtype)
-    return result if out is None else _store(out, result)
+        result = result.astype(dtype, copy=False)
+    return result if out is None else _store(out, result, rest.get("casting", "same_kind"))
 
 
-def _store(out: Any, result: Value) -> Value:
+def _store(out: Any, result: Value, casting: Any = "same_kind") -> Value:
     """Honour ``out=``, which is also how NumPy spells ``plain += x``."""
     if isinstance(out, tuple):
         if len(out) > 1:
-            return tuple(r if o is None else _store(o, r) for o, r in zip(out, result, strict=True))
+            return tuple(r if o is None else _store(o, r, casting) for o, r in zip(out, result, strict=True))
         (out,) = out
-    if not isinstance(out, Traced) and out.dtype != object:
-        result = _untraced(result, STORED)
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+    if not np.can_cast(result.dtype, out.dtype, casting):
         raise ArgumentTypeError(f"Cannot store a {result.dtype} result in a {out.dtype} array.")
-    out[...] = result
+    if result.ndim > out.ndim:
+        raise ShapeError(f"`out` has shape {out.shape}, which does not fit a result of shape {result.shape}.")
+    if isinstance(out, Traced):
+        return out._stored(result)
+    out[...] = result if out.dtype == object else _untraced(result, STORED)
     return out
 
 
-def _call_untraced(key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
+def _is_traced(x: Any) -> bool:
+    if type(x) in (list, tuple) or (type(x) is np.ndarray and x.dtype == object):
+        return any(map(_is_traced, x.flat if type(x) is np.ndarray else x))
+    return isinstance(live(x), Traced)
+
+
+def _call_untraced(self: Traced, key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
     """Run a function that has no rule, which is sound only when nothing is being traced."""
-    copies: list[tuple[Value, np.ndarray]] = []
+    if any(map(_is_traced, (*args, *kw.values()))):
+        remedy = REMEDIES.get(key) or (
+            "Write it with functions that have one, give it rules with owlad.builders.build_siso, "
+            "or wrap its argument in owlad.stop_gradient."
+        )
+        raise UnsupportedError(f"{public_name(key)} has no derivative in owlad. {remedy}")
+    buffers: list[tuple[np.ndarray, Value]] = []
 
     def plain(x: Any) -> Any:
         if type(x) in (list, tuple):
             return type(x)(map(plain, x))
         if not isinstance(x, Traced):
             return x
-        if isinstance(value := live(x), Traced):
-            remedy = REMEDIES.get(key) or (
-                "Write it with functions that have one, give it rules with owlad.builders.build_siso, "
-                "or wrap its argument in owlad.stop_gradient."
-            )
-            raise UnsupportedError(f"{public_name(key)} has no derivative in owlad. {remedy}")
-        if not isinstance(value, np.ndarray):
-            return value
-        copies.append((x, value.copy()))
-        return copies[-1][1]
+        buffers.append((np.asarray(x) if isinstance(x, np.ndarray) else live(x), x))
+        return buffers[-1][0]
 
     result = original(*plain(tuple(args)), **{name: plain(x) for name, x in kw.items()})
-    for x, copy in copies:
-        if copy.tobytes() != live(x).tobytes():
-            x[...] = copy
-    return result
+    for buffer, x in buffers:
+        if result is buffer:
+            return x
+        if type(result) is np.ndarray and np.may_share_memory(result, buffer):
+            return result
+    return self._held(result) if type(result) is np.ndarray else result

@@ -6,11 +6,11 @@ import numpy as np
 
 from owlad.builders.elementwise import linear
 from owlad.builders.functions import implements
-from owlad.builders.handle import Array, Handle, conform, hold
-from owlad.builders.level import running
+from owlad.builders.handle import Array, Handle, fillable, hold
 from owlad.builders.packing import pack, value_of
 from owlad.builders.registry import NUMPY, Function, Value
-from owlad.builders.traced import Traced, dtype_of, is_complex, peek, shape_of
+from owlad.builders.traced import Traced, dtype_of, is_complex, peek
+from owlad.maths import mutation  # noqa: F401 (registers NumPy's functions that write)
 
 # The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
 _cast = linear("cast", lambda a, dtype: np.asarray(a).astype(dtype)[()], lambda ca, ap, dtype: ca, pointwise=True)
@@ -27,29 +27,39 @@ def cast(a: Value, dtype: Any, *, copy: bool = True) -> Value:
     if dtype.kind == "O":
         return np.array(a, object)
     if dtype_of(a) == dtype and isinstance(a, Traced):
-        return np.copy(a) if copy and a.shape else a
+        return np.copy(a) if copy and (a.shape or isinstance(a, Array)) else a
     return _cast(a, dtype=dtype)
 
 
-@implements(np.copy)
+@implements(np.copy, wrap=None)
 def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
     """A new array. Values are immutable, so only a change of layout takes an op."""
-    if not isinstance(a, Traced):
-        return np.copy(a, order)
-    flags = peek(a).flags
-    if flags.f_contiguous if order == "F" else flags.c_contiguous:
-        return a
-    return _copy(a, order=order)
+    value = value_of(a)
+    if not isinstance(value, Traced):
+        value = np.copy(value, order)
+    elif value.ndim > 1:
+        if order == "A":
+            order = "F" if isinstance(a, Array) and a.flags.fnc else "C"
+        flags = peek(value).flags
+        if not (flags.f_contiguous if order == "F" else flags.c_contiguous):
+            value = _copy(value, order=order)
+    if not isinstance(a, Handle):
+        return value
+    return Array(value) if isinstance(value, Traced) else hold(value)
 
 
 @implements(np.real, wrap=None)
 def _real_part(a: Value) -> Value:
-    return _real(a) if is_complex(a) else a
+    if not is_complex(a):
+        return a
+    return a.derive(np.real, "real") if isinstance(a, Array) else _real(a)
 
 
 @implements(np.imag, wrap=None)
 def _imaginary_part(a: Value) -> Value:
-    return _imag(a) if is_complex(a) else np.zeros(a.shape, a.dtype)[()]
+    if not is_complex(a):
+        return np.broadcast_to(a.dtype.type(0), a.shape)[()]
+    return a.derive(np.imag, "imag") if isinstance(a, Array) else _imag(a)
 
 
 @implements(np.conjugate)
@@ -74,17 +84,18 @@ for _function in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, n
 def _full_like(
     a: Value, fill_value: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Value:
-    # The plain array that `a` stands for lends its layout, unless it hides a batch axis.
-    like = peek(a) if shape_of(peek(a)) == a.shape else np.empty(a.shape, a.dtype)
+    like = a.layout if isinstance(a, Array) and a.ndim > 1 else np.empty(a.shape, bool)
+    dtype = a.dtype if dtype is None else dtype
     fill = value_of(fill_value)
     if isinstance(fill, Traced):
-        empty = np.empty_like(like, dtype, order, shape=shape)
-        full = np.copy(conform(fill, empty.shape, empty.dtype), "C")
+        full = Array(np.zeros_like(like, dtype, order, shape=shape))
+        full[...] = fill
+        full = full.primal
     else:
         full = np.full_like(like, fill, dtype, order, shape=shape)
     if not isinstance(a, Handle):
         return full
-    return Array(full) if running() and full.dtype.kind in "fc" else hold(full)
+    return Array(full) if isinstance(full, Traced) or (full.dtype.kind in "fc" and fillable()) else full
 
 
 for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
