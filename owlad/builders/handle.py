@@ -65,7 +65,9 @@ class Scalar(Handle):
         return hold(self.primal[normalise(index)])
 
     def _stored(self, result: Value) -> Value:
-        return result if nearest_caller(numpy_too=False).f_globals is vars(np._core._methods) else super()._stored(result)
+        return (
+            result if nearest_caller(numpy_too=False).f_globals is vars(np._core._methods) else super()._stored(result)
+        )
 
 
 class _Ndarray(np.ndarray):

@@ -5,6 +5,7 @@ import inspect
 import math
 import sys
 from collections.abc import Iterator
+from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -252,24 +253,40 @@ def _call_function(self: Traced, key: Any, original: Function, args: Any, kw: di
     try:
         result = function(*args, **kw)
     except (TypeError, UnsupportedError) as error:
-        if not any(map(_is_traced, (*args, *kw.values(), out))):
-            return _call_untraced(self, key, original, args, kw if out is None else {**kw, "out": out})
-        if not isinstance(error, OwladError):
-            _check_signature(key, function, args, kw)
-        raise
+        given = kw if out is None else {**kw, "out": out}
+        if not any(map(_is_traced, (*args, *given.values()))):
+            return _call_untraced(self, key, original, args, given)
+        if isinstance(error, OwladError) or (mismatch := _mismatch(function, args, kw)) is None:
+            raise
+        # owlad's functions take `out`, and whatever follows it, only by keyword.
+        names = _parameters(original)[: len(args)]
+        if "out" in names:
+            k = names.index("out")
+            return _call_function(self, key, original, args[:k], dict(zip(names[k:], args[k:], strict=True)) | given)
+        raise UnsupportedError(f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out.") from None
     return result if out is None else _store(out, result)
 
 
-def _check_signature(key: Any, function: Function, args: Any, kw: dict[str, Any]) -> None:
+def _mismatch(function: Function, args: Any, kw: dict[str, Any]) -> TypeError | None:
     try:
         inspect.signature(function).bind(*args, **kw)
     except TypeError as mismatch:
-        raise UnsupportedError(f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out.") from None
+        return mismatch
+    return None
+
+
+def _parameters(function: Function) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:  # NumPy 2.0 gives its C functions no signature.
+        return ["a", "b", "out"] if function is np.dot else []
 
 
 def _call_ufunc(
     ufunc: np.ufunc, function: Function, args: Any, out: Any = None, where: Value = True, dtype: Any = None, **rest: Any
 ) -> Value:
+    if ufunc.signature and ufunc is not np.matmul:
+        function = partial(function, **{name: rest.pop(name) for name in ("axis", "axes", "keepdims") if name in rest})
     if unknown := rest.keys() - {"casting", "order", "subok"}:
         raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take {sorted(unknown)}.")
     if dtype is not None and np.dtype(dtype).kind in "fc":

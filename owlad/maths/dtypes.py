@@ -58,7 +58,11 @@ def _real_part(a: Value) -> Value:
 @implements(np.imag, wrap=None)
 def _imaginary_part(a: Value) -> Value:
     if not is_complex(a):
-        return np.broadcast_to(a.dtype.type(0), a.shape)[()]
+        zeros = np.zeros_like(a)
+        if not isinstance(a, Array):
+            return zeros[()]
+        zeros.setflags(write=False)
+        return zeros
     return a.derive(np.imag, "imag") if isinstance(a, Array) else _imag(a)
 
 

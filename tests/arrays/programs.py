@@ -45,6 +45,7 @@ READS = [
     "{a}.flat[1::2]",
 ]
 
+# NumPy lets `at` write to a read-only array, which `+= 0` rules out, and `flat` overwrite its own source.
 WRITES = [
     "{a}[{basic}] = {value}",
     "{a}[{basic}] = {value}",
@@ -59,18 +60,18 @@ WRITES = [
     "{a} /= 2 + np.sin({s})",
     "{a}[{a}.real > 0.3123] = {s}",
     "{a}.fill({s})",
-    "{a}.flat[::3] = {value}",
-    "{a}.real = {value}",
+    "{a}.flat[::3] = 1 * {value}",
+    "{a}.real = 1 * {value}",
     "{a}.imag = {value}",
     "np.sin({a}, out={a})",
     "np.multiply({value}, 0.7, out={a}[{basic}])",
     "np.add({a}, {s}, out={a}, where={a}.real < 0.4123)",
     "np.sum({b}, axis=0, out={a})",
-    "np.add.at({a}, [0, 1, 0], {value})",
-    "np.multiply.at({a}, [1, 0, 1], {value})",
-    "np.fill_diagonal({a}, {value})",
-    "np.copyto({a}, {value})",
-    "np.put({a}, [0, -1], {value})",
+    "{a} += 0; np.add.at({a}, [0, 1, 0], {value})",
+    "{a} += 0; np.multiply.at({a}, [1, 0, 1], {value})",
+    "np.fill_diagonal({a}, 1 * {value})",
+    "np.copyto({a}, 1 * {value})",
+    "{a}.put([0, -1], 1 * {value})",
     "np.putmask({a}, {a}.real > 0.2123, {value})",
 ]
 
@@ -86,7 +87,9 @@ class Grower:
         if field in ("a", "b"):
             return choose(self.names[-4:] if self.random.random() < 0.5 else self.names)
         if field == "s":
-            return choose(["0.6", "np.sin({b}.sum().real)", "{b}.flat[0].real", "{b}.ravel()[-1].real"]).format_map(self)
+            return choose(["0.6", "np.sin({b}.sum().real)", "{b}.flat[0].real", "{b}.ravel()[-1].real"]).format_map(
+                self
+            )
         if field == "value":
             return choose(["{s}", "{b}", "{b}[{basic}]", "np.cos({b}[{basic}])"]).format_map(self)
         if field == "basic":
