@@ -24,7 +24,7 @@ def _intent(label: str, x: Value, role: str = "a value", root: Any = None) -> st
     return intent if root is None else f"{intent}, root {root}"
 
 
-def _call(op: Op, x: Value, comm: Comm, role: str = "a value", **root: int) -> Value:
+def _call(op: Op, x: Value, comm: Comm, role: str = "a value", **root: Any) -> Value:
     """Apply a collective. Its `role` keeps one rank's derivative from being taken for another's value."""
     x = in_step(comm, _intent(op.spec.label.removeprefix("mpi_"), x, role, **root), x)
     return bind(op.spec, [x], {"comm": comm, "role": role, **root})
@@ -41,10 +41,10 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
         return kernel(communicator(comm), a, **root).astype(a.dtype, copy=False)[()]
 
     def push(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
-        return _call(op, tangents[0], **kw | {"role": "a tangent"})
+        return _call(op, tangents[0], **dict(kw, role="a tangent"))
 
     def pull(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple[Value]:
-        return (transpose(ca, args[0].shape, **kw | {"role": "an adjoint"}),)
+        return (transpose(ca, args[0].shape, **dict(kw, role="an adjoint")),)
 
     def batch(args: Any, batched: Any, **kw: Any) -> Value:
         # Only the first axis means anything to a collective, so the whole batch travels as the last.
@@ -87,7 +87,7 @@ def _operand(name: str, x: Any, comm: Comm, summed: bool = False) -> Value:
     return x.astype(np.int64) if summed and x.dtype == bool else x
 
 
-def _apply(op: Op, x: Value, comm: Comm, **root: int) -> Value:
+def _apply(op: Op, x: Value, comm: Comm, **root: Any) -> Value:
     """Call a collective for the user. Its result may be traced although this rank's operand is not."""
     y = _call(op, x, comm, **root)
     return hold(y) if isinstance(y, Traced) and not y.level.manual else y

@@ -88,7 +88,8 @@ def remember(comm: Any) -> None:
 
 def _disagreement(name: str, intents: list[str]) -> ArgumentError:
     first_ranks = [intents.index(intent) for intent in dict.fromkeys(intents)]
-    start = max(len(os.path.commonprefix(intents)) - _CHARACTERS_SHOWN // 2, 0)
+    common = len(os.path.commonprefix(intents))  # noqa: RUF071 (these are not paths)
+    start = max(common - _CHARACTERS_SHOWN // 2, 0)
     lines = "".join(
         f"  rank {r}: {'…' if start else ''}{intents[r][start : start + _CHARACTERS_SHOWN]}\n"
         for r in first_ranks[:_RANKS_SHOWN]

@@ -43,8 +43,12 @@ def watch_job() -> None:
                 time.sleep(FLUSH_SECONDS)
                 mpi().COMM_WORLD.Abort(1)
 
+    def leave() -> None:
+        if is_rank():
+            _take_leave()
+
     sys.excepthook = abort
-    atexit.register(lambda: is_rank() and _take_leave())
+    atexit.register(leave)
 
 
 def _take_leave() -> None:

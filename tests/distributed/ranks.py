@@ -339,6 +339,27 @@ def other_communicators():
 
 
 @check
+def manual_interface():
+    def f(x):
+        a, b = dist.all_reduce(x), dist.all_reduce(x**2)
+        dist.all_reduce(x)
+        return 10 * a + b if RANK else b + 5 * a
+
+    same(owlad.tangent(f(owlad.make_forward(3.0, 1.0, owlad.tag()))), np.float64(R * (16 if RANK else 11)))
+    x = owlad.make_reverse(3.0, owlad.tag())
+    owlad.reverse_prop(1.0, f(x))
+    same(owlad.adjval(x), np.float64(16 * R - 5))
+
+
+@check
+def collectives_in_a_users_op():
+    copy = owlad.builders.build_siso(
+        "copy", np.copy, lambda cp, ap, at: at, lambda ap, cp, ca: dist.all_reduce(ca), effect=True
+    )
+    same(owlad.grad(lambda x: copy(x) * RANK if RANK else (copy(x), 1.0)[1])(2.0), np.float64(R * (R - 1) / 2))
+
+
+@check
 def bad_input_raises_on_every_rank():
     odd, x = RANK == R - 1, np.ones((R, 2))
     cases = [
