@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.build import attach, build_op
 from owlad.builders.handle import hold
 from owlad.builders.level import bind
 from owlad.builders.registry import Function, Value
@@ -24,24 +24,26 @@ def _intent(label: str, x: Value, role: str = "a value", root: Any = None) -> st
     return intent if root is None else f"{intent}, root {root}"
 
 
-def _call(op: Op, x: Value, comm: Comm, role: str = "a value", **root: Any) -> Value:
-    """Apply a collective. Its `role` keeps one rank's derivative from being taken for another's value."""
-    x = in_step(comm, _intent(op.spec.label.removeprefix("mpi_"), x, role, **root), x)
-    return bind(op.spec, [x], {"comm": comm, "role": role, **root})
-
-
 def _collective(kernel: Function, transpose: Function, alone: Function = np.array) -> Op:
-    """Build a collective from its kernel, its adjoint, and its value in a world of one."""
+    """Build a collective from its kernel, its adjoint, and its value in a world of one.
+
+    The op's `role` keeps one rank's derivative from being taken for another's value.
+    """
+    name = kernel.__name__
+
+    def call(a: Value, comm: Comm, role: str = "a value", **root: int) -> Value:
+        a = in_step(comm, _intent(name, a, role, **root), a)
+        return bind(op.spec, [a], {"comm": comm, "role": role, **root})
 
     def ff(a: Value, comm: Comm, role: str, **root: int) -> Value:
         a = np.asarray(a, a.dtype.newbyteorder("="), order="C")
         if size(comm) == 1:
             return alone(a)[()]
-        shake_hands(comm, _intent(kernel.__name__, a, role, **root))
+        shake_hands(comm, _intent(name, a, role, **root))
         return kernel(communicator(comm), a, **root).astype(a.dtype, copy=False)[()]
 
     def push(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
-        return _call(op, tangents[0], **dict(kw, role="a tangent"))
+        return op(tangents[0], **dict(kw, role="a tangent"))
 
     def pull(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple[Value]:
         return (transpose(ca, args[0].shape, **dict(kw, role="an adjoint")),)
@@ -50,26 +52,24 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
         # Only the first axis means anything to a collective, so the whole batch travels as the last.
         return np.moveaxis(bind(op.spec, [np.moveaxis(args[0], 0, -1)], kw), -1, 0)
 
-    op = build_op(f"mpi_{kernel.__name__}", ff, push, pull, batch=batch, linear=True, effect=True)
+    op = attach(build_op(f"mpi_{name}", ff, push, pull, batch=batch, linear=True, effect=True).spec, call)
     return op
 
 
 def _broadcast_dr(ca: Value, shape: tuple[int, ...], **kw: Any) -> Value:
-    total = _call(_reduce, ca, **kw)
+    total = _reduce(ca, **kw)
     # The other ranks' operands were not read. A zero could turn into NaN on its way back from them.
     return total if rank(kw["comm"]) == kw["root"] else None
 
 
 _all_gather: Op = _collective(
-    kernels.all_gather, lambda ca, shape, **kw: _call(_reduce_scatter, ca, **kw).reshape(shape), lambda a: np.array([a])
+    kernels.all_gather, lambda ca, shape, **kw: _reduce_scatter(ca, **kw).reshape(shape), lambda a: np.array([a])
 )
-_reduce_scatter: Op = _collective(
-    kernels.reduce_scatter, lambda ca, shape, **kw: _call(_all_gather, ca, **kw).reshape(shape)
-)
-_all_to_all: Op = _collective(kernels.all_to_all, lambda ca, shape, **kw: _call(_all_to_all, ca, **kw))
-_all_reduce: Op = _collective(kernels.all_reduce, lambda ca, shape, **kw: _call(_all_reduce, ca, **kw))
+_reduce_scatter: Op = _collective(kernels.reduce_scatter, lambda ca, shape, **kw: _all_gather(ca, **kw).reshape(shape))
+_all_to_all: Op = _collective(kernels.all_to_all, lambda ca, shape, **kw: _all_to_all(ca, **kw))
+_all_reduce: Op = _collective(kernels.all_reduce, lambda ca, shape, **kw: _all_reduce(ca, **kw))
 _broadcast: Op = _collective(kernels.broadcast, _broadcast_dr)
-_reduce: Op = _collective(kernels.reduce, lambda ca, shape, **kw: _call(_broadcast, ca, **kw))
+_reduce: Op = _collective(kernels.reduce, lambda ca, shape, **kw: _broadcast(ca, **kw))
 
 
 def _refuse(comm: Comm, intent: str, error: OwladError) -> OwladError:
@@ -89,7 +89,7 @@ def _operand(name: str, x: Any, comm: Comm, summed: bool = False) -> Value:
 
 def _apply(op: Op, x: Value, comm: Comm, **root: Any) -> Value:
     """Call a collective for the user. Its result may be traced although this rank's operand is not."""
-    y = _call(op, x, comm, **root)
+    y = op(x, comm=comm, **root)
     return hold(y) if isinstance(y, Traced) and not y.level.manual else y
 
 

@@ -9,18 +9,20 @@ constant on every rank stays a constant.
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
-from owlad.builders.batch import Batch
+from owlad.builders.batch import Batch, batch_size
 from owlad.builders.build import build_op
 from owlad.builders.forward import Forward
 from owlad.builders.level import OPEN_LEVELS, Level
 from owlad.builders.registry import Value
 from owlad.builders.reverse import Tape
+from owlad.builders.spec import Op
 from owlad.builders.taylor import Taylor
 from owlad.builders.traced import Traced, known, live
-from owlad.distributed.handshake import MAX_NUMBERS, shake_hands
+from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
 from owlad.distributed.world import Comm, size
 from owlad.errors import ArgumentError
 from owlad.transforms.blocks import IN_STEP
@@ -30,11 +32,21 @@ SHARE: ContextVar[str] = ContextVar("owlad_share", default="")
 
 _MODES = {Forward: "forward mode", Tape: "reverse mode", Taylor: "Taylor mode", Batch: "vmap"}
 
+
+def _handshake_ff(numbers: np.ndarray, *values: Value, comm: Comm, intent: str) -> np.ndarray:
+    for x in values:
+        # A long double has padding bytes, and adding zero turns −0 into 0.
+        entries = np.asarray(x, complex if x.dtype.kind == "c" else float) + 0.0
+        intent += f", which must be one value on all ranks (checksum {digest(entries.tobytes()):x})"
+    return shake_hands(comm, intent, numbers)
+
+
+def _handshake_batch(args: Any, batched: Any, **kw: Any) -> Value:
+    return np.broadcast_to(_handshake(*args, **kw), (batch_size(args, batched), *args[0].shape))
+
+
 # An op, so that a rank that replays a graph shakes hands just as one that runs Python does.
-# It only ever sees plain integers, so it has no rules and stays out of the table of ops.
-_handshake = build_op(
-    "handshake", lambda numbers, comm, intent: shake_hands(comm, intent, numbers), effect=True, builtin=False
-)
+_handshake: Op = build_op("mpi_handshake", _handshake_ff, batch=_handshake_batch, effect=True)
 
 
 def _mode(level: Level) -> str | None:
@@ -57,7 +69,7 @@ def _lifted(x: Value, levels: Sequence[Level]) -> Value:
     return x
 
 
-def recorded(x: Value, among: Sequence[Level] = ()) -> Value:
+def _tied(x: Value, among: Sequence[Level] = ()) -> Value:
     """`x`, traced by any graph that is being recorded, and at each of the levels `among`."""
     levels = [level for level in OPEN_LEVELS.get() if level in among or _mode(level) is None]
     own = _levels_of(x)
@@ -74,7 +86,7 @@ def agree(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> list[int]:
     if size(comm) == 1:
         return list(numbers)
     IN_STEP.update(OPEN_LEVELS.get())
-    greatest = _handshake(recorded(np.array(numbers, np.int64)), comm=comm, intent=intent)
+    greatest = _handshake(_tied(np.array(numbers, np.int64)), comm=comm, intent=intent)
     return known(greatest).tolist() if numbers else []
 
 
@@ -84,10 +96,15 @@ def in_step(comm: Comm, intent: str, x: Value) -> Value:
         return x
     modes = {level: mode for level in OPEN_LEVELS.get() if (mode := _mode(level))}
     if not modes:
-        return recorded(x)
+        return _tied(x)
     if len(modes) > MAX_NUMBERS:
         raise ArgumentError(f"{intent}: at most {MAX_NUMBERS} transforms can be nested. Use owlad.taylor.")
     own = _levels_of(x)
     intent += f", in {' in '.join(reversed(modes.values()))}{SHARE.get()}"
     anywhere = agree(comm, intent, [level in own for level in modes])
-    return recorded(x, [level for level, traced in zip(modes, anywhere, strict=True) if traced])
+    return _tied(x, [level for level, traced in zip(modes, anywhere, strict=True) if traced])
+
+
+def check_alike(comm: Comm, intent: str, x: Value) -> None:
+    """Raise on every rank unless `x` has one value on all."""
+    _handshake(np.zeros(0, np.int64), in_step(comm, intent, x), comm=comm, intent=intent)

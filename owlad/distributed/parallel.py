@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.packing import value_of
 from owlad.builders.registry import Function, Value
-from owlad.builders.spec import Op
 from owlad.distributed.collectives import all_gather, all_reduce
-from owlad.distributed.handshake import digest, shake_hands
-from owlad.distributed.lockstep import SHARE, agree, in_step
+from owlad.distributed.lockstep import SHARE, agree, check_alike
 from owlad.distributed.world import Comm, rank, size
 from owlad.transforms import gradients
 from owlad.transforms.blocks import Directions, in_blocks
@@ -83,24 +80,6 @@ def value_and_grad(loss: Function, comm: Comm = None, *, argnums: Argnums = 0, h
     return named("value_and_grad", loss, total)
 
 
-def _alike_ff(x: Value, comm: Comm, intent: str) -> Value:
-    shake_hands(comm, f"{intent}, which must be one value on all ranks (checksum {digest(_significant(x)):x})")
-    return np.True_
-
-
-def _significant(x: Value) -> bytes:
-    # A long double has padding bytes, and adding zero turns −0 into 0.
-    return (np.asarray(x, complex if x.dtype.kind == "c" else float) + 0.0).tobytes()
-
-
-_check_alike: Op = build_op(
-    "check_alike",
-    _alike_ff,
-    batch=lambda args, batched, **kw: np.broadcast_to(_check_alike(*args, **kw), args[0].shape[:1]),
-    effect=True,
-)
-
-
 def _shared_sweeps(
     name: str, comm: Comm, f: Function, directions: Directions, rows: range, entries: int | None
 ) -> list[Value]:
@@ -128,8 +107,7 @@ def _shared_jacobian(call: Call, mode: str, comm: Comm) -> Any:
     paths = call.structure.paths()
     agree(comm, f"{call.name} in {_layout(paths, call.inputs)}, {mode} mode")
     for path, x in zip(paths, call.inputs, strict=True):
-        intent = f"{call.name} at x{path}"
-        _check_alike(in_step(comm, intent, x), comm=comm, intent=intent)
+        check_alike(comm, f"{call.name} at x{path}", x)
     return jacobian_of(call, mode, functools.partial(_shared_sweeps, call.name, comm))
 
 

@@ -20,6 +20,7 @@ from tests.distributed.programs import COLLECTIVES, STYLES, program
 
 R, RANK = dist.size(), dist.rank()
 CHECKS = {}
+BACKENDS = ["numpy", "auto"] if R == 2 else ["numpy"]
 
 
 def check(function):
@@ -336,6 +337,102 @@ def other_communicators():
     backwards.Free()
     with pytest.raises(ArgumentError, match="freed"):
         dist.all_reduce(1.0, backwards)
+
+
+def compiled(f, backend):
+    """`f` under jit, with a list that has an entry for each time that its Python has run."""
+    runs = []
+    return owlad.jit(lambda *args: runs.append(0) or f(*args), backend), runs
+
+
+@check
+def jit_replays_every_collective():
+    rng, (xs, vs) = np.random.default_rng(R), draw(2, R, R, 2)
+    for i, style in enumerate(list(STYLES) * 2):
+        f, twin = program(list(COLLECTIVES)[(i + R) % 5], style)
+        for name in [*rng.choice(list(transforms(None)), i % 3), "reverse"][: i + 1 - R % 2]:
+            f, twin = transforms(vs[RANK])[name](f), transforms(vs)[name](twin)
+        fast, runs = compiled(f, "auto" if i == R else "numpy")
+        same(np.asarray(fast(xs[RANK])), twin(xs)[RANK])
+        same(np.asarray(fast(vs[RANK])), twin(vs)[RANK])
+        # One rank replays while the others run Python.
+        same(np.asarray((f if RANK else fast)(-xs[RANK])), twin(-xs)[RANK])
+        assert len(runs) == 1
+
+
+@check
+def no_pass_removes_or_merges_a_collective():
+    def f(x):
+        dist.all_reduce(x)
+        first, second = dist.all_reduce(x if RANK else 1.0), dist.all_reduce(2 * x if RANK else 1.0)
+        return first + 10 * second if RANK else x
+
+    for backend in BACKENDS:
+        fast = owlad.jit(f, backend)
+        for x in (1.0, 2.0):
+            same(fast(x), np.float64(11 + 21 * (R - 1) * x if RANK else x))
+
+
+@check
+def guards_fail_on_one_rank_only():
+    def f(x, rows):
+        y = np.exp(dist.all_reduce(np.sin(x))) * 2
+        y = y**2 if x[0] > 0 else -y
+        z = dist.all_gather(y if x[1] > 0 else np.ones(x.shape))
+        return np.sum(np.cos(z / 100)) * np.sum(rows)
+
+    signs = [(1, 1), (1, 1), (-1, 1), (1, -1), (-1, 1), (1, 1)]
+    for backend in BACKENDS:
+        for g in (f, owlad.value_and_grad(f)):
+            fast = owlad.jit(g, backend)
+            for step, sign in enumerate(signs):
+                x = 0.01 + np.abs(draw(R, 600 if backend == "numpy" else 3, seed=step)[RANK]) / 2
+                x[:2] *= sign if RANK == 0 else (1, -1)
+                rows = np.ones(1 + (step == 5 and RANK == 1))
+                same(fast(x, rows), g(x, rows))
+
+
+@check
+def jit_of_the_drivers():
+    params, data, shard = problem()
+    step, runs = compiled(dist.value_and_grad(squares), "auto")
+    curvature = owlad.jit(dist.hessian(lambda x: np.sum(x**3) * x[0]), "numpy")
+    for scale in (1.0, 2.0):
+        params["w"] = scale * params["w"]
+        same(step(params, *shard), owlad.value_and_grad(squares)(params, *data))
+        same(curvature(scale * draw(5)), owlad.hessian(lambda x: np.sum(x**3) * x[0])(scale * draw(5)))
+    assert len(runs) == 1
+    with pytest.raises(ShapeError, match="one value on all ranks"):
+        curvature(draw(5) + RANK)
+
+
+@check
+def jit_and_graphs_inside_transforms():
+    xs = draw(R, R, 2)
+    f, twin = program("all_to_all", "one rank is constant")
+    for g in (owlad.jit(f, "numpy"), owlad.trace(f, xs[RANK])):
+        same(np.asarray(g(xs[RANK])), twin(xs)[RANK])
+        same(gradient(g)(xs[RANK]), gradient(twin)(xs)[RANK])
+    summed = owlad.jit(dist.all_reduce, "numpy")
+    same(owlad.grad(lambda x: summed(x if RANK else 1.0))(1.0), np.float64(R if RANK else 0))
+
+
+@check
+def source_stands_alone():
+    graph, module = owlad.trace(gradient(lambda x: dist.all_gather(x) ** 2), np.ones(2)), {}
+    exec(graph.source("numpy", "slope"), module)
+    same(module["slope"](np.arange(2.0)), 2 * R * np.arange(2.0))
+
+
+@check
+def replays_check_shapes_too():
+    for backend in BACKENDS:
+        fast = owlad.jit(lambda x: dist.all_reduce(x, mpi().COMM_WORLD) + 1, backend)
+        for n in (2, 3):
+            same(fast(np.ones(n)), np.full(n, R + 1.0))
+        with pytest.raises(ShapeError, match="disagree"):
+            fast(np.ones(3 if RANK else 2))
+        same(fast(np.ones(2)), np.full(2, R + 1.0))
 
 
 @check
