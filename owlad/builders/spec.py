@@ -33,6 +33,9 @@ class Spec:
     quotient
         The position of r, for an op that solves L c = r with L linear in the other operands
         (as a / b does). Its series then costs O(k²) instead of O(k³).
+    series : ``series(idxs, order, args, terms, **kw)``
+        The terms up to `order` of each output, for an op whose `push` calls it on a larger problem.
+        `terms` lines up with `args`: `order` + 1 arrays at each of `idxs`, and None elsewhere.
     pointwise
         Each output entry depends on the matching entries of the broadcast operands alone.
     partials
@@ -57,6 +60,7 @@ class Spec:
     linear: bool = False
     bilinear: bool = False
     quotient: int | None = None
+    series: Function | None = None
     pointwise: bool = False
     partials: Sequence[Function] | None = None
     moves: bool = False

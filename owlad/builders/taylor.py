@@ -89,7 +89,7 @@ class Taylor(Level):
         return Series([x, *[zeros(x)] * self.order], self)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        expansion = Expansion(self.tag, spec.label)
+        expansion = Expansion(self.tag, self.order, spec.label)
         operands = {id(x): Lazy(x.terms, expansion) for x in args if self.owns(x)}
         out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw)
 
@@ -110,8 +110,9 @@ class Taylor(Level):
 class Expansion(Level):
     """The lazy series that one op's `df` gives rise to. It takes its Taylor level's tag."""
 
-    def __init__(self, tag: float, label: str) -> None:
+    def __init__(self, tag: float, order: int, label: str) -> None:
         super().__init__(tag)
+        self.order = order
         self.label = label
         self._shared: dict[Any, tuple[Value, Any]] = {}
         self._made: list[Lazy] = []
@@ -138,7 +139,12 @@ class Expansion(Level):
         outputs = [self._new(x, sources) if is_inexact(x) else x for x in (cp if isinstance(cp, tuple) else [cp])]
         out: Value = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
         rule = _shortcut(spec, idxs) if self.owns(out) else None
-        if rule is not None:
+        if spec.series is not None:
+            found: list[list[Value]] = []
+            for i, x in enumerate(outputs):
+                if self.owns(x):
+                    x.term = partial(_own_term, spec, idxs, args, primals, kw, found, i)
+        elif rule is not None:
             out.term = partial(rule, spec, idxs, args, primals, kw, out.terms)
         else:
             for x in filter(self.owns, outputs):
@@ -222,6 +228,18 @@ def _quotient_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Key
     operator = [i for i in idxs if i != spec.quotient]
     earlier = (_push(spec, operator, args, primals, kw, c[k - j], j) for j in range(1, k) if c[k - j] is not None)
     return _sum((_push(spec, idxs, args, primals, kw, c[0], k), *earlier))
+
+
+def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, found: Any, i: int, k: int) -> Value:
+    """Term k of output i by the op's `series` rule, which goes as far as the operands are known."""
+    assert spec.series is not None
+    if not found or len(found[i]) <= k:
+        order = min(len(args[j].terms) for j in idxs) - 1
+        terms: list[Value] = [None] * len(args)
+        for j in idxs:
+            terms[j] = [zeros(primals[j]) if term is None else term for term in args[j].terms[: order + 1]]
+        found[:] = spec.series(idxs, order, primals, terms, **kw)
+    return found[i][k]
 
 
 def _sum(terms: Any) -> Value:

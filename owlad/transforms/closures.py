@@ -53,6 +53,7 @@ class Lifted:
     def __init__(self, name: str, target: Any) -> None:
         self.name = name
         self.values: list[Value] = []
+        self.dtypes: set[np.dtype] = set()
         self._target = target
         self._snapshots = Snapshots()
         self._seen: dict[int, tuple[Any, Rebuild | None]] = {}
@@ -64,6 +65,9 @@ class Lifted:
         self._snapshots.verify()
         return self._target if self._rebuild is None else self._rebuild(values, {})
 
+    def settle(self) -> None:
+        """Later."""
+
     def missed(self) -> TracingError:
         """The error for a result that depends on a traced value which the search did not find."""
         return TracingError(
@@ -73,6 +77,8 @@ class Lifted:
 
     def _visit(self, x: Any, depth: int, freeze: bool) -> Rebuild | None:
         """How to make `x` again; None if it can be shared as it is."""
+        if isinstance(x, (np.ndarray, np.generic, Traced)):
+            self.dtypes.add(x.dtype)
         if type(x) in SCALARS or x is None or depth > _MAX_DEPTH:
             return None
         if id(x) in self._seen:

@@ -1,0 +1,110 @@
+"""The implicit function theorem: the derivatives of x, where f(x, p) = 0.
+
+The equations for the Taylor terms of x are block triangular, with J = ∂f/∂x all down the diagonal.
+So each pass of x ← x − J⁻¹ f(x) makes one more order exact, and one factorisation serves them all.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from owlad.builders.batch import Flags
+from owlad.builders.registry import Function, Value
+from owlad.errors import LinAlgError, NonFiniteError
+from owlad.solvers.problems import Problem, blank, join, lead_of, split
+from owlad.transforms.modes import Values
+
+_LINEAR = 0.1
+
+
+def _divide(lu: np.ndarray, pivots: np.ndarray, x: Value, trans: int = 0) -> Value:
+    """J⁻¹x or J⁻ᵀx, for each item of `x`."""
+    columns = join([x]).reshape(-1, len(lu)).T
+    return split(lapack.dgetrs(lu, pivots, columns, trans)[0].T.ravel(), [x])[0]
+
+
+def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> bool:
+    """Whether J describes f on some scale that exceeds the error in the root.
+
+    A solver stops just short of a double root, where J is tiny but may be perfectly conditioned.
+    There every step is either lost in rounding or dominated by curvature.
+    """
+    r = residual(x)
+    error = np.abs(_divide(lu, pivots, r)).max()
+    weakest = _divide(lu, pivots, np.abs(jacobian).max(axis=1) * np.random.default_rng(0).uniform(0.5, 1, len(x)))
+    weakest /= np.abs(weakest).max()
+    size, least = 1e-3 * max(np.abs(x).max(), 1), max(10 * error, 1e-14 * np.abs(x * weakest).max(), 1e-150)
+    while size >= least:
+        for step in (size * weakest, -size * weakest):
+            with contextlib.suppress(ValueError, ArithmeticError):  # The step left the function's domain.
+                if np.abs(_divide(lu, pivots, residual(x + step) - r) - step).max() <= _LINEAR * size:
+                    return True
+        size /= 10
+    return False
+
+
+@dataclass
+class Factorisation:
+    """The method that gives the LU factors of J at a root, which is its state."""
+
+    name: str
+
+    def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
+        x, jacobian = args[0], problem.jacobian(None, args[0], args)
+        where = np.array2string(np.asarray(x), precision=6, threshold=6)
+        if not np.isfinite(jacobian).all():
+            raise NonFiniteError(
+                f"{self.name}: the Jacobian is not finite at the solution {where}. Rewrite the equation."
+            )
+        lu, pivots, zero_pivot = lapack.dgetrf(jacobian)
+
+        def residual(vector: np.ndarray) -> np.ndarray:
+            return join(problem.f(None, *split(vector, [x]), *args[1:]))
+
+        with np.errstate(all="ignore"):
+            if zero_pivot or not _is_isolated(residual, join([x]), jacobian, lu, pivots):
+                raise LinAlgError(
+                    f"{self.name}: the Jacobian of {'f' if self.name == 'root' else 'f(x) − x'} is singular at the "
+                    f"solution {where}, which therefore has no derivative. It is a multiple root or one of a "
+                    "continuum: move the parameters off the fold, or replace a redundant equation."
+                )
+        return [lu, pivots]
+
+    def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
+        raise AssertionError("a factorisation is made from operands without derivatives")
+
+
+class Implicit:
+    """The method whose settings are the factors of J, and whose first state is the root."""
+
+    def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
+        x, *terms = self._terms(problem, args, batched)
+        return [np.broadcast_to(x, lead_of(args, batched) + x.shape), *terms]
+
+    def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
+        # (∂f/∂x)ᵀλ = −u, and then the adjoint of p is (∂f/∂p)ᵀλ.
+        count, first, lead = len(problem.ranks), 2 + problem.states, lead_of(args, batched)
+        values = [*self._terms(problem, args[:count], batched[:count]), *args[first:count]]
+        flags = [*problem.state_flags(batched), *batched[first:count], *[bool(lead)] * problem.states]
+        seeds = [np.broadcast_to(u, lead + args[2].shape) for u in args[count:]]
+        states = range(2, first)
+        multipliers = [-_divide(*args[:2], u, trans=1) for u in seeds]
+        for _ in range(problem.order):
+            pulled = problem.adjoints(None, [*values, *multipliers], flags, states)
+            multipliers = [
+                m - _divide(*args[:2], u + v, trans=1) for m, u, v in zip(multipliers, seeds, pulled, strict=True)
+            ]
+        # The states are traced as well, so that the function can fill an array that is like them.
+        return problem.adjoints(None, [*values, *multipliers], flags, [*states, *wanted])[problem.states :]
+
+    def _terms(self, problem: Problem, args: Values, batched: Flags) -> Values:
+        x, first = args[2], 2 + problem.states
+        terms = [blank(x, False, lead_of(args, batched))[()]] * (problem.states - 1)
+        flags = [*problem.state_flags(batched), *batched[first:]]
+        for _ in range(problem.order):
+            residuals = problem.slopes(None, [x, *terms, *args[first:]], flags)[1:]
+            terms = [term - _divide(*args[:2], r) for term, r in zip(terms, residuals, strict=True)]
+        return [x, *terms]
