@@ -53,13 +53,13 @@ def correlate(x: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
         with borrowed_scratch() as scratch:
             np.matmul(_window_matrices(x, windows, box, scratch), kernels, out=_result_matrices(y, box))
 
-    parallel_map(fill, windows.blocks(x))
+    parallel_map(fill, windows.blocks(x, for_blas=True))
     return y
 
 
 def kernel_adjoint(x: np.ndarray, y: np.ndarray, windows: Windows) -> np.ndarray:
     """w[t] = Σ_o x[o·stride + t·dilation − before]ᵀ y[o], summed over the batch too."""
-    blocks, (groups, channels), outputs = windows.blocks(x), x.shape[-2:], y.shape[-1]
+    blocks, (groups, channels), outputs = windows.blocks(x, for_blas=True), x.shape[-2:], y.shape[-1]
     shape = groups, math.prod(windows.taps) * channels, outputs
 
     def partial_sum(part: slice) -> np.ndarray:
@@ -95,5 +95,5 @@ def input_adjoint(y: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
                 values = values.reshape(groups, *box_shape(box), *windows.taps, channels)
                 windows.add(x, box, scratch, np.moveaxis(values, 0, -2))
 
-    parallel_map(scatter, by_images(windows.blocks(x)))
+    parallel_map(scatter, by_images(windows.blocks(x, for_blas=True)))
     return x

@@ -38,7 +38,7 @@ def _window_sum_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
             view = windows.read(x, box, scratch)
             np.sum(view, axis=tuple(range(len(box), view.ndim - 1)), out=y[box])
 
-    parallel_map(fill, windows.blocks(x, least=1))
+    parallel_map(fill, windows.blocks(x))
     return y
 
 
@@ -50,7 +50,7 @@ def _window_spread_ff(y: np.ndarray, windows: Windows) -> np.ndarray:
             for box in blocks:
                 windows.add(x, box, scratch, y[(*box, *[None] * len(windows.taps))])
 
-    parallel_map(scatter, by_images(windows.blocks(x, least=1)))
+    parallel_map(scatter, by_images(windows.blocks(x)))
     return x
 
 
@@ -71,7 +71,7 @@ def _winners_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
             place = place * windows.size[axis] + np.maximum(origin + offsets[axis][taps], 0)
         places[box] = place * channels + np.arange(channels)
 
-    parallel_map(fill, windows.blocks(x, least=1))
+    parallel_map(fill, windows.blocks(x))
     return places
 
 

@@ -38,10 +38,11 @@ class Windows(NamedTuple):
         """The cells that one window spans."""
         return extents(self.taps, self.dilation)
 
-    def blocks(self, images: np.ndarray, least: int = MIN_BLOCK_WINDOWS) -> list[Box]:
+    def blocks(self, images: np.ndarray, for_blas: bool = False) -> list[Box]:
         """Boxes of windows that are small enough to copy out at once."""
         cells = max(math.prod(self.taps), math.prod(self.size) // math.prod(self.count))
         cell_bytes = math.prod(images.shape[1 + len(self.size) :]) * images.itemsize
+        least = MIN_BLOCK_WINDOWS if for_blas else 1
         return boxes((len(images), *self.count), max(BLOCK_BYTES // max(cells * cell_bytes, 1), least))
 
     def read(self, images: np.ndarray, box: Box, scratch: Scratch, padding: float = 0) -> np.ndarray:

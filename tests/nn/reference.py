@@ -99,4 +99,4 @@ def attention(q, k, v, *, scale=None, bias=0.0, mask=True, dropout=0.0, dropout_
 
 def slope(f, args, position, direction):
     """The derivative of an analytic f along `direction` in one argument, by the complex step."""
-    return np.imag(f(*(x + 1e-30j * direction * (i == position) for i, x in enumerate(args)))) * 1e30
+    return np.imag(f(*(x + 1e-30j * direction if i == position else x for i, x in enumerate(args)))) * 1e30

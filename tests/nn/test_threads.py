@@ -1,0 +1,86 @@
+"""The pool that the neural ops run on."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from owlad import threads
+from owlad.threads import parallel_map, serial_blas, spans
+
+
+def blas_threads():
+    return threads.blas_controls()[0]()
+
+
+def meet(count):
+    """What each of `count` tasks saw, which can finish only by running side by side."""
+    barrier = threading.Barrier(count, timeout=30)
+    return parallel_map(lambda i: (barrier.wait() >= 0, blas_threads(), np.geterr()["divide"]), range(count))
+
+
+def test_workers_run_together_with_serial_blas_and_the_callers_errstate(allow_threads):
+    allow_threads(3)
+    with np.errstate(divide="raise"):
+        assert meet(3) == [(True, 1, "raise")] * 3
+    assert blas_threads() == 3
+
+
+def test_the_users_limit_is_kept(allow_threads):
+    allow_threads(1)
+    assert set(parallel_map(lambda i: threading.get_ident(), range(50))) == {threading.get_ident()}
+
+
+def test_a_blas_without_controls_gets_one_worker(monkeypatch):
+    monkeypatch.setattr(threads, "blas_controls", lambda: None)
+    assert set(parallel_map(lambda i: threading.get_ident(), range(50))) == {threading.get_ident()}
+
+
+def test_the_last_hold_restores_blas(allow_threads):
+    allow_threads(2)
+    with serial_blas() as outer:
+        with serial_blas() as inner:
+            assert outer == inner == 2
+        assert blas_threads() == 1
+    assert blas_threads() == 2
+
+
+def test_calls_nest_and_come_from_many_threads(allow_threads):
+    allow_threads(4)
+
+    def table(n):
+        return parallel_map(lambda i: parallel_map(lambda j: n * i * j, range(5)), range(6))
+
+    with ThreadPoolExecutor(12) as callers:
+        for n, got in enumerate(callers.map(table, range(30))):
+            assert got == (n * np.outer(range(6), range(5))).tolist()
+    assert blas_threads() == 4
+
+
+def test_a_workers_error_reaches_the_caller(allow_threads):
+    allow_threads(2)
+    barrier, caller = threading.Barrier(2, timeout=30), threading.get_ident()
+
+    def task(i):
+        barrier.wait()
+        return 1 / (threading.get_ident() == caller)
+
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(task, range(2))
+    assert blas_threads() == 2
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_workers_of_its_own(allow_threads):
+    allow_threads(2)
+    expected = meet(2)
+    with serial_blas(), multiprocessing.get_context("fork").Pool(1) as child:
+        assert child.apply_async(meet, (2,)).get(60) == expected
+
+
+def test_spans_are_even():
+    assert spans(10, 4) == [slice(0, 3), slice(3, 6), slice(6, 10)]
+    assert spans(0, 4) == []
