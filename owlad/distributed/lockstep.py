@@ -24,8 +24,8 @@ from owlad.builders.taylor import Taylor
 from owlad.builders.traced import Traced, known, live
 from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
 from owlad.distributed.world import Comm, size
-from owlad.errors import ArgumentError
-from owlad.transforms.blocks import IN_STEP
+from owlad.errors import ArgumentError, UnsupportedError
+from owlad.transforms.ranks import IN_STEP, SOLVING
 
 SHARE: ContextVar[str] = ContextVar("owlad_share", default="")
 """Which share of a Jacobian's directions this rank is working on. Two shares must not be mixed."""
@@ -92,8 +92,13 @@ def agree(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> list[int]:
 
 def in_step(comm: Comm, intent: str, x: Value) -> Value:
     """`x`, traced at every level at which any rank's is."""
-    if not OPEN_LEVELS.get() or size(comm) == 1:
+    if size(comm) == 1:
         return x
+    if SOLVING.get():
+        raise UnsupportedError(
+            f"{intent}: a solver sees one rank's unknowns and chooses its own steps, so its function cannot "
+            "call a collective. Gather the data before the solve, or write the iteration as a loop."
+        )
     modes = {level: mode for level in OPEN_LEVELS.get() if (mode := _mode(level))}
     if not modes:
         return _tied(x)

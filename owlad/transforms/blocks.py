@@ -1,21 +1,17 @@
 """Push many directions through a function, in blocks that are sized to bound memory."""
 
 import math
-import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from owlad.builders.batch import Batch
-from owlad.builders.level import Level
 from owlad.builders.registry import Function, Value
 from owlad.transforms.modes import Values, map_items
+from owlad.transforms.ranks import IN_STEP
 
 BLOCK_ENTRIES = 1 << 22
 """About how many entries of intermediate results a block of directions may hold at once."""
-
-IN_STEP: "weakref.WeakSet[Level]" = weakref.WeakSet()
-"""The levels under which ranks have communicated. There, no choice may depend on one rank's sizes."""
 
 _FIRST_BLOCK = 16
 _LIVE_ARRAYS = 8

@@ -11,10 +11,11 @@ from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import peak_entries
 from owlad.builders.spec import Op
 from owlad.errors import ArgumentError
-from owlad.transforms.blocks import IN_STEP, Directions, in_blocks, units
+from owlad.transforms.blocks import Directions, in_blocks, units
 from owlad.transforms.boundary import Call, release
 from owlad.transforms.gradients import Argnums, gradient_of, named, value_and_grad
 from owlad.transforms.modes import Pullback, Values, expand, push_forward
+from owlad.transforms.ranks import IN_STEP
 
 Sweeps = Callable[[Function, Directions, range, int | None], list[Value]]
 

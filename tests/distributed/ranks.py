@@ -13,7 +13,7 @@ import pytest
 import owlad
 from owlad import distributed as dist
 from owlad.distributed.world import mpi
-from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from owlad.transforms import blocks
 from owlad.transforms.containers import flatten
 from tests.distributed.programs import COLLECTIVES, STYLES, program
@@ -485,6 +485,7 @@ def bad_input_raises_on_every_rank():
         ),
         (ShapeError, "'b'", lambda: dist.value_and_grad(lambda p: 0.0)({"ab"[odd]: 1.0})),
         (ShapeError, "disagree", lambda: dist.hessian(np.sum)(np.ones(2 + odd))),
+        (UnsupportedError, "solver", lambda: owlad.solvers.root(lambda x: dist.all_reduce(x) - 1, 0.0)),
         (ShapeError, "one value on all ranks", lambda: dist.jacobian(np.sin)(x + odd)),
         (ShapeError, "disagree", lambda: dist.jacobian(lambda x: x[: 2 + odd])(np.ones(4))),
         (ArgumentError, "must not call collectives", lambda: dist.hessian(lambda x: dist.all_reduce(x**2).sum())(x)),
