@@ -1,0 +1,129 @@
+"""Numbers, arrays and expressions as short text."""
+
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.builders.registry import Value
+from owlad.builders.spec import Spec
+from owlad.maths.indices import assemble
+
+WHOLE_UP_TO = 4
+"""The most entries of an array that are all shown."""
+
+_MOST_OPERANDS = 6
+_COMPARISON, _SUM, _PRODUCT, _NEGATION, _POWER, _ATOM = range(6)
+_INFIX = {
+    "add": (" + ", _SUM),
+    "sub": (" - ", _SUM),
+    "mul": (" * ", _PRODUCT),
+    "div": (" / ", _PRODUCT),
+    "matmul": (" @ ", _PRODUCT),
+    "pow": ("**", _POWER),
+    "less": (" < ", _COMPARISON),
+    "less_equal": (" <= ", _COMPARISON),
+    "greater": (" > ", _COMPARISON),
+    "greater_equal": (" >= ", _COMPARISON),
+    "equal": (" == ", _COMPARISON),
+    "not_equal": (" != ", _COMPARISON),
+}
+
+
+class Name(NamedTuple):
+    """A step's value or, if `derivative` is set, its tangent or adjoint."""
+
+    step: int
+    derivative: bool = False
+
+
+class Expression(NamedTuple):
+    """An op applied to operands, each a Name, an Expression or a constant. `output` picks one of several."""
+
+    spec: Spec
+    operands: Sequence[Any]
+    kw: dict[str, Any]
+    output: int | None = None
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with whatever would move a terminal's cursor spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """`text`, cut to `width` characters."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 step" and "1,200 steps"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def summary(x: Value, digits: int) -> str:
+    """A number, a small array in full, or a large one by its shape and its ends."""
+    if hasattr(x, "nnz"):
+        return f"{x.shape} sparse"
+    x = np.asarray(x)
+    if not x.shape:
+        # Adding 0 turns the −0 that rules leave behind into 0.
+        return format(x.item() + 0, f".{digits}g") if x.dtype.kind in "fc" else str(x)
+    if not x.size:
+        return f"{x.shape} []"
+    if x.size <= WHOLE_UP_TO:
+        return "[" + ", ".join(summary(item, digits) for item in x) + "]"
+    first, second, last = (summary(x.flat[i], digits) for i in (0, 1, -1))
+    bad = x.size - np.count_nonzero(np.isfinite(x)) if x.dtype.kind in "fc" else 0
+    return f"{x.shape} [{first}, {second}, ..., {last}]" + (f", {bad:,} not finite" if bad else "")
+
+
+def spell(x: Any, name: Callable[[Name], str], digits: int, tightness: int = _COMPARISON) -> str:
+    """An expression as Python would have it, in brackets if it binds less than `tightness`."""
+
+    def part(operand: Any, tightness: int = _COMPARISON) -> str:
+        return spell(operand, name, digits, tightness)
+
+    if type(x) is not Expression:
+        text = name(x) if type(x) is Name else summary(x, digits)
+        is_complex = text.endswith("j") and text.lstrip("-")[:1].isdigit()
+        binding = _COMPARISON if is_complex or text.startswith("-") else _ATOM
+    elif x.spec.builtin and x.spec.label in _INFIX:
+        symbol, binding = _INFIX[x.spec.label]
+        text = part(x.operands[0], binding + (binding == _POWER)) + symbol + part(x.operands[1], binding + 1)
+    elif x.spec.builtin and x.spec.label == "neg":
+        text, binding = "-" + part(x.operands[0], _POWER), _NEGATION
+    elif x.spec.builtin and x.spec.label == "getitem":
+        (index,) = assemble([x.kw["index"]], list(map(part, x.operands[1:])))
+        text, binding = part(x.operands[0], _ATOM) + index_text(index), _ATOM
+    else:
+        text, binding = _call(x, list(map(part, x.operands))), _ATOM
+    return f"({text})" if binding < tightness else text
+
+
+def index_text(index: Sequence[Any]) -> str:
+    """An index as it is written between square brackets."""
+
+    def part(item: Any) -> str:
+        if type(item) is slice:
+            ends = (item.start, item.stop) if item.step is None else (item.start, item.stop, item.step)
+            return ":".join("" if end is None else str(end) for end in ends)
+        return "..." if item is ... else str(item)
+
+    return "[" + (", ".join(map(part, index)) or "()") + "]"
+
+
+def _call(x: Expression, parts: list[str]) -> str:
+    kw = x.kw
+    if x.spec.builtin and x.spec.label in ("put", "scatter"):
+        start = int(x.spec.label == "put")
+        stop = start + len(kw["indices"])
+        pieces = zip(assemble(kw["indices"], parts[stop:]), parts[start:stop], strict=True)
+        parts, kw = parts[:start] + [f"{value} at {index_text(index)}" for index, value in pieces], {}
+    if len(parts) > _MOST_OPERANDS:
+        parts = [*parts[:3], f"... {len(parts) - 4:,} more", parts[-1]]
+    for key, value in kw.items():
+        if value is not None and value is not False and not callable(value):
+            parts.append(f"{key}={value if isinstance(value, np.dtype | np.generic) else reprlib.repr(value)}")
+    return printable(f"{x.spec.label}({', '.join(parts)})") + ("" if x.output is None else f"[{x.output}]")

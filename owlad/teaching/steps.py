@@ -1,0 +1,94 @@
+"""What an explanation is made of. The table, the graph and the page all read this."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from owlad.builders.registry import Value
+
+CUT = -1
+"""The number of the row that stands for the steps that are not shown."""
+
+
+class Term(NamedTuple):
+    """What one reverse rule adds to the adjoint of step `target`: `before` + `value` = `after`."""
+
+    target: int
+    formula: Any
+    value: Value
+    before: Value
+    after: Value
+
+
+@dataclass(eq=False, repr=False)
+class Step:
+    """One row of an explanation: an input, a constant array, or one output of an op.
+
+    Attributes
+    ----------
+    name : str
+        The parameter's name for an input, c1, c2… for constants, and v1, v2… for the rest.
+    expression : str
+        The op and its operands, as in ``x1 * x2``.
+    line : int or None
+        The number of the user's line that ran the op.
+    code : str
+        That line. It is empty where Python has kept no source.
+    value : array
+    adjoint : array or None
+        In reverse mode, the derivative of the result in this value.
+    tangents : tuple of arrays
+        In forward mode, the derivative of this value in each sweep's direction.
+        A step that has no derivative has no adjoint and no tangents.
+    """
+
+    name: str
+    expression: str
+    value: Value = None
+    line: int | None = None
+    code: str = ""
+    adjoint: Value = None
+    tangents: tuple[Value, ...] = ()
+
+    number: int = CUT
+    kind: Literal["input", "constant", "op", "cut"] = "cut"
+    file: str = ""
+    label: str = ""
+    in_rule: bool = False
+    operands: list[int] = field(default_factory=list)
+    formula: Any = None
+    tangent_formula: Any = None
+    seed: Value = None
+    terms: list[Term] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<step {self.title}>"
+
+    @property
+    def title(self) -> str:
+        """The step as an equation."""
+        return {"op": f"{self.name} = {self.expression}", "cut": self.expression}.get(self.kind, self.name)
+
+
+@dataclass
+class Story:
+    """The steps that are shown, by number and in order, and what is said about them.
+
+    `columns` heads each sweep's derivatives, and `names` has the name of every step, cut or not.
+    """
+
+    title: str
+    mode: str
+    steps: dict[int, Step]
+    names: list[str]
+    columns: list[str]
+    results: list[int]
+    notes: list[str]
+    digits: int
+
+    def derivatives(self, step: Step) -> tuple[Value, ...]:
+        """A step's entry in each of `columns`, or nothing."""
+        return step.tangents if step.adjoint is None else (step.adjoint,)
+
+    def edges(self) -> list[tuple[int, int]]:
+        """Each pair of an operand and a step that uses it."""
+        return [(operand, step.number) for step in self.steps.values() for operand in step.operands]
