@@ -152,11 +152,8 @@ def _positions(args: tuple[Any, ...], argnums: Any) -> Any:
 
 def _is_numeric(arg: Any) -> bool:
     """Whether an argument holds numbers, and not only flags, text, functions or sparse matrices."""
-    for leaf in flatten(arg)[0]:
-        if hasattr(type(leaf), "__array__") or isinstance(leaf, numbers.Number):
-            if np.asarray(peek(leaf)).dtype.kind in "iufcO":
-                return True
-    return False
+    leaves = [x for x in flatten(arg)[0] if hasattr(type(x), "__array__") or isinstance(x, numbers.Number)]
+    return any(np.asarray(peek(x)).dtype.kind in "iufcO" for x in leaves)
 
 
 def _input_names(call: Call) -> list[str]:

@@ -15,7 +15,7 @@ from owlad.builders.registry import Value
 from owlad.builders.reverse import INPUT, Node, contributions
 from owlad.builders.spec import Spec
 from owlad.builders.traced import Traced, is_inexact, peek
-from owlad.teaching.notation import Expression, Name
+from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name
 
 MOST_OPS = 10
 """The most ops in a formula that is worth reading. A longer rule is only named."""
@@ -30,7 +30,7 @@ class Symbol(Traced):
         self.primal, self.formula, self.level, self.ops = primal, formula, level, ops
 
 
-class _TooLong(Exception):
+class _Unreadable(Exception):
     pass
 
 
@@ -41,8 +41,9 @@ class Symbolic(Level):
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         ops = 1 + sum(x.ops for x in args if self.owns(x))
-        if ops > MOST_OPS or spec.effect:
-            raise _TooLong
+        unnamed_array = any(type(x) is np.ndarray and x.size > WHOLE_UP_TO for x in args)
+        if ops > MOST_OPS or unnamed_array or spec.effect:
+            raise _Unreadable
         out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
         formula = Expression(spec, list(map(self.formula, args)), kw)
         if isinstance(out, tuple):
@@ -100,5 +101,5 @@ def _formulas(rule: Callable[..., Any], op: Expression, args: Sequence[Value], o
             cp = level.symbol(out, Name(first))
         try:
             return list(map(level.formula, rule(level, primals, cp)))
-        except Exception:  # The rule has already given its numbers, but is too long or cannot be traced.
+        except Exception:  # The rule has already given its numbers, but reads badly or cannot be traced.
             return None

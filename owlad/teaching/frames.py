@@ -128,7 +128,7 @@ class Narrator:
     def _pull(self, step: Step, frame: Frame) -> Frame:
         own = self._marked(step.number)
         frame.writes.append((step.number, 1, self._show(step.adjoint)))
-        frame.prose = f"Every use of {step.name} has been swept, so {own} = {self._show(step.adjoint)} is final. "
+        frame.prose = f"Every use of {step.name} has been swept, so {own} is final. "
         if step.terms:
             frame.prose += f"The reverse rule of {step.label} adds a term to each operand's adjoint."
         elif step.formula.output:
@@ -141,7 +141,8 @@ class Narrator:
             before, added = "0" if term.before is None else self._show(term.before), self._show(term.value)
             total = f"{before} + ({added})" if added.startswith("-") else f"{before} + {added}"
             lines = self._derivation(f"{adjoint} +=", formula, term.value)
-            frame.working.append([*lines, f"{adjoint} is now {total} = {self._show(term.after)}"])
+            after = self._show(term.after) if term.value.shape else f"{total} = {self._show(term.after)}"
+            frame.working.append([*lines, f"{adjoint} is now {after}"])
             frame.edges.append((term.target if term.target in self.story.steps else CUT, step.number))
             if term.target in self.story.steps:
                 frame.writes.append((term.target, 1, self._show(term.after)))

@@ -29,7 +29,7 @@ function showNumbers(frame) {
   const fresh = new Set(position === last ? [] : frame.writes.map(([step, column]) => key(step, column)));
   const write = (slot, place, most = Infinity) => {
     const text = texts.get(place) ?? "";
-    slot.textContent = text.length > most ? text.slice(0, most - 3) + "..." : text;
+    slot.textContent = text.length > most ? text.slice(0, most - 3).replace(/[.,]+$/, "") + "..." : text;
     slot.classList.toggle("written", fresh.has(place));
   };
   for (const row of all("tr[data-step]")) {
