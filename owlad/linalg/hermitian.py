@@ -1,0 +1,115 @@
+"""Eigenvalues and eigenvectors of Hermitian matrices.
+
+They are two ops on one hint, so that a function of the values alone pays for no vector's derivative.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.functions import implements
+from owlad.builders.handle import hold
+from owlad.builders.packing import value_of
+from owlad.builders.registry import Value
+from owlad.builders.traced import Traced, is_complex
+from owlad.errors import ArgumentError
+from owlad.linalg import clusters
+from owlad.linalg.inputs import matrix, require_finite
+from owlad.linalg.parts import read_adjoint, read_tangent, triangle
+from owlad.linalg.pivoted import Hint
+from owlad.maths.products import adjoint
+
+_REPEATED = clusters.REPEATED.format("eigh")
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Value
+    eigenvectors: Value
+
+
+def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
+    require_finite(name, a=triangle(a, lower))
+    w, v = np.linalg.eigh(a, "L" if lower else "U")
+    close = clusters.close_pairs(w)
+    return w, v, close, clusters.in_cluster(close), clusters.anchors_in_row(v, 0 if lower else -1)
+
+
+_hint = build_op("eigh_hint", _hint_ff, cores=(2,))
+_CORES = (2, 1, 2, 2, 2, 2)
+
+
+def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
+    # λ′ = vᴴA′v
+    v = clusters.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
+    return clusters.overlap(v, read_tangent(args[0], tangents[0], lower) @ v)[..., 0, :].real
+
+
+def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
+    v = clusters.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
+    return [read_adjoint(args[0], (v * ca[..., None, :]) @ adjoint(v), lower)]
+
+
+def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
+    # vⱼ′ = Σᵢ vᵢ (vᵢᴴA′vⱼ) / (λⱼ − λᵢ)
+    ap, _, _, close, suspect, anchors = args
+    v, w = clusters.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
+    vt = v @ clusters.over_gaps(adjoint(v) @ read_tangent(ap, tangents[0], lower) @ v, w, close)
+    return vt - 1j * v * clusters.phase_drift(v, vt, anchors) if is_complex(v) else vt
+
+
+def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
+    ap, _, _, close, suspect, anchors = args
+    v, w = clusters.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
+    if is_complex(v):
+        ca = ca + clusters.phase_drift_adjoint(v, clusters.overlap(ca, v).imag, anchors)
+    return [read_adjoint(ap, v @ clusters.over_gaps(adjoint(v) @ ca, w, close) @ adjoint(v), lower)]
+
+
+_values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values_dr, cores=_CORES)
+_vectors = build_op("eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, cores=_CORES)
+
+
+def _is_lower(name: str, uplo: Any, lower: bool | None) -> bool:
+    if not isinstance(uplo, str) or uplo.upper() not in ("L", "U"):
+        raise ArgumentError(
+            f"{name}: UPLO must be 'L' or 'U'. For A v = λ B v, take B = LLᵀ with `chol`, and pass L⁻¹AL⁻ᵀ."
+        )
+    return uplo.upper() == "L" if lower is None else bool(lower)
+
+
+@implements(np.linalg.eigh, wrap=None)
+def eigh(a: Value, UPLO: str = "L", *, lower: bool | None = None) -> EighResult:
+    """``(w, v)`` with A = V diag(w) Vᴴ and w ascending; (..., n, n) → (..., n), (..., n, n).
+
+    One triangle is read, named by NumPy's `UPLO` or SciPy's `lower`. A derivative that uses
+    the vectors of a repeated eigenvalue gives a `DerivativeWarning`.
+
+    Examples
+    --------
+    >>> eigh([[2.0, 1.0], [1.0, 2.0]]).eigenvalues
+    array([1., 3.])
+    """
+    held, lower = clusters.is_held(a), _is_lower("eigh", UPLO, lower)
+    a = matrix("eigh", value_of(a), square=True)
+    hint = _hint(a, lower=lower, name="eigh")
+    w, v = _values(a, *hint, lower=lower), _vectors(a, *hint, lower=lower)
+    return EighResult(hold(w) if held else w, clusters.hand_over("eigh", v, hint[3], held))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Value, UPLO: str = "L", *, lower: bool | None = None) -> Value:
+    """The eigenvalues of a Hermitian matrix, ascending; (..., n, n) → (..., n).
+
+    Examples
+    --------
+    >>> import owlad
+    >>> owlad.grad(lambda a: np.sum(eigvalsh(a) ** 2))(np.eye(2))
+    array([[2., 0.],
+           [0., 2.]])
+    """
+    a, lower = matrix("eigvalsh", a, square=True), _is_lower("eigvalsh", UPLO, lower)
+    if not isinstance(a, Traced):
+        require_finite("eigvalsh", a=triangle(a, lower))
+        return np.linalg.eigvalsh(a, "L" if lower else "U")
+    return _values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower)

@@ -1,0 +1,188 @@
+"""Lyapunov equations, continuous and discrete, differentiated implicitly."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.functions import composite
+from owlad.builders.registry import Value
+from owlad.errors import ArgumentError, LinAlgError
+from owlad.linalg.inputs import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
+from owlad.linalg.pivoted import Hint, lu_hint, lu_solve
+from owlad.linalg.reduction import MARGINAL, SCHUR, SINGULAR, Reduction, reduce, solve_reduced
+from owlad.linalg.schur import EPS, double, size
+from owlad.linalg.stacks import each, each_system
+from owlad.maths.dtypes import conj
+from owlad.maths.products import adjoint
+
+HINT_CORES = (0, 2, 2, 2)
+
+
+def _hint_ff(a: np.ndarray, discrete: bool, name: str) -> Hint:
+    require_finite(name, a=a)
+    return each(lambda a: tuple(reduce(double(a), discrete)[0]), [a], [2])
+
+
+_hint = build_op("lyapunov_hint", _hint_ff, cores=(2,))
+
+
+def _singular(name: str, discrete: bool) -> LinAlgError:
+    relation = "multiply to 1" if discrete else "add up to 0"
+    return LinAlgError(
+        f"{name}: the Lyapunov operator is singular: two eigenvalues of a (or one and its own conjugate) "
+        f"{relation}, as those of a marginally stable system do. The equation has no unique solution."
+    )
+
+
+def _solve_ff(a: Value, q: Value, *hint: Value, discrete: bool, back: bool, name: str, given: bool) -> Value:
+    if given:
+        require_finite(name, q=q)
+
+    def kernel(a: np.ndarray, mode: np.ndarray, *rest: np.ndarray) -> np.ndarray:
+        *arrays, side = rest
+        if mode == MARGINAL:
+            boundary = "unit circle" if discrete else "imaginary axis"
+            raise LinAlgError(
+                f"{name}: the closed loop is marginally stable (it has a pole on the {boundary}, to working "
+                "precision), so the solution has no derivative. Give that mode a weight in Q."
+            )
+        if mode == SINGULAR:
+            raise _singular(name, discrete)
+        x = solve_reduced(double(a), Reduction(mode, *arrays), double(side), discrete, back)
+        # Rounding can hide a defective eigenvalue from the hint, but not the size of the solution.
+        if given and mode == SCHUR and np.abs(side).max() < EPS * size(a) * np.abs(x).max() / len(a):
+            raise _singular(name, discrete)
+        return x if x.dtype == side.dtype else x.astype(side.dtype)
+
+    return each_system(kernel, [a, *hint], [2, *HINT_CORES], q)
+
+
+def _solve_df(
+    idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool, back: bool, name: str, given: bool
+) -> Value:
+    (ap, _, *hint), (at, side, *_) = args, tangents
+    if at is not None:
+        f, ft = (adjoint(ap), adjoint(at)) if back else (ap, at)
+        drift = ft @ cp @ adjoint(f) + f @ cp @ adjoint(ft) if discrete else -(ft @ cp + cp @ adjoint(ft))
+        side = drift if side is None else side + drift
+    return solve_hinted(name, ap, side, hint, discrete, back)
+
+
+def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool, back: bool, name: str, given: bool) -> Any:
+    # The adjoint of the operator of A is the operator of Aᴴ.
+    ap, _, *hint = args
+    s = solve_hinted(name, ap, ca, hint, discrete, not back)
+    if 0 not in idxs:
+        return [s]
+    if discrete:
+        f = adjoint(ap) if back else ap
+        fa = s @ f @ adjoint(cp) + adjoint(s) @ f @ cp
+    else:
+        fa = -(s @ adjoint(cp) + adjoint(s) @ cp)
+    return [adjoint(fa) if back else fa, s][: len(idxs)]
+
+
+_MARKS: dict[str, Any] = {"cores": (2, 2, *HINT_CORES), "reads": ("ac", "a")}
+_continuous = build_op("lyapunov", _solve_ff, _solve_df, _solve_dr, quotient=1, **_MARKS)
+_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, **_MARKS)  # Quadratic in A: no quotient.
+
+
+def solve_hinted(name: str, a: Value, q: Value, hint: Any, discrete: bool, back: bool, given: bool = False) -> Value:
+    """X with AX + XAᴴ = Q, or X − AXAᴴ = Q if `discrete`; with Aᴴ for A if `back`."""
+    return (_discrete if discrete else _continuous)(a, q, *hint, discrete=discrete, back=back, name=name, given=given)
+
+
+def _arguments(name: str, a: Value, q: Value) -> tuple[Value, Value]:
+    a, q = (x if x.ndim else x.reshape(1, 1) for x in floats(name, a, q))
+    require_matrix(name, "a", a, square=True)
+    if q.shape[-2:] != a.shape[-2:]:
+        raise MatrixShapeError(f"{name}: q must have the shape of a, {a.shape[-2:]}, but has shape {q.shape}.")
+    require_stacks(name, a=a, q=q)
+    return a, q
+
+
+def _solve(name: str, a: Value, q: Value, discrete: bool) -> Value:
+    return solve_hinted(name, a, q, _hint(a, discrete=discrete, name=name), discrete, back=False, given=True)
+
+
+@composite
+def lyapunov(a: Value, q: Value) -> Value:
+    """X with AX + XAᴴ = Q, which is SciPy's sign; (..., n, n), (..., n, n) → (..., n, n).
+
+    Q need not be symmetric, nor A stable, but no two eigenvalues may have λᵢ + λ̄ⱼ = 0.
+
+    Examples
+    --------
+    >>> lyapunov([[-1.0, 0.0], [0.0, -2.0]], -np.ones((2, 2))).round(4)
+    array([[0.5   , 0.3333],
+           [0.3333, 0.25  ]])
+    """
+    return _solve("lyapunov", *_arguments("lyapunov", a, q), discrete=False)
+
+
+def _checked_ff(a: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Zeros, which keep `jit` from dropping the checks: those of the solvers that have none of their own."""
+    require_finite("discrete_lyapunov", q=q)
+    if (_hint_ff(a, True, "discrete_lyapunov")[0] == SINGULAR).any():
+        raise _singular("discrete_lyapunov", discrete=True)
+    return np.zeros(np.broadcast_shapes(a.shape, q.shape), q.dtype)
+
+
+_checked = build_op("discrete_lyapunov_check", _checked_ff, cores=(2, 2))
+
+
+def _direct(a: Value, q: Value) -> Value:
+    # In row-major order, vec(AXAᴴ) = (A ⊗ Ā) vec X.
+    n = a.shape[-1]
+    product = (a[..., :, None, :, None] * conj(a)[..., None, :, None, :]).reshape((*a.shape[:-2], n * n, n * n))
+    operator = np.eye(n * n, dtype=a.dtype) - product
+    x = lu_solve("discrete_lyapunov", operator, q.reshape((*q.shape[:-2], n * n, 1)), lu_hint(operator))
+    return x.reshape((*x.shape[:-2], n, n))
+
+
+def _bilinear(a: Value, q: Value) -> Value:
+    # With M = (A + I)⁻¹ and F = M(A − I), the equation is FX + XFᴴ = −2MQMᴴ.
+    eye = np.eye(a.shape[-1], dtype=a.dtype)
+    shifted = a + eye
+    hint = lu_hint(shifted)
+
+    def divide(b: Value) -> Value:
+        return lu_solve("discrete_lyapunov", shifted, b, hint, argument="a + I")
+
+    return _solve("discrete_lyapunov", divide(a - eye), -2 * adjoint(divide(adjoint(divide(q)))), discrete=False)
+
+
+@composite
+def discrete_lyapunov(a: Value, q: Value, solver: str = "default") -> Value:
+    """X with X = AXAᴴ + Q; (..., n, n), (..., n, n) → (..., n, n).
+
+    Q need not be symmetric, nor A stable, but no two eigenvalues may have λᵢλ̄ⱼ = 1.
+
+    Parameters
+    ----------
+    solver
+        "default" costs O(n³) and is backward stable. "direct" solves the n² × n² linear system.
+        "bilinear" transforms to a continuous equation, and loses accuracy at eigenvalues near −1.
+
+    Examples
+    --------
+    >>> discrete_lyapunov(0.5, 3.0)
+    array([[4.]])
+    """
+    if solver not in ("default", "direct", "bilinear"):
+        raise ArgumentError(f"discrete_lyapunov: solver must be 'default', 'direct' or 'bilinear', not {solver!r}.")
+    a, q = _arguments("discrete_lyapunov", a, q)
+    if solver == "default":
+        return _solve("discrete_lyapunov", a, q, discrete=True)
+    return (_direct if solver == "direct" else _bilinear)(a, q + _checked(a, q))
+
+
+def solve_continuous_lyapunov(a: Value, q: Value) -> Value:
+    """`lyapunov`, under SciPy's name."""
+    return lyapunov(a, q)
+
+
+def solve_discrete_lyapunov(a: Value, q: Value, method: str | None = None) -> Value:
+    """`discrete_lyapunov`, with SciPy's signature."""
+    return discrete_lyapunov(a, q, "default" if method is None else str(method).lower())

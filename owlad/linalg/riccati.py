@@ -1,0 +1,184 @@
+"""Algebraic Riccati equations, differentiated implicitly through the closed loop's Lyapunov equation.
+
+A hint op finds X, and reduces the closed loop F = A − BK, which it needs to check X anyway. The op
+that has the rules only hands that X on. So no derivative, of any order, factorises anything.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.functions import composite
+from owlad.builders.registry import Value
+from owlad.builders.traced import Traced
+from owlad.errors import ArgumentError
+from owlad.linalg.inputs import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
+from owlad.linalg.lyapunov_equations import HINT_CORES, solve_hinted
+from owlad.linalg.parts import diagonal, diagonal_matrix, hermitian_part, is_hermitian
+from owlad.linalg.pivoted import Hint, lu_hint, lu_solve
+from owlad.linalg.reduction import by_schur
+from owlad.linalg.riccati_solver import solve
+from owlad.linalg.riccati_starts import Problem
+from owlad.linalg.schur import double, size
+from owlad.linalg.stacks import each
+from owlad.maths.products import adjoint
+
+_NAMES = {False: "care", True: "dare"}
+
+
+def _weight(name: str, argument: str, w: np.ndarray) -> np.ndarray:
+    if (w == adjoint(w)).all():
+        return double(w)
+    if not is_hermitian(w):
+        raise ArgumentError(f"{name}: {argument} must be symmetric (Hermitian). Pass ({argument} + {argument}.T) / 2.")
+    return hermitian_part(double(w))
+
+
+def _hint_ff(*data: np.ndarray, discrete: bool) -> Hint:
+    """X, the gain K, and the reduction of the closed loop."""
+    name, dtype = _NAMES[discrete], data[0].dtype
+
+    def kernel(a: Value, b: Value, q: Value, r: Value, s: Value) -> Hint:
+        if not size(a) + size(b) + size(q) + size(r) + size(s) < np.inf:
+            require_finite(name, A=a, B=b, Q=q, R=r, S=s)
+        problem = Problem(double(a), double(b), _weight(name, "Q", q), _weight(name, "R", r), double(s), discrete)
+        solution = solve(name, problem)
+        return solution.x.astype(dtype, copy=False), solution.gain.astype(dtype, copy=False), *solution.reduction
+
+    def stand_in(a: Value, b: Value, *weights: Value) -> Hint:
+        return a, b.T, *by_schur(double(a), discrete)[0]
+
+    return each(kernel, data, [2] * 5, stand_in)
+
+
+_hint = build_op("riccati_hint", _hint_ff, cores=(2,) * 5)
+
+
+def _closed_loop(args: Any, x: Value, discrete: bool) -> tuple[Value, Value, Value]:
+    """K, F = A − BK, and the P by which a change of F moves the equation: P F′ + (P F′)ᴴ."""
+    a, b, _, r, s, _, gain = args[:7]
+    if isinstance(x, Traced):  # K is a function of the data, which a lower level may be differentiating.
+        bx, r = adjoint(b) @ x, hermitian_part(r)
+        weight, cross = (r + bx @ b, bx @ a + adjoint(s)) if discrete else (r, bx + adjoint(s))
+        gain = lu_solve(_NAMES[discrete], weight, cross, lu_hint(weight), argument="R")
+    loop = a - b @ gain
+    return gain, loop, adjoint(loop) @ x if discrete else x
+
+
+def _riccati_df(idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool) -> Value:
+    # K is optimal, so its own change drops out: with W = 2P(A′ − B′K) + Q′ + KᴴR′K − 2S′K,
+    # FᴴX′ + X′F = −herm W, or in discrete time X′ − FᴴX′F = herm W.
+    gain, loop, p = _closed_loop(args, cp, discrete)
+    rules = (
+        lambda at: 2 * (p @ at),
+        lambda bt: -2 * (p @ (bt @ gain)),
+        lambda qt: qt,
+        lambda rt: adjoint(gain) @ (rt @ gain),
+        lambda st: -2 * (st @ gain),
+    )
+    first, *others = (rules[i](tangents[i]) for i in idxs)
+    forcing = sum(others, first)
+    return hermitian_part(
+        solve_hinted(_NAMES[discrete], loop, forcing if discrete else -forcing, args[7:], discrete, True)
+    )
+
+
+def _riccati_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool) -> list[Value]:
+    gain, loop, p = _closed_loop(args, cp, discrete)
+    z = hermitian_part(solve_hinted(_NAMES[discrete], loop, ca if discrete else -ca, args[7:], discrete, False))
+    zk, pull = z @ adjoint(gain), 2 * adjoint(p)
+    rules = (lambda: pull @ z, lambda: -(pull @ zk), lambda: z, lambda: hermitian_part(gain @ zk), lambda: -2 * zk)
+    return [rules[i]() for i in idxs]
+
+
+_riccati = build_op("riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, cores=(2,) * 7 + HINT_CORES)
+
+
+def _solve(discrete: bool, a: Value, b: Value, q: Value, r: Value, s: Value, e: Value, diag_r: bool) -> Value:
+    name = _NAMES[discrete]
+    given = {key: x for key, x in zip("ABQRSE", (a, b, q, r, s, e), strict=True) if x is not None or key in "ABQR"}
+    data = {
+        key: x if x.ndim > 1 else _as_matrix(key, x, diag_r)
+        for key, x in zip(given, floats(name, *given.values()), strict=True)
+    }
+    require_matrix(name, "A", data["A"], square=True)
+    n, m = data["A"].shape[-1], data["B"].shape[-1]
+    shapes = {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m), "S": (n, m), "E": (n, n)}
+    for key, x in data.items():
+        if x.shape[-2:] != shapes[key]:
+            raise MatrixShapeError(
+                f"{name}: {key} must have shape {shapes[key]}, for {n} states and {m} inputs, but has shape {x.shape}."
+            )
+    require_stacks(name, **data)
+
+    a, b, q, r = data["A"], data["B"], data["Q"], data["R"]
+    s = np.zeros((n, m), a.dtype) if s is None else data["S"]
+    r = diagonal_matrix(diagonal(r)) if diag_r else r
+    if e is None:
+        return _riccati(a, b, q, r, s, *_hint(a, b, q, r, s, discrete=discrete), discrete=discrete)
+
+    # EᴴXE solves the equation of E⁻¹A and E⁻¹B.
+    hint = lu_hint(data["E"])
+
+    def divide(x: Value, back: bool = False) -> Value:
+        return lu_solve(name, data["E"], x, hint, back, argument="E")
+
+    y = _solve(discrete, divide(a), divide(b), q, r, s, None, False)
+    return hermitian_part(divide(adjoint(divide(y, back=True)), back=True))
+
+
+def _as_matrix(key: str, x: Value, diag_r: bool) -> Value:
+    return diagonal_matrix(x) if key == "R" and diag_r and x.ndim else x.reshape((x.size, 1))
+
+
+@composite
+def care(a: Value, b: Value, q: Value, r: Value, *, s: Value = None, e: Value = None, diag_r: bool = False) -> Value:
+    """The stabilising X of AᴴXE + EᴴXA − (EᴴXB + S) R⁻¹ (BᴴXE + Sᴴ) + Q = 0.
+
+    Parameters
+    ----------
+    a, b : (..., n, n), (..., n, m)
+        The plant. A vector stands for a one-column B.
+    q, r : (..., n, n), (..., m, m)
+        Symmetric weights, whose gradients are symmetric. A scalar stands for a 1×1 matrix.
+    s, e : (..., n, m), (..., n, n), optional
+        The cross term, and an invertible descriptor matrix. By default S = 0 and E = I.
+    diag_r
+        Read only the diagonal of `r`.
+
+    Examples
+    --------
+    >>> care([[0.0, 1.0], [0.0, 0.0]], [0.0, 1.0], np.diag([1.0, 2.0]), 1.0).round(12)
+    array([[2., 1.],
+           [1., 2.]])
+    """
+    return _solve(False, a, b, q, r, s, e, diag_r)
+
+
+@composite
+def dare(a: Value, b: Value, q: Value, r: Value, *, s: Value = None, e: Value = None, diag_r: bool = False) -> Value:
+    """The stabilising X of EᴴXE = AᴴXA − (AᴴXB + S)(R + BᴴXB)⁻¹(BᴴXA + Sᴴ) + Q.
+
+    The arguments are those of `care`, but R may be singular.
+
+    Examples
+    --------
+    >>> dare(1.0, 1.0, 1.0, 1.0).round(6)
+    array([[1.618034]])
+    """
+    return _solve(True, a, b, q, r, s, e, diag_r)
+
+
+def solve_continuous_are(
+    a: Value, b: Value, q: Value, r: Value, e: Value = None, s: Value = None, balanced: bool = True
+) -> Value:
+    """`care`, with SciPy's signature. The solver decides on balancing itself."""
+    return care(a, b, q, r, s=s, e=e)
+
+
+def solve_discrete_are(
+    a: Value, b: Value, q: Value, r: Value, e: Value = None, s: Value = None, balanced: bool = True
+) -> Value:
+    """`dare`, with SciPy's signature. The solver decides on balancing itself."""
+    return dare(a, b, q, r, s=s, e=e)
