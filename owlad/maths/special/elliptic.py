@@ -1,0 +1,117 @@
+"""Elliptic integrals and Jacobi's elliptic functions.
+
+The textbook derivatives, such as K′ = (E − (1 − m)K) / (2m(1 − m)), are 0/0 at m = 0. Carlson's
+integral ∫₀^∞ ∏ (t + zᵢ)^(−bᵢ) dt has no such points, and differentiating it only raises one bᵢ.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.special as sp
+
+from owlad.builders.elementwise import elementwise
+from owlad.builders.functions import implements
+from owlad.builders.registry import Function, Value
+from owlad.builders.spec import Op
+from owlad.maths.special.families import in_double
+
+Powers = tuple[float, ...]
+
+_REACH = 80.0
+"""How far past its operands the integral runs, in log t. The integrand decays at least as t^(±1/2)."""
+
+
+def _carlson_ff(*zs: np.ndarray, powers: Powers) -> np.ndarray:
+    used = sorted(((b, z) for b, z in zip(powers, zs, strict=True) if b), key=lambda pair: pair[0])
+    if [b for b, _ in used] == [0.5, 0.5, 1.5]:
+        return sp.elliprd(*(z for _, z in used)) / 1.5
+    # In u = log t the integrand is analytic in a wide strip, so the trapezoidal rule converges fast.
+    scales = np.log(np.abs(zs))
+    scales = scales[np.isfinite(scales)]
+    step = 1 / np.sqrt(6 + 1.5 * np.abs(powers).sum())
+    total = np.zeros(zs[0].shape, np.result_type(*zs))
+    for u in np.arange(scales.min(initial=0) - _REACH, scales.max(initial=0) + _REACH, step):
+        total += np.exp(u - sum(b * np.log(np.exp(u) + z) for b, z in used))
+    diverges = sum(b * (z == 0) for b, z in used) >= 1
+    return np.where(diverges, np.inf, step * total)
+
+
+def _raising(i: int, powers: Powers, factor: float = 1.0) -> Function:
+    """The partial in zᵢ of `factor` times Carlson's integral. Operands that are left out are 0."""
+    raised = tuple(b + (k == i) for k, b in enumerate(powers))
+    return lambda t, c, *zs: t * (-factor * powers[i] * _carlson(*zs, *[0] * (4 - len(zs)), powers=raised))
+
+
+def _carlson_partial(i: int) -> Function:
+    return lambda t, c, *zs, powers: _raising(i, powers)(t, c, *zs)
+
+
+_carlson: Op = elementwise("carlson", in_double(_carlson_ff), *map(_carlson_partial, range(4)), keywords=True)
+
+for _ufunc, _factor, _powers in (
+    (sp.elliprc, 0.5, (0.5, 1, 0, 0)),
+    (sp.elliprf, 0.5, (0.5, 0.5, 0.5, 0)),
+    (sp.elliprd, 1.5, (0.5, 0.5, 1.5, 0)),
+    (sp.elliprj, 1.5, (0.5, 0.5, 0.5, 1)),
+    (sp.elliprg, -0.25, (0.5, 0.5, 0.5, -1)),  # This integral diverges, but its partials are R_G's.
+):
+    elementwise(_ufunc.__name__, _ufunc, *(_raising(i, _powers, _factor) for i in range(_ufunc.nin)))
+
+elementwise("ellipk", sp.ellipk, lambda t, c, m: t * (sp.elliprd(0, 1, 1 - m) / 6))
+elementwise("ellipkm1", sp.ellipkm1, lambda t, c, p: t * (sp.elliprd(0, 1, p) / -6))
+elementwise("ellipe", sp.ellipe, lambda t, c, m: t * (sp.elliprd(0, 1 - m, 1) / -6))
+
+
+def _legendre_ff(phi: np.ndarray, m: np.ndarray, n: int, p: float) -> np.ndarray:
+    def up_to(sine: Any, cosine: Any, m: np.ndarray) -> np.ndarray:
+        zs = np.broadcast_arrays(cosine**2, cosine**2 + (1 - m) * sine**2, 1.0)
+        return sine ** (2 * n + 1) / 2 * _carlson_ff(*zs, powers=(0.5, -p, n + p + 1))
+
+    turns = np.rint(phi / np.pi)
+    c = up_to((-1.0) ** turns * np.sin(phi), np.cos(phi), m)
+    if (turned := turns != 0).any():
+        c[turned] += 2 * turns[turned] * up_to(1.0, 0.0, m[turned])
+    return c
+
+
+def _legendre_dphi(t: Value, c: Value, phi: Value, m: Value, n: int, p: float) -> Value:
+    sine = np.sin(phi)
+    return t * (sine ** (2 * n) * (np.cos(phi) ** 2 + (1 - m) * sine**2) ** p)
+
+
+def _legendre_dm(t: Value, c: Value, phi: Value, m: Value, n: int, p: float) -> Value:
+    return t * (-p * _legendre(phi, m, n=n + 1, p=p - 1))
+
+
+_legendre: Op = elementwise("legendre_integral", in_double(_legendre_ff), _legendre_dphi, _legendre_dm, keywords=True)
+"""∫ sin²ⁿθ (1 − m sin²θ)ᵖ dθ from 0 to φ."""
+
+for _ufunc, _p in ((sp.ellipkinc, -0.5), (sp.ellipeinc, 0.5)):
+    elementwise(_ufunc.__name__, _ufunc, partial(_legendre_dphi, n=0, p=_p), partial(_legendre_dm, n=0, p=_p))
+
+
+def _amplitude_dm(u: Value, m: Value) -> Value:
+    # F(am u, m) = u, whatever m is.
+    return -0.5 * _dn(u, m) * _legendre(_am(u, m), m, n=1, p=-1.5)
+
+
+def _jacobi(label: str, place: int, in_u: Function, in_m: Function) -> Op:
+    return elementwise(
+        label,
+        lambda u, m: sp.ellipj(u, m)[place],
+        lambda t, c, u, m: t * in_u(u, m),
+        lambda t, c, u, m: t * in_m(u, m),
+    )
+
+
+_sn: Op = _jacobi("sn", 0, lambda u, m: _cn(u, m) * _dn(u, m), lambda u, m: _cn(u, m) * _amplitude_dm(u, m))
+_cn: Op = _jacobi("cn", 1, lambda u, m: -_sn(u, m) * _dn(u, m), lambda u, m: -_sn(u, m) * _amplitude_dm(u, m))
+_dn: Op = _jacobi(
+    "dn",
+    2,
+    lambda u, m: -m * _sn(u, m) * _cn(u, m),
+    lambda u, m: -_sn(u, m) * (0.5 * _sn(u, m) + m * _cn(u, m) * _amplitude_dm(u, m)) / _dn(u, m),
+)
+_am: Op = _jacobi("am", 3, _dn, _amplitude_dm)
+implements(sp.ellipj)(lambda u, m: (_sn(u, m), _cn(u, m), _dn(u, m), _am(u, m)))

@@ -1,0 +1,56 @@
+"""Hypergeometric functions, orthogonal polynomials and exponential integrals, in their last argument."""
+
+import numpy as np
+import scipy.special as sp
+
+from owlad.builders.elementwise import elementwise
+from owlad.builders.functions import implements
+from owlad.builders.registry import Function, Value
+
+
+def _in_x(ufunc: np.ufunc, slope: Function) -> None:
+    elementwise(ufunc.__name__, ufunc, *[None] * (ufunc.nin - 1), lambda t, c, *args: t * slope(*args))
+
+
+_in_x(sp.hyp0f1, lambda b, x: sp.hyp0f1(b + 1, x) / b)
+_in_x(sp.hyp1f1, lambda a, b, x: a / b * sp.hyp1f1(a + 1, b + 1, x))
+_in_x(sp.hyp2f1, lambda a, b, c, x: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, x))
+_in_x(sp.hyperu, lambda a, b, x: -a * sp.hyperu(a + 1, b + 1, x))
+
+
+def _polynomial(ufunc: np.ufunc, slope: Function) -> None:
+    """`slope` takes the degree n, and then n − 1, which stays at 0 when the polynomial is constant."""
+    _in_x(ufunc, lambda n, *args: (n != 0) * slope(n, n - (n != 0), *args))
+
+
+_polynomial(sp.eval_legendre, lambda n, k, x: sp.eval_gegenbauer(k, 1.5, x))
+_polynomial(sp.eval_chebyt, lambda n, k, x: n * sp.eval_chebyu(k, x))
+_polynomial(sp.eval_chebyu, lambda n, k, x: 2 * sp.eval_gegenbauer(k, 2.0, x))
+_polynomial(sp.eval_gegenbauer, lambda n, k, a, x: 2 * a * sp.eval_gegenbauer(k, a + 1, x))
+_polynomial(sp.eval_jacobi, lambda n, k, a, b, x: (n + a + b + 1) / 2 * sp.eval_jacobi(k, a + 1, b + 1, x))
+_polynomial(sp.eval_hermite, lambda n, k, x: 2 * n * sp.eval_hermite(k, x))
+_polynomial(sp.eval_hermitenorm, lambda n, k, x: n * sp.eval_hermitenorm(k, x))
+_polynomial(sp.eval_laguerre, lambda n, k, x: -sp.eval_genlaguerre(k, 1.0, x))
+_polynomial(sp.eval_genlaguerre, lambda n, k, a, x: -sp.eval_genlaguerre(k, a + 1, x))
+
+
+def _expn_slope(n: Value, x: Value) -> Value:
+    # E₀ = exp(−x) / x has no predecessor in SciPy.
+    last = np.where(n == 0, x, 1)
+    return -np.where(n == 0, np.exp(-last) * (1 + 1 / last) / last, sp.expn(n - (n != 0), x))
+
+
+_in_x(sp.expn, _expn_slope)
+_in_x(sp.exp1, lambda x: -np.exp(-x) / x)
+_in_x(sp.expi, lambda x: np.exp(x) / x)
+_in_x(sp.spence, lambda x: -1 / sp.exprel(np.log(x)))
+
+
+def _integral_pair(ufunc: np.ufunc, odd: Function, even: Function) -> None:
+    first = elementwise(f"{ufunc.__name__}_0", lambda x: ufunc(x)[0], lambda t, c, x: t * odd(x))
+    second = elementwise(f"{ufunc.__name__}_1", lambda x: ufunc(x)[1], lambda t, c, x: t * (even(x) / x))
+    implements(ufunc)(lambda x: (first(x), second(x)))
+
+
+_integral_pair(sp.sici, lambda x: np.sinc(x / np.pi), np.cos)
+_integral_pair(sp.shichi, lambda x: sp.hyp0f1(1.5, x * x / 4), np.cosh)

@@ -1,0 +1,48 @@
+"""Records for the ufuncs of scipy.special."""
+
+from functools import partial
+
+import numpy as np
+import scipy.special as sp
+
+from owlad.maths.special import polygamma
+from tests.table import Record, same
+
+ONE, TWO, THREE = ((3,),), ((2, 1), (2,)), ((2,), (), (2,))
+POSITIVE, UNIT = (0.6, 3.0), (0.15, 0.85)
+
+
+def each(names, sample=ONE, fixed=(), **options):
+    functions = {name: partial(getattr(sp, name), *fixed) for name in names.split()}
+    return [same(f"special.{name}", f, sample, **{"order": 2} | options) for name, f in functions.items()]
+
+
+def fraction(rng):
+    return rng.uniform(*UNIT, 2)
+
+
+RECORDS = [
+    *each("erf erfc erfi erfcx wofz ndtr log_ndtr fresnel airy", complex=True),
+    *each("exp10 cosm1 sindg cosdg tandg log_expit exprel wrightomega j0 j1 i0 i1 i0e i1e expm1 exp2"),
+    *each("erfinv erfcinv ndtri logit ellipk ellipkm1 ellipe", domain=UNIT),
+    *each("ndtri_exp", domain=(-3.0, -0.5)),
+    *each("gamma loggamma rgamma psi exp1", domain=POSITIVE, complex=True),
+    *each("gammaln gammasgn entr y0 y1 k0 k1 k0e k1e expi spence sici shichi log1p cbrt", domain=POSITIVE),
+    *each("lambertw", domain=POSITIVE, single=False),
+    *each("poch beta betaln xlogy xlog1py rel_entr kl_div huber pseudo_huber owens_t", TWO, domain=POSITIVE),
+    *each("boxcox boxcox1p inv_boxcox inv_boxcox1p gammainc gammaincc chdtr chdtrc elliprc", TWO, domain=POSITIVE),
+    *each("binom", ((2,), fraction), domain=POSITIVE),
+    *each("gammaincinv gammainccinv ellipkinc ellipeinc ellipj", ((2,), fraction), domain=POSITIVE, order=1),
+    *each("betainc betaincc betaincinv betainccinv", ((2,), (), fraction), domain=POSITIVE, order=1),
+    *each("voigt_profile elliprf elliprd elliprg", THREE, domain=POSITIVE, order=1),
+    *each("elliprj", (*THREE, ()), domain=POSITIVE, order=1),
+    *each("jv yv iv kv kve hankel1 hankel2", fixed=(1.5,), domain=POSITIVE, complex=True),
+    *each("ive yn kn expn zeta stdtr hyp0f1", fixed=(2,), domain=POSITIVE, single=False),
+    *each("hyp1f1 hyperu", fixed=(0.5, 1.25), domain=POSITIVE),
+    *each("hyp2f1", fixed=(0.5, 1.5, 2.25), domain=UNIT),
+    *each("eval_legendre eval_chebyt eval_chebyu eval_laguerre", fixed=(np.arange(3),), single=False),
+    *each("eval_hermite eval_hermitenorm", fixed=(np.arange(3),), single=False),
+    *each("eval_gegenbauer eval_genlaguerre", fixed=(3, 0.5), single=False),
+    *each("eval_jacobi", fixed=(3, 0.5, 1.5), single=False),
+    Record("polygamma", partial(polygamma, [0, 1, 3]), partial(sp.polygamma, [0, 1, 3]), [ONE], POSITIVE, single=False),
+]
