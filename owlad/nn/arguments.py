@@ -8,7 +8,7 @@ import numpy as np
 from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.registry import Value
-from owlad.builders.traced import Traced
+from owlad.builders.traced import Traced, known
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError
 from owlad.transforms.boundary import numeric
 
@@ -28,6 +28,17 @@ def reals(name: str, *arrays: Any) -> list[Value]:
     return [cast(x, dtype) for x in values]
 
 
+def constant(x: Any) -> Any:
+    """An option as a plain number. One that `jit` is tracing becomes a guard; one with a derivative stays traced."""
+    inner = x
+    while isinstance(inner, Traced):
+        if inner.level.differentiates:
+            return x
+        inner = inner.primal
+    x = known(x) if isinstance(x, Traced) else x
+    return x[()] if type(x) is np.ndarray and not x.shape else x
+
+
 def is_integer(n: Any) -> bool:
     """Whether `n` is one plain integer."""
     return not isinstance(n, (Traced, bool)) and isinstance(n, numbers.Integral)
@@ -35,7 +46,7 @@ def is_integer(n: Any) -> bool:
 
 def integer(name: str, what: str, n: Any, least: int) -> int:
     """An option that is an integer of at least `least`."""
-    if not is_integer(n):
+    if not is_integer(n := constant(n)):
         raise ArgumentTypeError(f"{name}: {what} must be a constant integer, not {n!r:.60}.")
     if n < least:
         raise ArgumentError(f"{name}: {what} must be at least {least}, not {n}.")
@@ -44,11 +55,22 @@ def integer(name: str, what: str, n: Any, least: int) -> int:
 
 def probability(name: str, what: str, rate: Any) -> float:
     """An option that is a rate of dropping."""
-    if isinstance(rate, Traced) or not isinstance(rate, numbers.Real):
+    if isinstance(rate := constant(rate), Traced) or not isinstance(rate, numbers.Real):
         raise ArgumentTypeError(f"{name}: {what} must be a constant number in [0, 1), not {rate!r:.60}.")
     if not 0 <= float(rate) < 1:
         raise ArgumentError(f"{name}: {what} is the chance of dropping an entry, and must be in [0, 1), not {rate}.")
     return float(rate)
+
+
+def seed_word(name: str, what: str, n: Any) -> Value:
+    """A seed or an offset: a constant, or an integer that `jit` or `vmap` is tracing."""
+    if is_integer(n):
+        if not 0 <= n < 2**64:
+            raise ArgumentError(f"{name}: {what} must be from 0 to 2⁶⁴ − 1, not {n}.")
+        return np.uint64(n)
+    if getattr(n, "shape", None) != () or n.dtype.kind not in "iu":
+        raise ArgumentTypeError(f"{name}: {what} must be one integer, not {n!r:.60}.")
+    return n
 
 
 def _in_range_ff(indices: Value, stop: int, complaint: str) -> Value:

@@ -21,11 +21,11 @@ AXES = {
     "w": {"input": -3, "group": -2, "output": -1},
     "y": {"batch": 0, "group": -2, "output": -1},
 }
-OPERANDS = {"y": "xw", "x": "yw", "w": "xy"}
+OPERANDS = {"y": ("x", "w"), "x": ("y", "w"), "w": ("x", "y")}
 
 
 def third(windows: Windows, **two: Value) -> Value:
-    """Given two of x (batch, size…, G, C), w (taps…, C, G, O) and y (batch, count…, G, O), the third."""
+    """Given two of x (batch, size…, G, C), w (taps…, C, G, O) and y (batch, counts…, G, O), the third."""
     (role,) = AXES.keys() - two.keys()
     return _OPS[role](*(two[operand] for operand in OPERANDS[role]), windows=windows)
 

@@ -1,7 +1,7 @@
 """Convolution and its two adjoints on plain arrays: copy out a block of windows, then call BLAS.
 
 With G groups, each of C inputs and O outputs, the images x are (batch, size…, G, C), the kernel w
-is (taps…, C, G, O), and the result y is (batch, count…, G, O).
+is (taps…, C, G, O), and the result y is (batch, counts…, G, O).
 """
 
 import math
@@ -46,7 +46,7 @@ def _result_matrices(y: np.ndarray, box: Box) -> np.ndarray:
 
 def correlate(x: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
     """y[o] = Σ_t x[o·stride + t·dilation − before] w[t]."""
-    y = np.empty((len(x), *windows.count, *w.shape[-2:]), x.dtype)
+    y = np.empty((len(x), *windows.counts, *w.shape[-2:]), x.dtype)
     kernels = _kernel_matrices(w)
 
     def fill(box: Box) -> None:
@@ -81,7 +81,7 @@ def input_adjoint(y: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
     if max(windows.stride) == 1 and min(windows.size) > 0:
         # Then o = i + before − t·dilation: a correlation with the kernel turned around.
         before = tuple(extent - 1 - n for extent, n in zip(windows.extent, windows.before, strict=True))
-        turned = windows._replace(size=windows.count, count=windows.size, before=before)
+        turned = windows._replace(size=windows.counts, counts=windows.size, before=before)
         return correlate(y, np.flip(w, tuple(range(rank))).swapaxes(-1, -3), turned)
 
     channels, groups, _ = w.shape[-3:]

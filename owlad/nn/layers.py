@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.build import build_op
 from owlad.builders.functions import composite
 from owlad.builders.registry import Value
-from owlad.builders.traced import Traced
-from owlad.errors import ArgumentTypeError, ShapeError
+from owlad.errors import ShapeError
 from owlad.maths.indexing import getitem
 from owlad.maths.shapes import as_axes
 from owlad.maths.transcendental import softplus
-from owlad.nn.arguments import array, in_range, is_integer, probability, reals
+from owlad.nn.arguments import array, in_range, probability, reals, seed_word
 
 
 @composite
@@ -57,6 +57,16 @@ def _log_softmax_of_rows(x: Value) -> Value:
     return gaps - np.log1p(np.where(top, 0, np.exp(gaps)).sum(axis=-1, keepdims=True))
 
 
+def _kept_ff(seeds: Value, shape: tuple[int, ...], rate: float) -> Value:
+    kept = np.empty((*seeds.shape, *shape), bool)
+    for i, seed in np.ndenumerate(seeds.astype(np.uint64)):
+        kept[i] = np.random.default_rng(seed).random(shape) >= rate
+    return kept[()]
+
+
+_kept = build_op("dropout_mask", _kept_ff, cores=(0,))
+
+
 @composite
 def dropout(x: Value, rate: float, rng: Any) -> Value:
     """`x` with each entry dropped with probability `rate`, and the others divided by 1 − rate.
@@ -64,8 +74,9 @@ def dropout(x: Value, rate: float, rng: Any) -> Value:
     Parameters
     ----------
     rng
-        A NumPy generator, or a seed for one. The mask is drawn when Python runs this call, so one
-        mask serves every item of a `vmap` and every run of a compiled graph.
+        A NumPy generator, or an integer seed for one. A generator draws when Python runs this call,
+        so one mask serves every item of a `vmap` and every run of a compiled graph. For new masks
+        there, make the seed an argument of the mapped or compiled function.
 
     Examples
     --------
@@ -73,13 +84,12 @@ def dropout(x: Value, rate: float, rng: Any) -> Value:
     array([2., 0., 0., 0., 2., 2.])
     """
     x, rate = array("dropout", x), probability("dropout", "rate", rate)
-    if is_integer(rng) and rng >= 0:
-        rng = np.random.default_rng(rng)
-    if isinstance(rng, Traced) or not isinstance(rng, (np.random.Generator, np.random.RandomState)):
-        raise ArgumentTypeError(
-            f"dropout: rng must be np.random.default_rng(seed), or a constant seed of 0 or more, not {rng!r:.60}."
-        )
-    return np.where(rng.random(x.shape) >= rate, x, 0) / (1 - rate)
+    if isinstance(rng, (np.random.Generator, np.random.RandomState)):
+        kept = rng.random(x.shape) >= rate
+    else:
+        seed = seed_word("dropout", "rng, unless it is a generator such as np.random.default_rng(0),", rng)
+        kept = _kept(seed, shape=x.shape, rate=rate)
+    return np.where(kept, x, 0) / (1 - rate)
 
 
 @composite

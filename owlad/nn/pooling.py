@@ -21,17 +21,17 @@ from owlad.threads import parallel_map
 
 def _origins(windows: Windows) -> list[np.ndarray]:
     """On each axis, the first cell of each window, which is negative in the padding."""
-    return [np.arange(n) * s - b for n, s, b in zip(windows.count, windows.stride, windows.before, strict=True)]
+    return [np.arange(n) * s - b for n, s, b in zip(windows.counts, windows.stride, windows.before, strict=True)]
 
 
 def _real_cells(windows: Windows) -> np.ndarray:
-    """How many cells of each window are not padding: (count…)."""
+    """How many cells of each window are not padding: (counts…)."""
     sides = zip(_origins(windows), windows.taps, windows.size, strict=True)
     return functools.reduce(np.multiply.outer, [np.clip(o + k, 0, n) - np.clip(o, 0, n) for o, k, n in sides])
 
 
 def _window_sum_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
-    y = np.empty((len(x), *windows.count, x.shape[-1]), x.dtype)
+    y = np.empty((len(x), *windows.counts, x.shape[-1]), x.dtype)
 
     def fill(box: Box) -> None:
         with borrowed_scratch() as scratch:
@@ -57,7 +57,7 @@ def _window_spread_ff(y: np.ndarray, windows: Windows) -> np.ndarray:
 def _winners_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
     """The place, in its flattened image, of the first largest entry of each window and channel."""
     channels, rank = x.shape[-1], len(windows.size)
-    places = np.empty((len(x), *windows.count, channels), np.intp)
+    places = np.empty((len(x), *windows.counts, channels), np.intp)
     origins, offsets = _origins(windows), np.indices(windows.taps).reshape(rank, -1)
 
     def fill(box: Box) -> None:

@@ -6,10 +6,11 @@ import numpy as np
 
 from owlad.builders.fit import cast
 from owlad.builders.functions import composite
+from owlad.builders.packing import pack
 from owlad.builders.registry import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.indexing import put
-from owlad.nn.arguments import array
+from owlad.nn.arguments import array, constant
 from owlad.nn.windows import check_images, per_axis
 
 
@@ -35,7 +36,7 @@ def upsampling2d(x: Value, size: Any) -> Value:
 
 def _pairs(widths: Any, shape: tuple[int, ...]) -> list[list[int]]:
     try:
-        pairs = np.broadcast_to(widths, (len(shape), 2))
+        pairs = np.broadcast_to(constant(pack(widths)), (len(shape), 2))
         if pairs.dtype.kind in "iu" and np.all(pairs >= 0):
             return pairs.tolist()
     except ValueError:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.errors import ArgumentError, ShapeError
-from owlad.nn.arguments import integer, is_integer
+from owlad.nn.arguments import constant, integer, is_integer
 from owlad.nn.blocks import Box, Scratch, box_shape, boxes
 
 BLOCK_BYTES = 3 << 19
@@ -22,12 +22,12 @@ Shape = tuple[int, ...]
 class Windows(NamedTuple):
     """On each spatial axis, tap t of window o reads cell o·stride + t·dilation − before.
 
-    There are `size` cells, `count` windows and `taps` taps. Cells outside the image are padding.
-    An image is (batch, size…, channels…), and a box selects from (batch, count…).
+    There are `size` cells, `counts` windows and `taps` taps. Cells outside the image are padding.
+    An image is (batch, size…, channels…), and a box selects from (batch, counts…).
     """
 
     size: Shape
-    count: Shape
+    counts: Shape
     taps: Shape
     stride: Shape
     dilation: Shape
@@ -40,10 +40,10 @@ class Windows(NamedTuple):
 
     def blocks(self, images: np.ndarray, for_blas: bool = False) -> list[Box]:
         """Boxes of windows that are small enough to copy out at once."""
-        cells = max(math.prod(self.taps), math.prod(self.size) // math.prod(self.count))
+        cells = max(math.prod(self.taps), math.prod(self.size) // math.prod(self.counts))
         cell_bytes = math.prod(images.shape[1 + len(self.size) :]) * images.itemsize
         least = MIN_BLOCK_WINDOWS if for_blas else 1
-        return boxes((len(images), *self.count), max(BLOCK_BYTES // max(cells * cell_bytes, 1), least))
+        return boxes((len(images), *self.counts), max(BLOCK_BYTES // max(cells * cell_bytes, 1), least))
 
     def read(self, images: np.ndarray, box: Box, scratch: Scratch, padding: float = 0) -> np.ndarray:
         """The windows in `box`, as a view of scratch memory with axes (box…, taps…, channels…)."""
@@ -140,7 +140,7 @@ def margins(name: str, padding: Any, size: Shape, extent: Shape, stride: Shape) 
     sides = list(padding) if _is_sequence(padding) else [padding] * rank
     if rank == 1 and len(sides) == 2:
         sides = [sides]
-    pairs = [side if _is_sequence(side) else (side, side) for side in sides]
+    pairs = [list(map(constant, side if _is_sequence(side) else (side, side))) for side in sides]
     if len(pairs) != rank or not all(len(pair) == 2 and all(is_integer(n) and n >= 0 for n in pair) for pair in pairs):
         raise ArgumentError(
             f"{name}: padding must be 'same', 'valid', an integer of 0 or more, or a (before, after) pair of "

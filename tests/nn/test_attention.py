@@ -214,6 +214,13 @@ def test_rows_that_a_bias_masks():
     close(pullback((np.ones_like(o), np.zeros_like(stats)))[0], np.full(v.shape, 2 / 3), atol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-36, 1e34])
+@pytest.mark.parametrize("score", [-20, 20])
+def test_extreme_values_in_float32(unit, score):
+    ones = np.ones((1, 1, 2, 1), np.float32)
+    close(nn.attention(ones, score * ones, unit * ones) / unit, ones, atol=1e-6)
+
+
 def test_dropout_is_drawn_from_seed_and_offset():
     shape = 2, 2, 50, 100
     masks = [drawn_mask(shape, dropout=0.25, seed=seed, offset=offset) for seed, offset in [(0, 0), (0, 1), (1, 0)]]

@@ -108,6 +108,13 @@ RECORDS = [
         order=2,
     ),
     Record("nn.dropout", lambda x: nn.dropout(x, 0.4, 1), lambda x: x * KEPT / 0.6, [((2, 3),)], order=2),
+    Record(
+        "nn.dropout_computed",
+        lambda x: nn.dropout(x, 0.4, np.argmax(x)),
+        lambda x: x * (np.random.default_rng(np.argmax(x)).random(x.shape) >= 0.4) / 0.6,
+        [((2, 3),)],
+        order=2,
+    ),
     Record("nn.embedding", lambda table: nn.embedding(table, ROWS), lambda table: table[ROWS], [((4, 3),)], order=2),
     Record(
         "nn.embedding_computed",

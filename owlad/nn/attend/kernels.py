@@ -33,8 +33,10 @@ def _is_tame(job: Job) -> bool:
     if "bias" in job.x or job.settings.alibi or job.settings.score_mod:
         return False
     limit = TAME_RANGE * np.log(np.finfo(job.q.dtype).max)
-    q_norm, k_norm = (np.sqrt(np.vecdot(x, x).max(initial=0)) for x in (job.q, job.k))
-    return bool(q_norm * k_norm <= limit and np.all(np.abs(job.x.get("sink", 0)) <= limit))
+    q_norm, k_norm, v_norm = (float(np.vecdot(x, x).max(initial=0)) ** 0.5 for x in (job.q, job.k, job.v))
+    # Unshifted weights are far from 1, so their products with v need room on both sides.
+    v_is_moderate = np.exp(-limit) < v_norm < np.exp(limit)
+    return bool(q_norm * k_norm <= limit and v_is_moderate and np.all(np.abs(job.x.get("sink", 0)) <= limit))
 
 
 def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from owlad.builders.fit import cast
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, peek
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
-from owlad.nn.arguments import array, in_range, integer, is_integer, probability, reals
+from owlad.nn.arguments import array, in_range, integer, probability, reals, seed_word
 from owlad.nn.attend.noise import streams
 from owlad.nn.attend.problem import Operands, Settings, scores_shape
 from owlad.transforms.boundary import numeric
@@ -96,17 +96,6 @@ def _visible_keys(name: str, x: Operands, options: Options) -> Operands:
     return {"first": np.where(sees, first, keys), "stop": np.where(sees, stop, 0)}
 
 
-def _word(name: str, what: str, n: Any) -> Value:
-    """A seed or an offset: a constant, or an integer that `jit` or `vmap` is tracing."""
-    if is_integer(n):
-        if not 0 <= n < 2**64:
-            raise ArgumentError(f"{name}: {what} must be from 0 to 2⁶⁴ − 1, not {n}.")
-        return np.uint64(n)
-    if getattr(n, "shape", None) != () or n.dtype.kind not in "iu":
-        raise ArgumentTypeError(f"{name}: {what} must be one integer, not {n!r:.60}.")
-    return n
-
-
 def _dropout(name: str, rate: float, x: Operands, options: Options) -> Operands:
     seed, mask = options["seed"], options["dropout_mask"]
     if mask is not None and seed is not None:
@@ -117,7 +106,11 @@ def _dropout(name: str, rate: float, x: Operands, options: Options) -> Operands:
         return {}
     if seed is None:
         raise ArgumentError(f"{name}: dropout={rate} needs an integer `seed`, or a `dropout_mask`.")
-    return {"stream": streams(_word(name, "seed", seed), _word(name, "offset", options["offset"]), entries=len(x["q"]))}
+    return {
+        "stream": streams(
+            seed_word(name, "seed", seed), seed_word(name, "offset", options["offset"]), entries=len(x["q"])
+        )
+    }
 
 
 def _of_values(name: str, lifted: Lifted) -> Function:
