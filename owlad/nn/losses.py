@@ -1,5 +1,7 @@
 """The loss of UMAP (McInnes, Healy and Melville, 2018), on sampled edges."""
 
+import math
+
 import numpy as np
 
 from owlad.builders.fit import cast
@@ -8,6 +10,7 @@ from owlad.builders.registry import Value
 from owlad.builders.traced import Traced
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.indexing import getitem
+from owlad.maths.transcendental import softplus
 from owlad.nn.arguments import array, in_range, reals
 
 MIN_SQUARED_DISTANCE = 1e-8
@@ -34,9 +37,9 @@ def _coefficient(what: str, x: Value, dtype: np.dtype) -> Value:
     return cast(x, dtype)
 
 
-def _mean_surprise(odds_against: Value) -> Value:
-    """The mean of −log max(p, 1e-6) for p = 1 / (1 + odds_against), or 0 if there are no edges."""
-    surprise = np.log1p(np.minimum(odds_against, 1 / MIN_PROBABILITY - 1))
+def _mean_surprise(log_odds: Value) -> Value:
+    """The mean of −log max(p, 1e-6) for p = 1 / (1 + exp log_odds), or 0 if there are no edges."""
+    surprise = softplus(np.minimum(log_odds, math.log(1 / MIN_PROBABILITY - 1)))
     return np.sum(surprise) / max(len(surprise), 1)
 
 
@@ -65,6 +68,7 @@ def umap_loss(z: Value, positive: Value, negative: Value, a: Value, b: Value, re
     if z.ndim != 2:
         raise ShapeError(f"umap_loss: z must be (points, width), but it has shape {z.shape}.")
     a, b, repulsion = (_coefficient(*pair, z.dtype) for pair in (("a", a), ("b", b), ("repulsion", repulsion)))
-    near = a * _squared_lengths(z, positive, "positive") ** b
-    far = _squared_lengths(z, negative, "negative") ** -b / a
-    return _mean_surprise(near) + repulsion * _mean_surprise(far)
+    # log u, since u itself soon leaves the range of float32.
+    near = np.log(a) + b * np.log(_squared_lengths(z, positive, "positive"))
+    far = np.log(a) + b * np.log(_squared_lengths(z, negative, "negative"))
+    return _mean_surprise(near) + repulsion * _mean_surprise(-far)

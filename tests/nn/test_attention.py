@@ -1,5 +1,6 @@
 """Attention's options in combination, against plain loops and PyTorch."""
 
+import itertools
 from functools import partial
 from unittest import mock
 
@@ -247,6 +248,45 @@ def test_score_mod_may_be_undefined_under_the_mask():
     with np.errstate(all="ignore"):
         got = squared_gradient(score_mod=np.log, mask=[True, True, False])(q, k, k)
     close(got[1].ravel(), [*squared_gradient(score_mod=np.log)(q, k[:, :, :2], k[:, :, :2])[1].ravel(), 0])
+
+
+def clipped_in_place(scores):
+    scores *= 2
+    scores[scores > 1] = 1
+    return scores
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bias": np.where(np.tri(4, 5, -1), 0, -np.inf), "sink": [-np.inf, 900.0]},
+        {"score_mod": lambda s: np.where(s > 0, s, -np.inf)},
+        {"score_mod": lambda s: np.zeros(s.shape)},
+        {"score_mod": clipped_in_place},
+    ],
+)
+def test_awkward_options_at_second_order(options):
+    owlad.check_grads(partial(nn.attention, **options), normal((1, 2, 4, 3), (1, 1, 5, 3), (1, 1, 5, 2)))
+
+
+def test_backward_has_derivatives_in_what_was_saved():
+    q, k, v, *saved = normal((2, 1, 3, 2), (2, 1, 4, 2), (2, 1, 4, 2), (2, 1, 3, 2), (2, 1, 3, 2), (2, 1, 3, 1), (1,))
+
+    def f(o, do, stats, sink):
+        gradients = nn.attention_backward(q, k, v, o, do, stats, sink=sink, seq_len_q=[3, 2])
+        return gradients.dk, gradients.dsink
+
+    owlad.check_grads(f, saved)
+
+
+def test_a_hidden_parameter_is_refused():
+    def loss(gain):
+        gains = itertools.repeat(gain)
+        return nn.attention(Q, K, K, score_mod=lambda s: s * next(gains)).sum()
+
+    with pytest.raises(owlad.OwladError, match="out of owlad's reach"):
+        owlad.grad(loss)(2.0)
 
 
 def test_vmap_over_lengths_masks_and_seeds():

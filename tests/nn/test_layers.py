@@ -85,6 +85,14 @@ def test_umap_loss_at_its_floors():
     assert nn.umap_loss(z, [], [], 1.6, 0.9) == 0
 
 
+@pytest.mark.filterwarnings("error")
+def test_umap_loss_does_not_overflow():
+    z = np.array([[0, 0], [0, 0], [1e5, 0]], np.float32)
+    value, gradient = owlad.value_and_grad(nn.umap_loss)(z, [[0, 2]], [[0, 1]], 1.5, 5)
+    close(value, -2 * np.log(1e-6), rtol=1e-6)
+    assert not gradient.any()
+
+
 def test_against_pytorch():
     torch = pytest.importorskip("torch")
     functional, rows, args = torch.nn.functional, np.array([3, 0, 3]), (normal(4, 3), normal(5, 3))

@@ -83,7 +83,7 @@ def _visible_keys(name: str, x: Operands, options: Options) -> Operands:
                 f"right_bound={options['right_bound']}. Give one of them."
             )
         right = 0
-    if options["alignment"] not in ("top_left", "bottom_right"):
+    if str(options["alignment"]) not in ("top_left", "bottom_right"):
         raise ArgumentError(f"{name}: alignment must be 'top_left' or 'bottom_right', not {options['alignment']!r}.")
     query_count = _lengths(name, "seq_len_q", options["seq_len_q"], x["q"])
     key_count = _lengths(name, "seq_len_kv", options["seq_len_kv"], x["k"])
