@@ -1,4 +1,4 @@
-"""The fast path: an elementwise op on float64 values that one tape alone is tracing.
+"""The fast path: an elementwise op, a slice or a sum of float64 values that one tape alone is tracing.
 
 It peels the user's handle and records in one step, and marks the node as lean for the sweep.
 It computes what the general path does, and leaves every other case to it.
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.handle import Array, Scalar, View
+from owlad.builders.level import Keywords, bind
 from owlad.builders.registry import Function, Value
-from owlad.builders.reverse import DR, FORGET_FROM, Node, Tape
+from owlad.builders.reverse import DR, FORGET_FROM, Blank, Node, Tape
 from owlad.builders.spec import Spec
 
 _F64, _DTYPE = np.float64, np.dtype(np.float64)
@@ -72,6 +73,20 @@ def binary(spec: Spec, general: Function) -> Function:
         return _record_array(spec, tape, (left, right), [ap, bp], ff(ap, bp))
 
     return op
+
+
+def linear(spec: Spec, transpose: Function) -> Function:
+    """``(a, keywords) -> op(a, **keywords)`` for a linear op whose `transpose` gives the shape of `a`."""
+    ff, lean = spec.ff, (lambda ca, cp, ap, **kw: transpose(ca, ap, **kw),)
+
+    def apply(a: Value, kw: Keywords) -> Value:
+        if type(a) is not DR or not (tape := a.level).fast or type(ap := a.primal) is not np.ndarray or ap.dtype is not _DTYPE:
+            return bind(spec, (a,), kw)
+        cp, parent = ff(ap, **kw), a.node
+        tape.record(node := Node(spec, (parent,), (parent.out,), cp if cp.size < FORGET_FROM else Blank(cp), kw, lean))
+        return DR(cp, node, tape)
+
+    return apply
 
 
 def _record_array(spec: Spec, tape: Tape, parents: Any, primals: list[Value], cp: np.ndarray) -> Array:

@@ -144,11 +144,13 @@ def sweep(nodes: Iterable[Node], last: bool = False) -> None:
             i = 0
             for parent in node.parents:
                 if parent is not None:
-                    term, total = partials[i](ca, node.out, *node.args), parent.adjoint
+                    term, total = partials[i](ca, node.out, *node.args, **node.kw), parent.adjoint
                     if total is None:
                         parent.adjoint = term
+                    elif type(total) is type(term) is np.float64:
+                        parent.adjoint = total + term
                     else:
-                        parent.adjoint = total + term if type(total) in PLAIN else accumulate(total, term)
+                        parent.adjoint = accumulate(total, term)
                 i += 1  # noqa: SIM113 (enumerate costs a fifth of a scalar step)
         elif ca is not None or node.spec.effect:
             step(node, ca)

@@ -93,7 +93,8 @@ def standalone(listing: Listing, name: str) -> str:
         "The result is 0, or 1 if the inputs take another branch than the recorded one, and the outputs are not valid.",
     ]
     body = [f"    {forms.TYPES[dtype]} *work_{dtype} = work->{dtype}_;" for dtype in pools]
-    body += [f"    (void){key};" for key in (*(key for key, _, _ in arguments(listing)), "work") if key not in buffers]
+    unused = [key for key, _, _ in arguments(listing) if key not in buffers] + ([] if pools else ["work"])
+    body += [f"    (void){key};" for key in unused]
     program.constants = {dtype: arrays for dtype, arrays in program.constants.items() if f"constant_{dtype}" in buffers}
     parts = [
         header_comment(signature, listing, notes),

@@ -152,7 +152,7 @@ class Writer:
             offset = by_round([x.buffer.offset + x.offset for x in operands], "long")
             if type(first) is Ref:
                 return f"{first.buffer.name}[{offset}]"
-            return first.buffer.name if offset == "0" else f"{first.buffer.name} + ({offset})"
+            return first.buffer.name if offset == "0" else f"&{first.buffer.name}[{offset}]"
 
         indent = "    " * (depth + (block.count > 1))
         for j, column in enumerate(zip(*rounds, strict=True)):

@@ -93,7 +93,7 @@ def _reduce_into(
     top, dtype, (combine, neutral) = values.top, node.dtype, forms.REDUCTIONS[label]
     neutral = bool(neutral > 0) if dtype == forms.BOOL else neutral
     kept = [k for k in range(len(extents)) if k not in axes]
-    if node.size <= values.target.unroll and math.prod(extents) <= values.target.unroll**2:
+    if max(node.size, math.prod(extents[k] for k in axes)) <= values.target.unroll:
         terms: dict[Point, list[Operand]] = {point: [] for point in points([extents[k] for k in kept])}
         for point in points(extents):
             terms[tuple(point[k] for k in kept)].append(top.cast(entry(top, point), dtype))

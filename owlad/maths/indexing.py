@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders import fast
 from owlad.builders.adjoints import Scattered, masked
 from owlad.builders.batch import batch_size, spread
 from owlad.builders.build import build_op
@@ -26,7 +27,7 @@ def getitem(a: Value, index: Any) -> Value:
     """``a[index]``."""
     index = normalise(index)
     if is_basic(index):
-        return bind(_getitem.spec, (a,), {"index": index})
+        return _slice(a, {"index": index})
     check_masks(a.shape, index)
     (template,), arrays = separate([index])
     return bind(_getitem.spec, (a, *arrays), {"index": template})
@@ -37,7 +38,7 @@ def _getitem_ff(a: Value, *arrays: Value, index: Index) -> Value:
 
 
 def _getitem_dr(ca: Value, ap: Value, *arrays: Value, index: Index) -> Scattered:
-    return Scattered(scatter, ap, assemble([index], arrays)[0], ca)
+    return Scattered(scatter, ap, assemble([index], arrays)[0] if arrays else index, ca)
 
 
 def _getitem_batch(args: Any, batched: Any, index: Index) -> Value:
@@ -48,6 +49,7 @@ def _getitem_batch(args: Any, batched: Any, index: Index) -> Value:
 
 
 _getitem = linear("getitem", _getitem_ff, _getitem_dr, batch=_getitem_batch, moves=True)
+_slice = fast.linear(_getitem.spec, _getitem_dr)
 
 
 def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Pieces:

@@ -16,6 +16,7 @@ from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import Tape, sweep
 from owlad.builders.taylor import Series, Taylor
 from owlad.builders.traced import live
+from owlad.builders.watch import SWEEPING, user_source
 from owlad.transforms.boundary import at_level, float_dtype
 
 Values = Sequence[Value]
@@ -55,7 +56,7 @@ class Pullback:
                     if node is not None and seed is not None:
                         node.adjoint = accumulate(node.adjoint, seed)
                 sweep(reversed(nodes), last)
-                return [zeros(x.primal) if x.node.adjoint is None else dense(x.node.adjoint) for x in self._inputs]
+                return self._adjoints()
             except BaseException:
                 for node in nodes:
                     node.adjoint = None
@@ -63,6 +64,14 @@ class Pullback:
             finally:
                 for x in self._inputs:
                     x.node.adjoint = None
+
+    def _adjoints(self) -> list[Value]:
+        token = self.tape.keeps_sources and SWEEPING.set(user_source())  # A last scatter is part of the sweep.
+        try:
+            return [zeros(x.primal) if x.node.adjoint is None else dense(x.node.adjoint) for x in self._inputs]
+        finally:
+            if token:
+                SWEEPING.reset(token)
 
 
 def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:

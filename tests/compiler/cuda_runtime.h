@@ -1,0 +1,23 @@
+/* Enough of CUDA to run generated kernels on the CPU, one thread after another.
+ *
+ * The threads run last first, and on a small grid, so that a kernel which relies on their order,
+ * or does not stride, gives wrong numbers. */
+
+#include <stdlib.h>
+#include <string.h>
+
+#define __global__
+#define __device__
+
+static struct { unsigned x; } blockIdx, threadIdx, blockDim = {3}, gridDim = {2};
+
+#define OWLAD_LAUNCH(kernel, blocks, threads, ...) \
+    for (blockIdx.x = gridDim.x; blockIdx.x--;) for (threadIdx.x = blockDim.x; threadIdx.x--;) kernel(__VA_ARGS__)
+
+typedef int cudaError_t;
+enum { cudaSuccess, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+
+static cudaError_t cudaMalloc(void **memory, size_t size) { return !memset(*memory = malloc(size + 1), 0xff, size); }
+static cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int) { return !memcpy(to, from, size); }
+static cudaError_t cudaGetLastError() { return cudaSuccess; }
+static void cudaFree(void *memory) { free(memory); }
