@@ -12,6 +12,10 @@ import numpy as np
 from owlad.transforms.containers import flatten
 
 
+class Seconds(float):
+    """What a function returns when it has timed itself."""
+
+
 @dataclass
 class Peer:
     """A contender. `make()` imports and prepares it, and gives the function to time.
@@ -63,8 +67,8 @@ def _check(row, peer, ours, theirs):
 def _seconds(run, calls):
     start = time.perf_counter()
     for _ in range(calls):
-        run()
-    return (time.perf_counter() - start) / calls
+        result = run()
+    return result if isinstance(result, Seconds) else (time.perf_counter() - start) / calls
 
 
 def _peak_bytes(run):
@@ -80,16 +84,16 @@ def _peak_bytes(run):
 def measure(row, tiny=False):
     """A result for each installed peer: medians over rounds in which the contenders alternate."""
     runs, peers = [row.make()], []
-    ours = runs[0]()
+    runs[0]()
+    ours = runs[0]()  # A compiled function's first result comes from its recording.
     for peer in row.peers:
         try:
             run = peer.make()
         except ImportError as missing:
             print(f"{row.workload}: skipping {peer.name} ({missing})")
             continue
-        theirs = run()
-        if peer.agrees and theirs is not None:
-            _check(row, peer, ours, theirs)
+        if peer.agrees:
+            _check(row, peer, ours, run())
         runs.append(run)
         peers.append(peer)
 

@@ -80,7 +80,12 @@ def linear(spec: Spec, transpose: Function) -> Function:
     ff, lean = spec.ff, (lambda ca, cp, ap, **kw: transpose(ca, ap, **kw),)
 
     def apply(a: Value, kw: Keywords) -> Value:
-        if type(a) is not DR or not (tape := a.level).fast or type(ap := a.primal) is not np.ndarray or ap.dtype is not _DTYPE:
+        if (
+            type(a) is not DR
+            or not (tape := a.level).fast
+            or type(ap := a.primal) is not np.ndarray
+            or ap.dtype is not _DTYPE
+        ):
             return bind(spec, (a,), kw)
         cp, parent = ff(ap, **kw), a.node
         tape.record(node := Node(spec, (parent,), (parent.out,), cp if cp.size < FORGET_FROM else Blank(cp), kw, lean))

@@ -79,7 +79,7 @@ def standalone(listing: Listing, name: str) -> str:
     writer, stages = _KernelWriter(program, lines=True, qualifier="__device__ static"), _stages(statements)
     writer.plan([stage for _, stage in stages], roll=False)
 
-    kernels, launches, used = [], [], {}
+    launches, used = [], {}
     for k, (items, stage) in enumerate(stages):
         lines, buffers = writer.block(stage, Block(0, len(stage)), depth=2)
         used |= buffers
@@ -88,7 +88,7 @@ def standalone(listing: Listing, name: str) -> str:
         body = "\n".join(lines).replace(") return 1;", ") *branched = 1;")
         first, step = "blockIdx.x * (long)blockDim.x + threadIdx.x", "(long)gridDim.x * blockDim.x"
         loop = f"    for (long item = {first}; item < {items}; item += {step}) {{\n{body}\n    }}"
-        kernels.append(f"__global__ void {name}_kernel{k}({parameters}int *branched)\n{{\n{loop}\n}}")
+        writer.definitions.append(f"__global__ void {name}_kernel{k}({parameters}int *branched)\n{{\n{loop}\n}}")
         grid = f"{min(-(-items // _THREADS), _MAX_BLOCKS)}, {min(items, _THREADS)}"
         given = "".join(f"d_{key}, " for key in buffers)
         launches.append(f"if (error == cudaSuccess) OWLAD_LAUNCH({name}_kernel{k}, {grid}, {given}d_branched);")
@@ -133,7 +133,6 @@ def standalone(listing: Listing, name: str) -> str:
         *constant_pools(program, "__device__ static"),
         *writer.helpers(),
         *writer.definitions,
-        *kernels,
         "\n".join([signature, "{", *(f"    {line}" for line in host), "}"]),
     ]
     return "\n\n".join(parts) + "\n"

@@ -44,7 +44,7 @@ _FLOAT = {
     "sech2": "owlad_sech2@({0})",
     "logaddexp": "({0} > {1} ? {0} : {1}) + log1p@(exp@({0} == {1} ? 0 : -fabs@({0} - {1})))",
     "remainder": "owlad_remainder@({0}, {1})",
-    "floor_divide": "{1} == 0 ? {0} / {1} : rint@(({0} - owlad_remainder@({0}, {1})) / {1})",
+    "floor_divide": "owlad_floor_divide@({0}, {1})",
     "one_minus_square": "(1 - {0}) * (1 + {0})",
     "gap": "{0} == {1} ? 0 : {0} - {1}",
     "gate": "{1} == 0 ? 0 : {0} * {1}",
@@ -75,6 +75,10 @@ _POWERS = {0: "1", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "{0} * {0} * ({0} * 
 
 HELPERS = {
     "owlad_sech2": "T owlad_sech2@(T a) { T e = exp@(-2 * fabs@(a)); return 4 * e / ((1 + e) * (1 + e)); }",
+    "owlad_floor_divide": (
+        "T owlad_floor_divide@(T a, T b) { T r = fmod@(a, b); "
+        "return b == 0 ? a / b : rint@((a - r) / b) - (r != 0 && (r < 0) != (b < 0)); }"
+    ),
     "owlad_remainder": (
         "T owlad_remainder@(T a, T b) { T r = fmod@(a, b); "
         "return r == 0 ? copysign@(0, b) : (r < 0) != (b < 0) ? r + b : r; }"

@@ -13,7 +13,11 @@ X = np.array([[0.3, -0.7, 1.1], [0.9, 0.4, -1.2]])
 
 
 def sine(**changes):
-    spec = {"ff": np.vectorize(math.sin), "df": lambda cp, ap, at: np.cos(ap) * at, "dr": lambda ap, cp, ca: np.cos(ap) * ca}
+    spec = {
+        "ff": np.vectorize(math.sin),
+        "df": lambda cp, ap, at: np.cos(ap) * at,
+        "dr": lambda ap, cp, ca: np.cos(ap) * ca,
+    }
     return build_siso("sine", **spec | changes)
 
 
@@ -120,7 +124,10 @@ def test_a_spec_may_not_close_over_a_traced_value_or_write_to_its_arguments():
     [
         ({"df": lambda cp, ap, at: 1.001 * np.cos(ap) * at}, "forward mode is wrong at order 1, in argument 1"),
         ({"dr": lambda ap, cp, ca: 1.0001 * np.cos(ap) * ca}, "reverse mode is wrong at order 1, in argument 1"),
-        ({"dr": lambda ap, cp, ca: np.cos(owlad.stop_gradient(ap)) * ca}, "forward over reverse mode is wrong at order 2"),
+        (
+            {"dr": lambda ap, cp, ca: np.cos(owlad.stop_gradient(ap)) * ca},
+            "forward over reverse mode is wrong at order 2",
+        ),
         ({"batch": lambda args, batched: np.sin(args[0][::-1])}, "batched mode is wrong at order 1"),
         ({"linear": True}, "mode is wrong"),
     ],

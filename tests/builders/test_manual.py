@@ -24,7 +24,11 @@ def test_reverse_resets_before_each_sweep():
     assert isinstance(y, DR)
     for seed in (1.0, 2.0):
         reverse_prop(seed, y)
-        assert (list(adjval(a)), adjval(b), list(adjval(middle))) == ([18 * seed, 9 * seed], 12 * seed, [6 * seed, 3 * seed])
+        assert (list(adjval(a)), adjval(b), list(adjval(middle))) == (
+            [18 * seed, 9 * seed],
+            12 * seed,
+            [6 * seed, 3 * seed],
+        )
 
 
 def test_tags_nest_with_each_other_and_with_drivers():

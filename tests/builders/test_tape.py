@@ -12,7 +12,9 @@ import owlad
 
 
 @pytest.mark.parametrize("size", [3, 5000])
-@pytest.mark.parametrize("d", [owlad.grad, lambda f: owlad.jit(owlad.grad(f)), lambda f: owlad.jacobian(f, mode="forward")])
+@pytest.mark.parametrize(
+    "d", [owlad.grad, lambda f: owlad.jit(owlad.grad(f)), lambda f: owlad.jacobian(f, mode="forward")]
+)
 def test_a_refilled_scratch_array_does_not_change_the_gradient(d, size):
     def f(x):
         scratch, index, total = np.empty(size), np.zeros(1, int), 0.0
@@ -94,7 +96,13 @@ def test_zero_times_infinity_is_not_hidden():
 def indexed(draw):
     shape = draw(hnp.array_shapes(min_dims=1, max_dims=4, max_side=3))
     parts = [
-        draw(st.one_of(st.integers(-n, n - 1), st.slices(n), hnp.arrays(int, st.sampled_from([(2,), (2, 1)]), elements=st.integers(-n, n - 1))))
+        draw(
+            st.one_of(
+                st.integers(-n, n - 1),
+                st.slices(n),
+                hnp.arrays(int, st.sampled_from([(2,), (2, 1)]), elements=st.integers(-n, n - 1)),
+            )
+        )
         for n in shape[: draw(st.integers(0, len(shape)))]
     ]
     if draw(st.booleans()):

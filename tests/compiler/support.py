@@ -33,11 +33,17 @@ def run_source(source, folder, flags, args, like):
     """Build the source of a function named `exported`, and give its status and its outputs."""
     code, library = folder / "exported.c", folder / f"exported{abs(hash(source))}.so"
     code.write_text(source)
-    done = subprocess.run([*toolchain.compiler(), *flags, "-shared", "-fPIC", code, "-o", library, "-lm"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*toolchain.compiler(), *flags, "-shared", "-fPIC", code, "-o", library, "-lm"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     size = re.search(r"\((\d+) bytes\)", source)
     outputs = [np.empty_like(y, order="C") for y in flatten(like)[0]]
-    arrays = [*(np.array(x, order="C") for x in flatten(args)[0]), *outputs, np.empty(int(size[1]) // 8 + 9 if size else 0)]
+    arrays = [
+        *(np.array(x, order="C") for x in flatten(args)[0]),
+        *outputs,
+        np.empty(int(size[1]) // 8 + 9 if size else 0),
+    ]
     return ctypes.CDLL(str(library)).exported(*[ctypes.c_void_p(x.ctypes.data) for x in arrays]), outputs
 
 
@@ -49,7 +55,11 @@ def random_program(seed):
         rng, pool = np.random.default_rng(seed + 1), [x, y]
 
         def like(a):
-            fits = [b for b in pool if b.ndim <= a.ndim and all(m in (1, n) for m, n in zip(b.shape[::-1], a.shape[::-1], strict=False))]
+            fits = [
+                b
+                for b in pool
+                if b.ndim <= a.ndim and all(m in (1, n) for m, n in zip(b.shape[::-1], a.shape[::-1], strict=False))
+            ]
             return fits[rng.integers(len(fits))]
 
         def axis(a):

@@ -40,7 +40,9 @@ def test_an_entry_is_private_reused_and_keyed_by_the_flags(folder, monkeypatch):
     assert len(list(folder.iterdir())) == 2
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:4200] + b"\xcc" * 200 + data[4400:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:4200] + b"\xcc" * 200 + data[4400:]]
+)
 def test_a_damaged_entry_is_built_again(folder, damage):
     assert works()
     (entry,) = folder.iterdir()
@@ -67,7 +69,9 @@ def test_a_folder_that_is_unusable_or_open_to_others_is_left_alone(folder, monke
 
 def test_processes_may_build_one_entry_at_once(folder):
     script = "import owlad; f = owlad.jit(lambda x: x * x, 'c'); f(1.0); print(f(3.0))"
-    runs = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, cwd=ROOT) for _ in range(3)]
+    runs = [
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, cwd=ROOT) for _ in range(3)
+    ]
     assert [run.communicate()[0] for run in runs] == ["9.0\n"] * 3
     assert len(list(folder.iterdir())) == 1
 

@@ -1,6 +1,7 @@
 """Graphs, their passes, and the source that they emit."""
 
 import ast
+import runpy
 import shutil
 import subprocess
 
@@ -12,9 +13,10 @@ import owlad
 from owlad.builders import build_siso
 from owlad.compiler import cuda, toolchain
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, run_python, run_source
+from tests.shared import ROOT
 
 X = np.linspace(0.1, 2, 12)
-HOSTILE = 'a"""\'\'\'*/ ??/\\\n#error out\nraise SystemExit\r\u2028é\x00\\'
+HOSTILE = "a\"\"\"'''*/ ??/\\\n#error out\nraise SystemExit\r\u2028é\x00\\"
 
 
 def loss(p):
@@ -36,7 +38,7 @@ def test_a_graph_is_printed_called_and_differentiated_again():
 def test_passes_fold_share_and_drop_but_keep_nan_and_stopped_gradients():
     def f(x):
         np.cos(x)
-        return np.sin(x * 1 - 0) / 1 + -(-np.sin(x)) * np.exp(np.zeros_like(x))
+        return np.sin(x * 1 - 0) / 1 + np.negative(-np.sin(x)) * np.exp(np.zeros_like(x))
 
     assert len(owlad.trace(f, X)) == 2
     assert np.isnan(owlad.trace(lambda x: x * 0, 1.0)(np.nan))
@@ -108,8 +110,14 @@ def pendulum_energy(state, gravity):
 
 
 KERNELS = {
-    "elementwise": (lambda x: owlad.vjp(lambda x: np.tanh(x) * np.exp(-x), x)[1](x), (X.reshape(3, 4).astype(np.float32),)),
-    "vmapped": (owlad.vmap(owlad.value_and_grad(pendulum_energy)), (np.linspace(0, 1, 40).reshape(20, 2), np.ones((20, 1)))),
+    "elementwise": (
+        lambda x: owlad.vjp(lambda x: np.tanh(x) * np.exp(-x), x)[1](x),
+        (X.reshape(3, 4).astype(np.float32),),
+    ),
+    "vmapped": (
+        owlad.vmap(owlad.value_and_grad(pendulum_energy)),
+        (np.linspace(0, 1, 40).reshape(20, 2), np.ones((20, 1))),
+    ),
 }
 
 
@@ -137,3 +145,9 @@ def test_the_cuda_backend_runs_on_a_gpu_or_says_why_not(name, monkeypatch):
     compiled = owlad.jit(f, "cuda")
     compiled(*args)
     assert_close(compiled(*args), f(*args), 1e-6)
+
+
+@needs_cc
+def test_the_exported_jacobian_runs_without_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert runpy.run_path(str(ROOT / "examples" / "export_c.py"))["main"]() < 1e-13

@@ -9,8 +9,8 @@ import scipy.sparse
 
 import owlad
 from benchmarks import workloads
-from owlad.compiler import forms, jitting, native
 from owlad.builders.spec import BUILTIN
+from owlad.compiler import forms, jitting, native
 from tests.compiler.support import BACKENDS, assert_close, needs_cc
 
 X = np.linspace(-1, 2, 12)
@@ -103,14 +103,30 @@ def test_each_c_form_keeps_nan_and_inf(dtype):
     table = {**forms._ANY_NUMBER, **forms._FLOAT, **forms._TESTS}
 
     def f(a, b):
-        maps = {label: BUILTIN[label].op(*(a, b)[: 1 + ("{1}" in text)]) for label, text in table.items() if label in BUILTIN}
+        maps = {
+            label: BUILTIN[label].op(*(a, b)[: 1 + ("{1}" in text)])
+            for label, text in table.items()
+            if label in BUILTIN
+        }
         powers = {power: a**power for power in forms._POWERS}
         grid = b.reshape(13, 13)
-        return maps | powers | {"max": grid.max(1), "min": grid.T.min(0), "0": a * 0, "-": a - a, "norm": owlad.maths.l2norm(grid[:, :3], 1)}
+        return (
+            maps
+            | powers
+            | {
+                "max": grid.max(1),
+                "min": grid.T.min(0),
+                "0": a * 0,
+                "-": a - a,
+                "norm": owlad.maths.l2norm(grid[:, :3], 1),
+            }
+        )
 
     expected = f(a, b)
     for label, got in replayed(f, a, b, backend="c").items():
-        np.testing.assert_allclose(got, expected[label], rtol=20 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny, err_msg=str(label))
+        np.testing.assert_allclose(
+            got, expected[label], rtol=20 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny, err_msg=str(label)
+        )
 
 
 @needs_cc
@@ -158,9 +174,18 @@ def test_it_composes_with_every_transform_inside_and_outside():
     def f(x):
         return np.sum(np.sin(x) * x[0])
 
-    for transform in (owlad.grad, owlad.hessian, owlad.laplacian, owlad.checkpoint, owlad.jit, lambda f: lambda x: owlad.taylor(f, x, 4, x)):
+    for transform in (
+        owlad.grad,
+        owlad.hessian,
+        owlad.laplacian,
+        owlad.checkpoint,
+        owlad.jit,
+        lambda f: lambda x: owlad.taylor(f, x, 4, x),
+    ):
         assert_close([replayed(transform(f), X), transform(owlad.jit(f))(X)], [transform(f)(X)] * 2)
-    assert_close(replayed(owlad.vmap(owlad.jit(owlad.grad(f))), X.reshape(4, 3)), owlad.vmap(owlad.grad(f))(X.reshape(4, 3)))
+    assert_close(
+        replayed(owlad.vmap(owlad.jit(owlad.grad(f))), X.reshape(4, 3)), owlad.vmap(owlad.grad(f))(X.reshape(4, 3))
+    )
     assert owlad.grad(lambda a: owlad.jit(lambda b: a * b)(2.0))(3.0) == 2
     assert owlad.tangent(owlad.jit(np.square)(owlad.make_forward(3.0, 1.0, owlad.tag()))) == 6
 

@@ -4,8 +4,8 @@ import pytest
 
 import owlad
 from owlad.compiler import fusion, native, rolling
-from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, random_program, run_python, run_source
 from owlad.transforms.containers import flatten
+from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, random_program, run_python, run_source
 
 SEEDS = 24
 

@@ -49,8 +49,12 @@ def test_every_driver_agrees_with_scipys_rosenbrock():
 
 def test_results_go_straight_into_scipy():
     f = owlad.value_and_grad(rosenbrock)
-    np.testing.assert_allclose(so.minimize(f, X, jac=True, hess=owlad.hessian(rosenbrock), method="trust-exact", tol=1e-10).x, 1)
-    np.testing.assert_allclose(so.minimize(f, X, jac=True, hessp=owlad.hvp(rosenbrock), method="trust-ncg", tol=1e-10).x, 1)
+    np.testing.assert_allclose(
+        so.minimize(f, X, jac=True, hess=owlad.hessian(rosenbrock), method="trust-exact", tol=1e-10).x, 1
+    )
+    np.testing.assert_allclose(
+        so.minimize(f, X, jac=True, hessp=owlad.hvp(rosenbrock), method="trust-ncg", tol=1e-10).x, 1
+    )
     t = np.linspace(0, 1, 9)
 
     def residuals(p, y):

@@ -10,7 +10,9 @@ import owlad
 from owlad import maths
 
 FUNCTIONS = {
-    **{name: (getattr(maths, name), getattr(mp, name)) for name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{
+        name: (getattr(maths, name), getattr(mp, name)) for name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
     **{name: (getattr(maths, name), getattr(mp, name)) for name in ("asin", "acos", "atan", "asinh", "atanh", "log")},
     **{name: (getattr(np, name), getattr(mp, name)) for name in ("sqrt", "cbrt", "log10", "log1p", "expm1")},
     "acosh": (lambda x: np.arccosh(x + 1.5), lambda x: mp.acosh(x + 1.5)),
@@ -59,7 +61,10 @@ def test_taylor_mode_nests_with_every_other_level():
     def f(x):
         return np.exp(2 * x)
 
-    for outer, inner in [(owlad.grad, lambda g: owlad.diff(g, 4)), (lambda g: owlad.diff(g, 3), lambda g: owlad.diff(g, 2))]:
+    for outer, inner in [
+        (owlad.grad, lambda g: owlad.diff(g, 4)),
+        (lambda g: owlad.diff(g, 3), lambda g: owlad.diff(g, 2)),
+    ]:
         assert outer(inner(f))(0.0) == pytest.approx(32)
         assert inner(outer(f))(0.0) == pytest.approx(32)
     np.testing.assert_allclose(owlad.vmap(owlad.diff(f, 5))(np.zeros(3)), 32)
@@ -73,7 +78,9 @@ def test_derivatives_gives_the_full_symmetric_tensor(order):
     expected = np.exp(a @ x) * np.array([1.0, 2.0])
     for _ in range(order):
         expected = expected[..., None] * a
-    np.testing.assert_allclose(owlad.derivatives(lambda x: np.exp(a @ x) * np.array([1, 2]), x, order), expected, rtol=1e-11)
+    np.testing.assert_allclose(
+        owlad.derivatives(lambda x: np.exp(a @ x) * np.array([1, 2]), x, order), expected, rtol=1e-11
+    )
 
 
 def test_derivatives_of_a_matrix_can_be_differentiated():

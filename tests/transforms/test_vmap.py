@@ -22,7 +22,9 @@ def test_axes_containers_and_shared_arguments():
 def test_nesting_with_itself_and_with_gradients():
     x = A[0, 0]
     np.testing.assert_allclose(owlad.vmap(lambda a: owlad.vmap(lambda b: a - b)(x))(x), x[:, None] - x)
-    np.testing.assert_allclose(owlad.vmap(owlad.grad(lambda w, v: np.sin(w @ v)), (None, 0))(x, A[0]), np.cos(A[0] @ x)[:, None] * A[0])
+    np.testing.assert_allclose(
+        owlad.vmap(owlad.grad(lambda w, v: np.sin(w @ v)), (None, 0))(x, A[0]), np.cos(A[0] @ x)[:, None] * A[0]
+    )
     np.testing.assert_allclose(owlad.grad(lambda w: owlad.vmap(lambda v: w @ v)(A[0]).sum())(x), A[0].sum(0))
 
 
@@ -36,7 +38,12 @@ def test_the_function_runs_once_and_may_index_by_value():
         return out, 1.0
 
     out, ones = owlad.vmap(f)(A[0], np.array([0, 2, -1]))
-    assert (len(calls), list(ones), list(out.argmax(1)), list(out.max(1))) == (1, [1, 1, 1], [0, 2, 3], list(A[0, :, 3]))
+    assert (len(calls), list(ones), list(out.argmax(1)), list(out.max(1))) == (
+        1,
+        [1, 1, 1],
+        [0, 2, 3],
+        list(A[0, :, 3]),
+    )
 
 
 def test_an_empty_batch():
