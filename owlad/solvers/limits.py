@@ -16,6 +16,7 @@ from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, live
 from owlad.errors import NonFiniteError
 from owlad.maths.logic import detach
+from owlad.solvers.posing import UserFunction
 from owlad.solvers.problems import Problem
 from owlad.solvers.rules import solution
 from owlad.transforms.modes import Values, expand, map_items
@@ -64,7 +65,7 @@ def _terms_in_time(f: Function, order: int) -> Function:
     return terms_at
 
 
-def drift(name: str, f: Function, t: Value, y: Value, parameters: Values) -> Value:
+def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Values) -> Value:
     """How the solution of y′ = f(t, y, *parameters) moves from `y` as `t` moves from its plain value.
 
     `t` is one time, or a vector of them with a state for each in `y`.
@@ -72,8 +73,8 @@ def drift(name: str, f: Function, t: Value, y: Value, parameters: Values) -> Val
     if not (order := order_of(t)):
         return np.float64(0)
     if t.ndim:
-        return map_items(lambda s, z: [drift(name, f, s, z, parameters)], [t, y], [True, True], Batch(len(t)))[0]
-    (terms,) = solution(_Evaluation(name), _terms_in_time(f, order), [detach(t)], [], [y, *parameters])
+        return map_items(lambda s, z: [drift(user, f, s, z, parameters)], [t, y], [True, True], Batch(len(t)))[0]
+    (terms,) = solution(user, _Evaluation(user.name), _terms_in_time(f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)
     total = terms[-1] * delta

@@ -90,6 +90,6 @@ def odeint(
     # The state at the plain first time is the one that drifts to y0. Each pass gains an order.
     start = given
     for _ in range(order_of(times)):
-        start = given - drift("odeint", slope, times[0], start, parameters)
-    (ys,) = solution(integration, slope, [detach(times)], [start], parameters)
-    return function.finish(ys + drift("odeint", slope, times, ys, parameters), y0)
+        start = given - drift(function, slope, times[0], start, parameters)
+    (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
+    return function.finish(ys + drift(function, slope, times, ys, parameters), y0)

@@ -10,9 +10,9 @@ from owlad.builders.fit import cast
 from owlad.builders.packing import value_of
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, dtype_of
-from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
 from owlad.transforms.boundary import release
-from owlad.transforms.closures import Lifted, as_user_value
+from owlad.transforms.closures import Lifted, agree, as_user_value
 from owlad.transforms.diagnose import diagnose
 
 
@@ -26,6 +26,8 @@ class UserFunction:
         self._lifted = Lifted(name, (f, args if type(args) is tuple else (args,)))
         self.parameters = [double(x) if x.dtype.kind in "fc" else x for x in self._lifted.values]
         self._last: tuple[Any, Any] | None = None
+        self._sample: tuple[list[Value], Any, Value] | None = None
+        self._finished = False
 
     def __call__(self, leading: list[Value], parameters: Any) -> Value:
         last = self._last
@@ -42,7 +44,23 @@ class UserFunction:
         y = array(self.name, "the function's result", result)
         if isinstance(y, Traced) and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
             raise self._lifted.missed()
-        return double(y)
+        y = double(y)
+        if self._sample is None and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
+            self._sample = [x.copy() for x in leading], parameters, y.copy()
+        return y
+
+    def verify(self) -> None:
+        """Raise if the function, called for a derivative after the solver has returned, is no longer the same."""
+        self._last = None
+        if self._finished and self._sample is not None:
+            leading, parameters, first = self._sample
+            with np.errstate(all="ignore"):
+                same = agree(self(leading, parameters), first)
+            if not same:
+                raise TracingError(
+                    f"{self.name}: the function gave another result when it was called again. It must not draw "
+                    "random numbers, or read state that changes after the call: pass those in `args`."
+                )
 
     def like_state(self, y: Value, state: Value, what: str) -> Value:
         """A result of the function, checked to have the shape and the kind of its `state`."""
@@ -60,7 +78,7 @@ class UserFunction:
     def finish(self, solution: Value, *given: Any) -> Value:
         """The solution for the user: in single precision, if all of its floating-point data are."""
         self._lifted.settle()
-        self._last = None
+        self._finished = True
         dtypes = {*self._lifted.dtypes, *(dtype_of(value_of(x)) for x in given if type(x) not in (int, float, complex))}
         floats = {np.finfo(dtype).bits for dtype in dtypes if dtype.kind in "fc"}
         if floats and max(floats) <= 32:

@@ -5,8 +5,9 @@ right-hand side is the terms of f. The same holds for a root and for an integral
 needs only a `Method` on plain arrays, and `rules` derives every mode and order from that.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from owlad.builders.batch import Batch, Flags, batch_size
 from owlad.builders.registry import Function, Value
 from owlad.transforms.blocks import in_blocks, units
+from owlad.transforms.closures import restrict
 from owlad.transforms.modes import Pullback, Values, expand, map_items, push_forward
 
 
@@ -46,6 +48,8 @@ class Problem:
         The positions of the operands of the problem as it was first posed. The rest are derivatives.
     origin
         The function as it was first posed.
+    verify
+        Raises if the user's function no longer computes what it did.
     order
         The sum of the orders of the expansions that led here.
     """
@@ -57,6 +61,7 @@ class Problem:
     ranks: tuple[int, ...]
     posed: tuple[int, ...]
     origin: Function
+    verify: Callable[[], None]
     order: int = 0
 
     def expanded(self, order: int, args: Values, terms: dict[int, Values]) -> "Expanded":
@@ -77,7 +82,7 @@ class Problem:
 
     def slopes(self, t: Any, values: Values, batched: Flags) -> Values:
         """The function's results, at states and parameters that may hold batches."""
-        return mapped(lambda *xs: self.f(t, *xs), values, batched)
+        return mapped(partial(self.f, t), values, batched)
 
     def adjoints(self, t: Any, values: Values, batched: Flags, wanted: Collection[int]) -> Values:
         """The adjoints of the function's `wanted` operands. `values` ends with those of its results."""
@@ -85,10 +90,7 @@ class Problem:
         places = [i - self.settings for i in wanted]
 
         def pull(*xs: Value) -> list[Value]:
-            def restricted(*traced: Value) -> list[Value]:
-                given = dict(zip(places, traced, strict=True))
-                return self.f(t, *[given.get(i, x) for i, x in enumerate(xs[:count])])
-
+            restricted = restrict(partial(self.f, t), xs[:count], places)
             return Pullback(restricted, [xs[i] for i in places])(xs[count:], last=True)
 
         return mapped(pull, values, batched)
@@ -121,12 +123,6 @@ class Expanded:
     problem: Problem
     args: list[Value]
     starts: list[int]
-
-
-def pose(method: Method, f: Function, settings: Values, states: Values, parameters: Values) -> Problem:
-    """The problem for operands like these."""
-    ranks = tuple(x.ndim for x in (*settings, *states, *parameters))
-    return Problem(method, f, len(settings), len(states), ranks, tuple(range(len(ranks))), f)
 
 
 def constant(x: Value, order: int, rank: int) -> list[Value]:

@@ -198,10 +198,10 @@ def quad(
     def integrand(x: Value, *parameters: Value) -> list[Value]:
         return [function([x], parameters)]
 
-    (total,) = solution(method, integrand, [detach(lower), detach(upper)], [], function.parameters)
+    (total,) = solution(function, method, integrand, [detach(lower), detach(upper)], [], function.parameters)
     start = np.zeros(total.shape, total.dtype)
     above, below = (
-        drift("quad", lambda x, y, *parameters: integrand(x, *parameters), end, start, function.parameters)
+        drift(function, lambda x, y, *parameters: integrand(x, *parameters), end, start, function.parameters)
         for end in (upper, lower)
     )
     return function.finish(total + above - below, a, b)

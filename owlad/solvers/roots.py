@@ -46,10 +46,10 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
         return [y - x if name == "fixed_point" else y]
 
     plain = [detach(p) for p in function.parameters]
-    (x,) = solution(_Search(find), residual, [], [detach(start)], plain)
+    (x,) = solution(function, _Search(find), residual, [], [detach(start)], plain)
     if any(map(order_of, function.parameters)):
-        factors = solution(Factorisation(name), residual, [], [x], plain)
-        (x,) = solution(Implicit(), residual, factors, [x], function.parameters)
+        factors = solution(function, Factorisation(name), residual, [], [x], plain)
+        (x,) = solution(function, Implicit(), residual, factors, [x], function.parameters)
     return function.finish(x, x0)
 
 

@@ -18,7 +18,8 @@ from owlad.builders.batch import Flags, align
 from owlad.builders.build import build_op
 from owlad.builders.level import OPEN_LEVELS, bind
 from owlad.builders.registry import Function, Value
-from owlad.solvers.problems import Method, Problem, constant, pose
+from owlad.solvers.posing import UserFunction
+from owlad.solvers.problems import Method, Problem, constant
 from owlad.transforms.modes import Values
 
 
@@ -55,6 +56,7 @@ def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collec
 def _outside_transforms(run: Function, args: Values, ranks: Sequence[int], problem: Problem) -> tuple[Value, ...]:
     token = OPEN_LEVELS.set(())
     try:
+        problem.verify()
         return _over_items(run, args, ranks, problem.posed)
     finally:
         OPEN_LEVELS.reset(token)
@@ -158,6 +160,10 @@ _adjoint = build_op(
 )
 
 
-def solution(method: Method, f: Function, settings: Values, states: Values, parameters: Values) -> Values:
-    """The results of `method` on `f`, with derivatives in the `states` and the `parameters`."""
-    return _solve(pose(method, f, settings, states, parameters), [*settings, *states, *parameters])
+def solution(
+    user: UserFunction, method: Method, f: Function, settings: Values, states: Values, parameters: Values
+) -> Values:
+    """The results of `method` on `f`, which calls the `user`'s function, with derivatives in all but the `settings`."""
+    args = [*settings, *states, *parameters]
+    ranks = tuple(x.ndim for x in args)
+    return _solve(Problem(method, f, len(settings), len(states), ranks, tuple(range(len(args))), f, user.verify), args)
