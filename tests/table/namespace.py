@@ -12,7 +12,9 @@ ZEROS = np.array([[1.5, 0.0, -2.0, 0.0], [0.5, -1.0, 0.0, 3.0]])
 
 def integer_functions(a):
     i = np.argsort(a) + 1
-    return a * ((i << 2) + (i >> 1) + np.gcd(i, 6) + np.lcm(i, 4) + np.bitwise_count(i)).astype(a.dtype)
+    return a * (np.left_shift(i, 2) + np.right_shift(i, 1) + np.gcd(i, 6) + np.lcm(i, 4) + np.bitwise_count(i)).astype(
+        a.dtype
+    )
 
 
 def searches(a):

@@ -101,3 +101,11 @@ def test_batch(call, dtype):
         assert call.concrete
     else:
         assert_same(got, [np.stack(pair) for pair in zip(expected, flat(call)(*others), strict=True)], dtype)
+
+
+def test_compiled(call):
+    """A graph recorded on one input must not have frozen anything that depends on it."""
+    compiled = owlad.jit(flat(call), backend="numpy")
+    for seed in (0, 1):
+        args = call.arguments(seed=seed)
+        assert_same(compiled(*args), flat(call)(*args), np.float64)
