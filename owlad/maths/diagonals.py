@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.functions import composite, implements
+from owlad.builders.functions import composite, implements, viewing
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.traced import Traced, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.indexing import scatter
-from owlad.maths.shapes import view_of
 
 
 def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
@@ -23,10 +22,10 @@ def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
     return a.reshape((*lead, rows * columns))[..., start : start + count * (columns + 1) : columns + 1]
 
 
-@implements(np.diagonal, wrap=None)
+@implements(np.diagonal, wrap=viewing)
 def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonal between two axes, as a last axis. As in NumPy, it is a read-only view."""
-    return view_of(pack(a), lambda x: _diagonal(x, offset, axis1, axis2))
+    return _diagonal(a, offset, axis1, axis2)
 
 
 @implements(np.linalg.diagonal, wrap=None)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.fit import cast
-from owlad.builders.functions import composite, implements
+from owlad.builders.functions import composite, implements, viewing
 from owlad.builders.registry import Value
 from owlad.builders.traced import Traced, result_dtype
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.products import matmul
-from owlad.maths.shapes import Shape, as_array, view_of
+from owlad.maths.shapes import Shape, as_array
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -145,7 +145,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None, order: Any
     if len(arrays) == 1 and dtype is None:
         _, output, sizes = _parse(subscripts, (arrays[0].shape,))
         if len(output) == len(sizes):  # Nothing is summed, so NumPy gives a view.
-            return view_of(arrays[0], lambda a: _evaluate(subscripts, [a], None))
+            return viewing(lambda a: _evaluate(subscripts, [a], None))(arrays[0])
     return _evaluate(subscripts, arrays, dtype)
 
 

@@ -22,9 +22,13 @@ NUMPY[np.common_type] = lambda *arrays: np.common_type(*(np.empty(0, x.dtype) fo
 NUMPY[np.min_scalar_type] = lambda a, /: a.dtype if a.shape else np.min_scalar_type(known(a))
 
 
-@implements(np.shares_memory, np.may_share_memory, wrap=None)
-def _shares_memory(a: Value, b: Value, /, max_work: Any = None) -> bool:
-    """Whether a write to one could change the other."""
-    if isinstance(a, Array) and isinstance(b, Array):
-        return a.root is b.root and bool(np.isin(a.positions, b.positions).any())
-    return isinstance(a, Traced) and a is b and bool(a.shape)
+def _of_layouts(function: Function) -> None:
+    @implements(function, wrap=None)
+    def shares(a: Value, b: Value, /, *args: Any, **kw: Any) -> bool:
+        if isinstance(a, Array) and isinstance(b, Array):
+            return function(a.layout, b.layout, *args, **kw)
+        return isinstance(a, Traced) and a is b and bool(a.shape)
+
+
+_of_layouts(np.shares_memory)
+_of_layouts(np.may_share_memory)

@@ -88,6 +88,8 @@ _median(np.nanmedian, skip_nan=True)
 def _interpolated(lanes: _Lanes, q: Value, method: str) -> Value:
     places = _PLACES[method](lanes.count, q)
     below = np.floor(places)
+    if isinstance(q, Traced) and method not in _DISCRETE:  # At the last value, the slope in q is the one from the left.
+        below = below - (places == lanes.count - 1)
     low = lanes.at(below)
     if method in _DISCRETE:
         return low
@@ -126,7 +128,7 @@ def _quantile(function: Function, scale: int, skip_nan: bool) -> None:
         if method not in _PLACES or (weights is not None and method != "inverted_cdf"):
             raise ArgumentError(f"{name}: `method` must be one of {list(_PLACES)}, and the first with weights.")
         # The result's dtype has varied between NumPy's releases, so NumPy is asked for it.
-        blank = np.zeros(q.shape, q.dtype)[()] if isinstance(q, Traced) else q * 0
+        blank = np.zeros(q.shape, q.dtype)[()] if hasattr(q, "shape") else type(q)(0)
         dtype = function(np.zeros(2, a.dtype), blank, method=method).dtype
         levels = within(np.ravel(q) / scale, low=0, high=1, message=f"{name}: q must lie between 0 and {scale}.")
         lanes = _Lanes(a, as_axes(axis, a.ndim), skip_nan)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from owlad.builders.build import build_op
 from owlad.builders.fit import cast
-from owlad.builders.functions import implements
+from owlad.builders.functions import implements, viewing
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Value
 from owlad.builders.traced import Traced, known
@@ -16,7 +16,7 @@ from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.assembling import with_axes
 from owlad.maths.indexing import along, getitem
 from owlad.maths.joining import concatenate, stack, tile
-from owlad.maths.shapes import as_array, as_axes, as_axis, as_ints, view_of
+from owlad.maths.shapes import as_array, as_axes, as_axis, as_ints
 
 MOST_SLICES = 8
 """The most slices that are worth joining, in place of one read with an index array."""
@@ -141,7 +141,7 @@ def _windows(a: Value, width: int, axis: int) -> Value:
     return np.moveaxis(a[along(axis, np.add.outer(np.arange(count), np.arange(width)))], axis + 1, -1)
 
 
-@implements(sliding_window_view, wrap=None)
+@implements(sliding_window_view, wrap=viewing)
 def _sliding_window_view(
     x: Value, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Value:
@@ -150,11 +150,8 @@ def _sliding_window_view(
     if len(widths) != len(axes):
         raise ShapeError(f"sliding_window_view: the window {widths} needs one length for each of {len(axes)} axes.")
 
-    def recipe(a: Value) -> Value:
-        if not isinstance(a, Traced):
-            return sliding_window_view(a, widths, tuple(axes), writeable=writeable)
-        for width, i in zip(widths, axes, strict=True):
-            a = _windows(a, width, i)
-        return a
-
-    return view_of(x, recipe)
+    if not isinstance(x, Traced):
+        return sliding_window_view(x, widths, tuple(axes), writeable=writeable)
+    for width, i in zip(widths, axes, strict=True):
+        x = _windows(x, width, i)
+    return x

@@ -14,6 +14,7 @@ from owlad.builders.spec import Op
 from owlad.errors import ArgumentError
 from owlad.maths.dtypes import conj
 from owlad.maths.joining import concatenate
+from owlad.maths.piecewise import gate
 from owlad.maths.rearranging import flat_or_along
 from owlad.maths.reductions import in_dtype, included, over_axes, reduce, unreduce
 from owlad.maths.shapes import Shape
@@ -109,6 +110,36 @@ def _cumulative(function: Function, scan: Function, identity: int) -> None:
 if hasattr(np, "cumulative_sum"):  # NumPy 2.1
     _cumulative(np.cumulative_sum, cumsum, 0)
     _cumulative(np.cumulative_prod, cumprod, 1)
+
+
+def _leaders(ap: Value, cp: Value) -> tuple[Value, Value, Value]:
+    """Where a running extremum is attained, where it stays as it was, and how many entries tie for it."""
+    hits, stays = (ap == cp).astype(cp.dtype), (cp == _delayed(cp, 0)).astype(cp.dtype)
+    return hits, stays, np.maximum(_recurrence(stays, hits), 1)
+
+
+def _running_df(cp: Value, ap: Value, at: Value) -> Value:
+    hits, stays, ties = _leaders(ap, cp)
+    return _recurrence(stays, gate(at, hits)) / ties
+
+
+def _running_dr(ap: Value, cp: Value, ca: Value) -> Value:
+    hits, stays, ties = _leaders(ap, cp)
+    return gate(_recurrence_adjoint(stays, ca / ties), hits)
+
+
+def _running(label: str, ufunc: np.ufunc) -> Function:
+    op = build_siso(label, lambda a: ufunc.accumulate(a, -1), _running_df, _running_dr, cores=(1,))
+    return lambda a, axis, dtype: np.moveaxis(op(np.moveaxis(a, axis, -1)), -1, axis)
+
+
+SCANS = {
+    np.add: cumsum,
+    np.multiply: cumprod,
+    np.maximum: _running("cummax", np.maximum),
+    np.minimum: _running("cummin", np.minimum),
+}
+"""``scan(a, axis, dtype)``, for the ufuncs whose `accumulate` is one op."""
 
 
 def _others(a: Value, axis: Shape) -> Value:

@@ -8,12 +8,10 @@ import numpy as np
 
 from owlad.builders.elementwise import linear
 from owlad.builders.functions import implements, viewing
-from owlad.builders.handle import Array, Handle, View, hold
-from owlad.builders.level import running
 from owlad.builders.packing import pack
-from owlad.builders.registry import Function, Value
+from owlad.builders.registry import Value
 from owlad.builders.spec import Op
-from owlad.builders.traced import Traced, live, peek, shape_of
+from owlad.builders.traced import Traced, peek, shape_of
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
 
 Shape = tuple[int, ...]
@@ -35,14 +33,6 @@ def as_float(x: Any) -> Value:
     """As `as_array`, with integers and booleans as float64."""
     x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(float)
-
-
-def view_of(a: Value, recipe: Function) -> Value:
-    """``recipe(a)`` as a view of what the user holds. On a plain array, `recipe` must give NumPy's view."""
-    value = recipe(live(a))
-    if isinstance(a, Array) and value.shape and (isinstance(value, Traced) or running()):
-        return View(a, recipe, value)
-    return hold(value) if isinstance(a, Handle) else value
 
 
 def as_ints(x: Any) -> Shape:

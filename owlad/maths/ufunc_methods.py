@@ -16,6 +16,7 @@ from owlad.maths.indexing import along, scatter
 from owlad.maths.joining import concatenate, stack
 from owlad.maths.rearranging import cut
 from owlad.maths.reductions import in_dtype, included, kept_shape, log_sum_exp
+from owlad.maths.scans import SCANS
 from owlad.maths.shapes import as_array, as_axes, as_axis
 
 _REDUCTIONS: dict[Any, Function] = {
@@ -29,7 +30,6 @@ _REDUCTIONS: dict[Any, Function] = {
     np.logical_or: np.any,
     np.logaddexp: log_sum_exp,
 }
-_SCANS: dict[Any, Function] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _ASSOCIATIVE = {*_REDUCTIONS, np.logaddexp2, np.hypot, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 
 
@@ -86,8 +86,8 @@ def _reduce(
 def _accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None) -> Value:
     a = _prepared(ufunc, array, dtype)
     axis = as_axis(axis, a.ndim)
-    if ufunc in _SCANS:
-        return _SCANS[ufunc](a, axis, a.dtype)
+    if ufunc in SCANS:
+        return SCANS[ufunc](a, axis, a.dtype)
     if ufunc not in _ASSOCIATIVE and a.size:
         return stack(list(itertools.accumulate(np.moveaxis(a, axis, 0), ufunc)), axis)
     # Each pass doubles the run of entries that a result covers, so log₂ n passes are enough.

@@ -25,6 +25,7 @@ RECORDS = [
     same("cumsum", lambda a: np.cumsum(a, 0) * np.cumsum(a, 1), ((2, 3),), complex=True),
     same("cumprod", lambda a: np.cumprod(a, 1), ((2, 4),), (ZEROS,), ((4, 2),), complex=True),
     same("prod", lambda a: np.prod(a, 1), (ZEROS,), ((2, 3, 2),), complex=True),
+    same("running extrema", lambda a: np.maximum.accumulate(a, 1) * np.minimum.accumulate(a), (SPREAD,)),
     same("var and std", lambda a: (np.var(a, 0), np.std(a, 1, ddof=1)), ((2, 3),), complex=True),
     same("average", lambda a, w: np.average(a, 1, w), ((2, 3), (3,)), domain=POSITIVE),
     same("corrcoef", np.corrcoef, ((2, 4),), single=False, order=2),

@@ -20,7 +20,7 @@ MODULES = {"np": np, "np.fft": np.fft, "np.linalg": np.linalg, "np.emath": np.em
 DIFFERENTIATED = "Differentiated"
 CONSTANT = "Piecewise constant"
 DESCRIPTIVE = "Reads only the shape, dtype or text"
-CONSTRUCTOR = "Traced through `owlad.numpy`"
+CONSTRUCTOR = "Makes or converts arrays"
 NO_FLOATS = "Takes no float array"
 REFUSED = "Refused"
 

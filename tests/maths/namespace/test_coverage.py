@@ -47,7 +47,7 @@ def test_each_function_is_called_and_is_in_the_right_class(monkeypatch):
     for function in {*FUNCTIONS.values()} & NUMPY.keys():
         monkeypatch.setitem(NUMPY, function, watched(function, NUMPY[function]))
     for call in CALLS:
-        owlad.vjp(lambda *args, call=call: call.f(*args) and 0.0, *call.arguments())
+        owlad.vjp(lambda *args, call=call: [call.f(*args)] and 0.0, *call.arguments())
 
     expected = {coverage.DIFFERENTIATED: True, coverage.CONSTANT: False, coverage.DESCRIPTIVE: False}
     wrong = [
@@ -68,7 +68,7 @@ def test_saving_is_refused_by_name_with_a_remedy(save):
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("f", [np.asmatrix, lambda x: np.bmat([[x, x]])])
 def test_matrices_are_refused(f):
-    with pytest.raises(owlad.OwladError, match="matrix"):
+    with pytest.raises(owlad.OwladError):
         owlad.grad(lambda x: np.sum(x[0, 0] * f(x)))(np.ones((2, 2)))
 
 

@@ -197,7 +197,7 @@ BAD_CALLS = {
     "gradient": [lambda m: np.gradient(m, edge_order=2), lambda m: np.gradient(m, 1, [1, 2])],
     "fft": [lambda m: np.fft.fft(m, 0), lambda m: np.fft.rfft(m, norm="unit"), lambda m: np.fft.rfft(m * 1j)],
     "choose": [lambda m: np.choose([0, 2, 1], m), lambda m: np.choose([0, -1, 1], m)],
-    "block": [lambda m: np.block([[m], m]), lambda m: np.block([(m, m)])],
+    "block": [lambda m: np.block([[m], m]), lambda m: np.block([m, (m, m)])],
     "cross": [lambda m: np.cross(m.ravel(), m.ravel())],
     "nanargmax": [lambda m: np.nanargmax(m * NAN)],
     "geomspace": [lambda m: np.geomspace(0 * m, 1)],
