@@ -1,5 +1,6 @@
 """A walk over NumPy's public namespace: every function is in a class, and behaves as that class does."""
 
+import functools
 import io
 import re
 
@@ -11,7 +12,7 @@ from owlad.builders.registry import NUMPY
 from owlad.builders.traced import Traced, live
 from tests.maths.namespace import coverage
 from tests.maths.namespace.calls import CALLS
-from tests.maths.namespace.test_calls import leaves
+from tests.maths.namespace.test_calls import flat, leaves
 
 FUNCTIONS = coverage.functions()
 CLASSES = {name: coverage.classify(name, function) for name, function in FUNCTIONS.items()}
@@ -36,6 +37,7 @@ def test_each_function_is_called_and_is_in_the_right_class(monkeypatch):
     carries_derivative = {}
 
     def watched(key, function):
+        @functools.wraps(function)
         def call(*args, **kw):
             result = function(*args, **kw)
             traced = any(isinstance(live(x), Traced) for x in leaves(result))
@@ -47,7 +49,7 @@ def test_each_function_is_called_and_is_in_the_right_class(monkeypatch):
     for function in {*FUNCTIONS.values()} & NUMPY.keys():
         monkeypatch.setitem(NUMPY, function, watched(function, NUMPY[function]))
     for call in CALLS:
-        owlad.vjp(lambda *args, call=call: [call.f(*args)] and 0.0, *call.arguments())
+        owlad.vjp(flat(call), *call.arguments())
 
     expected = {coverage.DIFFERENTIATED: True, coverage.CONSTANT: False, coverage.DESCRIPTIVE: False}
     wrong = [
