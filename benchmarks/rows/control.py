@@ -1,0 +1,63 @@
+"""The sensitivity of the J-100 jet engine's LQR cost to every non-zero entry of A."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Peer, Row
+from owlad.control import lqr, sensitivity
+
+PLANT = Path(__file__).resolve().parents[3] / "shared/data/riccati/carex_1_6.npz"
+STEP = 1e-4
+
+
+def ours(A, B, Q, R, places, hessian=False):
+    def cost(entries):
+        changed = np.zeros_like(entries, shape=A.shape) + A
+        changed[places] = entries
+        return np.trace(lqr(changed, B, Q, R)[1])
+
+    def run():
+        report = sensitivity(cost, {"entries": A[places]}, std={"entries": 0.01 * np.abs(A[places])})
+        return report.elasticity["entries"], len(report.table()), np.asarray(report.hessian) if hessian else None
+
+    return run
+
+
+def by_differences(A, B, Q, R, places, method):
+    import control
+
+    if method == "slycot":
+        import slycot  # noqa: F401
+
+    def cost(place=(0, 0), factor=1.0):
+        changed = A.copy()
+        changed[place] *= factor
+        return np.trace(control.lqr(changed, B, Q, R, method=method)[1])
+
+    def run():
+        changes = [cost(place, 1 + STEP) - cost(place, 1 - STEP) for place in zip(*places, strict=True)]
+        return np.array(changes) / (2 * STEP * cost())
+
+    return run
+
+
+def rows(tiny):
+    if not PLANT.exists():
+        print("J-100 report: skipped, since the plant's file, carex_1_6.npz, is not beside this checkout")
+        return
+    with np.load(PLANT) as data:
+        A, B, Q, R = (data[name] for name in "ABQR")
+    places = tuple(index[:3] if tiny else index for index in np.nonzero(A))
+    problem, size = (A, B, Q, R, places), f"{len(places[0])} entries"
+
+    def peer(method, bar):
+        return Peer(
+            f"gradient by differences, python-control ({method})", partial(by_differences, *problem, method), bar
+        )
+
+    peers = [peer("scipy", 0.01), peer("slycot", 0.01)]
+    yield Row("control", f"J-100 report, {size}", partial(ours, *problem), peers, rtol=1e-3, rounds=3)
+    with_hessian = partial(ours, *problem, hessian=True)
+    yield Row("control", f"J-100 report with its Hessian, {size}", with_hessian, [peer("scipy", None)], 1e-3, 3)

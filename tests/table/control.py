@@ -1,0 +1,55 @@
+"""Records for owlad.control's own ops. The references are closed forms and dense searches."""
+
+import numpy as np
+import scipy.optimize
+
+from owlad import control
+from tests.table import Record
+
+A = np.array([[-0.3, 1.1], [-0.9, -0.2]])
+B = np.array([[1.0, 0.3], [-0.4, 0.8]])
+C = np.array([[0.5, 1.0], [1.2, -0.3], [0.1, 0.4]])
+
+
+def peak(A, B):
+    def gain(omega):
+        return np.linalg.norm(C @ np.linalg.solve(1j * omega * np.eye(2) - A, B), 2)
+
+    return A.dtype.type(-scipy.optimize.minimize_scalar(lambda omega: -gain(omega), (0.8, 1.0, 1.2)).fun)
+
+
+def margins(k):
+    """Those of k / (s + 1)³."""
+    crossover = np.sqrt(k ** (2 / 3) - 1)
+    return 8 / k, 180 - 3 * np.degrees(np.arctan(crossover)), np.sqrt(3, dtype=k.dtype), crossover
+
+
+def poles(A):
+    return control.poles(control.ss(A, [1, 1, 1], [1, 1, 1]))
+
+
+RECORDS = [
+    Record(
+        "control.poles",
+        poles,
+        np.linalg.eigvals,
+        [(np.array([[0.1, 1, 0.3], [-2, -0.5, 0], [0.4, 0.2, -3]]),)],
+        order=2,
+    ),
+    Record(
+        "control.hinf_norm",
+        lambda A, B: control.hinf_norm(control.ss(A, B, C.astype(A.dtype), 0)),
+        peak,
+        [(A, B)],
+        order=2,
+    ),
+    Record("control.margin", lambda k: control.margin(control.tf(k, [1, 3, 3, 1])), margins, [(3.0,)], order=2),
+    Record(
+        "control.h2_norm",
+        lambda a: control.h2_norm(control.tf(1, [1, a])),
+        lambda a: 1 / np.sqrt(2 * a),
+        [(1.5,)],
+        order=2,
+    ),
+    Record("control.dcgain", lambda a: control.dcgain(control.tf(1, [1, a])), lambda a: 1 / a, [(1.5,)], order=2),
+]
