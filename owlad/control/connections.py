@@ -9,7 +9,7 @@ from owlad import linalg
 from owlad.builders.fit import cast
 from owlad.builders.registry import Value
 from owlad.builders.traced import Traced, peek
-from owlad.control.matrices import block, every_item, real
+from owlad.control.matrices import block, common_dtype, every_item, real
 from owlad.control.systems import StateSpace, is_discrete, is_system, matrices, publish, read
 from owlad.errors import ArgumentError, ArgumentTypeError, LinAlgError, ShapeError
 
@@ -104,9 +104,7 @@ def _parts(name: str, given: tuple[Any, ...]) -> list[Any]:
     if not given:
         raise ArgumentTypeError(f"{name}: give at least one system.")
     parts = [read(name, x) if is_system(x) else real(name, "a gain", x) for x in given]
-    values = [part.D if isinstance(part, StateSpace) else part for part in parts]
-    floats = [v.dtype for x, v in zip(given, values, strict=True) if v.dtype.kind == "f" and type(x) is not float]
-    dtype = np.result_type(np.float32, *floats) if floats else np.dtype(float)
+    dtype = common_dtype(part.D if is_system(x) else x for x, part in zip(given, parts, strict=True))
 
     def convert(part: Any) -> Any:
         if isinstance(part, StateSpace):
@@ -136,7 +134,7 @@ def _timebase(name: str, first: StateSpace, second: StateSpace) -> Value:
         static = not len(one.A) and not is_discrete(one)
         if one.dt is None or one.dt is other.dt or static or (one.dt is True and is_discrete(other)):
             return other.dt
-    if True in (first.dt is True, second.dt is True) or np.any(every_item(abs(first.dt - second.dt) > 1e-7 * first.dt)):
+    if first.dt is True or second.dt is True or np.any(every_item(abs(first.dt - second.dt) > 1e-7 * first.dt)):
         times = " and ".join(f"dt = {peek(x.dt)}" if is_discrete(x) else "continuous time" for x in (first, second))
         raise ArgumentError(f"{name}: the systems have different sample times: {times}. Sample both alike, with c2d.")
     return first.dt if isinstance(first.dt, Traced) else second.dt

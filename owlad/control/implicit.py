@@ -21,7 +21,7 @@ from owlad.transforms.modes import Pullback
 
 def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
     """G at the search's frequency `v`; or, where `far` is set, at 1 / v, so that ∞ is a point like any other."""
-    alpha, beta = 1j * np.where(far, 1, v), np.where(far, v, 1)
+    alpha, beta = np.where(far, 1, v) * 1j, np.where(far, v, 1)
     return transfer(beta + alpha, beta - alpha, *system) if discrete else transfer(alpha, beta, *system)
 
 

@@ -1,5 +1,6 @@
 """Read what users pass as real matrices of one dtype, and check their shapes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,26 @@ def real(name: str, label: str, x: Any) -> Value:
     return value
 
 
+def common_dtype(given: Iterable[Any]) -> np.dtype:
+    """The float dtype of a computation on `given`. Integers and Python's numbers, in lists or not, have no say."""
+
+    dtypes, pending = set(), list(given)
+    while pending:
+        x = pending.pop()
+        if isinstance(x, (list, tuple)):
+            pending += x
+        elif type(x) is np.ndarray and x.dtype.kind == "O":
+            pending += x.flat
+        elif type(x) not in (int, float):
+            dtypes.add(x.dtype if isinstance(x, Traced) else np.asarray(x).dtype)
+    dtypes = {dtype for dtype in dtypes if dtype.kind == "f"}
+    return np.result_type(np.float32, *dtypes) if dtypes else np.dtype(float)
+
+
 def reals(name: str, **given: Any) -> list[Value]:
-    """The arguments in one float dtype, on which integers and Python's own numbers have no say."""
+    """The arguments as real values of one float dtype."""
     values = [real(name, label, x) for label, x in given.items()]
-    floats = [
-        v.dtype for x, v in zip(given.values(), values, strict=True) if v.dtype.kind == "f" and type(x) is not float
-    ]
-    dtype = np.result_type(np.float32, *floats) if floats else np.dtype(float)
+    dtype = common_dtype(given.values())
     return [cast(value, dtype) for value in values]
 
 

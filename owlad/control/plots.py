@@ -61,7 +61,9 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     model
         A function of the parameters, as in `sensitivity`, that returns a system or a state matrix.
     top
-        How many entries to show, of those that move the poles furthest; None for all.
+        How many entries to show, of those that move a pole most for its size; None for all.
+    ax
+        Axes to draw on. Without them, a new figure also has a close-up of the least stable pole.
 
     Returns
     -------
@@ -70,37 +72,52 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     Examples
     --------
     >>> figure = plot_poles(lambda c, k: [[0, 1], [-k, -c]], {"c": 1.0, "k": 4.0})
-    >>> [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    >>> [text.get_text() for text in figure.axes[1].get_legend().get_texts()]
     ['k', 'c']
     """
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     parameters = Parameters("plot_poles", params, std)
     roots, moves, discrete = _moves(parameters.function_of_leaves(model), parameters)
-    furthest = np.abs(moves).max(axis=0, initial=0)
-    shown = [i for i in np.argsort(-furthest, kind="stable") if furthest[i]][: count("plot_poles", top)]
-    ax = pyplot.subplots(figsize=(6.4, 4.4), layout="constrained")[1] if ax is None else ax
+    distances = np.abs(roots - discrete)  # From the pole of an integrator.
+    influence = np.max(np.abs(moves) / np.where(distances > 0, distances, 1)[:, None], axis=0)
+    shown = [i for i in np.argsort(-influence, kind="stable") if influence[i]][: count("plot_poles", top)]
+    moves, axes = moves[:, shown], [ax]
+    if ax is None:
+        figure, axes = pyplot.subplots(1, 2, figsize=(8.4, 3.8), layout="constrained")
+        upper = np.flatnonzero(roots.imag >= 0)
+        slowest = [upper[np.argmax((np.abs(roots) if discrete else roots.real)[upper])]]
+        _draw_moves(axes[1], roots[slowest], moves[slowest], "the least stable pole, close up")
+        axes[1].set_aspect("equal", "datalim")
+        figure.suptitle(f"How the poles move as each parameter grows by {f'{CHANGE:.0%}' if std is None else '1 std'}")
+    arrows = _draw_moves(axes[0], roots, moves, "all poles")
+    guide = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
+    axes[0].axhline(0, **guide)
+    if discrete:
+        axes[0].add_artist(pyplot.Circle((0, 0), 1, fill=False, **guide))
+    else:
+        axes[0].axvline(0, **guide)
+    # The names go in afterwards, since a legend drops a label that starts with an underscore.
+    legend = axes[-1].legend(arrows, ["name"] * len(arrows), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for text, i in zip(legend.get_texts(), shown, strict=True):
+        text.set(text=parameters.labels[i], **_AS_TEXT)
+    return axes[0].figure
+
+
+def _draw_moves(ax: Any, roots: np.ndarray, moves: np.ndarray, title: str) -> list[Any]:
+    """Mark `roots`, and draw a set of arrows from them for each column of `moves`."""
     arrows = []
-    for rank, i in enumerate(shown):
+    for rank, move in enumerate(moves.T):
         # Earlier arrows are wider, so that those along one line, as at a real pole, all show.
-        width = 0.003 + 0.006 * (1 - rank / len(shown))
+        width = 0.005 + 0.012 * (1 - rank / moves.shape[1])
         style = {"color": f"C{rank}", "width": width, "headwidth": 3, "headlength": 3.5, "headaxislength": 3}
-        move = moves[:, i]
         arrows.append(ax.quiver(*_plane(roots), *_plane(move), angles="xy", scale_units="xy", scale=1, **style))
         ax.update_datalim(np.transpose(_plane(roots + move)))
     ax.plot(*_plane(roots), "kx", markersize=7)
-    guide = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
-    if discrete:
-        ax.add_artist(pyplot.Circle((0, 0), 1, fill=False, **guide))
-    else:
-        ax.axvline(0, **guide)
-    ax.axhline(0, **guide)
     ax.set(xlabel="real part", ylabel="imaginary part")
-    ax.set_title(f"Poles, and their moves as each parameter grows by {f'{CHANGE:.0%}' if std is None else '1 std'}")
-    # The names go in afterwards, since a legend drops a label that starts with an underscore.
-    legend = ax.legend(arrows, ["name"] * len(arrows), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for text, i in zip(legend.get_texts(), shown, strict=True):
-        text.set(text=parameters.labels[i], **_AS_TEXT)
-    return ax.figure
+    ax.set_title(title, fontsize="medium")
+    ax.locator_params(nbins=5)
+    ax.margins(0.08)
+    return arrows
 
 
 def _plane(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,5 +139,7 @@ def _moves(model: Function, parameters: Parameters) -> tuple[np.ndarray, np.ndar
 
     blocks = jacobian(poles, mode="forward")(parameters.leaves)
     roots, discrete = seen[0]
+    if not len(roots):
+        raise ArgumentError("plot_poles: the model is a static gain, and has no poles.")
     slopes = np.hstack([block.reshape(len(roots), -1) for block in blocks])
     return roots, np.nan_to_num(slopes) * parameters.steps(), discrete

@@ -131,7 +131,7 @@ def test_tornado_bars_are_the_effects():
 
 
 def test_arrows_show_how_poles_move():
-    (ax,) = control.plot_poles(lambda a, idle: control.tf(1, [1, -a], 0.1), {"a": 0.5, "idle": 1.0}).axes
+    ax, _ = control.plot_poles(lambda a, idle: control.tf(1, [1, -a], 0.1), {"a": 0.5, "idle": 1.0}).axes
     (arrow,) = ax.collections
     close([arrow.X, arrow.Y, arrow.U, arrow.V], [[0.5], [0], [0.05], [0]])
     with pytest.warns(owlad.DerivativeWarning, match="repeated"):
@@ -143,7 +143,7 @@ def test_names_stay_text():
     reports = sensitivity({name: lambda p: 2 * p[name]}, {name: 1.0})
     assert "<b>" not in reports._repr_html_() and reports._repr_html_().count("&lt;b&gt;") == 2
     poles = control.plot_poles(lambda p: -p[name], {name: 1.0})
-    assert poles.axes[0].get_legend().get_texts()[0].get_text() == name
+    assert poles.axes[1].get_legend().get_texts()[0].get_text() == name
     for figure in (reports.plot(), poles):
         figure.savefig(io.BytesIO(), dpi=30)  # Parsing the name as maths would raise.
 

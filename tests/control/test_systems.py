@@ -48,9 +48,9 @@ def test_entries_of_a_transfer_matrix_share_their_poles():
 
 def test_a_system_owns_its_matrices_and_keeps_float32():
     A = -np.eye(2, dtype=np.float32)
-    sys = control.ss(A, [1, 2], A, 0)
+    sys = control.ss(A, [1, -2.0], A, 0)
     assert not np.shares_memory(sys.A, A) and sys.D.shape == (2, 1) and sys.D.flags.writeable
-    loop = control.feedback(control.series(2.0, control.c2d(sys, 0.1)), [[0, 1]])
+    loop = control.feedback(control.series(2.0, control.c2d(sys, 0.1)), [[0, 0.5]])
     results = loop.A, control.step_response(loop, [0, 0.1]), control.dcgain(loop), *control.damp(loop)[:2]
     results += control.hinf_norm(loop), control.h2_norm(sys), control.step_response(sys, [0, 1, 2.5])
     assert {x.dtype for x in results} == {np.dtype(np.float32)}
