@@ -11,9 +11,10 @@ import numpy as np
 
 from owlad.builders.registry import Function
 from owlad.builders.traced import peek
+from owlad.compiler.text import one_line
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.teaching.graph import as_dot
-from owlad.teaching.notation import counted, printable, summary
+from owlad.teaching.notation import counted, summary
 from owlad.teaching.page import as_page
 from owlad.teaching.steps import Step, Story
 from owlad.teaching.sweeps import ForwardRun, ReverseRun, Run
@@ -125,7 +126,7 @@ def explain(
     run = _RUNS[mode](call, _input_names(call), seed)
     steps = run.journal.steps(max_steps, digits)
     gradient = run.differentiate(steps)
-    title = printable(f"{getattr(f, '__name__', type(f).__name__)}, in {mode} mode")
+    title = one_line(f"{getattr(f, '__name__', type(f).__name__)}, in {mode} mode")
     notes = _notes(run, seed is None, digits)
     if len(run.journal.names) > (max_steps or np.inf):
         notes.append(f"Of {counted(len(run.journal.names), 'step')}, {max_steps} are shown. Pass max_steps for more.")
@@ -167,7 +168,7 @@ def _input_names(call: Call) -> list[str]:
         name = f"x{i + 1}" if len(call.args) > 1 else "x"
         named.append(f"args[{i}]" if name in named else name)
     arguments = zip(call.argnums, call.structure.children, strict=True)
-    return [printable(named[i] + path) for i, argument in arguments for path in argument.paths()]
+    return [one_line(named[i] + path) for i, argument in arguments for path in argument.paths()]
 
 
 def _notes(run: Run, seeded_by_default: bool, digits: int) -> list[str]:

@@ -15,7 +15,7 @@ from owlad.builders.registry import Value
 from owlad.builders.reverse import INPUT, Node, contributions
 from owlad.builders.spec import Spec
 from owlad.builders.traced import Traced, is_inexact, peek
-from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name
+from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name, is_literal
 
 MOST_OPS = 10
 """The most ops in a formula that is worth reading. A longer rule is only named."""
@@ -90,8 +90,8 @@ def adjoint_formulas(op: Expression, args: Sequence[Value], idxs: list[int], out
 
 
 def _formulas(rule: Callable[..., Any], op: Expression, args: Sequence[Value], out: Value, first: int) -> Any:
-    # A rule with an effect, or one that calls the user's function, must not run a second time.
-    if op.spec.effect or any(map(callable, op.kw.values())):
+    # A rule with an effect, or one that may call the user's function, must not run a second time.
+    if op.spec.effect or not all(map(is_literal, op.kw.values())):
         return None
     with Symbolic() as level, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         primals = list(map(level.symbol, args, op.operands))

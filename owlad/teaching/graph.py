@@ -4,6 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
+from owlad.compiler.text import dot_string
 from owlad.teaching.steps import Story
 from owlad.teaching.table import cells
 
@@ -16,10 +17,6 @@ _SHAPES = {"input": 'style="rounded,filled", fillcolor="#dbe9fb"', "constant": "
 Point = tuple[float, float]
 Place = tuple[int, int]
 """A step's number and a layer: the step's own box, or a lane that carries its edges through that layer."""
-
-
-def dot_string(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n") + '"'
 
 
 def as_dot(story: Story) -> str:

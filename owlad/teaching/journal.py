@@ -15,7 +15,8 @@ from owlad.builders.snapshots import Snapshots
 from owlad.builders.spec import Spec
 from owlad.builders.traced import Traced, peek, shape_of
 from owlad.builders.watch import SWEEPING, Source, user_source
-from owlad.teaching.notation import Expression, Name, counted, printable, spell
+from owlad.compiler.text import one_line
+from owlad.teaching.notation import Expression, Name, counted, spell
 from owlad.teaching.steps import CUT, Step
 
 
@@ -111,10 +112,10 @@ class Journal(Level):
         entry = self.entries[number]
         step = Step(self.names[number], entry.kind, plain(entry.value), number=number, kind=entry.kind)
         if entry.op is not None and entry.source is not None:
-            step.formula, step.label = entry.op, printable(entry.op.spec.label)
+            step.formula, step.label = entry.op, one_line(entry.op.spec.label)
             step.expression = spell(entry.op, lambda name: self.names[name.step], digits)
             step.file, step.line = entry.source
-            step.code = printable(linecache.getline(*entry.source).strip().expandtabs())
+            step.code = one_line(linecache.getline(*entry.source).strip().expandtabs())
             step.in_rule = entry.in_rule
         return step
 

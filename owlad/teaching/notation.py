@@ -2,18 +2,22 @@
 
 import reprlib
 from collections.abc import Callable, Sequence
+from numbers import Number
+from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from owlad.builders.registry import Value
 from owlad.builders.spec import Spec
-from owlad.maths.indices import assemble
+from owlad.compiler.text import one_line
+from owlad.maths.indices import Slot, assemble
 
 WHOLE_UP_TO = 4
 """The most entries of an array that are all shown."""
 
 _MOST_OPERANDS = 6
+_LITERALS = (Number, str, slice, NoneType, EllipsisType, Slot, np.dtype, np.generic, np.ndarray)
 _COMPARISON, _SUM, _PRODUCT, _NEGATION, _POWER, _ATOM = range(6)
 _INFIX = {
     "add": (" + ", _SUM),
@@ -47,9 +51,11 @@ class Expression(NamedTuple):
     output: int | None = None
 
 
-def printable(text: str) -> str:
-    """`text` on one line, with whatever would move a terminal's cursor spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def is_literal(keyword: Any) -> bool:
+    """Whether a keyword's value is plain data, and not a function or a solver's state."""
+    if type(keyword) in (tuple, list):
+        return all(map(is_literal, keyword))
+    return isinstance(keyword, _LITERALS)
 
 
 def shorten(text: str, width: int) -> str:
@@ -124,6 +130,6 @@ def _call(x: Expression, parts: list[str]) -> str:
     if len(parts) > _MOST_OPERANDS:
         parts = [*parts[:3], f"... {len(parts) - 4:,} more", parts[-1]]
     for key, value in kw.items():
-        if value is not None and value is not False and not callable(value):
+        if value is not None and value is not False and is_literal(value):
             parts.append(f"{key}={value if isinstance(value, np.dtype | np.generic) else reprlib.repr(value)}")
-    return printable(f"{x.spec.label}({', '.join(parts)})") + ("" if x.output is None else f"[{x.output}]")
+    return one_line(f"{x.spec.label}({', '.join(parts)})") + ("" if x.output is None else f"[{x.output}]")
