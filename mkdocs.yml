@@ -49,6 +49,13 @@ nav:
   - Getting started: index.md
   - Guides:
       - Derivatives: derivatives.md
+      - NumPy code: numpy.md
+      - Linear algebra: linalg.md
+      - Control and sensitivity: control.md
+      - Solvers: solvers.md
+      - Neural networks: nn.md
+      - Checkpoints: checkpoint.md
+      - Compiling: compiling.md
       - Several processes: distributed.md
       - Writing an op: ops.md
       - Teaching: teaching.md
@@ -65,6 +72,7 @@ nav:
   - About:
       - Architecture: architecture.md
       - Limits: limits.md
+      - Functions covered: coverage.md
   - Reference:
       - reference/owlad.md
       - reference/builders.md
