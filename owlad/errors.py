@@ -15,6 +15,10 @@ class UnsupportedError(TracingError, NotImplementedError):
     """A function, or one of its options, has no derivative in owlad."""
 
 
+class BranchError(TracingError):
+    """A branch or a shape depends on a value that differs between the items of a batch."""
+
+
 class ArgumentTypeError(OwladError, TypeError):
     """An argument, or a function's result, is of the wrong kind."""
 

@@ -1,6 +1,5 @@
 """Every record of the op table, through every mode."""
 
-import contextlib
 import importlib
 import pkgutil
 
@@ -106,7 +105,6 @@ def test_every_op_has_a_record_and_a_batch_rule(monkeypatch):
         for dtype in [np.float64, np.complex128][: 1 + record.complex]:
             args = record.arguments(0, dtype)
             for f in (value_and_gradient(record), lambda *x, f=record.f: owlad.jvp(f, x, x)):
-                with contextlib.suppress(owlad.OwladError):  # `test_record` reports those.
-                    owlad.vmap(f)(*[x[None] for x in args])
+                owlad.vmap(f)(*[x[None] for x in args])
     assert sorted(BUILTIN.keys() - reached) == []
     assert [label for label, spec in BUILTIN.items() if not (spec.batch or spec.pointwise or spec.ragged)] == []

@@ -9,7 +9,7 @@ from owlad.builders.level import Keywords, Level, bind
 from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Spec
 from owlad.builders.traced import Traced, shape_of
-from owlad.errors import ShapeError, TracingError
+from owlad.errors import BranchError, ShapeError, TracingError
 
 Flags = Sequence[bool]
 
@@ -70,7 +70,7 @@ class Batch(Level):
 
         def stack(items: Sequence[Value]) -> Value:
             if len({shape_of(x) for x in items}) > 1:
-                raise TracingError(
+                raise BranchError(
                     f"{spec.label}: the result's shape differs between the items of a batch, as that of "
                     "x[mask] does. Keep the shape fixed, with np.where(mask, x, 0)."
                 )
@@ -86,7 +86,7 @@ class Batch(Level):
         return Batched(np.broadcast_to(x, (self.size, *x.shape)), self)
 
     def known(self, x: Value) -> Value:
-        raise TracingError(
+        raise BranchError(
             "Python cannot branch on, or count with, a batched value: the items may disagree. "
             "Use np.where(condition, a, b) in place of `if`, `max` and `min`."
         )

@@ -40,7 +40,8 @@ def elementwise(label: str, ff: Function, *partials: Function | None, push: Func
         op = build_op(label, ff, pointwise=True, **marks)
     else:
         op = build_op(label, ff, push or sum_of_partials, pull, pointwise=True, partials=rules, **marks)
-        if len(rules) <= 2 and not keywords:
+        real = not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types
+        if len(rules) <= 2 and real and not keywords:
             op = attach(op.spec, (fast.unary, fast.binary)[len(rules) - 1](op.spec, op))
     if isinstance(ff, np.ufunc):
         NUMPY.setdefault(ff, op)

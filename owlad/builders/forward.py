@@ -35,16 +35,16 @@ class Forward(Level):
             return cp
         ct = spec.push(idxs, cp, primals, tangents, **kw)
         if isinstance(cp, tuple):
-            return tuple(self._pair(spec, p, t) for p, t in zip(cp, ct, strict=True))
-        return self._pair(spec, cp, ct)
+            return tuple(self._pair(spec, p, t, tangents) for p, t in zip(cp, ct, strict=True))
+        return self._pair(spec, cp, ct, tangents)
 
     def lift(self, x: Value) -> Value:
         return DF(x, zeros(x), self)
 
-    def _pair(self, spec: Spec, cp: Value, ct: Value) -> Value:
+    def _pair(self, spec: Spec, cp: Value, ct: Value, tangents: list[Value]) -> Value:
         if ct is None or not is_inexact(cp):
             return cp
         ct = fit_tangent(self.beneath(spec, ct), cp)
         if watcher := WATCHER.get():
-            watcher.tangent(spec, ct)
+            watcher.tangent(spec, ct, tangents)
         return DF(cp, ct, self)

@@ -79,6 +79,18 @@ class Operators:
     def __rxor__(self, other: Value) -> Value:
         return NUMPY[np.bitwise_xor](other, self)
 
+    def __lshift__(self, other: Value) -> Value:
+        return NUMPY[np.left_shift](self, other)
+
+    def __rlshift__(self, other: Value) -> Value:
+        return NUMPY[np.left_shift](other, self)
+
+    def __rshift__(self, other: Value) -> Value:
+        return NUMPY[np.right_shift](self, other)
+
+    def __rrshift__(self, other: Value) -> Value:
+        return NUMPY[np.right_shift](other, self)
+
     def __divmod__(self, other: Value) -> Value:
         return self // other, self % other
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
@@ -23,7 +24,9 @@ class Source(NamedTuple):
 class Watcher(Protocol):
     """Sees each derivative that a rule gives."""
 
-    def tangent(self, spec: Spec, tangent: Value) -> None: ...
+    def tangent(self, spec: Spec, tangent: Value, inputs: Sequence[Value] = ()) -> None: ...
+
+    def results(self, tangents: Sequence[Value]) -> None: ...
 
     def adjoint(self, spec: Spec, adjoint: Value, source: Source | None) -> None: ...
 

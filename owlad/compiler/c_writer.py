@@ -1,6 +1,6 @@
 """Write a program's nests and statements as C functions."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,8 @@ class Writer:
         self, statements: Sequence[Statement], block: Block, depth: int = 1
     ) -> tuple[list[str], dict[str, Buffer]]:
         """The lines of a block, and the buffers that they name."""
-        rounds, tables, lines = _rounds(statements, block), [], []
+        rounds, lines = _rounds(statements, block), []
+        tables: list[str] = []
         buffers: dict[str, Buffer] = {}
 
         def by_round(items: Sequence[Any], kind: str) -> str:
@@ -154,7 +155,7 @@ class Writer:
                 return f"{first.buffer.name}[{offset}]"
             return first.buffer.name if offset == "0" else f"&{first.buffer.name}[{offset}]"
 
-        indent = "    " * (depth + (block.count > 1))
+        indent = "    " * (depth + (block.rounds > 1))
         for j, column in enumerate(zip(*rounds, strict=True)):
             statement, name = column[0], f"s{block.start + j}"
             text = statement.form.format(*map(show, zip(*[s.operands for s in column], strict=True)))
@@ -163,15 +164,16 @@ class Writer:
                 if not self._needs_slot.isdisjoint(column):
                     text += f" {show([self._slot(s) for s in column])} = {name};"
             lines.append(self._line(statement, indent + text))
-        if block.count > 1:
-            lines = [*tables, f"    for (long round = 0; round < {block.count}; round++) {{", *lines, "    }"]
+        if block.rounds > 1:
+            lines = [*tables, f"    for (long round = 0; round < {block.rounds}; round++) {{", *lines, "    }"]
         return lines, buffers
 
     def functions(self, segments: Sequence[Sequence[Statement]]) -> list[tuple[str, dict[str, Buffer]]]:
         """Define a function for each block. For each list of statements: the C that runs it, and its buffers."""
         results = []
         for statements, blocks in zip(segments, self.plan(segments), strict=True):
-            calls, used = [], {}
+            calls = []
+            used: dict[str, Buffer] = {}
             for block in blocks:
                 lines, buffers = self.block(statements, block)
                 name = f"block{len(self.definitions)}"
@@ -190,7 +192,7 @@ def placeholders(nest: Nest) -> str:
     return ", ".join(f"{{{k}}}" for k in range(len(nest.parameters())))
 
 
-def _token(statement: Statement) -> Hashable:
+def _token(statement: Statement) -> tuple[Any, ...]:
     kinds = [x.buffer.name if type(x) in (Ref, Address) else (type(x), x.dtype) for x in statement.operands]
     return statement.form, statement.dtype, *kinds
 
@@ -202,7 +204,7 @@ class _Rounds(list[Sequence[Statement]]):
 
 
 def _rounds(statements: Sequence[Statement], block: Block) -> _Rounds:
-    starts = [block.start + r * block.period for r in range(block.count)]
+    starts = [block.start + r * block.period for r in range(block.rounds)]
     rounds = _Rounds(statements[start : start + block.period] for start in starts)
     rounds.places = {statement: j for j, statement in enumerate(rounds[0])}
     return rounds

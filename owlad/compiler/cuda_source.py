@@ -79,7 +79,8 @@ def standalone(listing: Listing, name: str) -> str:
     writer, stages = _KernelWriter(program, lines=True, qualifier="__device__ static"), _stages(statements)
     writer.plan([stage for _, stage in stages], roll=False)
 
-    launches, used = [], {}
+    launches = []
+    used: dict[str, Buffer] = {}
     for k, (items, stage) in enumerate(stages):
         lines, buffers = writer.block(stage, Block(0, len(stage)), depth=2)
         used |= buffers

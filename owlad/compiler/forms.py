@@ -88,6 +88,7 @@ HELPERS = {
 
 REDUCTIONS = {
     "sum": ("add", 0),
+    "prod": ("mul", 1),
     "max": ("max2", -math.inf),
     "min": ("min2", math.inf),
     "any": ("add", 0),
@@ -135,8 +136,8 @@ def literal(value: Any, dtype: np.dtype) -> str:
     """A C constant of `dtype`."""
     if dtype.kind != "f":
         limit = np.iinfo(np.int64 if dtype == BOOL else dtype)
-        number = int(min(max(value, limit.min), limit.max))
-        return f"({number + 1} - 1)" if number == limit.min else f"({number})" if number < 0 else str(number)
+        whole = int(min(max(value, limit.min), limit.max))
+        return f"({whole + 1} - 1)" if whole == limit.min else f"({whole})" if whole < 0 else str(whole)
     number = float(value)
     text = (
         "NAN" if math.isnan(number) else "INFINITY" if math.isinf(number) else repr(abs(number)) + "f" * (dtype == F32)

@@ -75,7 +75,7 @@ def classify(node: Node, target: Target) -> Kind:
         return Kind.REDUCE
     if label == "matmul":
         return Kind.PRODUCT if node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL
-    if label == "cumsum":
+    if label in ("cumsum", "cumprod", "recurrence"):
         return Kind.SCAN
     return Kind.MAP if node.spec.pointwise and forms.form(node) else Kind.CALL
 

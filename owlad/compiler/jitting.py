@@ -176,7 +176,7 @@ class _Jitted:
         return call.like_outputs(results)
 
 
-def _quick_key(args: tuple[Any, ...]) -> Hashable:
+def _quick_key(args: tuple[Any, ...]) -> tuple[Any, ...]:
     """The signature of a call whose arguments are all plain arrays and numbers."""
     return tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
 

@@ -174,8 +174,8 @@ def _product(values: Values, node: Node) -> None:
         *outer, k = point
         j = [outer.pop()] if len(b.shape) > 1 else []
         i = [outer.pop()] if len(a.shape) > 1 else []
-        left = values.entry(scope, a, affine.broadcast((*outer, *i, k), a.shape))
-        right = values.entry(scope, b, affine.broadcast((*outer, k, *j), b.shape))
+        left = values.broadcast(a, scope, (*outer, *i, k))
+        right = values.broadcast(b, scope, (*outer, k, *j))
         return scope.emit(
             forms.combiner("mul", node.dtype), [scope.cast(x, node.dtype) for x in (left, right)], node.dtype
         )
@@ -184,13 +184,20 @@ def _product(values: Values, node: Node) -> None:
 
 
 def _scan(values: Values, node: Node) -> None:
-    axis = node.kw["axis"] % len(node.shape)
-    out = values.arrays[node] = values.copy(node.args[0], values.new_array(node))
+    """Running sums and products, and the recurrence c_k = a_k c_(k−1) + b_k, computed in place."""
+    axis, out = node.kw.get("axis", -1) % len(node.shape), values.new_array(node)
+    values.loop(node.shape, functools.partial(values.broadcast, node.args[-1]), out)
+    values.arrays[node] = out
     extents = [n - (k == axis) for k, n in enumerate(node.shape)]
     if node.size and math.prod(extents):
-        scope = Scope([], len(extents))
-        before = scope.load(out, affine.counters(extents))
-        values.run(Nest(extents, scope.statements, before, out._replace(offset=out.strides[axis]), "add", serial=True))
+        scope, before = Scope([], len(extents)), affine.counters(extents)
+        here = tuple(p.scaled(int(k == axis), 1) for k, p in enumerate(before))
+        term = scope.load(out, before)
+        if node.label == "recurrence":
+            factor = scope.cast(values.broadcast(node.args[0], scope, here), node.dtype)
+            term = scope.emit(forms.combiner("mul", node.dtype), [factor, term], node.dtype)
+        combine = "mul" if node.label == "cumprod" else "add"
+        values.run(Nest(extents, scope.statements, term, affine.locate(out, here, len(extents)), combine, serial=True))
 
 
 def _pieces(node: Node) -> list[tuple[Index, Node]]:
@@ -219,11 +226,7 @@ def _assemble(values: Values, node: Node) -> None:
 
 
 def _write(values: Values, node: Node, out: Ref, index: Index, x: Node, combine: str | None) -> None:
-    shape = np.broadcast_to(False, node.shape)[index].shape
-
-    def entry(scope: Scope, point: Point) -> Operand:
-        return values.entry(scope, x, affine.broadcast(point, x.shape))
-
+    shape, entry = np.broadcast_to(False, node.shape)[index].shape, functools.partial(values.broadcast, x)
     if is_basic(index):
         values.loop(
             shape,
@@ -248,7 +251,7 @@ def _assemble_cells(values: Values, node: Node, pieces: list[tuple[Index, Node]]
     for index, x in pieces:
         targets = np.asarray(np.arange(node.size).reshape(node.shape)[index])
         for target, point in zip(targets.flat, points(targets.shape), strict=True):
-            cell = top.cast(values.entry(top, x, affine.broadcast(point, x.shape)), node.dtype)
+            cell = top.cast(values.broadcast(x, top, point), node.dtype)
             if adding and cells[target] is not None:
                 cell = top.emit(forms.combiner("add", node.dtype), [cells[target], cell], node.dtype)
             cells[target] = cell
@@ -280,7 +283,7 @@ def _assemble_boxes(values: Values, node: Node, pieces: list[tuple[Index, Node]]
             for position, (low, _), (span, axis) in zip(point, box, region, strict=True):
                 if axis is not None:
                     inner[axis] = position.scaled(low - span.start, 1)
-            terms.append(scope.cast(values.entry(scope, x, affine.broadcast(tuple(inner), x.shape)), node.dtype))
+            terms.append(scope.cast(values.broadcast(x, scope, tuple(inner)), node.dtype))
         add = forms.combiner("add", node.dtype)
         return functools.reduce(lambda a, b: scope.emit(add, [a, b], node.dtype), terms or [Literal(0, node.dtype)])
 

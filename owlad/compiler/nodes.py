@@ -110,6 +110,8 @@ class Listing(NamedTuple):
                 results[node] = node.value
             elif node.spec in (PICK, GUARD, GUARD_TYPE):
                 results[node] = node.spec.ff(*args, **node.kw)
+            elif node.spec.effect:  # The op itself may have to lift a constant operand.
+                results[node] = node.spec.op(*args, **node.kw)
             else:
                 results[node] = bind(node.spec, args, node.kw)
             for x in last_uses.get(node, ()):

@@ -43,10 +43,11 @@ _EXPRESSIONS = {
     "broadcast": "np.broadcast_to({0}, {shape})",
     "stack": "np.stack([{all}], {axis})",
     "concatenate": "np.concatenate([{all}], {axis})",
+    "cumprod": "np.cumprod({0}, -1)",
     "nonzero": "np.nonzero({0})",
     **{
         name: f"np.{name}({{0}}, {{axis}})"
-        for name in ("sum", "max", "min", "any", "all", "argmax", "argmin", "cumsum")
+        for name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "cumsum")
     },
 }
 
@@ -122,6 +123,9 @@ class _Writer:
             return f"[{items}]" if kind is list else f"({items},)" if len(x) == 1 else f"({items})"
         if self.scope is not None:
             return self._bind(x)
+        if isinstance(x, tuple) and kind.__module__.startswith("owlad."):
+            self.imports.add(f"import {kind.__module__}")
+            return f"{kind.__module__}.{kind.__name__}{self.literal(tuple(x), node)}"
         if isinstance(x, np.dtype):
             return f"np.dtype({_dtype(x)})"
         if isinstance(x, np.generic) and x.dtype.kind in "biufc":
@@ -188,7 +192,9 @@ class _Writer:
         if label in ("scatter", "put") and self.scope is None:
             return self._writes(node, name, args)
         sparse = any(x.dtype is None for x in node.args)
-        if label in _OPERATORS and not (label == "matmul" and (sparse or self.scope is not None)):
+        # A Python complex would take over an operator from a float64, and give a result that is not NumPy's.
+        python_wins = type(node.args[0].value) is complex and not node.shape
+        if label in _OPERATORS and not (python_wins or (label == "matmul" and (sparse or self.scope is not None))):
             return [f"{name} = {args[0]} {_OPERATORS[label]} {args[1]}"]
         keywords = {key: self.literal(value, node) for key, value in node.kw.items()}
         form = None if self.scope is not None else _EXPRESSIONS.get(label) or _PLAIN.get(label)

@@ -14,11 +14,11 @@ _PREFIX = 6
 
 
 class Block(NamedTuple):
-    """`count` rounds of `period` statements from `start`, each round having the same forms."""
+    """`rounds` rounds of `period` statements from `start`, each round having the same forms."""
 
     start: int
     period: int
-    count: int = 1
+    rounds: int = 1
 
 
 def find_blocks(forms: Sequence[Hashable]) -> list[Block]:
@@ -35,7 +35,7 @@ def find_blocks(forms: Sequence[Hashable]) -> list[Block]:
             straight = i
         if loop:
             blocks.append(loop)
-            straight = i = i + loop.period * loop.count
+            straight = i = i + loop.period * loop.rounds
         else:
             i += 1
     return blocks + ([Block(straight, i - straight)] if i > straight else [])
@@ -49,7 +49,7 @@ def _best_loop(text: str, start: int) -> Block | None:
         if again < 0:
             break
         period, body, count = again - start, text[start:again], 1
-        if best is not None and period % best.period == 0 and period < best.period * best.count:
+        if best is not None and period % best.period == 0 and period < best.period * best.rounds:
             continue
         while text.startswith(body, start + count * period):
             count += 1

@@ -84,6 +84,10 @@ class Values:
             scope.memo[node, point] = self.compute(scope, node, point)
         return scope.memo[node, point]
 
+    def broadcast(self, node: Node, scope: Scope, point: Point) -> Operand:
+        """The entry of `node` that broadcasting brings to `point`."""
+        return self.entry(scope, node, affine.broadcast(point, node.shape))
+
     def compute(self, scope: Scope, node: Node, point: Point) -> Operand:
         """The entry at `point` of an elementwise op, a view or a gather, from its operands."""
         if self.kinds[node] is Kind.VIEW:
@@ -96,7 +100,7 @@ class Values:
             return scope.emit("({0})[{1}]", [Address(source.buffer, source.offset), at], node.dtype, node.source)
         text, dtypes = forms.form(node)  # type: ignore[misc]
         operands = [
-            scope.cast(self.entry(scope, x, affine.broadcast(point, x.shape)), dtype)
+            scope.cast(self.broadcast(x, scope, point), dtype)
             for x, dtype in zip(node.args, dtypes, strict=True)
             if "{1}" in text or x is node.args[0]
         ]
@@ -117,7 +121,8 @@ class Values:
 
     def new_array(self, node: Node) -> Ref:
         """Memory for `node`: its output buffer if it has one."""
-        return Ref(self.homes.pop(node, None) or Buffer("work", node.dtype, node.size), 0, contiguous(node.shape))
+        buffer = self.homes.pop(node) if node in self.homes else Buffer("work", node.dtype, node.size)
+        return Ref(buffer, 0, contiguous(node.shape))
 
     def array(self, node: Node, dense: bool = False) -> Ref:
         """`node` in memory; with `dense`, in C order. It is stored now if it is not there yet."""
@@ -179,8 +184,8 @@ class Values:
         place = None if at is None else scope.load(at, point)
         nest = Nest(extents, scope.statements, value, out, combine, place, serial=at is not None)
         _arrange(nest, self.target.items)
-        work = math.prod(extents) * (2 + sum(_SLOW_STEP if forms.is_slow(s.form) else 0.5 for s in nest.body))
-        if work >= self.target.split_from and not nest.serial:
+        step = 2 + sum(_SLOW_STEP if forms.is_slow(s.form) else 0.5 for s in nest.body)
+        if math.prod(extents) >= self.target.split_from / step and not nest.serial:
             nest.parts = min(nest.extents[0], self.target.parts)
         return nest
 

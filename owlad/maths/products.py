@@ -63,7 +63,8 @@ def _conj(a: Value) -> Value:
 
 def adjoint(a: Value) -> Value:
     """The conjugate transpose of each matrix in `a`."""
-    return _conj(a.T if a.ndim == 2 else a.mT)
+    a = a.T if a.ndim == 2 else a.mT
+    return a.conj() if a.dtype.kind == "c" else a
 
 
 def _matmul_dr_a(ap: Value, bp: Value, cp: Value, ca: Value) -> Value:

@@ -11,7 +11,8 @@ import scipy.special
 from owlad.builders.elementwise import elementwise
 from owlad.builders.functions import composite
 from owlad.builders.packing import pack
-from owlad.builders.registry import Value
+from owlad.builders.registry import Function, Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex
 
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -44,14 +45,19 @@ tanh = elementwise("tanh", np.tanh, lambda t, c, a: t * sech2(a), reads=_A)
 # 1 − a² as an op: the factored form keeps its value accurate near 1, and the rule its slope near 0.
 one_minus_square = elementwise("one_minus_square", lambda a: (1 - a) * (1 + a), lambda t, c, a: -2 * t * a, reads=_A)
 
-asin = elementwise("asin", np.arcsin, lambda t, c, a: t / np.sqrt(one_minus_square(a)), reads=_A)
-acos = elementwise("acos", np.arccos, lambda t, c, a: -t / np.sqrt(one_minus_square(a)), reads=_A)
 atan = elementwise("atan", np.arctan, lambda t, c, a: t / (1 + a * a), reads=_A)
 atanh = elementwise("atanh", np.arctanh, lambda t, c, a: t / one_minus_square(a), reads=_A)
-acosh = elementwise("acosh", np.arccosh, lambda t, c, a: t / (np.sqrt(a - 1) * np.sqrt(a + 1)), reads=_A)
-asinh = elementwise(
-    "asinh", np.arcsinh, lambda t, c, a: t / (np.sqrt(1 + a * a) if is_complex(a) else np.hypot(a, 1)), reads=_A
-)
+
+
+def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function) -> Op:
+    """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side."""
+    return elementwise(label, ufunc, lambda t, c, a: t / (from_output(c) if is_complex(a) else from_input(a)))
+
+
+asin = _inverse("asin", np.arcsin, np.cos, lambda a: np.sqrt(one_minus_square(a)))
+acos = _inverse("acos", np.arccos, lambda c: -np.sin(c), lambda a: -np.sqrt(one_minus_square(a)))
+asinh = _inverse("asinh", np.arcsinh, np.cosh, lambda a: np.hypot(a, 1))
+acosh = _inverse("acosh", np.arccosh, np.sinh, lambda a: np.sqrt(a - 1) * np.sqrt(a + 1))
 
 
 def _over_square_radius(x: Value, a: Value, b: Value) -> Value:

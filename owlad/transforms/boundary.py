@@ -93,7 +93,8 @@ class Call:
             Array(x) if x.shape or isinstance(leaf, np.ndarray) else Scalar(x)
             for x, leaf in zip(values, self.leaves, strict=True)
         ]
-        args, tree = list(self.args), handles[0] if self.structure is LEAF else self.structure.build(handles)
+        args = list(self.args)
+        tree: Any = handles[0] if self.structure is LEAF else self.structure.build(handles)
         for i, arg in zip(self.argnums, tree if self.several else (tree,), strict=True):
             args[i] = arg
         try:

@@ -16,7 +16,7 @@ from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import Tape, sweep
 from owlad.builders.taylor import Series, Taylor
 from owlad.builders.traced import live
-from owlad.builders.watch import SWEEPING, user_source
+from owlad.builders.watch import SWEEPING, WATCHER, user_source
 from owlad.transforms.boundary import at_level, float_dtype
 
 Values = Sequence[Value]
@@ -31,6 +31,8 @@ def push_forward(f: Function, primals: Values, tangents: Values) -> tuple[list[V
     with Forward() as level:
         ys = f(*[p if t is None else DF(p, t, level) for p, t in zip(primals, tangents, strict=True)])
         pairs = [(y.primal, y.tangent) if at_level(level, y) else (y, _zero_derivative(y)) for y in map(live, ys)]
+    if watcher := WATCHER.get():
+        watcher.results([t for _, t in pairs])
     return [p for p, _ in pairs], [t for _, t in pairs]
 
 
@@ -79,6 +81,8 @@ def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value
     with Taylor(order) as level:
         ys = f(*[Series([*terms, *[None] * order][: order + 1], level) for terms in series])
         expansions = [y.terms if at_level(level, y) else [y, *[None] * order] for y in map(live, ys)]
+    if watcher := WATCHER.get():
+        watcher.results([t for terms in expansions for t in terms[1:]])
     return [[_zero_derivative(terms[0]) if term is None else term for term in terms] for terms in expansions]
 
 

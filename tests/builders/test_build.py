@@ -136,3 +136,7 @@ def test_check_grads_names_the_mode_order_and_argument(changes, message):
     op = sine(**changes)
     with pytest.raises(AssertionError, match=message):
         owlad.check_grads(lambda a, b: a + op(b), (1.0, X))
+
+
+def test_check_grads_takes_a_function_that_branches():
+    assert owlad.check_grads(lambda x: np.sum(x[x > 0] ** 3) if x[0, 0] > 0 else x, (X,)) is None
