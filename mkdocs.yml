@@ -16,6 +16,8 @@ theme:
       scheme: slate
       primary: blue grey
 
+extra_css: [style.css]
+
 hooks:
   - docs/hooks/quotes.py
   - docs/hooks/reference.py

@@ -22,7 +22,7 @@ def on_page_markdown(markdown, page, **context):
 
     def existing(link):
         path = (folder / link).resolve()
-        if not path.exists():
+        if not (path.is_relative_to(DOCS) or path.exists()):
             raise PluginError(f"{page.file.src_uri} links to {link}, which does not exist.")
         return path
 

@@ -7,6 +7,7 @@ their signatures and docstrings into an outline of the package, which mkdocstrin
 import functools
 import importlib
 import inspect
+import re
 import tempfile
 import textwrap
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from mkdocs.plugins import event_priority
 
 PAGES = Path(__file__).resolve().parent.parent / "reference"
+DOCTEST = re.compile(r"^>>> .*(\n.+)*", re.MULTILINE)
 _outline = tempfile.TemporaryDirectory(prefix="owlad-outline-")
 
 
@@ -33,7 +35,8 @@ def outline(module):
     members = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
     # owlad.numpy also exports all that it leaves as NumPy has it.
     own = {name: x for name, x in members.items() if callable(x) and x is not getattr(np, name, None)}
-    return "\n".join([repr(inspect.getdoc(module)), *(_definition(name, x) for name, x in own.items())])
+    docstring = DOCTEST.sub(r"```pycon\n\g<0>\n```", inspect.getdoc(module))
+    return "\n".join([repr(docstring), *(_definition(name, x) for name, x in own.items())])
 
 
 def _definition(name, x):

@@ -123,7 +123,12 @@ def explain(
     if max_steps is not None:
         _check_count("max_steps", max_steps, 2)
     call = Call("explain", f, args, argnums=_positions(args, argnums))
-    run = _RUNS[mode](call, _input_names(call), seed)
+    try:
+        run = _RUNS[mode](call, _input_names(call), seed)
+    except (TypeError, IndexError) as error:
+        if argnums is None and len(call.argnums) > 1:
+            error.add_note("explain differentiates every numeric argument. Leave a count or an index out with argnums.")
+        raise
     steps = run.journal.steps(max_steps, digits)
     gradient = run.differentiate(steps)
     title = one_line(f"{getattr(f, '__name__', type(f).__name__)}, in {mode} mode")

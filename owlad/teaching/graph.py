@@ -81,9 +81,10 @@ def _layers(story: Story) -> dict[int, int]:
     layers: dict[int, int] = {}
     for number, step in story.steps.items():
         layers[number] = 1 + max((layers[operand] for operand in step.operands), default=-1)
-    for number, step in story.steps.items():
-        if step.kind == "constant":
-            layers[number] = min((layers[user] for operand, user in story.edges() if operand == number), default=1) - 1
+    # A constant sits just above the highest step that uses it.
+    for operand, user in sorted(story.edges(), key=lambda edge: -layers[edge[1]]):
+        if story.steps[operand].kind == "constant":
+            layers[operand] = layers[user] - 1
     return layers
 
 

@@ -186,6 +186,25 @@ def test_f_runs_once_and_other_arguments_pass_through(mode):
     assert slope(explain(lambda name, flag, x: x * len(name) * flag, "ab", True, 1.0, mode=mode)) == 2
 
 
+def test_a_count_that_was_differentiated_points_to_argnums():
+    with pytest.raises(owlad.OwladError, match="argnums"):
+        explain(lambda x, n: sum(x**k for k in range(n)), 2.0, 3)
+
+
+@both_modes
+def test_a_solver_is_one_step_and_its_function_runs_no_more_than_usual(mode):
+    calls = []
+
+    def square_root(a):
+        return owlad.solvers.root(lambda x: calls.append(1) or x * x - a, 1.0)
+
+    (owlad.grad if mode == "reverse" else owlad.diff)(square_root)(4.0)
+    usual = len(calls)
+    explanation = explain(square_root, 4.0, mode=mode)
+    assert_allclose(slope(explanation), 0.25)
+    assert len(calls) == 2 * usual
+
+
 @both_modes
 def test_code_without_a_source_file(mode):
     scope = {}
