@@ -4,6 +4,7 @@ NumPy's polymul and polydiv drop leading coefficients that happen to be zero. He
 stays, since its derivative need not be zero.
 """
 
+import itertools
 import warnings
 from typing import Any
 
@@ -22,6 +23,9 @@ from owlad.maths.dtypes import conj
 from owlad.maths.joining import concatenate, stack
 from owlad.maths.shapes import as_array, as_float
 
+MINORS_UP_TO = 10
+"""The largest matrix whose np.poly is summed from its 2ⁿ minors, which are smooth where eigenvalues are not."""
+
 
 @implements(np.polyval)
 def _polyval(p: Value, x: Value) -> Value:
@@ -32,6 +36,26 @@ def _polyval(p: Value, x: Value) -> Value:
     for coefficient in p:
         y = y * x + coefficient
     return y
+
+
+def _ascending(c: Value, x: Value) -> Value:
+    """Σ c[i] xⁱ for each x, whose axes come last."""
+    c, x = as_float(c), as_array(x)
+    return _polyval(c.reshape(c.shape + (1,) * x.ndim)[::-1], x)
+
+
+# Of np.polynomial's functions, NumPy hands over only these two. The others run on traced values as they are.
+@implements(np.polynomial.polynomial.polyval2d)
+def _polyval2d(x: Value, y: Value, c: Value) -> Value:
+    x, y = as_array(x), as_array(y)
+    if x.shape != y.shape:
+        raise ShapeError(f"polyval2d takes x and y of one shape, not {x.shape} and {y.shape}.")
+    return _polyval(_ascending(c, x)[::-1], y)
+
+
+@implements(np.polynomial.polynomial.polygrid2d)
+def _polygrid2d(x: Value, y: Value, c: Value) -> Value:
+    return _ascending(_ascending(c, x), y)
 
 
 def _aligned(a1: Value, a2: Value) -> list[Value]:
@@ -126,11 +150,22 @@ def _roots_of(p: Value) -> Value:
     return _roots(as_float(with_axes(p, 1)))
 
 
+def _characteristic(a: Value) -> Value:
+    """det(xI − A), whose k-th coefficient is (−1)ᵏ times the sum of the principal minors of order k."""
+    coefficients = [a.dtype.type(1)]
+    for k in range(1, len(a) + 1):
+        rows = np.array(list(itertools.combinations(range(len(a)), k)))
+        coefficients.append((-1) ** k * np.sum(np.linalg.det(a[rows[:, :, None], rows[:, None, :]])))
+    return stack(coefficients)
+
+
 @implements(np.poly)
 def _poly(seq_of_zeros: Value) -> Value:
     given = as_float(with_axes(seq_of_zeros, 1))
     if given.ndim > 2 or given.shape[0] != given.shape[-1]:
         raise ShapeError(f"np.poly takes a vector of roots or a square matrix, not shape {given.shape}.")
+    if given.ndim == 2 and len(given) <= MINORS_UP_TO:
+        return _characteristic(given)
     roots = np.linalg.eigvals(given) if given.ndim == 2 else given
     p = np.ones(1, roots.dtype)
     for root in roots:

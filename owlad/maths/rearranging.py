@@ -73,6 +73,9 @@ def _rollaxis(a: Value, axis: int, start: int = 0) -> Value:
 def _roll(a: Value, shift: Any, axis: Any = None) -> Value:
     if axis is None:
         return _roll(np.ravel(a), shift, 0).reshape(a.shape)
+    if isinstance(shift, Traced) and not shift.shape and not np.ndim(axis) and a.size:
+        n = a.shape[as_axis(axis, a.ndim)]
+        return pick(a, (np.arange(n) - shift) % n, as_axis(axis, a.ndim))
     for steps, i in np.broadcast(as_ints(shift), as_ints(axis)):
         i = as_axis(i, a.ndim)
         if a.size and (steps := int(steps) % a.shape[i]):

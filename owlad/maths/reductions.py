@@ -73,6 +73,8 @@ def sum(
     a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
 ) -> Value:
     """The sum of `a` over `axis`, or over every axis."""
+    if dtype is None and initial is None and where is True:
+        return reduce(_sum, a, axis, keepdims)
     total = reduce(_sum, included(in_dtype(a, dtype), where, 0), axis, keepdims)
     if initial is not None:
         total = total + in_dtype(initial, total.dtype)
@@ -94,7 +96,8 @@ def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     a = as_float(a) if dtype is None else in_dtype(a, dtype)
     if a.dtype == np.float16:  # Its sums overflow long before its means do.
         return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
-    return cast(sum(a, axis, keepdims=keepdims, where=where) / count(a, axis, keepdims, where), a.dtype)
+    average = reduce(_sum, included(a, where, 0), axis, keepdims) / count(a, axis, keepdims, where)
+    return average if dtype is None else cast(average, a.dtype)
 
 
 def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:

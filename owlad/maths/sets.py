@@ -60,6 +60,10 @@ def isin(
     return ~found if invert else found
 
 
+if hasattr(np, "in1d"):  # Until NumPy 2.4
+    implements(np.in1d)(lambda ar1, *args, **kw: isin(np.ravel(ar1), *args, **kw))
+
+
 def _as_set(a: Value, assume_unique: bool) -> Value:
     return np.ravel(as_array(a)) if assume_unique else unique(a)
 

@@ -118,7 +118,7 @@ def _outer(ufunc: np.ufunc, a: Value, b: Value, /, **options: Any) -> Value:
     return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **options)
 
 
-_METHODS = {"reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat, "outer": _outer}
+_METHODS: dict[str, Function] = {"reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat, "outer": _outer}
 
 for _ufunc in vars(np).values():
     if isinstance(_ufunc, np.ufunc) and _ufunc.nin == 2 and _ufunc.signature is None:

@@ -60,7 +60,9 @@ def functions():
     """Each public function, by its full name."""
     found = {f"{prefix}.{name}": getattr(module, name) for prefix, module in MODULES.items() for name in module.__all__}
     found["np.lib.stride_tricks.sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
-    return {name: f for name, f in sorted(found.items()) if callable(f) and not isinstance(f, type)}
+    return {
+        name: f for name, f in sorted(found.items()) if callable(f) and not isinstance(f, type) and "._" not in name
+    }
 
 
 def can_be_overridden(function):

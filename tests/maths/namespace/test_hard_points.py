@@ -34,6 +34,7 @@ GRADIENTS = {
     "polymul, leading zero": (lambda p: np.polyval(np.polymul(p, [1, 1]), 2), [0, 1], [6, 3]),
     "roots, constant term zero": (lambda p: np.min(abs(np.roots(p) - 1)), [1, 2, 0], [0, 0, 0.5]),
     "roots, leading zero": (lambda p: np.roots(p)[0], [0, 1, -2], [-4, -2, -1]),
+    "poly, Jordan block": (lambda a: np.poly(a) @ WEIGHTS, [[0, 1], [-1, -2]], [[-210, 100], [-100, -10]]),
     "sort, tie": (lambda x: np.sort(x) @ WEIGHTS, [4, 1, 4], [10, 1, 100]),
     "sort, long tie": (lambda x: np.sort(x) @ np.arange(40), np.ones(40), np.arange(40)),
     "partition, tie": (lambda x: np.sum(np.partition(x, 1) ** 2), [2, 2, 2], [4, 4, 4]),
