@@ -53,7 +53,8 @@ def sensitivity(metric: Any, params: Any, std: Any = None) -> Any:
 
 def _differentiate(name: str, metric: Function, params: Parameters) -> Any:
     f = params.function_of_leaves(metric)
-    call, keys = Call("sensitivity", f, [params.leaves]), []
+    call = Call("sensitivity", f, [params.leaves])
+    keys: list[Any] = []
 
     def metrics(*leaves: Value) -> list[Value]:
         result = call.run(leaves)
@@ -74,7 +75,7 @@ def _differentiate(name: str, metric: Function, params: Parameters) -> Any:
 
 
 def _one_number(name: str, result: Any) -> Value:
-    value = None if children(result) is not None else value_of(result)
+    value: Value = None if children(result) is not None else value_of(result)
     value = np.asarray(value)[()] if isinstance(value, (int, float, complex)) else value
     if not hasattr(value, "dtype") or value.size != 1:
         found = f"shape {value.shape}" if hasattr(value, "dtype") else f"a {type(result).__name__}"

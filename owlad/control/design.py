@@ -140,6 +140,6 @@ def _gain(A: Value, B: Value, Q: Value, R: Value, N: Value, discrete: bool) -> t
 
 def _closed_loop_poles(name: str, A: Value, B: Value, K: Value) -> Value:
     loop = A - B @ K
-    if isinstance(loop, Traced) and not loop.level.manual:
+    if isinstance(loop, Traced):
         return Deferred(lambda: spectrum(name, loop), (len(A),), np.promote_types(A.dtype, np.complex64))
     return release(spectrum(name, loop))

@@ -12,9 +12,9 @@ from owlad.errors import ArgumentError, DerivativeWarning
 
 
 def check_finite(name: str, *arrays: np.ndarray) -> None:
-    """Raise if a plain system has an entry that is not finite."""
+    """Raise if a plain array has an entry that is not finite."""
     if not all(np.isfinite(x).all() for x in arrays):
-        raise ArgumentError(f"{name}: the system has an entry that is NaN or infinite. Check its parameters.")
+        raise ArgumentError(f"{name}: an argument has an entry that is NaN or infinite. Check the parameters.")
 
 
 def _object_ff(flag: Value, message: str, undefined: bool) -> Value:
@@ -56,6 +56,7 @@ class Deferred(Array):
     __slots__ = ("_compute", "_like", "_result")
 
     def __init__(self, compute: Function, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._result: Value = None
         super().__init__(None)
         self._compute, self._like = compute, (shape, dtype)
 

@@ -47,7 +47,7 @@ class Parameters:
 
     def _collect(self, tree: Any, path: tuple[Any, ...]) -> Structure:
         """Gather the leaves, and give the structure that holds them. A list of numbers is one array."""
-        items = members(tree)
+        items = None if path and _is_array(tree) else members(tree)
         if items is not None:
             parts = tuple(self._collect(item, (*path, key)) for key, item in items.items())
             return Structure(dict if children(tree) is None else type(tree), tuple(items), parts)
@@ -61,7 +61,7 @@ class Parameters:
         given = dict.fromkeys(self.paths, 0.0)
 
         def visit(tree: Any, path: tuple[Any, ...]) -> None:
-            items = members(tree)
+            items = None if path and _is_array(tree) else members(tree)
             if items is None and path in given:
                 given[path] = tree
             elif items is None:
@@ -135,6 +135,10 @@ class Parameters:
                 "after the parameters, or let it take them all as one dict."
             )
         return None
+
+
+def _is_array(x: Any) -> bool:
+    return hasattr(type(x), "__array__")
 
 
 def _label(path: tuple[Any, ...]) -> str:

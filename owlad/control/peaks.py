@@ -46,6 +46,9 @@ def hinf_norm(sys: Any) -> Value:
 
 def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
     """The peak and its frequency; and whether that is far, whether it moves, is flat and is tied."""
+    nothing = 0.0, 0.0, False, False, False, False
+    if not G.D.size:
+        return nothing
     if not len(G.A):
         sizes = np.linalg.svd(G.D, compute_uv=False)
         return sizes[0], 0.0, False, False, False, _repeated(G, sizes)
@@ -53,7 +56,7 @@ def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
     peaks = local_peaks(G, poles)
     best = max(peaks.values())
     if not best:
-        return 0.0, 0.0, False, False, False, False
+        return nothing
     # The ends come first, and so win against their own neighbourhood.
     v = next(v for v, gain in peaks.items() if gain >= best * (1 - 1e-14))
     rivals = [w for w, gain in peaks.items() if gain >= best * (1 - G.tie)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import peek
-from owlad.control.matrices import real, state_matrix
+from owlad.control.matrices import reals, state_matrix
 from owlad.control.parameters import CHANGE, Parameters
 from owlad.control.stability import spectrum
 from owlad.control.systems import is_discrete, is_system, read
@@ -94,6 +94,7 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     axes[0].axhline(0, **guide)
     if discrete:
         axes[0].add_artist(pyplot.Circle((0, 0), 1, fill=False, **guide))
+        axes[0].update_datalim([(0, 0), (1, 0)])
     else:
         axes[0].axvline(0, **guide)
     # The names go in afterwards, since a legend drops a label that starts with an underscore.
@@ -131,9 +132,8 @@ def _moves(model: Function, parameters: Parameters) -> tuple[np.ndarray, np.ndar
     def poles(leaves: Sequence[Value]) -> Value:
         result = model(leaves)
         sys = read("plot_poles", result) if is_system(result) else None
-        roots = spectrum(
-            "plot_poles", sys.A if sys else state_matrix("plot_poles", real("plot_poles", "the model's result", result))
-        )
+        A = sys.A if sys else state_matrix("plot_poles", *reals("plot_poles", A=result))
+        roots = spectrum("plot_poles", A)
         seen.append((np.array(peek(roots)), sys is not None and is_discrete(sys)))
         return roots
 

@@ -1,6 +1,7 @@
 """Sensitivity reports: how a design metric depends on each named parameter."""
 
 import html
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from owlad.control.parameters import CHANGE, Parameters, entries, members
 from owlad.errors import ArgumentError
 from owlad.extras import require
 from owlad.transforms.boundary import release
+from owlad.transforms.containers import flatten
 from owlad.transforms.gradients import value_and_grad
 from owlad.transforms.jacobians import jacobian
 
@@ -27,27 +29,23 @@ class Hessian(dict):
     The matrix has a row for each entry of the parameters, in their own order, named in `labels`.
     """
 
-    def __init__(self, blocks: Mapping[Any, Any], rows: list[list[Value]], params: Parameters) -> None:
+    def __init__(self, blocks: Mapping[Any, Any], labels: list[str]) -> None:
         super().__init__(blocks)
-        self._rows, self._params = rows, params
-
-    @property
-    def labels(self) -> list[str]:
-        """The name of each row of the matrix."""
-        return list(self._params.labels)
+        self.labels = list(labels)
 
     def __missing__(self, key: Any) -> Any:
-        if isinstance(key, tuple) and len(key) == 2 and key[0] in self:
-            return self[key[0]][key[1]]
+        if isinstance(key, tuple) and len(key) == 2:
+            by_place = all(isinstance(i, (int, np.integer)) for i in key)
+            return np.asarray(self)[key] if by_place else self[key[0]][key[1]]
         raise KeyError(key)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        sizes = [leaf.size for leaf in self._params.leaves]
-        blocks = [
-            [np.asarray(x, dtype).reshape(height, width) for x, width in zip(row, sizes, strict=True)]
-            for row, height in zip(self._rows, sizes, strict=True)
-        ]
-        return np.block(blocks)
+        blocks = [np.asarray(x, dtype) for x in flatten(self)[0]]
+        count = math.isqrt(len(blocks))
+        sizes = [math.isqrt(diagonal.size) for diagonal in blocks[:: count + 1]]
+        return np.block(
+            [[blocks[i * count + j].reshape(m, n) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]
+        )
 
 
 class Report:
@@ -92,7 +90,7 @@ class Report:
             return slopes
 
         rows, build = jacobian(gradient, mode="reverse")(self._params.leaves), self._params.structure.build
-        return Hessian(members(build(members(build(row)) for row in rows)) or {}, rows, self._params)
+        return Hessian(members(build(members(build(row)) for row in rows)) or {}, self._params.labels)
 
     def _ranked(self) -> tuple[list[str], dict[str, np.ndarray]]:
         """The entries' names and the table's columns, the most influential first."""

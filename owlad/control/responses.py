@@ -1,5 +1,6 @@
 """Responses to sinusoids, to constants and to steps."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from owlad import linalg
 from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.registry import Value
-from owlad.builders.traced import Traced
+from owlad.builders.traced import Traced, peek
 from owlad.control.guards import check_finite, doubtful
 from owlad.control.matrices import block, every_item, real, vector
 from owlad.control.models import with_held_input
@@ -50,6 +51,7 @@ def frequency_response(sys: Any, omega: Any) -> Value:
     try:
         response = transfer(points, np.ones((), omega.dtype), *matrices(sys))
     except np.linalg.LinAlgError as error:
+        check_finite("frequency_response", peek(sys.A), peek(omega))
         raise LinAlgError(
             "frequency_response: one of the frequencies is a pole of the system, as ω = 0 is of an integrator, "
             "so the response there is infinite. Leave that frequency out."
@@ -72,8 +74,9 @@ def dcgain(sys: Any) -> Value:
     A, B, C, gain = matrices(sys)
     if len(A):
         identity = np.eye(len(A), dtype=A.dtype)
-        A = A - identity if is_discrete(sys) else A
-        singular, limit = _limit_at_origin(A, B, C)
+        discrete = is_discrete(sys)
+        A = A - identity if discrete else A
+        singular, limit = _limit_at_origin(A, B, C, shifted=discrete)
         gain = gain + np.where(singular, limit, -(C @ linalg.linsolve(np.where(singular, identity, A), B)))
         message = (
             "dcgain: the system has an integrator, so its steady-state gain has no derivative. "
@@ -83,22 +86,32 @@ def dcgain(sys: Any) -> Value:
     return release(gain[0, 0] if gain.shape == (1, 1) else gain)
 
 
-def _limit_of_one(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> tuple[bool, np.ndarray]:
+def _is_singular(A: np.ndarray, shifted: bool) -> bool:
+    """Whether rounding each entry could make A singular. If A was `shifted` by I, so was its rounding."""
+    try:
+        growth = np.abs(np.linalg.inv(A)) @ (np.abs(A) + shifted * np.eye(len(A)))
+        return np.abs(np.linalg.eigvals(growth)).max() * np.finfo(float).eps > 0.1
+    except np.linalg.LinAlgError:
+        return True
+
+
+def _limit_of_one(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> tuple[bool, np.ndarray]:
     """Whether A is singular; and if so, the limit of C(sI − A)⁻¹B, in which the pole may cancel."""
     check_finite("dcgain", A, B, C)
     limit = np.zeros((len(C), B.shape[1]))
-    if np.linalg.slogdet(A).sign:
+    if not _is_singular(A.astype(float), shifted):
         return False, limit
     for i, j in np.ndindex(limit.shape):
         a, b, c = minimal(A.astype(float), B[:, [j]], C[[i]])
         if a.size:
-            integrates = np.linalg.norm(a, -2) <= RANK_TOLERANCE * np.linalg.norm(A)
+            integrates = np.linalg.norm(a, -2) <= RANK_TOLERANCE * max(np.linalg.norm(A), shifted)
             limit[i, j] = np.inf if integrates else -(c @ np.linalg.solve(a, b)).item()
     return True, limit
 
 
-def _limit_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> Any:
-    return np.vectorize(_limit_of_one, [bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m)")(A, B, C)
+def _limit_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> Any:
+    each = partial(_limit_of_one, shifted=shifted)
+    return np.vectorize(each, [bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m)")(A, B, C)
 
 
 _limit_at_origin = build_op("limit_at_origin", _limit_ff, cores=(2, 2, 2))

@@ -37,7 +37,7 @@ def _decompose_ff(A: np.ndarray, name: str) -> tuple[np.ndarray, ...]:
     return np.vectorize(_decompose, dtypes, signature="(n,n)->(n),(n,n),(n,n),(n)")(A)
 
 
-def _shifted(A: Value, hint: Value, repeated: Value, v: Value) -> Value:
+def _shifted(v: Value, A: Value, hint: Value, repeated: Value) -> Value:
     """A − λI + c·v·aᴴ for each row v and its hint a, which is invertible where λ is simple."""
     identity, size = np.eye(A.shape[-1], dtype=A.dtype), np.max(np.abs(detach(A)), axis=(-2, -1), keepdims=True)
     value = np.sum(np.conj(hint) * (v @ A.mT), axis=-1)
@@ -48,13 +48,13 @@ def _shifted(A: Value, hint: Value, repeated: Value, v: Value) -> Value:
 
 def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
     # (A − λ)·dv = (dλ − dA)·v fixes dv up to a multiple of v, and aᴴv = 1 fixes that.
-    y = -linalg.linsolve(_shifted(*args, cp), (cp @ tangents[0].mT)[..., None])[..., 0]
+    y = -linalg.linsolve(_shifted(cp, *args), (cp @ tangents[0].mT)[..., None])[..., 0]
     return y - cp * np.sum(np.conj(args[1]) * y, axis=-1, keepdims=True)
 
 
 def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     y = ca - args[1] * np.sum(np.conj(cp) * ca, axis=-1, keepdims=True)
-    z = linalg.linsolve(np.conj(_shifted(*args, cp)).mT, y[..., None])[..., 0]
+    z = linalg.linsolve(np.conj(_shifted(cp, *args)).mT, y[..., None])[..., 0]
     return [-(z.mT @ np.conj(cp))]
 
 

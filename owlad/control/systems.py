@@ -50,7 +50,9 @@ def ss(A: Any, B: Any = None, C: Any = None, D: Any = 0, dt: Any = 0) -> StateSp
     array([[0.],
            [1.]])
     """
-    if B is None and C is None and is_system(A):
+    if is_system(A):
+        if B is not None or C is not None or dt != 0:
+            raise ArgumentTypeError("ss: a system brings its own matrices and sample time. To sample it, use c2d.")
         return publish(read("ss", A))
     if B is None or C is None:
         raise ArgumentTypeError("ss: give the matrices, as ss(A, B, C, D), or one system, as ss(sys).")

@@ -95,6 +95,22 @@ def test_poles_have_derivatives_of_any_order():
     check_derivatives(lambda c: np.abs(pole(c).imag), lambda c: mpmath.sqrt(2 - c) / 2, 0.5)
 
 
+def test_a_critically_damped_gain_is_quiet_in_the_manual_interface_and_compiled():
+    close(owlad.tangent(critically_damped(owlad.make_forward(1.0, 1.0, owlad.tag()))[0]), [[0.5, 0.25]])
+    close(owlad.jit(owlad.diff(lambda q: critically_damped(q)[0]), backend="numpy")(1.0), [[0.5, 0.25]])
+
+
+def test_compiled_code_keeps_its_checks():
+    norm = owlad.jit(lambda a: control.h2_norm(control.tf(1, [1, a])), backend="numpy")
+    slope = owlad.jit(owlad.grad(lambda q: critically_damped(q)[2][0].real), backend="numpy")
+    close(norm(2.0), 0.5)
+    assert np.isfinite(slope(2.0))
+    with pytest.raises(owlad.OwladError, match="unstable"):
+        norm(-2.0)
+    with pytest.warns(owlad.DerivativeWarning, match="repeated"):
+        slope(1.0)
+
+
 def test_repeated_poles_may_be_looked_at():
     def gain_and_poles(q):
         K, _, E = critically_damped(q)

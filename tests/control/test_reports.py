@@ -61,7 +61,7 @@ def test_report(metric, params):
     assert report.gradient == kind(m=-16, k=8)
     assert report.elasticity == kind(m=-1, k=2)
     close(np.asarray(report.hessian), [[16, -4], [-4, 1]])
-    assert report.hessian["m"]["k"] == report.hessian["k", "m"] == -4
+    assert report.hessian["m"]["k"] == report.hessian["k", "m"] == report.hessian[0, 1] == -4
     assert str(report).split("\n")[2].split() == ["k", "8", "8", "2", "0.5", "4"]
 
 
@@ -75,6 +75,11 @@ def test_arrays_nests_and_zeros_are_ranked_by_entry():
     assert report.table(2).endswith("... and 3 more")
     assert report.hessian["plant"]["A"]["bias"].shape == (2, 2)
     assert np.asarray(report.hessian).shape == (5, 5)
+
+
+def test_a_table_among_the_parameters_is_an_array():
+    report = sensitivity(lambda A: A[0, 1] ** 2, {"A": pd.DataFrame([[1.0, 3.0]])})
+    close(report.gradient["A"], [[0, 6]])
 
 
 def test_a_metric_of_zero_has_no_elasticity():

@@ -8,7 +8,7 @@ import scipy.signal
 
 import owlad
 from owlad import control
-from tests.control.helpers import close, ct, random_system, same_system
+from tests.control.helpers import check_derivatives, close, ct, random_system, same_system
 
 OMEGA = np.array([0.1, 0.7, 2.0])
 TIMEBASES = pytest.mark.parametrize("dt", [0, 0.25])
@@ -108,8 +108,17 @@ def test_only_entries_with_an_integrator_have_infinite_gain():
         return control.dcgain(control.ss([[0, 1], [0, -friction]], [0, 1], np.eye(2), 0))
 
     close(cart(4.0), [[np.inf], [0.25]])
+    assert control.dcgain(control.tf(1, np.poly([1, 0.9, 0.3]), 0.1)) == np.inf  # Singular only to rounding.
     with pytest.warns(owlad.DerivativeWarning, match="integrator"):
         owlad.grad(lambda friction: cart(friction)[1, 0])(4.0)
+
+
+def test_an_integrator_leaves_the_other_poles_their_damping():
+    def damping(k):
+        _, zeta, roots = control.damp(control.tf(1, [1, 1, k, 0]))
+        return zeta[np.argmax(roots.imag)]
+
+    check_derivatives(damping, lambda k: k**-0.5 / 2, 2.0)
 
 
 def sampled_loop(A, k, Ts):
@@ -160,6 +169,8 @@ LAG, SAMPLED, WIDE = control.tf(1, [1, 1]), control.tf(1, [1, 0.5], 0.1), contro
         (lambda: control.ss(np.eye(2), [1, 1], np.ones((2, 3))), "ss: C has shape"),
         (lambda: control.ss(np.eye(2), np.eye(2), np.eye(2), 1), "ss: D has shape"),
         (lambda: control.ss([[1, 2], [3]], [1, 1], [1, 1]), "rows of A differ"),
+        (lambda: control.ss(LAG, dt=0.1), "use c2d"),
+        (lambda: control.frequency_response(control.tf(1, [1, np.nan]), 1), "NaN"),
         (lambda: control.ss(1j, 1, 1), "A must be a real"),
         (lambda: control.ss(1, 1, 1, 0, -0.1), "sample time"),
         (lambda: control.poles(np.eye(2)), "poles: expected a linear system"),
