@@ -23,3 +23,13 @@ def nearest_caller(numpy_too: bool = True) -> FrameType:
     while frame.f_back is not None and package_of(frame) in skipped:
         frame = frame.f_back
     return frame
+
+
+def callers_mention(*names: str) -> bool:
+    """Whether any function between the nearest transform and the caller uses one of these attributes."""
+    frame: FrameType | None = nearest_caller(numpy_too=False)
+    while frame is not None and package_of(frame) != "owlad":
+        if any(name in frame.f_code.co_names for name in names):
+            return True
+        frame = frame.f_back
+    return False

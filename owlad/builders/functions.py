@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from owlad.builders.handle import Array, Handle, hold
+from owlad.builders.magnitudes import SQUARES, remembering
 from owlad.builders.packing import SCALARS, pack
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.traced import live
@@ -67,6 +68,8 @@ def implements(*keys: Any, wrap: Callable[[Any], Any] | None = composite) -> Cal
 
     def register(function: F) -> F:
         wrapped = function if wrap is None else wrap(function)
+        if keys and keys[0] in SQUARES:
+            wrapped = remembering(wrapped, SQUARES[keys[0]])
         NUMPY.update(dict.fromkeys(keys, wrapped))
         return wrapped
 

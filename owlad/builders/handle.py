@@ -18,9 +18,9 @@ from owlad.builders.level import Level, running
 from owlad.builders.memory import Memory, SharedBuffer, axis_order
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.subscripts import Index, Shape, conform, covers, is_basic, is_traced, normalise, selection, unravel
-from owlad.builders.traced import Traced, live, peek
+from owlad.builders.traced import Traced, is_live, live, peek
 from owlad.builders.writes import WriteLog
-from owlad.errors import ArgumentError, UnsupportedError
+from owlad.errors import ArgumentError, TracingError, UnsupportedError
 
 MAX_DEPTH = 8
 """The longest chain of views. A view beyond it reads its root directly."""
@@ -42,12 +42,27 @@ class Handle(Traced):
         return hold(result)
 
 
+def _comparison(ufunc: np.ufunc) -> Function:
+    def compare(self: Value, other: Value) -> Value:
+        # An optimiser that only compares values would return a result with no derivative at all.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.optimize") and is_live(self):
+            raise TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives.")
+        return NUMPY[ufunc](self, other)
+
+    return compare
+
+
 class Scalar(Handle):
     """A NumPy scalar. It is immutable: ``s += x`` makes a new one."""
 
     __slots__ = ("primal",)
     __iter__ = None  # type: ignore[assignment]
     shape = ()
+
+    __lt__ = _comparison(np.less)
+    __le__ = _comparison(np.less_equal)
+    __gt__ = _comparison(np.greater)
+    __ge__ = _comparison(np.greater_equal)
 
     def __init__(self, primal: Value) -> None:
         self.primal = primal

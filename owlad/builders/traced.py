@@ -4,6 +4,7 @@ import dis
 import inspect
 import math
 import sys
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from types import FrameType
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from owlad.builders.callers import callers_mention
 from owlad.builders.methods import Methods, ObjectLoops
 from owlad.builders.operators import Operators
 from owlad.builders.registry import NUMPY, REMEDIES, Function, Value, public_name
-from owlad.errors import ArgumentTypeError, OwladError, ShapeError, TracingError, UnsupportedError
+from owlad.errors import ArgumentTypeError, DerivativeWarning, OwladError, ShapeError, TracingError, UnsupportedError
 
 if TYPE_CHECKING:
     from owlad.builders.level import Level
@@ -28,6 +30,10 @@ CONVERTED = (
     "into a plain array), which would lose its derivative.\n"
     "Use NumPy's functions (np.sin, not math.sin); make arrays with np.zeros_like(x), or write "
     "`import owlad.numpy as np`; or call owlad.stop_gradient(x) if no derivative is wanted."
+)
+_COMPLEX_OBJECTS = (
+    "Complex traced values were put in an object array, whose real part NumPy takes to be the array itself, "
+    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`."
 )
 
 
@@ -104,6 +110,8 @@ class Traced(Operators, Methods, ObjectLoops):
             return np.array(known(self.astype(dtype)))
         if dtype is not None and np.dtype(dtype).kind != "O":
             raise TracingError(STORED)
+        if self.dtype.kind == "c" and callers_mention("real", "imag"):
+            warnings.warn(_COMPLEX_OBJECTS, DerivativeWarning, stacklevel=2)
         entries = self._entries()
         if copy:
             return entries.reshape(self.shape)
@@ -254,7 +262,7 @@ def _call_function(self: Traced, key: Any, original: Function, args: Any, kw: di
         result = function(*args, **kw)
     except (TypeError, UnsupportedError) as error:
         given = kw if out is None else {**kw, "out": out}
-        if not any(map(_is_traced, (*args, *given.values()))):
+        if not any(map(is_live, (*args, *given.values()))):
             return _call_untraced(self, key, original, args, given)
         if isinstance(error, OwladError) or (mismatch := _mismatch(function, args, kw)) is None:
             raise
@@ -320,15 +328,16 @@ def _store(out: Any, result: Value, casting: Any = "same_kind") -> Value:
     return out
 
 
-def _is_traced(x: Any) -> bool:
+def is_live(x: Any) -> bool:
+    """Whether `x`, or anything in a nest of sequences and object arrays, is traced at an open level."""
     if type(x) in (list, tuple) or (type(x) is np.ndarray and x.dtype == object):
-        return any(map(_is_traced, x.flat if type(x) is np.ndarray else x))
+        return any(map(is_live, x.flat if type(x) is np.ndarray else x))
     return isinstance(live(x), Traced)
 
 
 def _call_untraced(self: Traced, key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
     """Run a function that has no rule, which is sound only when nothing is being traced."""
-    if any(map(_is_traced, (*args, *kw.values()))):
+    if any(map(is_live, (*args, *kw.values()))):
         remedy = REMEDIES.get(key) or (
             "Write it with functions that have one, give it rules with owlad.builders.build_siso, "
             "or wrap its argument in owlad.stop_gradient."

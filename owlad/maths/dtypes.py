@@ -11,6 +11,9 @@ from owlad.builders.packing import pack, value_of
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.traced import Traced, dtype_of, is_complex, peek
 from owlad.maths import mutation  # noqa: F401 (registers NumPy's functions that write)
+from owlad.maths.arithmetic import hypot
+
+implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see builders/magnitudes.py.
 
 # The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
 _cast = linear("cast", lambda a, dtype: np.asarray(a).astype(dtype)[()], lambda ca, ap, dtype: ca, pointwise=True)

@@ -9,7 +9,7 @@ from owlad.builders.handle import Array, Handle, fillable, hold
 from owlad.builders.level import running
 from owlad.builders.packing import holds_traced, pack
 from owlad.builders.registry import Function, Value
-from owlad.builders.traced import Traced, live
+from owlad.builders.traced import Traced, is_live, live
 
 _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block)
 
@@ -19,10 +19,6 @@ def _fillable(result: Any) -> Any:
     if type(result) is np.ndarray and result.dtype.kind in "fc" and fillable():
         return Array(result)
     return type(result)(map(_fillable, result)) if type(result) in (tuple, list) else result
-
-
-def _is_traced(x: Any) -> bool:
-    return holds_traced(x) and isinstance(live(pack(x)), Traced)
 
 
 def _is_object(dtype: Any) -> bool:
@@ -56,7 +52,7 @@ def constructor(function: Function) -> Function:
 
 @functools.wraps(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **kw: Any) -> Value:
-    if _is_object(dtype) or not (holds_traced(object) if running() else _is_traced(object)):
+    if _is_object(dtype) or not (holds_traced(object) if running() else is_live(object)):
         result = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin, **kw)
         if copy or type(object) in (list, tuple) or type(result) is not np.ndarray:
             return _fillable(result)
@@ -81,7 +77,7 @@ def _is_in_order(a: Array, order: Any) -> bool:
 def _converter(function: Function, **defaults: Any) -> Function:
     @functools.wraps(function)
     def convert(a: Any, dtype: Any = None, *args: Any, **kw: Any) -> Value:
-        if not running() and not _is_traced(a):
+        if not running() and not is_live(a):
             return function(a, dtype, *args, **kw)
         kw.pop("device", None)
         return array(a, dtype, **{"copy": None, **defaults, **dict(zip(["order"], args, strict=False)), **kw})
