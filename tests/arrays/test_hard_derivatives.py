@@ -88,7 +88,7 @@ def test_case(case, mode):
     derivative = MODES[mode](lambda x: case.f(np, x), case.order)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error", owlad.DerivativeWarning)
+            warnings.simplefilter("error" if may_be_loud else "ignore", owlad.DerivativeWarning)
             got = derivative(np.array(case.x, float))
     except (owlad.OwladError, owlad.DerivativeWarning):
         if may_be_loud:

@@ -49,4 +49,6 @@ def test_program(program):
     assert owlad.jvp(loss(traced), (x,), (v,))[1] == pytest.approx(slope, rel=1e-5, abs=1e-6)
     np.testing.assert_allclose(owlad.hvp(loss(traced))(x, v), central(gradient, x, v), rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(owlad.vmap(gradient)(np.stack([x, v])), [gradient(x), gradient(v)], 1e-9, 1e-9)
+    compiled = owlad.jit(gradient, backend="numpy")
+    np.testing.assert_allclose([compiled(x), compiled(v)], [gradient(x), gradient(v)], 1e-9, 1e-9)
     np.testing.assert_array_equal(x, original)
