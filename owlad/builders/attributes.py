@@ -131,8 +131,8 @@ class ArrayAttributes:
             return self[...]
         if (buffer := self.buffer()) is None:
             raise UnsupportedError(
-                "ndarray.view cannot reinterpret the bytes of a traced array. "
-                "Use astype for another dtype, and .real and .imag for the parts of complex numbers."
+                "ndarray.view cannot give a traced array another dtype or class. Use astype for a dtype, "
+                ".real and .imag for the parts of complex numbers, and `@` and np.block in place of np.matrix."
             )
         return buffer.view(*kinds)
 

@@ -72,7 +72,7 @@ def _from_scalar(x: np.generic) -> Value:
 
 @_convert.register(object)
 def _from_other(x: Any) -> Value:
-    if hasattr(x, "__array__"):  # A pandas column, for one.
+    if hasattr(type(x), "__array__"):  # A pandas column, for one.
         return pack(np.asarray(x))
     return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
 

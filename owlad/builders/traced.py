@@ -257,7 +257,12 @@ def _call_function(self: Traced, key: Any, original: Function, args: Any, kw: di
     function = NUMPY.get(key)
     if function is None:
         return _call_untraced(self, key, original, args, kw)
-    out = kw.pop("out", None) if kw else None
+    out = None
+    if kw:
+        kw = {name: x for name, x in kw.items() if x is not np._NoValue}
+        out = kw.pop("out", None)
+        if not args and (first := next(iter(_parameters(original)), "")) in kw:
+            args = (kw.pop(first),)  # owlad may have another name for it.
     try:
         result = function(*args, **kw)
     except (TypeError, UnsupportedError) as error:

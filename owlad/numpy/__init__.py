@@ -21,12 +21,14 @@ from owlad.numpy.constructors import (  # noqa: F401 (`__all__` is NumPy's)
     array,
     asanyarray,
     asarray,
+    asarray_chkfinite,
     ascontiguousarray,
     asfortranarray,
     constructor,
     fromiter,
     full,
     full_like,
+    require,
 )
 
 zeros = constructor(numpy.zeros)

@@ -128,3 +128,20 @@ def arange(*args: Any, **kw: Any) -> Value:
     start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
     count = max(int(np.ceil((stop - start) / step)), 0)
     return array(start + step * np.arange(count, dtype=np.result_type(*args)), kw.get("dtype"))
+
+
+@functools.wraps(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Value:
+    a = asarray(a, dtype, order)
+    if a.dtype.kind in "fc" and not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+@functools.wraps(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None, **kw: Any) -> Value:
+    if not holds_traced(a):
+        return np.require(a, dtype, requirements, **kw)
+    flags = {name[0].upper() for name in requirements or ()}
+    a = asarray(a, dtype, "F" if "F" in flags else "C" if "C" in flags else None)
+    return a if all(a.flags[flag] for flag in flags & {"O", "W"}) else a.copy("K")

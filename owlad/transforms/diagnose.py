@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,8 @@ def _is_frozen_alias(x: Any) -> bool:
 def _called(frame: FrameType) -> str:
     """The public name of the function that a frame runs, or that it wraps."""
     variables = frame.f_locals
-    wrapped = [variables[name] for name in frame.f_code.co_freevars if hasattr(variables.get(name), "__code__")]
+    closed = [variables.get(name) for name in frame.f_code.co_freevars]
+    wrapped = [f for f in closed if type(f) is FunctionType and (f.__module__ or "").startswith(package_of(frame))]
     module, name = frame.f_globals["__name__"], frame.f_code.co_name.rpartition("._")[2]
     if "self" in variables and name in ("__init__", "__call__"):
         module, name = type(variables["self"]).__module__, type(variables["self"]).__name__

@@ -32,6 +32,8 @@ CONSTRUCTORS = [
     "np.asarray(numpy.arange(3), float)",
     "np.asarray(numpy.ones(3))",
     "np.ascontiguousarray(np.outer([1.0, 2.0], np.array([x, 1.0])).T)",
+    "np.require([x, 1], float, ['C', 'W'])",
+    "np.asarray_chkfinite([x, 1.0])",
     "np.linspace(0, 1, 3)",
     "np.linspace(0, x, 3)",
     "np.arange(3.0)",
