@@ -17,6 +17,7 @@ from mkdocs.plugins import event_priority
 
 PAGES = Path(__file__).resolve().parent.parent / "reference"
 DOCTEST = re.compile(r"^>>> .*(\n.+)*", re.MULTILINE)
+TYPE_LINE = re.compile(r"^[\w, ]+ : .*", re.MULTILINE)
 _outline = tempfile.TemporaryDirectory(prefix="owlad-outline-")
 
 
@@ -44,7 +45,7 @@ def _definition(name, x):
         kinds = (property, functools.cached_property)
         public = {key: member for key, member in vars(x).items() if not key.startswith("_") and member.__doc__}
         methods = [_definition(key, f) for key, f in public.items() if inspect.isfunction(f) or isinstance(f, kinds)]
-        return f"class {name}:\n" + textwrap.indent("\n".join([repr(inspect.getdoc(x)), *methods]), "    ")
+        return f"class {name}:\n" + textwrap.indent("\n".join([repr(_doc(x)), *methods]), "    ")
     if not callable(x):
         return f"@property\ndef {name}(self):\n    {inspect.getdoc(x)!r}"
     return f"def {name}{_signature(x)}:\n    {_docstring(name, x)!r}"
@@ -57,7 +58,12 @@ def _docstring(name, function):
     if isinstance(kernel, np.ufunc):
         library = "np" if getattr(np, kernel.__name__, None) is kernel else "scipy.special"
         return f"`{library}.{kernel.__name__}` as an op, in every mode and at every order."
-    return inspect.getdoc(function) or f"`np.{name}`, for traced values too."
+    return _doc(function) or f"`np.{name}`, for traced values too."
+
+
+def _doc(x):
+    """The docstring, without backticks round its types, which are set as code anyway."""
+    return TYPE_LINE.sub(lambda line: line[0].replace("``", ""), inspect.getdoc(x) or "")
 
 
 def _signature(function):

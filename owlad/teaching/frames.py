@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from owlad.builders.registry import Value
-from owlad.teaching.notation import Name, spell, summary
+from owlad.builders.traced import shape_of
+from owlad.teaching.notation import Name, counted, spell, summary
 from owlad.teaching.steps import CUT, Step, Story
 
 _MARKS = {"reverse": "\N{COMBINING MACRON}", "forward": "\N{COMBINING DOT ABOVE}"}
@@ -60,9 +61,10 @@ class Narrator:
         """A formula in names, then with the scalars filled in, then its result."""
 
         def filled(name: Name) -> str:
-            step = self.story.steps.get(name.step)
-            x = step and (self.story.derivatives(step)[k] if name.derivative else step.value)
-            return self._name(name) if x is None or x.shape else self._show(x)
+            if (step := self.story.steps.get(name.step)) is None:
+                return self._name(name)
+            x = self.story.derivatives(step)[k] if name.derivative else step.value
+            return self._name(name) if shape_of(x) else self._show(x)
 
         digits = self.story.digits
         symbols = formula if isinstance(formula, str) else spell(formula, self._name, digits)
@@ -135,7 +137,11 @@ class Narrator:
             frame.prose += f"The reverse rule of {step.label} waits for the adjoints of all its outputs."
         else:
             frame.prose += "Nothing passes back from here."
-        for term in step.terms:
+        terms = [term for term in step.terms if term.target in self.story.steps]
+        if len(terms) < len(step.terms):
+            frame.prose += f" Steps that are not shown take {counted(len(step.terms) - len(terms), 'term')}."
+            frame.edges.append((CUT, step.number))
+        for term in terms:
             adjoint = self._marked(term.target)
             formula = f"the reverse rule of {step.label}" if term.formula is None else term.formula
             before, added = "0" if term.before is None else self._show(term.before), self._show(term.value)
@@ -143,9 +149,8 @@ class Narrator:
             lines = self._derivation(f"{adjoint} +=", formula, term.value)
             after = self._show(term.after) if term.value.shape else f"{total} = {self._show(term.after)}"
             frame.working.append([*lines, f"{adjoint} is now {after}"])
-            frame.edges.append((term.target if term.target in self.story.steps else CUT, step.number))
-            if term.target in self.story.steps:
-                frame.writes.append((term.target, 1, self._show(term.after)))
+            frame.edges.append((term.target, step.number))
+            frame.writes.append((term.target, 1, self._show(term.after)))
         return frame
 
     def _outcome(self) -> Frame:
