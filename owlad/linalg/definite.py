@@ -1,5 +1,6 @@
 """The Cholesky factorisation, and solves with it."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from owlad.builders.registry import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.inputs import matrix, require_finite
 from owlad.linalg.parts import diagonal, read_adjoint, read_tangent, triangle
+from owlad.linalg.small import many_small
 from owlad.linalg.stacks import each, routine
 from owlad.linalg.triangular import divide, divide_right, multiply
 from owlad.maths.products import adjoint
@@ -27,6 +29,9 @@ def _cholesky_ff(a: np.ndarray, name: str) -> np.ndarray:
             )
         return factor.T
 
+    if many_small(a) and np.isfinite(a).all():
+        with contextlib.suppress(np.linalg.LinAlgError):  # The kernel says what is wrong.
+            return np.linalg.cholesky(a)
     return each(kernel, [a], [2]) if a.size else a.copy()
 
 

@@ -8,6 +8,7 @@ from owlad.builders.build import build_op
 from owlad.builders.functions import composite, implements
 from owlad.builders.registry import Value
 from owlad.builders.traced import is_complex
+from owlad.errors import LinAlgError
 from owlad.linalg.inputs import matrix, require_finite
 from owlad.linalg.parts import diagonal
 from owlad.linalg.pivoted import inverse, invert, lu_hint
@@ -63,15 +64,17 @@ _det = build_op(
 )
 
 
-def _adjugate_of(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+def _adjugate_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
     # det·inv is accurate however ill-conditioned A is (Stewart), until a factor leaves the range of floats.
     with np.errstate(all="ignore"):
         det = _det_ff(a, lu, pivots)
-        if abs(det) >= np.finfo(a.dtype).tiny and np.isfinite(adjugate := det * invert(lu, pivots)).all():
-            return adjugate
-    u, s, vh = np.linalg.svd(a)
-    others = np.where(np.eye(len(s), dtype=bool), 1, s).prod(axis=1)
-    return np.linalg.det(u @ vh) * (adjoint(vh) * others) @ adjoint(u)
+        adjugate = det[..., None, None] * invert(lu, pivots)
+    lost = (np.abs(det) < np.finfo(a.dtype).tiny) | ~np.isfinite(adjugate).all(axis=(-2, -1))
+    if lost.any():
+        u, s, vh = np.linalg.svd(a[lost])
+        others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None]).prod(axis=-2, keepdims=True)
+        adjugate[lost] = np.linalg.det(u @ vh)[..., None, None] * (adjoint(vh) * others) @ adjoint(u)
+    return adjugate
 
 
 def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, int]:
@@ -117,7 +120,7 @@ def _adjugate_slope(args: Any, direction: Value) -> Value:
 
 _adjugate = build_op(
     "adjugate",
-    lambda *args: each(_adjugate_of, args, [2, 2, 1]),
+    _adjugate_ff,
     lambda idxs, cp, args, tangents: _adjugate_slope(args, tangents[0]),
     lambda idxs, args, cp, ca: [adjoint(_adjugate_slope(args, adjoint(ca)))],  # A Hessian is symmetric.
     cores=(2, 2, 1),
@@ -152,11 +155,20 @@ def slogdet(a: Value) -> SlogdetResult:
     return SlogdetResult(*_slogdet(a, *lu_hint(a), name="slogdet"))
 
 
+def _log_sign_ff(sign: Value) -> Value:
+    if (sign < 0).any():
+        raise LinAlgError("logdet: a has a negative determinant, which has no real logarithm. Use slogdet.")
+    return 0 * sign
+
+
+_log_sign = build_op("log_sign", _log_sign_ff, pointwise=True)
+
+
 @composite
 def logdet(a: Value) -> Value:
     """log det A, without overflow; (..., n, n) → (...).
 
-    As with ``np.log(det(a))``, a negative determinant of a real matrix gives NaN: use `slogdet` there.
+    A real matrix with a negative determinant is refused: use `slogdet` there.
 
     Examples
     --------
@@ -165,4 +177,4 @@ def logdet(a: Value) -> Value:
     """
     a = matrix("logdet", a, square=True)
     sign, size = _slogdet(a, *lu_hint(a), name="logdet")
-    return size + np.log(np.where(sign == 0, 1, sign))
+    return size + (np.log(np.where(sign == 0, 1, sign)) if is_complex(a) else _log_sign(sign))

@@ -7,6 +7,7 @@ from owlad.builders.registry import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.inputs import require_finite
 from owlad.linalg.parts import diagonal
+from owlad.linalg.small import factorise_all, many_small, solve_all
 from owlad.linalg.stacks import as_columns, each, each_system, routine
 from owlad.linalg.triangular import build_solver
 from owlad.maths.products import adjoint
@@ -27,7 +28,7 @@ def factorise(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _hint_ff(a: np.ndarray) -> Hint:
     # The hint does not know who asked for it, which lets `jit` share it. So it leaves NaN for them to report.
-    lu, pivots = each(factorise, [a], [2])
+    lu, pivots = factorise_all(a) if many_small(a) else each(factorise, [a], [2])
     return (lu if np.isfinite(a).all() else np.full_like(lu, np.nan)), pivots
 
 
@@ -47,6 +48,8 @@ def _solve_ff(a: Value, b: Value, lu: Value, pivots: Value, back: bool, name: st
     require_invertible(name, lu, argument)
     if given:
         require_finite(name, b=b)
+    if many_small(lu):
+        return solve_all(lu, pivots, b, back)
     getrs = routine("getrs", b.dtype)
 
     def kernel(lu: np.ndarray, pivots: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -67,7 +70,11 @@ def lu_solve(
 
 
 def invert(lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
-    """The inverse of one plain matrix, from its factors."""
+    """The inverse of each plain matrix, from its factors."""
+    if many_small(lu):
+        return solve_all(lu, pivots, np.eye(lu.shape[-1], dtype=lu.dtype), back=False)
+    if lu.ndim > 2:
+        return each(invert, [lu, pivots], [2, 1])
     if not lu.size:
         return lu.copy()
     return routine("getri", lu.dtype)(lu.T, pivots.copy(), lwork=INVERSE_BLOCK * len(lu))[0]
@@ -75,7 +82,7 @@ def invert(lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
 
 def _inverse_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray, name: str) -> np.ndarray:
     require_invertible(name, lu)
-    return each(invert, [lu, pivots], [2, 1])
+    return invert(lu, pivots)
 
 
 inverse = build_op(

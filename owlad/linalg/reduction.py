@@ -52,7 +52,9 @@ def by_smith(a: np.ndarray, discrete: bool) -> Reduction | None:
     with np.errstate(all="ignore"):
         if not discrete:
             # With M = (A − γI)⁻¹ and Cayley's C = I + 2γM, the equation is X − CXCᴴ = −2γ M Q Mᴴ.
-            shift, eye = size(a) / len(a) ** 0.5, np.eye(len(a))
+            # γ should be a typical |λ|. Traces give that, where ‖A‖ would overstate it for a high-gain loop.
+            n = len(a)
+            shift, eye = max(abs(a.trace()) / n, abs((a * a.T).sum() / n) ** 0.5), np.eye(n)
             try:
                 left = np.linalg.inv(a - shift * eye)
             except np.linalg.LinAlgError:

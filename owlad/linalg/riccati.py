@@ -1,7 +1,7 @@
 """Algebraic Riccati equations, differentiated implicitly through the closed loop's Lyapunov equation.
 
 A hint op finds X, and reduces the closed loop F = A − BK, which it needs to check X anyway. The op
-that has the rules only hands that X on. So no derivative, of any order, factorises anything.
+that has the rules only hands that X on. So no derivative, of any order, reduces F again.
 """
 
 from typing import Any

@@ -12,8 +12,8 @@ from owlad.linalg.riccati_starts import Problem, divide, starts
 from owlad.linalg.schur import EPS, size
 from owlad.maths.products import adjoint
 
-TARGET = 1e-13
-"""The relative residual at which refinement stops."""
+TARGET = 2e-13
+"""The relative residual at which refinement stops, unless a thin margin makes X sensitive to it."""
 
 ACCEPTED = 1e-9
 """The relative residual above which other starts are tried, and the best result gets a warning."""
@@ -68,8 +68,9 @@ def _refine(problem: Problem, x: np.ndarray) -> Solution:
     best = latest = _assess(problem, x)
     stalled = 0
     for _ in range(MAX_NEWTON_STEPS):
-        patience = 2 if best.error <= ACCEPTED else 8
-        if best.error <= TARGET or stalled >= patience or latest.margin <= 0 or latest.reduction.mode == SINGULAR:
+        target = TARGET if best.margin >= SAFE_MARGIN else 4 * EPS
+        patience = 1 if best.error <= 4 * TARGET else 2 if best.error <= ACCEPTED else 8
+        if best.error <= target or stalled >= patience or latest.margin <= 0 or latest.reduction.mode == SINGULAR:
             break
         latest = _assess(problem, latest.x + _response(problem, latest, latest.residual))
         stalled = 0 if latest.error < 0.7 * best.error else stalled + 1

@@ -86,6 +86,9 @@ def _subspace(problem: Problem) -> np.ndarray:
     """X = U₂U₁⁻¹, from the stable subspace of the Hamiltonian matrix or the symplectic pencil (Laub)."""
     a, g, q = _standard_form(problem)
     n, real = len(a), a.dtype.kind == "f"
+    scale = (size(q) / size(g)) ** 0.5  # X / scale solves the equation in which G and Q are of one size.
+    scale = scale if 0 < scale < np.inf else 1.0
+    g, q = g * scale, q / scale
     left = np.zeros((2 * n, 2 * n), a.dtype)
     left[:n, :n], left[n:, :n] = a, -q
     if problem.discrete:
@@ -98,7 +101,7 @@ def _subspace(problem: Problem) -> np.ndarray:
         left[:n, n:], left[n:, n:] = -g, -adjoint(a)
         _require_bounded(left)
         u = schur(left, (lambda x, y: x < 0) if real else (lambda z: z.real < 0))[1]
-    return divide(u[:n, :n].T, u[n:, :n].T).T
+    return scale * divide(u[:n, :n].T, u[n:, :n].T).T
 
 
 def _require_bounded(*arrays: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from owlad.builders.packing import pack
 from owlad.builders.registry import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.definite import factor
-from owlad.linalg.inputs import MatrixShapeError, floats, matrix, require_matrix, require_stacks
+from owlad.linalg.inputs import MatrixShapeError, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.leastsquares import pseudo_solve
 from owlad.linalg.parts import diagonal, diagonal_matrix, from_triangle, triangle
 from owlad.linalg.pivoted import inverse, lu_hint, lu_solve
@@ -59,6 +59,7 @@ def _dense(a: Value, *, b: Value, trans: bool, typ: str) -> Value:
 @_linsolve.register(SPARSE)
 def _sparse(a: Any, *, b: Value, trans: bool, typ: str) -> Value:
     b = floats("linsolve", np.zeros(0, a.dtype), b)[1]
+    b = finite(b, name="linsolve", argument="b")
     return _system("linsolve", lambda a, b: sparse_solve(a, b, trans, typ), a, b, trans, square=typ != "n")
 
 

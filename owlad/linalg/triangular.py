@@ -10,6 +10,7 @@ from owlad.builders.spec import Op
 from owlad.errors import LinAlgError
 from owlad.linalg.inputs import require_finite
 from owlad.linalg.parts import diagonal, outer, triangle
+from owlad.linalg.small import many_small, substitute
 from owlad.linalg.stacks import as_columns, each_system, routine
 from owlad.maths.products import adjoint
 
@@ -56,7 +57,7 @@ def _solve_ff(a: Value, b: Value, back: bool, name: str, given: bool, lower: boo
         require_finite(name, a=a if np.isfinite(a).all() else triangle(a, lower, unit), b=b)
     if not unit and not diagonal(a).all():
         raise LinAlgError(f"{name}: a is singular: the triangular matrix has a zero on its diagonal.")
-    return _apply("trsm", a, b, lower, back, unit)
+    return substitute(a, b, lower, back, unit) if many_small(a) else _apply("trsm", a, b, lower, back, unit)
 
 
 _solve = build_solver("solve_triangular", _solve_ff, lambda t, lower, unit: triangle(t, lower, unit))
@@ -74,9 +75,15 @@ def divide_right(name: str, b: Value, a: Value, lower: bool, back: bool = False,
     return adjoint(divide(name, a, adjoint(b), lower, not back, unit))
 
 
+def _multiply_ff(a: np.ndarray, b: np.ndarray, lower: bool, back: bool) -> np.ndarray:
+    if many_small(a):
+        return (adjoint(triangle(a, lower)) if back else triangle(a, lower)) @ b
+    return _apply("trmm", a, b, lower, back)
+
+
 multiply: Op = build_piso(
     "multiply_triangular",
-    lambda a, b, lower, back: _apply("trmm", a, b, lower, back),
+    _multiply_ff,
     lambda cp, ap, at, bp, **kw: multiply(at, bp, **kw),
     lambda cp, ap, bp, bt, **kw: multiply(ap, bt, **kw),
     lambda ap, bp, cp, ca, lower, back: triangle(outer(bp, ca) if back else outer(ca, bp), lower),
