@@ -37,7 +37,7 @@ def with_slycot(name, data):
 
     def run():
         g = b @ np.linalg.solve(r, b.T)
-        return np.trace(slycot.sb02md(len(a), a.copy(), g, q.copy(), "C" if name == "care" else "D")[0])
+        return np.trace(slycot.sb02md(len(a), a.copy(), g, q.copy(), "C" if name == "care" else "D", hinv="I")[0])
 
     return run
 

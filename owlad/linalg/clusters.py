@@ -11,11 +11,11 @@ import numpy as np
 
 from owlad.builders.build import build_op
 from owlad.builders.elementwise import linear
-from owlad.builders.handle import Array, Handle, View, hold, normalise
+from owlad.builders.handle import Array, Handle, View, hold
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Value
+from owlad.builders.subscripts import is_basic, normalise
 from owlad.builders.traced import Traced, is_complex
-from owlad.builders.writes import is_basic
 from owlad.linalg.inputs import warn
 from owlad.maths.dtypes import conj
 from owlad.maths.products import adjoint

@@ -17,14 +17,14 @@ from owlad.linalg.triangular import divide, divide_right, multiply
 from owlad.maths.products import adjoint
 
 
-def _cholesky_ff(a: np.ndarray, name: str) -> np.ndarray:
+def _cholesky_ff(a: np.ndarray, name: str, argument: str) -> np.ndarray:
     def kernel(a: np.ndarray) -> np.ndarray:
         # LAPACK reads a C array as its transpose, whose upper factor is Lᵀ.
         factor, info = routine("potrf", a.dtype)(a.T, lower=False)
         if info or not np.isfinite(diagonal(factor)).all():
-            require_finite(name, a=triangle(a, lower=True))
+            require_finite(name, **{argument: triangle(a, lower=True)})
             raise LinAlgError(
-                f"{name}: a is not positive definite: its leading minor of order {info} is not positive. "
+                f"{name}: {argument} is not positive definite: its leading minor of order {info} is not positive. "
                 "If that is due to rounding, add a small multiple of the identity."
             )
         return factor.T
@@ -42,13 +42,13 @@ def _half(a: Value) -> Value:
     return a * weights
 
 
-def _cholesky_df(cp: Value, ap: Value, at: Value, name: str) -> Value:
+def _cholesky_df(cp: Value, ap: Value, at: Value, name: str, argument: str) -> Value:
     # A = LLᴴ gives L⁻¹A′L⁻ᴴ = L⁻¹L′ + (L⁻¹L′)ᴴ, in which L⁻¹L′ is lower triangular.
     whitened = divide_right(name, divide(name, cp, read_tangent(ap, at, True), True), cp, True, back=True)
     return multiply(cp, _half(whitened), lower=True, back=False)
 
 
-def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str) -> Value:
+def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str, argument: str) -> Value:
     whitened = _half(multiply(cp, ca, lower=True, back=True))
     return read_adjoint(ap, divide_right(name, divide(name, cp, whitened, True, back=True), cp, True), True)
 
@@ -56,10 +56,11 @@ def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str) -> Value:
 _cholesky = build_siso("cholesky", _cholesky_ff, _cholesky_df, _cholesky_dr, cores=(2,))
 
 
-def factor(name: str, a: Value, lower: bool) -> Value:
+def factor(name: str, a: Value, lower: bool, argument: str = "a") -> Value:
     """The lower or upper Cholesky factor, from that triangle of `a`."""
     a = matrix(name, a, square=True)
-    return _cholesky(a, name=name) if lower else adjoint(_cholesky(adjoint(a), name=name))
+    root = _cholesky(a if lower else adjoint(a), name=name, argument=argument)
+    return root if lower else adjoint(root)
 
 
 @composite

@@ -15,9 +15,11 @@ from owlad.builders.registry import Value
 from owlad.builders.traced import Traced, is_complex
 from owlad.errors import ArgumentError
 from owlad.linalg import clusters
-from owlad.linalg.inputs import matrix, require_finite
-from owlad.linalg.parts import read_adjoint, read_tangent, triangle
+from owlad.linalg.definite import factor
+from owlad.linalg.inputs import MatrixShapeError, floats, matrix, require_finite
+from owlad.linalg.parts import from_triangle, hermitian_part, read_adjoint, read_tangent, triangle
 from owlad.linalg.pivoted import Hint
+from owlad.linalg.triangular import divide, divide_right
 from owlad.maths.products import adjoint
 
 _REPEATED = clusters.REPEATED.format("eigh")
@@ -70,36 +72,49 @@ _values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values
 _vectors = build_op("eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, cores=_CORES)
 
 
-def _is_lower(name: str, uplo: Any, lower: bool | None) -> bool:
-    if not isinstance(uplo, str) or uplo.upper() not in ("L", "U"):
-        raise ArgumentError(
-            f"{name}: UPLO must be 'L' or 'U'. For A v = λ B v, take B = LLᵀ with `chol`, and pass L⁻¹AL⁻ᵀ."
-        )
-    return uplo.upper() == "L" if lower is None else bool(lower)
+def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tuple[Value, Value, bool]:
+    """The matrix of the standard problem, the factor L of B = LLᴴ if there is a B, and the triangle to read."""
+    b, uplo = (None, b) if isinstance(b, str) else (b, uplo)  # NumPy's second argument is UPLO, and SciPy's is B.
+    if str(uplo).upper() not in ("L", "U"):
+        raise ArgumentError(f"{name}: UPLO must be 'L' or 'U', not {uplo!r}.")
+    lower = uplo.upper() == "L" if lower is None else bool(lower)
+    a = matrix(name, value_of(a), square=True)
+    if b is None:
+        return a, None, lower
+    a, b = floats(name, a, value_of(b))
+    if b.shape[-2:] != a.shape[-2:]:
+        raise MatrixShapeError(f"{name}: b must have the shape of a, {a.shape[-2:]}, but has shape {b.shape}.")
+    root = factor(name, b if lower else adjoint(b), lower=True, argument="b")
+    a = divide_right(name, divide(name, root, from_triangle(a, lower=lower), lower=True), root, lower=True, back=True)
+    return hermitian_part(a), root, lower
 
 
 @implements(np.linalg.eigh, wrap=None)
-def eigh(a: Value, UPLO: str = "L", *, lower: bool | None = None) -> EighResult:
-    """``(w, v)`` with A = V diag(w) Vᴴ and w ascending; (..., n, n) → (..., n), (..., n, n).
+def eigh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None = None, eigvals_only: bool = False) -> Any:
+    """``(w, v)`` with AV = BV diag(w), VᴴBV = I and w ascending; (..., n, n) → (..., n), (..., n, n).
 
-    One triangle is read, named by NumPy's `UPLO` or SciPy's `lower`. A derivative that uses
-    the vectors of a repeated eigenvalue gives a `DerivativeWarning`.
+    A is Hermitian, and B is positive definite, by default I. One triangle is read, named by NumPy's
+    `UPLO` or SciPy's `lower`. A derivative that uses the vectors of a repeated eigenvalue gives a
+    `DerivativeWarning`.
 
     Examples
     --------
     >>> eigh([[2.0, 1.0], [1.0, 2.0]]).eigenvalues
     array([1., 3.])
     """
-    held, lower = clusters.is_held(a), _is_lower("eigh", UPLO, lower)
-    a = matrix("eigh", value_of(a), square=True)
+    if eigvals_only:
+        return eigvalsh(a, b, UPLO=UPLO, lower=lower)
+    held = clusters.is_held(a, b)
+    a, root, lower = _standard("eigh", a, b, UPLO, lower)
     hint = _hint(a, lower=lower, name="eigh")
     w, v = _values(a, *hint, lower=lower), _vectors(a, *hint, lower=lower)
+    v = v if root is None else divide("eigh", root, v, lower=True, back=True)
     return EighResult(hold(w) if held else w, clusters.hand_over("eigh", v, hint[3], held))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Value, UPLO: str = "L", *, lower: bool | None = None) -> Value:
-    """The eigenvalues of a Hermitian matrix, ascending; (..., n, n) → (..., n).
+def eigvalsh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None = None) -> Value:
+    """The eigenvalues that `eigh` gives, ascending; (..., n, n) → (..., n).
 
     Examples
     --------
@@ -108,7 +123,7 @@ def eigvalsh(a: Value, UPLO: str = "L", *, lower: bool | None = None) -> Value:
     array([[2., 0.],
            [0., 2.]])
     """
-    a, lower = matrix("eigvalsh", a, square=True), _is_lower("eigvalsh", UPLO, lower)
+    a, _, lower = _standard("eigvalsh", a, b, UPLO, lower)
     if not isinstance(a, Traced):
         require_finite("eigvalsh", a=triangle(a, lower))
         return np.linalg.eigvalsh(a, "L" if lower else "U")

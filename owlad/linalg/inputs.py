@@ -34,7 +34,7 @@ class MatrixShapeError(ShapeError, LinAlgError):
 def floats(name: str, *arguments: Value) -> list[Value]:
     """The arguments as arrays of one dtype that LAPACK has. Python's scalars are weak."""
     values = list(map(pack, arguments))
-    if all(getattr(x, "dtype", None) is _DOUBLE and not hasattr(x, "nnz") for x in values):
+    if all([getattr(x, "dtype", None) is _DOUBLE and not hasattr(x, "nnz") for x in values]):
         return values
     for x in values:
         if hasattr(x, "nnz"):

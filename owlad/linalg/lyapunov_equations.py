@@ -6,6 +6,7 @@ import numpy as np
 
 from owlad.builders.build import build_op
 from owlad.builders.functions import composite
+from owlad.builders.level import bind
 from owlad.builders.registry import Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.inputs import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
@@ -51,22 +52,34 @@ def _solve_ff(a: Value, q: Value, *hint: Value, discrete: bool, back: bool, name
             raise _singular(name, discrete)
         x = solve_reduced(double(a), Reduction(mode, *arrays), double(side), discrete, back)
         # Rounding can hide a defective eigenvalue from the hint, but not the size of the solution.
+        # It splits one to both sides of the boundary, so a stable A is beyond suspicion.
         if given and mode == SCHUR and np.abs(side).max() < EPS * size(a) * np.abs(x).max() / len(a):
-            raise _singular(name, discrete)
+            poles = np.diagonal(arrays[0])
+            if (np.abs(poles) >= 1 if discrete else poles.real >= 0).any():
+                raise _singular(name, discrete)
         return x if x.dtype == side.dtype else x.astype(side.dtype)
 
     return each_system(kernel, [a, *hint], [2, *HINT_CORES], q)
 
 
+def _coefficient(a: Value, back: bool) -> Value:
+    return adjoint(a) if back else a
+
+
 def _solve_df(
     idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool, back: bool, name: str, given: bool
-) -> Value:
+) -> Any:
     (ap, _, *hint), (at, side, *_) = args, tangents
-    if at is not None:
-        f, ft = (adjoint(ap), adjoint(at)) if back else (ap, at)
-        drift = ft @ cp @ adjoint(f) + f @ cp @ adjoint(ft) if discrete else -(ft @ cp + cp @ adjoint(ft))
-        side = drift if side is None else side + drift
-    return solve_hinted(name, ap, side, hint, discrete, back)
+    if at is None:
+        return solve_hinted(name, ap, side, hint, discrete, back)
+    f, ft = _coefficient(ap, back), _coefficient(at, back)
+    if not discrete:
+        drift = ft @ cp + cp @ adjoint(ft)
+        return solve_hinted(name, ap, -drift if side is None else side - drift, hint, discrete, back)
+    sides = _pair_drift(ft, cp, f @ cp)
+    if side is not None:
+        sides = sides + np.stack([side, np.zeros(side.shape, side.dtype)], axis=-3)
+    return _pair(ap, sides, *hint, back=back, name=name)[..., 0, :, :]
 
 
 def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool, back: bool, name: str, given: bool) -> Any:
@@ -75,22 +88,55 @@ def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool, back: 
     s = solve_hinted(name, ap, ca, hint, discrete, not back)
     if 0 not in idxs:
         return [s]
-    if discrete:
-        f = adjoint(ap) if back else ap
-        fa = s @ f @ adjoint(cp) + adjoint(s) @ f @ cp
-    else:
-        fa = -(s @ adjoint(cp) + adjoint(s) @ cp)
-    return [adjoint(fa) if back else fa, s][: len(idxs)]
+    f = _coefficient(ap, back)
+    fa = s @ f @ adjoint(cp) + adjoint(s) @ f @ cp if discrete else -(s @ adjoint(cp) + adjoint(s) @ cp)
+    return [_coefficient(fa, back), s][: len(idxs)]
 
 
 _MARKS: dict[str, Any] = {"cores": (2, 2, *HINT_CORES), "reads": ("ac", "a")}
 _continuous = build_op("lyapunov", _solve_ff, _solve_df, _solve_dr, quotient=1, **_MARKS)
-_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, **_MARKS)  # Quadratic in A: no quotient.
+_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, **_MARKS)
+
+# The discrete equation is quadratic in A, so it is no quotient, and its series would cost O(k³). Its
+# tangent therefore solves the pair X − YAᴴ = Q, Y − AX = P, which is linear in A. A pair is stacked on axis −3.
+
+
+def _halves(pair: Value) -> tuple[Value, Value]:
+    return pair[..., 0, :, :], pair[..., 1, :, :]
+
+
+def _pair_ff(a: Value, sides: Value, *hint: Value, back: bool, name: str) -> Value:
+    f, (q, p) = _coefficient(a, back), _halves(sides)
+    x = _solve_ff(a, q + p @ adjoint(f), *hint, discrete=True, back=back, name=name, given=False)
+    return np.stack([x, p + f @ x], axis=-3)
+
+
+def _pair_drift(ft: Value, x: Value, y: Value) -> Value:
+    return np.stack([y @ adjoint(ft), ft @ x], axis=-3)
+
+
+def _pair_df(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: str) -> Value:
+    (ap, _, *hint), (at, sides, *_) = args, tangents
+    if at is not None:
+        drift = _pair_drift(_coefficient(at, back), *_halves(cp))
+        sides = drift if sides is None else sides + drift
+    return _pair(ap, sides, *hint, back=back, name=name)
+
+
+def _pair_dr(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str) -> list[Value]:
+    ap, _, *hint = args
+    s = adjoint(_pair(ap, adjoint(ca), *hint, back=not back, name=name))
+    (x, y), (u, v) = _halves(cp), _halves(s)
+    return [s if i else _coefficient(adjoint(u) @ y + v @ adjoint(x), back) for i in idxs]
+
+
+_pair = build_op("discrete_lyapunov_pair", _pair_ff, _pair_df, _pair_dr, cores=(2, 3, *HINT_CORES), quotient=1)
 
 
 def solve_hinted(name: str, a: Value, q: Value, hint: Any, discrete: bool, back: bool, given: bool = False) -> Value:
     """X with AX + XAᴴ = Q, or X − AXAᴴ = Q if `discrete`; with Aᴴ for A if `back`."""
-    return (_discrete if discrete else _continuous)(a, q, *hint, discrete=discrete, back=back, name=name, given=given)
+    kw = {"discrete": discrete, "back": back, "name": name, "given": given}
+    return bind((_discrete if discrete else _continuous).spec, (a, q, *hint), kw)
 
 
 def _arguments(name: str, a: Value, q: Value) -> tuple[Value, Value]:

@@ -10,10 +10,11 @@ import numpy as np
 
 from owlad.builders.build import build_op
 from owlad.builders.functions import composite
+from owlad.builders.level import bind
 from owlad.builders.registry import Value
 from owlad.builders.traced import Traced
 from owlad.errors import ArgumentError
-from owlad.linalg.inputs import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
+from owlad.linalg.inputs import MatrixShapeError, finite, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.lyapunov_equations import HINT_CORES, solve_hinted
 from owlad.linalg.parts import diagonal, diagonal_matrix, hermitian_part, is_hermitian
 from owlad.linalg.pivoted import Hint, lu_hint, lu_solve
@@ -28,7 +29,7 @@ _NAMES = {False: "care", True: "dare"}
 
 
 def _weight(name: str, argument: str, w: np.ndarray) -> np.ndarray:
-    if (w == adjoint(w)).all():
+    if not size(w - adjoint(w)):
         return double(w)
     if not is_hermitian(w):
         raise ArgumentError(f"{name}: {argument} must be symmetric (Hermitian). Pass ({argument} + {argument}.T) / 2.")
@@ -49,7 +50,7 @@ def _hint_ff(*data: np.ndarray, discrete: bool) -> Hint:
     def stand_in(a: Value, b: Value, *weights: Value) -> Hint:
         return a, b.T, *by_schur(double(a), discrete)[0]
 
-    return each(kernel, data, [2] * 5, stand_in)
+    return each(kernel, data, (2,) * 5, stand_in)
 
 
 _hint = build_op("riccati_hint", _hint_ff, cores=(2,) * 5)
@@ -95,41 +96,46 @@ def _riccati_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool) -> l
 _riccati = build_op("riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, cores=(2,) * 7 + HINT_CORES)
 
 
-def _solve(discrete: bool, a: Value, b: Value, q: Value, r: Value, s: Value, e: Value, diag_r: bool) -> Value:
-    name = _NAMES[discrete]
-    given = {key: x for key, x in zip("ABQRSE", (a, b, q, r, s, e), strict=True) if x is not None or key in "ABQR"}
-    data = {
-        key: x if x.ndim > 1 else _as_matrix(key, x, diag_r)
-        for key, x in zip(given, floats(name, *given.values()), strict=True)
-    }
-    require_matrix(name, "A", data["A"], square=True)
-    n, m = data["A"].shape[-1], data["B"].shape[-1]
-    shapes = {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m), "S": (n, m), "E": (n, n)}
-    for key, x in data.items():
-        if x.shape[-2:] != shapes[key]:
-            raise MatrixShapeError(
-                f"{name}: {key} must have shape {shapes[key]}, for {n} states and {m} inputs, but has shape {x.shape}."
-            )
-    require_stacks(name, **data)
+def _arguments(name: str, given: dict[str, Value], diag_r: bool) -> dict[str, Value]:
+    """The arguments as matrices, or stacks of them, whose shapes agree."""
+    data = dict(zip(given, floats(name, *given.values()), strict=True))
+    shapes = {key: x.shape for key, x in data.items()}
+    for key, shape in shapes.items():
+        if len(shape) < 2:
+            x = data[key]
+            data[key] = diagonal_matrix(x) if key == "R" and diag_r and shape else x.reshape((x.size, 1))
+            shapes[key] = data[key].shape
+    n, m = shapes["A"][-1], shapes["B"][-1]
+    cores = {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m), "S": (n, m), "E": (n, n)}
+    if not shapes.items() <= cores.items():
+        require_matrix(name, "A", data["A"], square=True)
+        for key, shape in shapes.items():
+            if shape[-2:] != cores[key]:
+                raise MatrixShapeError(
+                    f"{name}: {key} must have shape {cores[key]}, for {n} states and {m} inputs, but has shape {shape}."
+                )
+        require_stacks(name, **data)
+    return data
 
+
+def _solve(discrete: bool, a: Value, b: Value, q: Value, r: Value, s: Value, e: Value, diag_r: bool) -> Value:
+    name, kw = _NAMES[discrete], {"discrete": discrete}
+    optional = {key: x for key, x in (("S", s), ("E", e)) if x is not None}
+    data = _arguments(name, {"A": a, "B": b, "Q": q, "R": r, **optional}, diag_r)
     a, b, q, r = data["A"], data["B"], data["Q"], data["R"]
-    s = np.zeros((n, m), a.dtype) if s is None else data["S"]
+    s = np.zeros(b.shape[-2:], b.dtype) if s is None else data["S"]
     r = diagonal_matrix(diagonal(r)) if diag_r else r
     if e is None:
-        return _riccati(a, b, q, r, s, *_hint(a, b, q, r, s, discrete=discrete), discrete=discrete)
+        return bind(_riccati.spec, (a, b, q, r, s, *bind(_hint.spec, (a, b, q, r, s), kw)), kw)
 
     # EᴴXE solves the equation of E⁻¹A and E⁻¹B.
-    hint = lu_hint(data["E"])
+    a, b, hint = finite(a, name=name, argument="A"), finite(b, name=name, argument="B"), lu_hint(data["E"])
 
     def divide(x: Value, back: bool = False) -> Value:
         return lu_solve(name, data["E"], x, hint, back, argument="E")
 
     y = _solve(discrete, divide(a), divide(b), q, r, s, None, False)
     return hermitian_part(divide(adjoint(divide(y, back=True)), back=True))
-
-
-def _as_matrix(key: str, x: Value, diag_r: bool) -> Value:
-    return diagonal_matrix(x) if key == "R" and diag_r and x.ndim else x.reshape((x.size, 1))
 
 
 @composite

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from owlad.errors import LinAlgError
 from owlad.linalg.inputs import AccuracyWarning, warn
@@ -100,7 +101,8 @@ def _is_marginal(problem: Problem, solution: Solution) -> bool:
 
 def _require_stabilisable(name: str, problem: Problem) -> None:
     """Hautus's test: [A − λI, B] must have full rank at each mode λ that is not stable."""
-    a, b = problem.a, problem.b
+    a, (units, _) = scipy.linalg.matrix_balance(problem.a, permute=False, separate=True)
+    b = problem.b / units[:, None]
     scale = size(a) or 1
     b = scale * b / np.maximum(np.linalg.norm(b, axis=0), np.finfo(float).tiny)
     modes, vectors = np.linalg.eig(adjoint(a))
@@ -132,7 +134,7 @@ def solve(name: str, problem: Problem) -> Solution:
                 break
         best = min(found, key=_standing, default=None)
         marginal = best is not None and _is_marginal(problem, best)
-    if best is None or marginal or best.error > ACCEPTED:
+    if best is None or marginal or best.error > ACCEPTED or best.margin <= 1e4 * EPS:
         _require_stabilisable(name, problem)
     if best is None or (best.error > ACCEPTED**0.25):
         raise _no_solution(name, problem)

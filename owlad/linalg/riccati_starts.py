@@ -42,7 +42,7 @@ class Problem(NamedTuple):
 
 def divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """A⁻¹B for plain matrices."""
-    if not 0 < len(a) < NUMPY_FROM or not b.size:
+    if max(b.shape) >= NUMPY_FROM or not b.size:
         return np.linalg.solve(a, b)
     _, _, x, info = routine("gesv", a.dtype)(a, b)
     if info:
@@ -54,7 +54,7 @@ def _standard_form(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray
     """A, G = BR⁻¹Bᴴ and Q of the same equation without a cross term."""
     a, b, q, r, s, _ = problem
     g = b @ divide(r, adjoint(b))
-    if not s.any():
+    if not np.count_nonzero(s):
         return a, g, q
     gain = divide(r, adjoint(s))
     return a - b @ gain, g, q - s @ gain
@@ -127,7 +127,7 @@ def _zero(problem: Problem) -> np.ndarray:
 
 def starts(problem: Problem) -> Iterator[Function]:
     """The methods to try, in order. Each may raise LinAlgError or ValueError."""
-    if not problem.b.size or not problem.q.any():
+    if not problem.b.size or not np.count_nonzero(problem.q):
         yield _zero  # An exact zero has a zero relative residual, which no iteration would reach.
     yield from (_subspace, _doubling) if len(problem.a) < DOUBLING_FROM else (_doubling, _subspace)
     yield _regularised

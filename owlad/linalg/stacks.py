@@ -22,6 +22,8 @@ def routine(name: str, dtype: np.dtype) -> Function:
 
 
 def _lead(arrays: Sequence[np.ndarray], cores: Sequence[int]) -> tuple[int, ...]:
+    if sum([x.ndim for x in arrays]) == sum(cores):
+        return ()
     leads = {x.shape[: x.ndim - core] for x, core in zip(arrays, cores, strict=True)}
     return leads.pop() if len(leads) == 1 else np.broadcast_shapes(*leads)
 

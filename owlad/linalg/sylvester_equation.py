@@ -39,10 +39,12 @@ def _solve_ff(a: Value, b: Value, c: Value, *hint: Value, back: bool, name: str,
 
     def kernel(s: Any, u: Any, left: Any, t: Any, v: Any, right: Any, side: np.ndarray) -> np.ndarray:
         noise = EPS * max(size(s), size(t))
-        if np.abs(left[:, None] + right).min() > 2 * noise:
+        sums = left[:, None] + right
+        if np.abs(sums).min() > 2 * noise:
             x = u @ triangular_sylvester(s, t, adjoint(u) @ side @ v, back, back) @ adjoint(v)
-            # Rounding can hide a defective eigenvalue, but not the size of the solution.
-            if not (given and np.abs(side).max() < noise * np.abs(x).max() / len(s)):
+            # Rounding can split a defective sum of 0 to both sides of 0, but not hide the size of the solution.
+            suspect = given and sums.real.min() <= 0 <= sums.real.max()
+            if not (suspect and np.abs(side).max() < noise * np.abs(x).max() / len(s)):
                 return x.astype(side.dtype, copy=False)
         raise LinAlgError(f"{name}: {_CAUSES[name]}")
 

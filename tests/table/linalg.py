@@ -146,6 +146,13 @@ RECORDS = [
     record("lu", lambda a: la.lu(a, True), lambda a: tuple(sl.lu(a, True)), TALL, WIDE, SQUARE),
     numpy("eigh", lambda a: tuple(np.linalg.eigh(herm(a))), SQUARE, ((2, 2, 2),), order=3),
     numpy("eigh_upper", lambda a: tuple(np.linalg.eigh(a, "U")), SQUARE),
+    record(
+        "eigh_generalised",
+        lambda a, b: tuple(la.eigh(a, b)),
+        sl.eigh,
+        ((3, 3), near(2, 3, 3)),
+        order=1,
+    ),
     numpy("eigvalsh", lambda a: np.linalg.eigvalsh(herm(a)), SQUARE),
     record(
         "eig",
