@@ -1,15 +1,21 @@
 """Diagonals and triangles of matrices."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from owlad.builders.adjoints import masked
+from owlad.builders.elementwise import linear
 from owlad.builders.functions import composite, implements, viewing
+from owlad.builders.level import bind
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.traced import Traced, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.indexing import scatter
+from owlad.maths.reductions import in_dtype
+from owlad.maths.shapes import as_axes, stretch
 
 
 def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
@@ -33,12 +39,23 @@ def _last_diagonal(x: Value, /, *, offset: int = 0) -> Value:
     return diagonal(x, offset, -2, -1)
 
 
+def _trace_dr(ca: Value, ap: Value, offset: int) -> Value:
+    spread = stretch(ca[..., None, None] if ca.shape else ca, ap.shape)
+    return masked(spread, np.eye(*ap.shape[-2:], k=offset, dtype=bool))
+
+
+_trace = linear("trace", lambda a, offset: a.trace(offset, -2, -1), _trace_dr, cores=(2,), moves=True)
+
+
 @implements(np.trace)
 def trace(
     a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, *, keepdims: bool = False
 ) -> Value:
     """The sum along a diagonal. With `keepdims`, the two axes stay, with length 1."""
-    total = np.sum(_diagonal(pack(a), offset, axis1, axis2), axis=-1, dtype=dtype)
+    a = in_dtype(a, dtype)
+    if (a.ndim, axis1, axis2) != (2, 0, 1):
+        a = np.moveaxis(a, as_axes((axis1, axis2), a.ndim), (-2, -1))
+    total = in_dtype(bind(_trace.spec, (a,), {"offset": operator.index(offset)}), dtype)
     return np.expand_dims(total, (axis1, axis2)) if keepdims else total
 
 

@@ -35,6 +35,12 @@ GRADIENTS = {
     "roots, constant term zero": (lambda p: np.min(abs(np.roots(p) - 1)), [1, 2, 0], [0, 0, 0.5]),
     "roots, leading zero": (lambda p: np.roots(p)[0], [0, 1, -2], [-4, -2, -1]),
     "poly, Jordan block": (lambda a: np.poly(a) @ WEIGHTS, [[0, 1], [-1, -2]], [[-210, 100], [-100, -10]]),
+    "trace, NaN off the diagonal": (lambda a: np.trace(np.sqrt(a)), [[4, -1], [0, 1]], [[0.25, 0], [0, 0.5]]),
+    "trace, NaN matrix unused": (
+        lambda x: np.linalg.trace(np.sqrt(x)[:, None, None] * np.ones((2, 2)))[0],
+        [1, -1],
+        [1, 0],
+    ),
     "sort, tie": (lambda x: np.sort(x) @ WEIGHTS, [4, 1, 4], [10, 1, 100]),
     "sort, long tie": (lambda x: np.sort(x) @ np.arange(40), np.ones(40), np.arange(40)),
     "partition, tie": (lambda x: np.sum(np.partition(x, 1) ** 2), [2, 2, 2], [4, 4, 4]),
