@@ -18,7 +18,9 @@ def integer_functions(a):
 
 
 def searches(a):
-    return a * (np.digitize(a, KNOTS) + np.argpartition(a, 1) + np.isclose(a, 0.2, atol=0.15)).astype(a.dtype)
+    return a * (np.digitize(KNOTS - 0.1, np.sort(a[0])) + np.argpartition(a, 1) + np.isclose(a, 0.2, atol=0.15)).astype(
+        a.dtype
+    )
 
 
 RECORDS = [
