@@ -60,7 +60,7 @@ class Deferred(Array):
         super().__init__(None)
         self._compute, self._like = compute, (shape, dtype)
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[int, ...]:
         return self._like[0]
 

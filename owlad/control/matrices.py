@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.batch import Batched
 from owlad.builders.fit import cast
 from owlad.builders.packing import value_of
 from owlad.builders.registry import Value
-from owlad.builders.traced import Traced, known, peek
-from owlad.errors import ArgumentTypeError, OwladError, ShapeError, TracingError
+from owlad.builders.traced import Traced, live
+from owlad.errors import ArgumentTypeError, OwladError, ShapeError
 
 
 def real(name: str, label: str, x: Any) -> Value:
@@ -91,7 +92,6 @@ def symmetric(x: Value) -> Value:
 
 def every_item(x: Value) -> np.ndarray:
     """The plain value of `x`, which decides a structure; under `vmap`, that of all the items."""
-    try:
-        return np.asarray(known(x))
-    except TracingError:
-        return np.asarray(peek(x))
+    while isinstance(x := live(x), Traced):
+        x = x.primal if type(x) is Batched else x.level.known(x)
+    return np.asarray(x)

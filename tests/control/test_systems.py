@@ -142,6 +142,12 @@ def test_step_response_has_derivatives_in_time_and_in_the_plant():
     close(owlad.diff(lambda t: step(1.5, t), 2)(0.4), [-2.25 * np.exp(-0.6)])
 
 
+def test_a_compiled_batch_of_step_responses_follows_its_times():
+    steps = owlad.jit(owlad.vmap(lambda t: control.step_response(control.tf(1, [1, -1], 1), t)), backend="numpy")
+    for t in ([[1.0], [2.0]], [[3.0], [40.0]]):
+        close(steps(np.array(t))[:, 0, 0], t)
+
+
 def test_a_system_is_an_argument_and_a_result_of_transforms():
     gradient = owlad.grad(control.dcgain)(control.ss(-2, 3, 5, 0))
     close([gradient.A, gradient.B, gradient.C, gradient.D], np.reshape([3.75, 2.5, 1.5, 1], (4, 1, 1)))
