@@ -36,12 +36,12 @@ def assert_same(got, expected, tolerance):
 
 
 def value_and_gradient(record):
-    """The record's value with the gradient of a fixed, uneven weighting of it."""
+    """The record's value with the gradient of a fixed, uneven weighting of it, which is traced too."""
 
     def f(*args):
         y, pullback = owlad.vjp(record.f, *args)
         leaves, structure = flatten(y)
-        return y, pullback(structure.build(np.cos(np.arange(x.size) + 1.0).reshape(x.shape) for x in leaves))
+        return y, pullback(structure.build(np.cos(np.arange(x.size) + 1.0).reshape(x.shape) + 0 * x for x in leaves))
 
     return f
 

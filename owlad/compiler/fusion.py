@@ -71,7 +71,7 @@ def classify(node: Node, target: Target) -> Kind:
         return Kind.ASSEMBLE if label != "getitem" else Kind.VIEW if is_basic(indices[0]) else Kind.GATHER
     if label in ("stack", "concatenate"):
         return Kind.ASSEMBLE
-    if label in forms.REDUCTIONS or label == "l2norm":
+    if label in forms.REDUCTIONS or label in ("l2norm", "trace"):
         return Kind.REDUCE
     if label == "matmul":
         return Kind.PRODUCT if node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL

@@ -134,12 +134,28 @@ def _reduce_into(
 
 
 def _reduce(values: Values, node: Node) -> None:
-    (a,), axes = node.args, node.kw["axis"]
-    if node.label != "l2norm":
-        _reduce_into(values, node, a.shape, axes, node.label, lambda scope, point: values.entry(scope, a, point))
-        return
+    if node.label in forms.REDUCTIONS:
+        (a,) = node.args
+        _reduce_into(values, node, a.shape, node.kw["axis"], node.label, functools.partial(values.broadcast, a))
+    else:
+        {"l2norm": _norm, "trace": _trace}[node.label](values, node)
 
-    # The norm is m·√Σ(a/m)², with m the largest |a|, so that no square overflows or underflows.
+
+def _trace(values: Values, node: Node) -> None:
+    (a,), offset = node.args, node.kw["offset"]
+    row, column = max(-offset, 0), max(offset, 0)
+
+    def entry(scope: Scope, point: Point) -> Operand:
+        return values.entry(scope, a, (*point[:-1], point[-1].scaled(row, 1), point[-1].scaled(column, 1)))
+
+    length = max(min(a.shape[-2] - row, a.shape[-1] - column), 0)
+    _reduce_into(values, node, [*node.shape, length], [len(node.shape)], "sum", entry)
+
+
+def _norm(values: Values, node: Node) -> None:
+    """m·√Σ(a/m)², with m the largest |a|, so that no square overflows or underflows."""
+    (a,), axes = node.args, node.kw["axis"]
+
     def part(scope: Scope, form: str, *operands: Operand) -> Operand:
         return scope.emit(forms.for_dtype(form, node.dtype), [scope.cast(x, node.dtype) for x in operands], node.dtype)
 

@@ -43,6 +43,7 @@ _EXPRESSIONS = {
     "broadcast": "np.broadcast_to({0}, {shape})",
     "stack": "np.stack([{all}], {axis})",
     "concatenate": "np.concatenate([{all}], {axis})",
+    "trace": "np.trace({0}, {offset}, -2, -1)",
     "cumprod": "np.cumprod({0}, -1)",
     "nonzero": "np.nonzero({0})",
     **{

@@ -69,6 +69,7 @@ min2 = elementwise(
     reads=("ab", "ab"),
 )
 relu = elementwise("relu", lambda a: np.maximum(a, 0), lambda t, c, a: gate(t, c > 0), reads=("c",))
+relu.__doc__ = "max(a, 0), entry by entry, with slope 0 at 0."
 
 remainder = elementwise("remainder", np.remainder, lambda t, c, a, b: t, lambda t, c, a, b: -t * (a // b))
 

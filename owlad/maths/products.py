@@ -109,6 +109,7 @@ matmul: Op = build_piso(
     batch=_matmul_batch,
     bilinear=True,
 )
+matmul.__doc__ = "``a @ b``. Either operand may be a constant `scipy.sparse` matrix."
 NUMPY[np.matmul] = NUMPY[np.linalg.matmul] = matmul
 
 

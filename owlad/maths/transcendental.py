@@ -99,6 +99,7 @@ def _softplus_ff(a: Value) -> Value:
 
 
 softplus = elementwise("softplus", _softplus_ff, lambda t, c, a: t * sigmoid(a), reads=_A)
+softplus.__doc__ = "log(1 + exp a), entry by entry, without overflow."
 
 
 @composite

@@ -170,6 +170,11 @@ def test_float32_sums_stay_accurate_and_sparse_products_work(backend):
     assert_close(replayed(f, X, backend=backend), f(X))
 
 
+@BACKENDS
+def test_a_python_complex_constant_does_not_take_over(backend):
+    assert_close(replayed(lambda x: (1j * x)[..., None], 2.0, backend=backend), np.array([2j]))
+
+
 def test_it_composes_with_every_transform_inside_and_outside():
     def f(x):
         return np.sum(np.sin(x) * x[0])
