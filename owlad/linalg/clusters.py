@@ -21,7 +21,10 @@ from owlad.maths.dtypes import conj
 from owlad.maths.products import adjoint
 
 ROUNDING = 32
-"""Values that differ by this many times √n · eps · ‖A‖, or less, form a cluster."""
+"""The factorisation moves a value by up to this many times √n · eps · ‖A‖."""
+
+INHERITED = 0.75
+"""The sums that made A may have split equal values further: by up to this power of eps, times ‖A‖."""
 
 REPEATED = (
     "{}: a derivative depends on vectors that are not unique (those of repeated values, or the extra columns "
@@ -37,7 +40,7 @@ def tolerance(values: np.ndarray) -> Any:
 
 def close_pairs(values: np.ndarray) -> np.ndarray:
     """Which pairs of plain, well-conditioned values are in one cluster. Each is close to itself."""
-    width = tolerance(values) * np.abs(values).max(axis=-1, initial=0)
+    width = max(tolerance(values), np.finfo(values.dtype).eps ** INHERITED) * np.abs(values).max(axis=-1, initial=0)
     return np.abs(values[..., None] - values[..., None, :]) <= width[..., None, None]
 
 
@@ -102,7 +105,7 @@ class Vectors(Array):
         self._value, self._pending = watch(*self._pending), None
         return self._value
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[int, ...]:
         return (self._pending[0] if self._pending else self._value).shape
 

@@ -7,6 +7,7 @@ import numpy as np
 from owlad.builders.build import build_op
 from owlad.builders.functions import composite, implements
 from owlad.builders.registry import Value
+from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex
 from owlad.errors import LinAlgError
 from owlad.linalg.inputs import matrix, require_finite
@@ -119,7 +120,7 @@ def _adjugate_slope(args: Any, direction: Value) -> Value:
     return np.sum((weights * sign * np.exp(size))[..., None, None] * slopes, axis=-3)
 
 
-_adjugate = build_op(
+_adjugate: Op = build_op(
     "adjugate",
     _adjugate_ff,
     lambda idxs, cp, args, tangents: _adjugate_slope(args, tangents[0]),

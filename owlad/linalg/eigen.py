@@ -48,7 +48,7 @@ def _decompose(a: np.ndarray) -> Hint:
         conditions = np.where(diagonal(lu).all() & np.isfinite(conditions), conditions, np.inf)
         eps = np.finfo(a.dtype).eps
         reach = clusters.tolerance(w) * np.abs(balanced).max() * np.minimum(conditions, eps**-0.75)
-        close = np.abs(w[:, None] - w) <= np.minimum(reach[:, None], reach)
+        close = (np.abs(w[:, None] - w) <= np.minimum(reach[:, None], reach)) | clusters.close_pairs(w)
         defective = np.any(clusters.in_cluster(close) & (conditions > eps**-0.25))
         anchors[np.argmax(np.abs(v) * (v.imag == 0), axis=0), np.arange(len(w))] = True
     return w, v, lu, pivots, close, clusters.in_cluster(close), anchors, defective

@@ -64,7 +64,8 @@ def _invert(a: Value, hint: Hint, kept: Value, custom: bool) -> Value:
     s, u, v, _, null = hint[:5]
     if custom and isinstance(a, Traced) and decided(np.any(~kept & ~null[..., 0, :]), otherwise=True):
         # Values above rounding were cut off. That is no pseudo-inverse of A, so its formula does not hold.
-        return _assemble(values_of(a, hint), *vectors_of(a, hint), kept)
+        u, v = vectors_of(a, hint)
+        return _assemble(values_of(a, hint), u, v, kept)
     return _pinv(a, s, u, v, kept) if a.shape[-2] >= a.shape[-1] else adjoint(_pinv(adjoint(a), s, v, u, kept))
 
 

@@ -45,8 +45,8 @@ def _solve_ff(a: Value, q: Value, *hint: Value, discrete: bool, back: bool, name
         if mode == MARGINAL:
             boundary = "unit circle" if discrete else "imaginary axis"
             raise LinAlgError(
-                f"{name}: the closed loop is marginally stable (it has a pole on the {boundary}, to working "
-                "precision), so the solution has no derivative. Give that mode a weight in Q."
+                f"{name}: the closed loop is marginally stable (rounding could put a pole on the {boundary}), so "
+                "the solution has no derivative. Give that mode more weight in Q, or more of the input."
             )
         if mode == SINGULAR:
             raise _singular(name, discrete)

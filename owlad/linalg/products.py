@@ -94,7 +94,7 @@ def block_diag(*blocks: Value) -> Value:
     array([[1., 2., 0.],
            [0., 0., 3.]])
     """
-    matrices = [np.atleast_2d(pack(x)) for x in blocks or [[]]]
+    matrices = [np.atleast_2d(pack(x)) for x in blocks or [np.zeros(0)]]
     dtype = functools.reduce(np.promote_types, [x.dtype for x in matrices])
     lead, width = np.broadcast_shapes(*(x.shape[:-2] for x in matrices)), sum(x.shape[-1] for x in matrices)
     rows, start = [], 0

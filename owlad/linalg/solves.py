@@ -159,7 +159,8 @@ def solve_triangular(
     def solver(a: Value, b: Value) -> Value:
         return divide("solve_triangular", a, b, bool(lower), trans not in (0, "N"), bool(unit_diagonal), given=True)
 
-    return _system("solve_triangular", solver, *floats("solve_triangular", a, b), trans in (1, "T"))
+    a, b = floats("solve_triangular", a, b)
+    return _system("solve_triangular", solver, a, b, trans in (1, "T"))
 
 
 @composite

@@ -89,6 +89,11 @@ def test_the_polar_factor_keeps_its_sum_term(mode):
     np.testing.assert_allclose(gradient, (WEIGHTS - WEIGHTS.T) / 4, atol=1e-14)
 
 
+def test_a_cluster_that_earlier_rounding_has_split_is_still_one():
+    with pytest.warns(owlad.DerivativeWarning):
+        owlad.grad(lambda a: np.sum(WEIGHTS * np.linalg.eigh(a)[1]))(np.diag([1, 1 + 1e-13, 2, 3]))
+
+
 def test_close_but_distinct_values_stay_coupled():
     slope = owlad.diff(lambda t: np.prod(np.linalg.eigh(np.diag([1, 1 + 2.0**-33]) + t * (1 - np.eye(2)))[1][:, 1]))(
         0.0
