@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from owlad.builders.batch import Flags
 from owlad.builders.registry import Function, Value
 from owlad.errors import LinAlgError, NonFiniteError
-from owlad.solvers.problems import Problem, blank, join, lead_of, split
+from owlad.solvers.problems import Method, Problem, blank, join, lead_of, split
 from owlad.transforms.modes import Values
 
 _LINEAR = 0.1
@@ -47,7 +47,7 @@ def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, lu: np
 
 
 @dataclass
-class Factorisation:
+class Factorisation(Method):
     """The method that gives the LU factors of J at a root, which is its state."""
 
     name: str
@@ -73,11 +73,8 @@ class Factorisation:
                 )
         return [lu, pivots]
 
-    def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
-        raise AssertionError("a factorisation is made from operands without derivatives")
 
-
-class Implicit:
+class Implicit(Method):
     """The method whose settings are the factors of J, and whose first state is the root."""
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:

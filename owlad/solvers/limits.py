@@ -17,7 +17,7 @@ from owlad.builders.traced import Traced, live
 from owlad.errors import NonFiniteError
 from owlad.maths.logic import detach
 from owlad.solvers.posing import UserFunction
-from owlad.solvers.problems import Problem
+from owlad.solvers.problems import Method, Problem
 from owlad.solvers.rules import solution
 from owlad.transforms.modes import Values, expand, map_items
 
@@ -32,7 +32,7 @@ def order_of(x: Value) -> int:
 
 
 @dataclass
-class _Evaluation:
+class _Evaluation(Method):
     """The method that only calls the function, at the time that is its one setting."""
 
     name: str
@@ -70,10 +70,9 @@ def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Value
 
     `t` is one time, or a vector of them with a state for each in `y`.
     """
-    if not (order := order_of(t)):
-        return np.float64(0)
     if t.ndim:
         return map_items(lambda s, z: [drift(user, f, s, z, parameters)], [t, y], [True, True], Batch(len(t)))[0]
+    order = order_of(t)
     (terms,) = solution(user, _Evaluation(user.name), _terms_in_time(f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)

@@ -92,4 +92,6 @@ def odeint(
     for _ in range(order_of(times)):
         start = given - drift(function, slope, times[0], start, parameters)
     (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
-    return function.finish(ys + drift(function, slope, times, ys, parameters), y0)
+    if order_of(times):
+        ys = ys + drift(function, slope, times, ys, parameters)
+    return function.finish(ys, y0)

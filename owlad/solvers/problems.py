@@ -8,7 +8,7 @@ needs only a `Method` on plain arrays, and `rules` derives every mode and order 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from owlad.transforms.closures import restrict
 from owlad.transforms.modes import Pullback, Values, expand, map_items, push_forward
 
 
-class Method(Protocol):
+class Method:
     """How one kind of problem is solved.
 
     Operands that are flagged in `batched` hold many directions of differentiation along a first
@@ -28,12 +28,17 @@ class Method(Protocol):
 
     def solve(self, problem: "Problem", args: Values, batched: Flags) -> Values:
         """The solution: one array, followed by its Taylor terms if the problem has been expanded."""
+        raise NotImplementedError
 
     def pull(self, problem: "Problem", args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
-        """The adjoints of the `wanted` operands. `args` ends with an adjoint for each result."""
+        """The adjoints of the `wanted` operands. `args` ends with an adjoint for each result.
+
+        A method whose operands are never differentiated does not need it.
+        """
+        raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """A method, and the function ``f(t, *states, *parameters) -> list`` that it works on.
 
@@ -63,6 +68,9 @@ class Problem:
     origin: Function
     verify: Callable[[], None]
     order: int = 0
+
+    def __repr__(self) -> str:
+        return type(self.method).__name__.strip("_").lower()
 
     def expanded(self, order: int, args: Values, terms: dict[int, Values]) -> "Expanded":
         """The problem for the terms up to `order`, given those of some operands."""

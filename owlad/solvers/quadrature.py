@@ -13,21 +13,22 @@ from owlad.builders.packing import holds_traced
 from owlad.builders.registry import Function, Value
 from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeError
 from owlad.maths.logic import detach
-from owlad.solvers.limits import drift
+from owlad.solvers.limits import drift, order_of
 from owlad.solvers.posing import UserFunction, positive, real
-from owlad.solvers.problems import Problem, join, split
+from owlad.solvers.problems import Method, Problem, join, split
 from owlad.solvers.rules import solution
+from owlad.solvers.switches import check_switches
 from owlad.transforms.modes import Values
 
 MAX_SEPARATE = 5000
 """The most entries that each get a subdivision of their own. More than that share one."""
 
-_NOISE = 1e-15
+_NOISE = 3e-14
 _SLACK = 1e3
 
 
 @dataclass
-class _Quadrature:
+class _Quadrature(Method):
     """The method whose settings are the two limits."""
 
     rtol: float
@@ -36,12 +37,38 @@ class _Quadrature:
     points: np.ndarray | None
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
-        what = "the integral of the integrand's derivative" if problem.order else "the integral"
-        return self._integrate(what, lambda x: problem.slopes(x, args[2:], batched[2:]), *args[:2])
+        def integrand(x: Value) -> Values:
+            return problem.slopes(x, args[2:], batched[2:])
+
+        if problem.order:
+            return self._integrate_derivative(integrand, problem, args, ())
+        return self._integrate("the integral", integrand, *args[:2])
 
     def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
-        what = "the integral of the integrand's derivative"
-        return self._integrate(what, lambda x: problem.adjoints(x, args[2:], batched[2:], wanted), *args[:2])
+        def integrand(x: Value) -> Values:
+            return problem.adjoints(x, args[2:], batched[2:], wanted)
+
+        return self._integrate_derivative(integrand, problem, args, wanted)
+
+    def _integrate_derivative(
+        self, integrand: Function, problem: Problem, args: Values, wanted: Sequence[int]
+    ) -> Values:
+        nodes, parameters = set(), problem.parameters(args)
+
+        def noting(x: Value) -> Values:
+            nodes.add(x)
+            return problem.origin(x, *parameters)
+
+        def with_tail(x: Value) -> Values:
+            blocks = integrand(x)
+            if all(np.isfinite(y).all() for y in blocks) or not _has_died_out(problem.origin, x, parameters):
+                return blocks
+            return [np.zeros_like(y) for y in blocks]
+
+        with np.errstate(all="ignore"):  # A value that is not finite, and that matters, becomes an error.
+            self._integrate("the integral", noting, *args[:2])
+            check_switches("quad", problem, args, wanted, np.array(sorted(nodes))[:, None])
+            return self._integrate("the integral of the integrand's derivative", with_tail, *args[:2])
 
     def _integrate(self, what: str, integrand: Callable[[Value], Values], a: float, b: float) -> Values:
         if np.isnan(a) or np.isnan(b):
@@ -126,9 +153,19 @@ def _inside(low: float, high: float) -> float:
     return high - 0.382 if np.isfinite(high) else 0.382
 
 
+def _has_died_out(f: Function, x: Value, parameters: Values) -> bool:
+    """Whether the integrand is far out in a tail, as 1 / (1 + eˣ) is where its derivative comes to ∞ / ∞."""
+    overflows: list[str] = []
+    with np.errstate(over="call", call=lambda kind, flag: overflows.append(kind)):
+        size = np.abs(f(x, *parameters)[0]).max()
+    return size < 1e-100 and (size > 0 or bool(overflows))
+
+
 def _conform(y: Value, like: Value, x: float) -> Value:
-    """A branch of the integrand may return a bare 0 where the others return arrays."""
-    if y.shape != like.shape or y.dtype.kind == "c":
+    """A branch of the integrand may return a bare 0, or a real value where the others are complex."""
+    if not y.shape and y == 0:
+        return np.zeros_like(like)
+    if y.shape != like.shape or not np.can_cast(y.dtype, like.dtype):
         raise ShapeError(
             f"quad: the integrand is {y.dtype} of shape {y.shape} at {x:g}, but {like.dtype} of shape "
             f"{like.shape} elsewhere. Make every branch return the same."
@@ -200,8 +237,7 @@ def quad(
 
     (total,) = solution(function, method, integrand, [detach(lower), detach(upper)], [], function.parameters)
     start = np.zeros(total.shape, total.dtype)
-    above, below = (
-        drift(function, lambda x, y, *parameters: integrand(x, *parameters), end, start, function.parameters)
-        for end in (upper, lower)
-    )
-    return function.finish(total + above - below, a, b)
+    for sign, end in ((1, upper), (-1, lower)):
+        if order_of(end):
+            total = total + sign * drift(function, lambda x, y, *p: integrand(x, *p), end, start, function.parameters)
+    return function.finish(total, a, b)

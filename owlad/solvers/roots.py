@@ -1,6 +1,5 @@
 """`root` and `fixed_point`: the solution of an equation, differentiable in its parameters."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,14 +13,14 @@ from owlad.maths.logic import detach
 from owlad.solvers.implicit import Factorisation, Implicit
 from owlad.solvers.limits import order_of
 from owlad.solvers.posing import UserFunction, array, double, positive
-from owlad.solvers.problems import Problem, join, split
+from owlad.solvers.problems import Method, Problem, join, split
 from owlad.solvers.rules import solution
 from owlad.solvers.searching import METHODS, find_fixed_point, find_root
 from owlad.transforms.modes import Values
 
 
 @dataclass
-class _Search:
+class _Search(Method):
     """The method that runs ``find(residual, x0)`` from its state."""
 
     find: Function
@@ -31,9 +30,6 @@ class _Search:
             return join(problem.f(None, *split(vector, args[:1]), *args[1:]))
 
         return split(self.find(residual, join(args[:1])), args[:1])
-
-    def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
-        raise AssertionError("a search is run on operands without derivatives")
 
 
 def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:

@@ -21,6 +21,7 @@ from owlad.builders.registry import Function, Value
 from owlad.solvers.posing import UserFunction
 from owlad.solvers.problems import Method, Problem, constant
 from owlad.transforms.modes import Values
+from owlad.transforms.ranks import SOLVING
 
 
 def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collection[int]) -> tuple[Value, ...]:
@@ -54,12 +55,13 @@ def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collec
 
 
 def _outside_transforms(run: Function, args: Values, ranks: Sequence[int], problem: Problem) -> tuple[Value, ...]:
-    token = OPEN_LEVELS.set(())
+    levels, solving = OPEN_LEVELS.set(()), SOLVING.set(True)
     try:
         problem.verify()
         return _over_items(run, args, ranks, problem.posed)
     finally:
-        OPEN_LEVELS.reset(token)
+        OPEN_LEVELS.reset(levels)
+        SOLVING.reset(solving)
 
 
 def _solve(problem: Problem, args: Values) -> tuple[Value, ...]:

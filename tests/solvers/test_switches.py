@@ -1,0 +1,49 @@
+"""A jump that moves with the parameters is loud. Kinks, fixed jumps and steep slopes are not."""
+
+import numpy as np
+import pytest
+
+import owlad
+from owlad.solvers import odeint, quad
+from tests.solvers.modes import close
+
+
+def final(f):
+    return odeint(f, 0.0, [0, 2])[-1]
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize(
+    "solved",
+    [
+        lambda p: final(lambda y, t: p if y < 0.5 else 3 * p),
+        lambda p: final(lambda y, t: np.where(t < p, 1.0, 0.0) - y),
+        lambda p: odeint(lambda y, t: [y[1], -y[0] - 0.1 * np.sign(y[1])], [p, 0.1], [0, 4], rtol=1e-6)[-1, 0],
+        lambda p: quad(lambda s: np.exp(s) if s < p else 0.0, 0, 2),
+        lambda p: quad(lambda s: np.floor(s + p), 0, 1, points=[0.3]),
+    ],
+)
+def test_a_moving_jump_is_loud(solved, mode):
+    with pytest.warns(owlad.DerivativeWarning, match="jumps"):
+        owlad.jacobian(solved, mode=mode)(0.7)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize(
+    ("solved", "slope"),
+    [
+        (lambda p: final(lambda y, t: p if t < 0.5 else 3 * p), 5.0),
+        (lambda p: final(lambda y, t: p if y < 1 else p * y), 2 * np.exp(0.4)),
+        (lambda p: final(lambda y, t: 50 * (p - y)), 1.0),
+        (lambda p: quad(lambda s: np.abs(s - p), 0, 2), -0.6),
+        (lambda p: quad(lambda s: np.tanh(100 * (s - p)), 0, 2), -2.0),
+        (lambda p: quad(lambda s: p * np.floor(s), 0, 2.5), 2.0),
+    ],
+)
+def test_other_branches_are_right(solved, slope, mode):
+    close(owlad.jacobian(solved, mode=mode)(0.7), slope, 1e-7)
+
+
+def test_a_jump_at_a_compiled_constant_is_fixed():
+    slope = owlad.jit(owlad.grad(lambda p, c: final(lambda y, t: p if t < c else 0.0)), backend="numpy")
+    close([slope(0.7, 0.5), slope(0.7, 1.5)], [0.5, 1.5])
