@@ -6,7 +6,7 @@ import numpy as np
 
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, known
-from owlad.compiler import c_source, cuda_source, numpy_source
+from owlad.compiler import c_source, cuda_source, numpy_module
 from owlad.compiler.nodes import CONSTANT, Listing, Node
 from owlad.compiler.passes import optimise, values_only
 from owlad.compiler.recording import record
@@ -70,7 +70,7 @@ class Graph:
             raise ArgumentError(f"Graph.source: {name!r} is not a plain identifier. Try {identifier(name)!r}.")
         listing = values_only(self._listing)
         if language == "numpy":
-            return numpy_source.module(listing._replace(name=name or listing.name), self._arguments, self._results)
+            return numpy_module.module(listing._replace(name=name or listing.name), self._arguments, self._results)
         emitter = c_source if language == "c" else cuda_source
         return emitter.standalone(listing, name or f"owlad_{identifier(listing.name)}")
 

@@ -1,4 +1,4 @@
-"""A graph as Python: a module to read and keep, and the same code as jit's NumPy backend."""
+"""A graph's nodes as Python statements, which are also jit's NumPy backend."""
 
 import base64
 import importlib
@@ -11,17 +11,12 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from owlad.builders.level import Keywords
-from owlad.builders.registry import Function, Value
+from owlad.builders.registry import Function
 from owlad.builders.spec import BUILTIN
-from owlad.builders.traced import Traced
 from owlad.compiler.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node
-from owlad.compiler.passes import optimise
-from owlad.compiler.recording import record
-from owlad.compiler.text import identifier, quote_source
+from owlad.compiler.text import identifier
 from owlad.errors import ArgumentError, CompileError
 from owlad.maths.indices import Slot
-from owlad.transforms.containers import Structure
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@"},
@@ -89,11 +84,12 @@ def _index(template: Sequence[Any], arrays: list[str]) -> str:
     return ", ".join(map(part, template)) or "()"
 
 
-def _dtype(dtype: Any) -> str:
+def dtype_name(dtype: Any) -> str:
+    """A dtype as source."""
     return f"np.{np.dtype(dtype).type.__name__}"
 
 
-class _Writer:
+class Writer:
     """Writes the statements of a graph. With a `scope`, what has no literal is put there by name."""
 
     def __init__(self, listing: Listing, scope: dict[str, Any] | None) -> None:
@@ -128,9 +124,9 @@ class _Writer:
             self.imports.add(f"import {kind.__module__}")
             return f"{kind.__module__}.{kind.__name__}{self.literal(tuple(x), node)}"
         if isinstance(x, np.dtype):
-            return f"np.dtype({_dtype(x)})"
+            return f"np.dtype({dtype_name(x)})"
         if isinstance(x, np.generic) and x.dtype.kind in "biufc":
-            return f"{_dtype(x.dtype)}({self.literal(x.item(), node)})"
+            return f"{dtype_name(x.dtype)}({self.literal(x.item(), node)})"
         if kind is np.ndarray and x.dtype.kind in "biufc":
             return self._array(x, node)
         if hasattr(x, "nnz"):
@@ -144,7 +140,7 @@ class _Writer:
 
     def _array(self, x: np.ndarray, node: Node) -> str:
         if 0 < x.size <= _LONGEST_LITERAL:
-            return f"np.array({self.literal(x.tolist(), node)}, {_dtype(x.dtype)})"
+            return f"np.array({self.literal(x.tolist(), node)}, {dtype_name(x.dtype)})"
         self.imports |= {"import base64", "import io"}
         np.save(file := io.BytesIO(), x)
         return f"np.load(io.BytesIO(base64.b64decode({base64.b64encode(file.getvalue())!r})))"
@@ -200,7 +196,7 @@ class _Writer:
         keywords = {key: self.literal(value, node) for key, value in node.kw.items()}
         form = None if self.scope is not None else _EXPRESSIONS.get(label) or _PLAIN.get(label)
         if form and not (sparse and len(node.shape) > 2):
-            result = _dtype(node.dtype) if node.dtype is not None else ""
+            result = dtype_name(node.dtype) if node.dtype is not None else ""
             return [f"{name} = {form.format(*args, all=', '.join(args), result=result, **keywords)}"]
         options = [
             f"{key}={text}" if key == identifier(key) else f"**{{{key!a}: {text}}}" for key, text in keywords.items()
@@ -211,7 +207,9 @@ class _Writer:
     def _writes(self, node: Node, name: str, args: list[str]) -> list[str]:
         adding, indices = node.label == "scatter", node.kw["indices"]
         lines = [
-            f"{name} = np.zeros({node.shape}, {_dtype(node.dtype)})" if adding else f"{name} = np.array({args.pop(0)})"
+            f"{name} = np.zeros({node.shape}, {dtype_name(node.dtype)})"
+            if adding
+            else f"{name} = np.array({args.pop(0)})"
         ]
         arrays = args[len(indices) :]
         for template, value in zip(indices, args, strict=False):
@@ -226,7 +224,7 @@ class _Writer:
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of them."""
     scope: dict[str, Any] = {"np": np}
-    writer, last_uses = _Writer(listing, scope), listing.last_uses()
+    writer, last_uses = Writer(listing, scope), listing.last_uses()
     lines = [f"def run({', '.join(writer.names[x] for x in listing.inputs)}):"]
     for node in listing.nodes:
         if node.spec is not CONSTANT:
@@ -237,101 +235,3 @@ def function(listing: Listing) -> Function:
     lines.append(f"return [{', '.join(map(writer.operand, listing.outputs))}]")
     exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
     return scope["run"]
-
-
-def _inline_users_ops(listing: Listing) -> Listing:
-    """Replace each op of a user's by the NumPy code of its `ff`, where that can be traced."""
-    new, nodes = {x: x for x in listing.inputs}, []
-    parts: dict[Node, Sequence[Node]] = {}
-    for node in listing.nodes:
-        args = [new[x] for x in node.args]
-        if node.spec is PICK and node.args[0] in parts:
-            new[node] = parts[node.args[0]][node.kw["position"]]
-        elif (inner := None if node.spec.builtin else _trace_ff(node)) is None:
-            new[node] = node if node.spec is CONSTANT else Node(node.spec, args, node.kw, node.shape, node.dtype, node)
-            nodes.append(new[node])
-        else:
-            new.update(zip(inner.inputs, args, strict=True))
-            for x in inner.nodes:
-                new[x] = (
-                    x if x.spec is CONSTANT else Node(x.spec, [new[a] for a in x.args], x.kw, x.shape, x.dtype, node)
-                )
-                nodes.append(new[x])
-            parts[node] = [new[x] for x in inner.outputs]
-            new[node] = parts[node][0]
-    return optimise(listing._replace(nodes=nodes, outputs=[new[x] for x in listing.outputs]))
-
-
-def _trace_ff(node: Node) -> Listing | None:
-    def ff(*args: Value, kw: Keywords = node.kw) -> list[Value]:
-        out = node.spec.ff.__wrapped__(*args, **kw)  # type: ignore[attr-defined]
-        return list(out) if isinstance(out, (tuple, list)) else [out]
-
-    try:
-        with np.errstate(all="ignore"):
-            inner, _, faithful = record("ff", ff, [np.ones(x.shape, x.dtype) for x in node.args])
-    except Exception:  # Whatever the cause, the ff is then imported or refused.
-        return None
-    plain = all(x.dtype is not None and x.dtype.kind != "O" and not isinstance(x.value, Traced) for x in inner.outputs)
-    return inner if faithful and plain and not any(x.stays for x in inner.nodes) else None
-
-
-def _nest(structure: Structure, leaves: list[str]) -> str:
-    """An expression that has `structure`, in plain tuples, lists and dicts. It uses up `leaves`."""
-    if structure.kind is None or structure.kind is type(None):
-        return leaves.pop(0) if structure.kind is None else "None"
-    items = [_nest(child, leaves) for child in structure.children]
-    if structure.keys:
-        return "{" + ", ".join(f"{_key(key)}: {item}" for key, item in zip(structure.keys, items, strict=True)) + "}"
-    return f"[{', '.join(items)}]" if structure.kind is list else f"({', '.join(items)}{',' * (len(items) == 1)})"
-
-
-def _key(key: Any) -> str:
-    return ascii(key if type(key) in (str, int, bool) else str(key))
-
-
-def _accessors(structure: Structure, prefix: str) -> list[str]:
-    if structure.kind is None:
-        return [prefix]
-    keys = structure.keys or range(len(structure.children))
-    by_name = structure.keys and not issubclass(structure.kind, dict)
-    parts = [f"getattr({prefix}, {_key(key)})" if by_name else f"{prefix}[{_key(key)}]" for key in keys]
-    return [leaf for part, child in zip(parts, structure.children, strict=True) for leaf in _accessors(child, part)]
-
-
-def module(listing: Listing, arguments: Structure, results: Structure) -> str:
-    """The graph as a module with one function, each line beside the user's line that it came from."""
-    if not all(node.spec.builtin for node in listing.nodes):
-        listing = _inline_users_ops(listing)
-    writer, name = _Writer(listing, None), identifier(listing.name)
-    name = f"f_{name}" if name in ("np", "scipy", "io", "base64", "owlad", "importlib", "complex", "len") else name
-    inputs = iter(listing.inputs)
-    parameters, body = [], []
-    for i, child in enumerate(arguments.children):
-        leaves = [(next(inputs), source) for source in _accessors(child, f"arg{i}")]
-        parameters.append(writer.names[leaves[0][0]] if child.kind is None else f"arg{i}")
-        for node, source in leaves:
-            given = writer.names[node] if child.kind is None else source
-            body.append(f"{writer.names[node]} = np.asarray({given}, {_dtype(node.dtype)})  # shape {node.shape}")
-
-    backward = None
-    for node in listing.nodes:
-        if node.spec is CONSTANT:
-            if node in writer.names:
-                writer.definitions.append(f"{writer.names[node]} = {writer.literal(node.value, node)}")
-            continue
-        if node.backward is not backward and (node.source or backward is None):
-            backward = node.backward
-            body += ["", f"# {'Reverse' if backward else 'Forward'} sweep"]
-        comment = quote_source(node.source)
-        body += [f"{line:<36}  # {comment}" if comment else line for line in writer.statements(node)]
-    body += ["", f"return {_nest(results, [writer.operand(x) for x in listing.outputs])}"]
-
-    head = [
-        '"""Generated by owlad. Each line is followed by the line that it came from."""',
-        "",
-        *sorted(writer.imports),
-    ]
-    head += ["", *writer.definitions] if writer.definitions else []
-    lines = [*head, "", "", f"def {name}({', '.join(parameters)}):", *(f"    {line}".rstrip() for line in body)]
-    return "\n".join(lines) + "\n"

@@ -1,0 +1,71 @@
+"""The shape of the package: what may import what, and the public names that users rely on."""
+
+import ast
+import importlib
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.shared import ROOT
+
+ORDER = [
+    *("errors", "extras", "threads", "builders", "maths", "transforms", "linalg", "nn", "numpy", "compiler"),
+    *("solvers", "control", "distributed", "teaching"),
+]
+PUBLIC = ["", ".builders", ".maths", ".linalg", ".nn", ".compiler", ".solvers", ".control", ".distributed", ".teaching"]
+PINNED = Path(__file__).with_name("public_api.txt")
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "owlad").glob("*/**/*.py")), ids=lambda path: str(path.relative_to(ROOT))
+)
+def test_a_package_imports_only_from_those_before_it(path):
+    own = path.relative_to(ROOT).parts[1]
+    used = {[*name.split("."), ""][1] for name in imported_packages(path) if name.split(".")[0] == "owlad"}
+    assert used <= set(ORDER[: ORDER.index(own) + 1])
+
+
+def test_importing_loads_no_optional_package():
+    modules = ", ".join(f"owlad{name}" for name in [*PUBLIC, ".numpy"])
+    optional = ["matplotlib", "pandas", "mpi4py", "torch", "jax", "control", "mpmath", "sklearn"]
+    script = f"import sys, {modules}; print([name for name in {optional} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "[]\n"
+
+
+def signature(function):
+    """A function's parameters, without annotations."""
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(parameters))
+
+
+def public_api():
+    for package in PUBLIC:
+        module = importlib.import_module(f"owlad{package}")
+        for name in sorted(module.__all__):
+            thing, full = getattr(module, name), f"{module.__name__}.{name}"
+            is_function = inspect.isfunction(thing) and not hasattr(thing, "spec")
+            yield full + (signature(thing) if is_function else "")
+            for key, member in vars(thing).items() if inspect.isclass(thing) else ():
+                if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
+                    yield f"{full}.{key}{signature(member) if inspect.isfunction(member) else ''}"
+
+
+def test_the_public_names_and_signatures_are_pinned():
+    """A released line may only gain optional parameters. Add new ones with `python -m tests.test_layout`."""
+    assert list(public_api()) == PINNED.read_text().splitlines()
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(public_api()) + "\n")
