@@ -8,7 +8,7 @@ import numpy as np
 from owlad.builders.fit import cast
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.subscripts import is_traced, normalise
-from owlad.builders.traced import Traced, live
+from owlad.builders.traced import live
 from owlad.errors import ArgumentTypeError, ShapeError, UnsupportedError
 
 
@@ -81,11 +81,6 @@ class ArrayAttributes:
     tofile = _of_buffer("tofile")
     __dlpack__ = _of_buffer("__dlpack__")
     __dlpack_device__ = _of_buffer("__dlpack_device__")
-
-    @property
-    def __pandas_priority__(self: Value) -> int:
-        """A column times an array that holds nothing traced is still a column."""
-        return 5000 if isinstance(live(self), Traced) else 0
 
     @property
     def flat(self: Value) -> "Flat":

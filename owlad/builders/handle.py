@@ -35,6 +35,15 @@ class Handle(Traced):
     __slots__ = ()
     level = _HANDLES
 
+    __hash__ = Traced.__hash__
+
+    def __eq__(self, other: Value) -> Value:
+        """As in NumPy, a number differs from None and from any text: ``if tolerance == "auto"``."""
+        return np.zeros(self.shape, bool)[()] if other is None or type(other) is str else NUMPY[np.equal](self, other)
+
+    def __ne__(self, other: Value) -> Value:
+        return ~(self == other) if other is None or type(other) is str else NUMPY[np.not_equal](self, other)
+
     def __repr__(self) -> str:
         return repr(peek(self))
 
@@ -94,6 +103,7 @@ class Array(ArrayAttributes, Handle):
 
     __slots__ = ("_log", "_memory", "_value", "_viewed", "version")
     __hash__ = None  # type: ignore[assignment]
+    _viewed: bool  # Set only once a view is taken, which keeps the constructor short.
     depth = 0
     part: str | None = None
 
@@ -289,8 +299,8 @@ class View(Array):
             self.parent, self.recipe, self.index, self.depth = self.root, None, None, 1  # type: ignore[assignment]
 
     def offered(self) -> Value:
-        """This view; or NumPy's own, where nobody could store a traced value in it."""
-        buffer = None if fillable() else self.buffer()
+        """This view; or NumPy's own, for a library that needs one, if nothing in it is traced."""
+        buffer = self.buffer() if is_foreign(nearest_caller()) else None
         return self if buffer is None else buffer
 
     @property

@@ -9,7 +9,7 @@ from owlad.builders.functions import implements
 from owlad.builders.handle import Array, Handle, fillable, hold
 from owlad.builders.packing import pack, value_of
 from owlad.builders.registry import NUMPY, Function, Value
-from owlad.builders.traced import Traced, dtype_of, is_complex, peek
+from owlad.builders.traced import Traced, dtype_of, is_complex, is_live, peek
 from owlad.maths import mutation  # noqa: F401 (registers NumPy's functions that write)
 from owlad.maths.arithmetic import hypot
 
@@ -102,7 +102,7 @@ def _full_like(
         full = np.full_like(like, fill, dtype, order, shape=shape)
     if not isinstance(a, Handle):
         return full
-    return Array(full) if isinstance(full, Traced) or (full.dtype.kind in "fc" and fillable()) else full
+    return Array(full) if isinstance(full, Traced) or (full.dtype.kind in "fc" and (fillable() or is_live(a))) else full
 
 
 for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):

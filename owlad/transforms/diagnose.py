@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.batch import Batch
 from owlad.builders.callers import is_foreign, package_of
+from owlad.builders.level import OPEN_LEVELS
 from owlad.builders.packing import holds_traced
 from owlad.builders.traced import is_live
 from owlad.errors import OwladError, TracingError
@@ -18,6 +20,8 @@ _OBJECT_ARRAY = re.compile(
     r"|'(int|float|numpy.float\d+)' object has no attribute '(arctan2|hypot|fmod|conjugate|sqrt)'"
     r"|No loop matching the specified signature|not a proper array of floats"
 )
+
+_BAD_INDEX = re.compile("only integers, slices|arrays used as indices")
 
 _OBJECT_REMEDY = (
     "np.array and np.asarray of traced values give object arrays, as do lists of them. "
@@ -87,6 +91,12 @@ def diagnose(error: Exception) -> Exception:
         return error if cause is error else TracingError(*cause.args)
     if on_objects:
         return TracingError(f"A function failed on an object array: {error}\n{_OBJECT_REMEDY}")
+    if isinstance(error, IndexError) and _BAD_INDEX.search(str(error)) and _sees_traced(frames[-1]) and _in_batch():
+        return TracingError(
+            "A plain NumPy array was indexed with a batched index, or with one that is not an integer.\n"
+            "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
+            "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
+        )
     if "read-only" in str(error) and any(map(_is_frozen_alias, frames[-1].f_locals.values())):
         return TracingError(
             "np.asarray of a traced array is read-only, because a write to it could not reach the original.\n"
@@ -99,6 +109,10 @@ def _tracing_cause(error: BaseException | None) -> TracingError | None:
     while error is not None and not isinstance(error, TracingError):
         error = error.__cause__
     return error
+
+
+def _in_batch() -> bool:
+    return any(isinstance(level, Batch) for level in OPEN_LEVELS.get())
 
 
 def _sees_traced(frame: FrameType) -> bool:

@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ WORKS = [
     "a * isinstance(x, np.ndarray) * isinstance(a, float) * np.isscalar(a)",
     "a * (not hasattr(a, '__len__')) * (not np.iterable(a)) * (b in x)",
     "scipy.integrate.trapezoid(x * x)",
+    "a * (a != 'auto') * (not np.any(x == None))",
 ]
 
 RAISES = {
@@ -120,3 +122,26 @@ def test_pandas_columns():
     np.testing.assert_allclose(owlad.grad(loss)(X, table.t, table.y), expected)
     np.testing.assert_allclose(owlad.grad(loss)(pd.Series(X), table.t, table.y), expected)
     np.testing.assert_allclose(owlad.grad(lambda a: np.sum(a**2))(table), 2 * table.to_numpy())
+
+
+def test_a_traced_index_into_a_plain_array():
+    table, stack = np.array([1.0, 10.0, 100.0]), np.stack([X, X[::-1]])
+
+    def f(x, np=np):
+        return np.asarray(table)[np.argsort(x)] @ x
+
+    expected = [f(x) for x in stack]
+    np.testing.assert_allclose(list(map(owlad.jit(f, backend="numpy"), stack)), expected)
+    np.testing.assert_allclose(owlad.vmap(lambda x: f(x, owlad.numpy))(stack), expected)
+    with pytest.raises(owlad.OwladError, match=r"owlad\.numpy"):
+        owlad.vmap(f)(stack)
+
+
+def test_filling_an_array_in_another_thread():
+    def filled(x):
+        y = np.zeros_like(x)
+        y[1:][0] = x[0] * x[1]
+        return y.sum()
+
+    with ThreadPoolExecutor(1) as pool:
+        np.testing.assert_allclose(owlad.grad(lambda x: pool.submit(filled, x).result())(X), [X[1], X[0], 0])
