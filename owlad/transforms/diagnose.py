@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.attributes import NoAttribute
 from owlad.builders.batch import Batch
 from owlad.builders.callers import is_foreign, package_of
 from owlad.builders.level import OPEN_LEVELS
 from owlad.builders.packing import holds_traced
-from owlad.builders.traced import is_live
+from owlad.builders.traced import Traced, is_live
 from owlad.errors import OwladError, TracingError
 
 _OBJECT_ARRAY = re.compile(
@@ -22,6 +23,8 @@ _OBJECT_ARRAY = re.compile(
 )
 
 _BAD_INDEX = re.compile("only integers, slices|arrays used as indices")
+
+_PANDAS_NAMES = ("values", "to_numpy", "iloc", "loc", "abs", "pow", "apply", "diff", "shift", "dropna", "median")
 
 _OBJECT_REMEDY = (
     "np.array and np.asarray of traced values give object arrays, as do lists of them. "
@@ -96,6 +99,11 @@ def diagnose(error: Exception) -> Exception:
             "A plain NumPy array was indexed with a batched index, or with one that is not an integer.\n"
             "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
             "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
+        )
+    if isinstance(error, AttributeError) and isinstance(error.obj, Traced) and error.name in _PANDAS_NAMES:
+        return NoAttribute(
+            f"A traced value has no attribute {error.name!r}: a pandas column that meets one gives an array. "
+            "Use NumPy's functions and indexing on it."
         )
     if "read-only" in str(error) and any(map(_is_frozen_alias, frames[-1].f_locals.values())):
         return TracingError(

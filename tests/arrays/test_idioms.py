@@ -51,6 +51,7 @@ RAISES = {
     "(lambda y: y.fill(0))(np.asarray(x))": "read-only",
     "np.broadcast_to(x, (2, 3)).fill(0)": "read-only",
     "x.setflags(write=False) or x.fill(0)": "read-only",
+    "x.values": "pandas column",
     "x.tobytes()": "stop_gradient",
     "x.view(np.int64)": "astype",
     "x.resize(4)": "np.resize",
