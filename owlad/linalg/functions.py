@@ -115,8 +115,7 @@ def expm(a: Value) -> Value:
 
 def _complex_schur_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray) -> Hint:
     # Going by the real form keeps a negative eigenvalue exactly on the cut, and so on one side of it.
-    t, u = each(scipy.linalg.rsf2csf, [t, u], [2, 2])
-    return t, u, values
+    return (t, u, values) if is_complex(t) else (*each(scipy.linalg.rsf2csf, [t, u], [2, 2]), values)
 
 
 _complex_schur = build_op("complex_schur_hint", _complex_schur_ff, cores=(2, 2, 1))
@@ -126,7 +125,7 @@ def _principal(name: str, a: Value) -> tuple[Value, Hint]:
     """A and its Schur hint, both complex if A has a negative eigenvalue, as its root and logarithm then are."""
     a = _square(name, a)
     hint = schur_hint(a, name=name, argument="a")
-    if is_complex(a) or not decided(np.any(_on_cut(hint[2])), otherwise=False):
+    if not is_complex(a) and not decided(np.any(_on_cut(hint[2])), otherwise=False):
         return a, hint
     return cast(a, np.promote_types(a.dtype, np.complex64)), _complex_schur(*hint)
 

@@ -118,5 +118,5 @@ def cond(x: Value, p: Any = None) -> Value:
     if p not in (None, 2, -2):
         return _matrix_norm(a, p, (-2, -1)) * _matrix_norm(inverse(a, *lu_hint(a), name="cond"), p, (-2, -1))
     s = singular_values("cond", a)
-    with np.errstate(divide="ignore"):
-        return (s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1])[()]
+    above, below = (s[..., -1], s[..., 0]) if p == -2 else (s[..., 0], s[..., -1])
+    return np.where(below == 0, np.inf, above / np.where(below == 0, 1, below))[()]

@@ -21,7 +21,7 @@ def double(a: np.ndarray) -> np.ndarray:
 def size(a: np.ndarray) -> float:
     """The Frobenius norm, in one call unless the squares overflow."""
     total = abs(np.vdot(a, a)) ** 0.5
-    return total if total < np.inf else routine("nrm2", np.dtype(float))(np.abs(a).ravel())
+    return total if total < np.inf else np.float64(routine("nrm2", np.dtype(float))(np.abs(a).ravel()))
 
 
 def schur(a: np.ndarray, first: Function | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -179,6 +179,7 @@ def test_p_norms_stay_in_range(scale):
         lambda x: np.linalg.matrix_rank(x) * x[:, 0, 0],
         lambda x: np.linalg.matrix_rank(x[0], tol=1.5) * x[0],
         lambda x: np.linalg.cond(x, -2),
+        lambda x: 1 / np.linalg.cond(0 * x),
         lambda x: np.linalg.qr(x, "r"),
         lambda x: np.linalg.pinv(x[0] @ x[0].T, hermitian=True),
         lambda x: np.linalg.lstsq(x[0], x[1, :, 0])[1],

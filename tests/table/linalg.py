@@ -29,7 +29,8 @@ def looped(f):
         lead = np.broadcast_shapes(*(x.shape[:-2] for x in args))
         args = [np.broadcast_to(x, lead + x.shape[-2:]) for x in args]
         items = [f(*[x[i].astype(np.promote_types(x.dtype, float)) for x in args]) for i in np.ndindex(lead)]
-        return np.reshape(items, lead + items[0].shape).astype(args[0].dtype)
+        stack = np.reshape(items, lead + items[0].shape)
+        return (stack if np.iscomplexobj(args[0]) else stack.real).astype(args[0].dtype)
 
     return reference
 
@@ -187,7 +188,7 @@ RECORDS = [
         STACK,
         order=1,
     ),
-    numpy("cond", lambda a: (np.linalg.cond(a), np.linalg.cond(a, 1)), (near(1, 3, 3),), order=1),
+    numpy("cond", lambda a: (np.linalg.cond(a), np.real(np.linalg.cond(a, 1))), (near(1, 3, 3),), order=1),
     numpy(
         "matrix_power", lambda a: [np.linalg.matrix_power(a, n) for n in (0, 1, 5, -2)], (near(1, 2, 2, 2),), order=1
     ),
