@@ -116,10 +116,11 @@ def values_in_every_layout():
 
 @check
 def first_order():
-    for collective in COLLECTIVES:
-        for style in STYLES:
-            for name in transforms(None):
-                compare([name], collective, style)
+    # Spinning ranks are dear where they outnumber the cores, so the larger worlds take a sample.
+    for name, collective, style in list(itertools.product(transforms(None), COLLECTIVES, STYLES))[
+        :: 1 if R == 2 else R
+    ]:
+        compare([name], collective, style)
 
 
 @check
@@ -348,7 +349,7 @@ def compiled(f, backend):
 @check
 def jit_replays_every_collective():
     rng, (xs, vs) = np.random.default_rng(R), draw(2, R, R, 2)
-    for i, style in enumerate(list(STYLES) * 2):
+    for i, style in enumerate(list(STYLES) * (2 if R == 2 else 1)):
         f, twin = program(list(COLLECTIVES)[(i + R) % 5], style)
         for name in [*rng.choice(list(transforms(None)), i % 3), "reverse"][: i + 1 - R % 2]:
             f, twin = transforms(vs[RANK])[name](f), transforms(vs)[name](twin)
