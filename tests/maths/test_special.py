@@ -41,6 +41,8 @@ CURVES = {
     "gammaincc in a, small x": (lambda a: sp.gammaincc(a, 0.01), lambda a: upper_gamma(a, 0.01), [0.4, 2.5]),
     "betainc in a": (lambda a: sp.betainc(a, 2.5, 0.3), lambda a: mp.betainc(a, 2.5, 0, 0.3, True), [0.5, 40.0]),
     "betainc in b": (lambda b: sp.betainc(2.5, b, 0.3), lambda b: mp.betainc(2.5, b, 0, 0.3, True), [0.5, 40.0]),
+    "gammainc near 0": (lambda x: sp.gammainc(2.0, x), lambda x: 1 - mp.exp(-x) * (1 + x), [1e-6]),
+    "hyp2f1": (lambda x: sp.hyp2f1(-2, 1.5, 2, x), lambda x: 1 - 1.5 * x + 0.625 * x * x, [1.0]),
     "j1": (sp.j1, lambda x: mp.besselj(1, x), [0.0, 1e-6, 80.0]),
     "yv": (lambda x: sp.yv(0.3, x), lambda x: mp.bessely(0.3, x), [1e-3, 30.0]),
     "i0e": (sp.i0e, lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [0.3, -8.0, 40.0, 1e6]),

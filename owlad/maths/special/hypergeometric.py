@@ -14,7 +14,8 @@ def _in_x(ufunc: np.ufunc, slope: Function) -> None:
 
 _in_x(sp.hyp0f1, lambda b, x: sp.hyp0f1(b + 1, x) / b)
 _in_x(sp.hyp1f1, lambda a, b, x: a / b * sp.hyp1f1(a + 1, b + 1, x))
-_in_x(sp.hyp2f1, lambda a, b, c, x: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, x))
+# Once a polynomial has become constant, its parameters stay: the next function would have a pole at 1.
+_in_x(sp.hyp2f1, lambda a, b, c, x: a * b / c * sp.hyp2f1(a + (a != 0), b + (b != 0), c + 1, x))
 _in_x(sp.hyperu, lambda a, b, x: -a * sp.hyperu(a + 1, b + 1, x))
 
 

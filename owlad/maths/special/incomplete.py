@@ -32,8 +32,9 @@ def _from_end(integrand: Function, start: np.ndarray, upper: np.ndarray, width: 
 
 
 def _power(x: Value, exponent: Value) -> tuple[Value, Value]:
-    """xᵉ as factor · exp(term): the second cannot overflow, and the first is smooth at x = 0."""
-    return np.where(x == 0, x, 1) ** exponent, exponent * np.log(np.where(x == 0, 1, x))
+    """xᵉ as factor · exp(term): the second cannot overflow, and the first is smooth near x = 0."""
+    direct = (x == 0) | ((x < 1) & (exponent < 12))
+    return np.where(direct, x, 1) ** exponent, exponent * np.log(np.where(direct, 1, x))
 
 
 def _gamma_density(a: Value, x: Value) -> Value:
