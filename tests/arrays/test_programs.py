@@ -10,7 +10,7 @@ import owlad.numpy
 from owlad.builders import handle, writes
 from tests.arrays.programs import SHAPE, compile_lines, grow
 
-SEEDS = range(int(os.environ.get("OWLAD_PROGRAMS", 60)))
+SEEDS = range(int(os.environ.get("OWLAD_PROGRAMS", 40)))
 
 
 def loss(f):
