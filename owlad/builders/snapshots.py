@@ -10,6 +10,9 @@ from owlad.errors import TracingError
 COPY_LIMIT = 1 << 20
 """Bytes above which an array is fingerprinted: copying a data matrix would double a gradient's cost."""
 
+KEY_LIMIT = 1 << 16
+"""Bytes up to which `freeze` keys an array by its entries."""
+
 _SHARE_FROM = 2048
 _SAMPLES = np.append(np.random.default_rng(0).random(510), [0.0, 1.0])
 
@@ -77,7 +80,7 @@ def freeze(x: Any) -> Any:
         return slice, x.start, x.stop, x.step
     if kind is float or kind is complex:
         return kind, repr(x)
-    if issubclass(kind, np.generic) or (kind is np.ndarray and x.nbytes <= 1 << 16):
+    if issubclass(kind, np.generic) or (kind is np.ndarray and x.nbytes <= KEY_LIMIT):
         return x.dtype, x.shape, x.tobytes()
     if kind.__hash__ is None or hasattr(kind, "__array_ufunc__"):
         return id, id(x)

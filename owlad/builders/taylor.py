@@ -14,7 +14,7 @@ import numpy as np
 from owlad.builders.fit import fit_tangent, zeros
 from owlad.builders.level import Keywords, Level, bind
 from owlad.builders.registry import Value
-from owlad.builders.snapshots import freeze
+from owlad.builders.snapshots import KEY_LIMIT, freeze
 from owlad.builders.spec import Spec
 from owlad.builders.traced import Traced, is_inexact
 from owlad.builders.watch import WATCHER
@@ -99,7 +99,7 @@ class Taylor(Level):
             force(x, self.order)
             if watcher := WATCHER.get():
                 for term in x.terms[1:]:
-                    watcher.tangent(spec, term)
+                    watcher.tangent(spec, term, [t for a in args if self.owns(a) for t in a.terms[1:]])
             return Series(x.terms, self)
 
         result = tuple(map(finish, out)) if isinstance(out, tuple) else finish(out)
@@ -126,7 +126,7 @@ class Expansion(Level):
                 f"{self.label}: the Taylor expansion grows exponentially. A forward rule that calls "
                 "its own op must call it once: give `df_dab`, with the two calls merged."
             )
-        return self.build(spec, [x.copy() if type(x) is np.ndarray and x.size < 8192 else x for x in args], kw)
+        return self.build(spec, [x.copy() if type(x) is np.ndarray and x.nbytes <= KEY_LIMIT else x for x in args], kw)
 
     def build(self, spec: Spec, args: list[Value], kw: Keywords) -> Value:
         """The op's result, as series of which only the first term is computed."""

@@ -20,27 +20,32 @@ from owlad.transforms.modes import Values
 _LINEAR = 0.1
 
 
-def _divide(lu: np.ndarray, pivots: np.ndarray, x: Value, trans: int = 0) -> Value:
+def _divide(factors: Values, x: Value, trans: int = 0) -> Value:
     """J⁻¹x or J⁻ᵀx, for each item of `x`."""
+    lu, pivots = factors
     columns = join([x]).reshape(-1, len(lu)).T
     return split(lapack.dgetrs(lu, pivots, columns, trans)[0].T.ravel(), [x])[0]
 
 
-def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> bool:
-    """Whether J describes f on some scale that exceeds the error in the root.
+def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, factors: Values, units: Value) -> bool:
+    """Whether J describes f over some step, measured in `units`, that exceeds the error in the root.
 
     A solver stops just short of a double root, where J is tiny but may be perfectly conditioned.
     There every step is either lost in rounding or dominated by curvature.
     """
+
+    def length(step: np.ndarray) -> float:
+        return np.abs(step / units).max()
+
     r = residual(x)
-    error = np.abs(_divide(lu, pivots, r)).max()
-    weakest = _divide(lu, pivots, np.abs(jacobian).max(axis=1) * np.random.default_rng(0).uniform(0.5, 1, len(x)))
-    weakest /= np.abs(weakest).max()
-    size, least = 1e-3 * max(np.abs(x).max(), 1), max(10 * error, 1e-14 * np.abs(x * weakest).max(), 1e-150)
+    weights = np.random.default_rng(0).uniform(0.5, 1, len(x))
+    weakest = _divide(factors, np.abs(jacobian * units).max(axis=1) * weights)
+    weakest /= length(weakest)
+    size, least = 1e-3, max(10 * length(_divide(factors, r)), 1e-14 * length(x * weakest / units), 1e-150)
     while size >= least:
         for step in (size * weakest, -size * weakest):
             with contextlib.suppress(ValueError, ArithmeticError):  # The step left the function's domain.
-                if np.abs(_divide(lu, pivots, residual(x + step) - r) - step).max() <= _LINEAR * size:
+                if length(_divide(factors, residual(x + step) - r) - step) <= _LINEAR * size:
                     return True
         size /= 10
     return False
@@ -64,8 +69,10 @@ class Factorisation(Method):
         def residual(vector: np.ndarray) -> np.ndarray:
             return join(problem.f(None, *split(vector, [x]), *args[1:]))
 
+        sizes = np.abs(vector := join([x]))
+        scalings = max(sizes.max(), 1), np.where(sizes > 0, sizes, 1)
         with np.errstate(all="ignore"):
-            if zero_pivot or not _is_isolated(residual, join([x]), jacobian, lu, pivots):
+            if zero_pivot or not any(_is_isolated(residual, vector, jacobian, (lu, pivots), s) for s in scalings):
                 raise LinAlgError(
                     f"{self.name}: the Jacobian of {'f' if self.name == 'root' else 'f(x) − x'} is singular at the "
                     f"solution {where}, which therefore has no derivative. It is a multiple root or one of a "
@@ -88,11 +95,11 @@ class Implicit(Method):
         flags = [*problem.state_flags(batched), *batched[first:count], *[bool(lead)] * problem.states]
         seeds = [np.broadcast_to(u, lead + args[2].shape) for u in args[count:]]
         states = range(2, first)
-        multipliers = [-_divide(*args[:2], u, trans=1) for u in seeds]
+        multipliers = [-_divide(args[:2], u, trans=1) for u in seeds]
         for _ in range(problem.order):
             pulled = problem.adjoints(None, [*values, *multipliers], flags, states)
             multipliers = [
-                m - _divide(*args[:2], u + v, trans=1) for m, u, v in zip(multipliers, seeds, pulled, strict=True)
+                m - _divide(args[:2], u + v, trans=1) for m, u, v in zip(multipliers, seeds, pulled, strict=True)
             ]
         # The states are traced as well, so that the function can fill an array that is like them.
         return problem.adjoints(None, [*values, *multipliers], flags, [*states, *wanted])[problem.states :]
@@ -103,5 +110,5 @@ class Implicit(Method):
         flags = [*problem.state_flags(batched), *batched[first:]]
         for _ in range(problem.order):
             residuals = problem.slopes(None, [x, *terms, *args[first:]], flags)[1:]
-            terms = [term - _divide(*args[:2], r) for term, r in zip(terms, residuals, strict=True)]
+            terms = [term - _divide(args[:2], r) for term, r in zip(terms, residuals, strict=True)]
         return [x, *terms]

@@ -121,7 +121,7 @@ class Problem:
                 direction = direction[::2] + 1j * direction[1::2]
             return push_forward(lambda y: self.origin(t, y, *parameters), [state], [direction.reshape(state.shape)])[1]
 
-        return join(in_blocks(column, directions, range(count), count)).reshape(count, count).T
+        return join(in_blocks(column, directions, range(count))).reshape(count, count).T
 
 
 @dataclass

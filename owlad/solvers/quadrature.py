@@ -23,6 +23,7 @@ from owlad.transforms.modes import Values
 MAX_SEPARATE = 5000
 """The most entries that each get a subdivision of their own. More than that share one."""
 
+_BRIEF = 32
 _NOISE = 3e-14
 _SLACK = 1e3
 
@@ -114,16 +115,22 @@ class _Quadrature(Method):
 
     def _separately(self, what: str, entries: Function, sizes: list[int], low: float, high: float) -> np.ndarray:
         """QUADPACK on each entry. It only ever bisects, so the entries share most evaluations."""
-        total = np.empty(sum(sizes))
-        for i, scale in enumerate(self._scales(entries, sizes, low, high)):
-            total[i], error, _, *failure = self._quadpack(
-                lambda x, i=i: entries(x)[i], low, high, _NOISE * scale, self.rtol, self.limit
-            )
-            # Rounding error alone, as in an integral that cancels to zero, is no failure.
-            allowed = self.atol if "divergent" in str(failure) else max(self.atol, _SLACK * self.rtol * scale)
-            if failure and not (error <= allowed and ("divergent" not in str(failure) or abs(total[i]) <= allowed)):
-                raise self._failed(what, failure[0], error)
-        return total
+        scales = self._scales(entries, sizes, low, high)
+        return np.array([self._one(what, lambda x, i=i: entries(x)[i], s, low, high) for i, s in enumerate(scales)])
+
+    def _one(self, what: str, f: Function, scale: float, low: float, high: float) -> float:
+        # An entry far below the `scale` of its array may be all rounding error, so it gets only a brief try at rtol.
+        for atol, limit in ((0, min(_BRIEF, self.limit)), (_NOISE * scale, self.limit)):
+            total, error, _, *failure = self._quadpack(f, low, high, atol, self.rtol, limit)
+            divergent = "divergent" in str(failure)
+            if not failure or (error <= _NOISE * scale and not divergent):
+                return total
+        # Extrapolation gives even a divergent integral a small error, which then means nothing.
+        if max(error, abs(total)) <= self.atol or (
+            not divergent and error <= max(self.atol, _SLACK * self.rtol * scale)
+        ):
+            return total
+        raise self._failed(what, failure[0], error)
 
     def _together(self, what: str, entries: Function, sizes: list[int], low: float, high: float) -> np.ndarray:
         scales = np.maximum(self._scales(entries, sizes, low, high), self.atol)

@@ -10,6 +10,7 @@ each with its own steps; items that differ only in a direction of differentiatio
 
 import math
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def _first_order(series: Function) -> Function:
 
 
 def _solution_ff(*args: Value, problem: Problem) -> tuple[Value, ...]:
-    return _outside_transforms(lambda *item: problem.method.solve(problem, *item), args, problem.ranks, problem)
+    return _outside_transforms(partial(problem.method.solve, problem), args, problem.ranks, problem)
 
 
 def _solution_series(idxs: Any, order: int, args: Any, terms: Any, problem: Problem) -> list[Values]:
@@ -120,7 +121,7 @@ def _ranks(args: Values, problem: Problem, rank: int) -> list[int]:
 
 def _adjoint_ff(*args: Value, problem: Problem, wanted: Sequence[int], rank: int) -> tuple[Value, ...]:
     ranks = _ranks(args, problem, rank)
-    return _outside_transforms(lambda *item: problem.method.pull(problem, *item, wanted), args, ranks, problem)
+    return _outside_transforms(partial(problem.method.pull, problem, wanted=wanted), args, ranks, problem)
 
 
 def _adjoint_series(
@@ -137,7 +138,8 @@ def _adjoint_series(
 
 def _adjoint_dr(idxs: Any, args: Any, cp: Any, ca: Any, problem: Problem, wanted: Sequence[int], rank: int) -> Values:
     # ⟨v, G(x, u)⟩ = ⟨u, F′(x) v⟩, and F′(x) v is the first term of F along v.
-    count, adjoints = len(problem.ranks), {}
+    count = len(problem.ranks)
+    adjoints: dict[int, Value] = {}
     larger = problem.expanded(1, args, {i: (args[i], v) for i, v in zip(wanted, ca, strict=True)})
     if inputs := [i for i in idxs if i < count]:
         seeds = [term for u in args[count:] for term in reversed(constant(u, 1, rank))]

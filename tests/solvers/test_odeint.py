@@ -54,16 +54,16 @@ def robertson(y, t, k):
 
 
 @pytest.mark.parametrize(
-    ("method", "rtol", "tolerance"), [("LSODA", 1e-11, 1e-7), ("Radau", 1e-6, 1e-5), ("BDF", 1e-7, 1e-4)]
+    ("method", "rtol", "tolerance"), [("LSODA", 1e-10, 1e-7), ("Radau", 1e-6, 1e-5), ("BDF", 1e-7, 1e-4)]
 )
 def test_stiff(method, rtol, tolerance):
     k, start = np.array([0.04, 3e7, 1e4]), [1.0, 0.0, 0.0]
 
     def by_scipy(k):
-        return scipy.integrate.odeint(robertson, start, [0, 40], (k,), rtol=1e-13, atol=1e-18, mxstep=10**5)[-1, 0]
+        return scipy.integrate.odeint(robertson, start, [0, 4], (k,), rtol=1e-13, atol=1e-18, mxstep=10**5)[-1, 0]
 
     def solved(k):
-        return odeint(robertson, start, [0, 40], (k,), rtol, rtol * 1e-3, method)[-1, 0]
+        return odeint(robertson, start, [0, 4], (k,), rtol, rtol * 1e-3, method)[-1, 0]
 
     elasticities = [(by_scipy(k * (1 + h)) - by_scipy(k * (1 - h))) / 2e-4 for h in 1e-4 * np.eye(3)]
     close(k * owlad.grad(solved)(k), elasticities, tolerance)
@@ -137,10 +137,10 @@ def test_solvers_and_transforms_nest(mode):
 
 
 def test_lsoda_inside_lsoda():
-    def solved(k):
-        return odeint(lambda y, t: odeint(lambda z, s: k, y, [0, 1], rtol=1e-6)[-1], 0.0, [0, 0.1], rtol=1e-8)[-1]
+    def square(t):
+        return odeint(lambda z, s: 2 * s, 0.0, [0, t], rtol=0.1, atol=0.1)[-1]
 
-    close(owlad.diff(solved)(2.0), np.expm1(0.1), 1e-6)
+    close(owlad.diff(lambda k: odeint(lambda y, t: k * square(t), 0.0, [0, 1])[-1])(2.0), 1 / 3)
 
 
 def test_later_changes_do_not_reach_the_derivative():

@@ -146,3 +146,8 @@ def test_tails_that_overflow(mode):
     )
     with pytest.raises(NonFiniteError):
         owlad.grad(lambda p: quad(lambda s: np.sqrt(p) * np.exp(-s), 0, np.inf))(0.0)
+
+
+def test_each_entry_has_its_own_error_control():
+    gradient = owlad.grad(lambda p: quad(lambda s: 1e10 * p[0] * s + 1e-10 * p[1] * np.sin(80 * s), 0, 1))(np.zeros(2))
+    np.testing.assert_allclose(gradient, [5e9, 1e-10 * (1 - np.cos(80)) / 80], rtol=1e-11)

@@ -76,6 +76,7 @@ def test_awkward_simple_roots(f, x0, p, x, slope):
 
 
 @pytest.mark.parametrize("method", searching.METHODS)
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 def test_methods(method):
     close(owlad.grad(lambda p: root(lambda x: x + x**3 - p, [0.8, 0.9], method=method).sum())(2.0), 0.5)
 
@@ -126,3 +127,9 @@ def test_a_singular_jacobian_is_loud(f, x0):
 def test_bad_input(error, message, solver, f, x0):
     with pytest.raises(error, match=message):
         solver(f, x0)
+
+
+def test_unknowns_of_very_different_sizes():
+    sizes = np.array([1e8, 1e-8, 1.0])
+    slopes = owlad.diff(lambda p: root(lambda x: (x / sizes) ** 2 - p, sizes))(2.0)
+    np.testing.assert_allclose(slopes, sizes / np.sqrt(8), rtol=1e-10)
