@@ -120,7 +120,8 @@ class _Quadrature(Method):
 
     def _one(self, what: str, f: Function, scale: float, low: float, high: float) -> float:
         # An entry far below the `scale` of its array may be all rounding error, so it gets only a brief try at rtol.
-        for atol, limit in ((0, min(_BRIEF, self.limit)), (_NOISE * scale, self.limit)):
+        own = abs(self._quadpack(lambda x: abs(f(x)), low, high, 0, 0.1, 1)[0])
+        for atol, limit in ((_NOISE * own, min(_BRIEF, self.limit)), (_NOISE * scale, self.limit)):
             total, error, _, *failure = self._quadpack(f, low, high, atol, self.rtol, limit)
             divergent = "divergent" in str(failure)
             if not failure or (error <= _NOISE * scale and not divergent):
