@@ -74,6 +74,7 @@ nav:
   - About:
       - Architecture: architecture.md
       - Limits: limits.md
+      - Benchmarks: benchmarks.md
       - Functions covered: coverage.md
   - Reference:
       - reference/owlad.md

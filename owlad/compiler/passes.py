@@ -79,6 +79,9 @@ class _Rewriter:
             if cores != args:
                 shape = np.broadcast_shapes(*[x.shape for x in cores])
                 return self._broadcast(self.add(Node(node.spec, cores, node.kw, shape, node.dtype, node)), node)
+        if label == "matmul" and all(len(x.shape) > 1 for x in args) and args[0].shape[-1] == 1:
+            # An outer product is elementwise, and so can be fused.
+            return self.add(Node(BUILTIN["mul"], args, {}, node.shape, node.dtype, node))
         same = _identity(node)
         if same is not None and (same.shape, same.dtype) == (node.shape, node.dtype):
             return same
