@@ -196,7 +196,7 @@ def build_piso(
             return df_db(cp, ap, bp, bt, **kw)
         if df_dab is not None:
             return df_dab(cp, ap, at, bp, bt, **kw)
-        return df_da(cp, ap, at, bp, **kw) + df_db(cp, ap, bp, bt, **kw)
+        return pack(df_da(cp, ap, at, bp, **kw)) + pack(df_db(cp, ap, bp, bt, **kw))
 
     def pull(idxs: Any, args: Any, cp: Value, ca: Value, /, **kw: Any) -> Any:
         if dr_ab is not None and len(idxs) == 2:

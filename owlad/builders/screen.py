@@ -9,7 +9,7 @@ from owlad.builders.level import OPEN_LEVELS, closure_error
 from owlad.builders.packing import holds_traced, value_of
 from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Spec
-from owlad.builders.traced import Traced, dtype_of, is_inexact, shape_of
+from owlad.builders.traced import Traced, dtype_of, is_complex, is_inexact, result_dtype, shape_of
 from owlad.errors import RuleError, TracingError
 
 Shape = tuple[int, ...]
@@ -26,27 +26,36 @@ def screen(spec: Spec, several: bool) -> None:
             raise RuleError(f"{label}: ff must return a tuple of outputs. For one output, use build_siso.")
         if not several and isinstance(out, tuple):
             raise RuleError(f"{label}: ff returned a tuple. For several outputs, use build_siao.")
-        outs = [_number(label, "ff", x) for x in (out if several else [out])]
+        given = out if several else [out]
+        outs = [_number(label, "ff", x) for x in given]
         if any(isinstance(x, Traced) for x in outs):
             raise closure_error(label)
         # The result may be an operand, or a buffer that ff will fill again.
         outs = [x.copy() if type(x) is np.ndarray else x for x in outs]
+        if floats := [x for x in args if is_inexact(x)]:
+            # An integer would have no derivative, and Python's scalars have no precision of their own.
+            precision, none_inexact = np.finfo(result_dtype(*floats)).dtype, not any(map(is_inexact, outs))
+            weak = [none_inexact or type(x) in (float, complex) for x in given]
+            outs = [
+                x.astype(np.result_type(precision, 1j if is_complex(x) else 0)) if w else x
+                for x, w in zip(outs, weak, strict=True)
+            ]
         return tuple(outs) if several else outs[0]
 
-    def screened_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
+    def screened_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
         ct = _run(label, push, idxs, cp, args, tangents, **kw)
-        operands = [shape_of(args[i]) for i in idxs]
+        operands = [shape_of(args[i]) for i in idxs] if _is_broadcast(cp, args, kw) else []
         if not several:
             return _tangent(label, ct, cp, operands)
         if not isinstance(ct, (tuple, list)) or len(ct) != len(cp):
             raise RuleError(f"{label}: df must return a tuple of {len(cp)} tangents, one for each output.")
         return tuple(_tangent(label, t, c, operands) for t, c in zip(ct, cp, strict=True))
 
-    def screened_pull(idxs: Sequence[int], args: Any, cp: Value, ca: Value, **kw: Any) -> list[Value]:
+    def screened_pull(idxs: Sequence[int], args: Any, cp: Value, ca: Value, /, **kw: Any) -> list[Value]:
         terms = _run(label, pull, idxs, args, cp, ca, **kw)
         if not isinstance(terms, (tuple, list)) or len(terms) != len(idxs):
             raise RuleError(f"{label}: dr must return a tuple of {len(idxs)} adjoints, one for each traced input.")
-        others = [shape_of(x) for x in (*args, cp)]
+        others = [shape_of(x) for x in (*args, *kw.values())]
         return [_adjoint(label, term, shape_of(args[i]), others) for i, term in zip(idxs, terms, strict=True)]
 
     screened_ff.__wrapped__ = ff  # type: ignore[attr-defined]
@@ -58,15 +67,22 @@ def constants(label: str, kw: dict[str, Any]) -> dict[str, Any]:
     checked = dict(kw)
     for name, x in kw.items():
         if holds_traced(list(x.values()) if type(x) is dict else x):
-            x = checked[name] = None if type(x) is dict else value_of(x)
+            x = None if type(x) is dict else value_of(x)
             if x is None or isinstance(x, Traced):
                 raise TracingError(
                     f"{label}: the keyword `{name}` is traced, but keywords are constants. "
                     "Make it an operand, with build_piso or build_aiso."
                 )
-        if type(x) is np.ndarray:
-            checked[name] = x.copy()
+        checked[name] = _frozen(x)
     return checked
+
+
+def _frozen(x: Any) -> Any:
+    if type(x) is dict:
+        return {key: _frozen(item) for key, item in x.items()}
+    if type(x) in (tuple, list):
+        return type(x)(map(_frozen, x))
+    return x.copy() if type(x) is np.ndarray else x
 
 
 def _read_only(x: Any) -> Any:
@@ -99,6 +115,12 @@ def _number(label: str, rule: str, x: Any) -> Value:
 
 def _broadcasts(small: Shape, large: Shape) -> bool:
     return len(small) <= len(large) and all(n in (1, m) for n, m in zip(small[::-1], large[::-1], strict=False))
+
+
+def _is_broadcast(cp: Value, args: Any, kw: dict[str, Any]) -> bool:
+    """Whether the output has the shape of the operands broadcast together, as an elementwise op's has."""
+    shapes = [shape_of(x) for x in (*args, *kw.values())]
+    return all(_broadcasts(shape, shape_of(cp)) for shape in shapes) and np.broadcast_shapes(*shapes) == shape_of(cp)
 
 
 def _tangent(label: str, ct: Any, cp: Value, operands: list[Shape]) -> Value:

@@ -41,6 +41,7 @@ _FLOAT = {
     "abs": "fabs@({0})",
     "sigmoid": "1 / (1 + exp@(-{0}))",
     "softplus": "({0} < 0 ? 0 : {0}) + log1p@(exp@(-fabs@({0})))",
+    "softsign": "{0} / (1 + fabs@({0}))",
     "sech2": "owlad_sech2@({0})",
     "logaddexp": "({0} > {1} ? {0} : {1}) + log1p@(exp@({0} == {1} ? 0 : -fabs@({0} - {1})))",
     "remainder": "owlad_remainder@({0}, {1})",
@@ -71,6 +72,8 @@ _LOGIC = {
     **dict.fromkeys(("logical_xor", "bitwise_xor"), "{0} ^ {1}"),
     **dict.fromkeys(("logical_not", "invert"), "!{0}"),
 }
+_INTEGER = {"max2": "{0} > {1} ? {0} : {1}", "min2": "{0} < {1} ? {0} : {1}", "abs": "{0} < 0 ? -{0} : {0}"}
+_FORMS = {"b": _LOGIC, "i": _ANY_NUMBER | _INTEGER, "f": _ANY_NUMBER | _FLOAT}
 _POWERS = {0: "1", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "{0} * {0} * ({0} * {0})", -1: "1 / {0}", 0.5: "sqrt@({0})"}
 
 HELPERS = {
@@ -106,7 +109,7 @@ def for_dtype(text: str, dtype: np.dtype) -> str:
 
 def combiner(label: str, dtype: np.dtype) -> str:
     """The form of add, mul, max2 or min2."""
-    return (_LOGIC if dtype == BOOL else _ANY_NUMBER)[label]
+    return _FORMS[dtype.kind][label]
 
 
 def form(node: Node) -> tuple[str, list[np.dtype]] | None:
@@ -120,8 +123,14 @@ def form(node: Node) -> tuple[str, list[np.dtype]] | None:
         return None
     if label in _TESTS:
         common = np.result_type(*[x.value if x.spec is CONSTANT else x.dtype for x in node.args])
-        return (_TESTS[label], [common if label in _COMPARISONS else F64] * count) if common in TYPES else None
-    text = (_LOGIC if dtype == BOOL else _ANY_NUMBER).get(label) or (_FLOAT.get(label) if dtype.kind == "f" else None)
+        if common.kind == "i":  # NumPy compares integers exactly, whatever their width.
+            common = I64 if all(abs(x.value) < 2**63 for x in node.args if type(x.value) is int) else None
+        return (
+            (_TESTS[label], [common if label in _COMPARISONS else F64] * count)
+            if common is not None and common in TYPES
+            else None
+        )
+    text = _FORMS[dtype.kind].get(label)
     if label == "pow" and text and node.args[1].spec is CONSTANT and not node.args[1].shape:
         text = _POWERS.get(node.args[1].value, text)
     return None if text is None else (text.replace("@", "f" if dtype == F32 else ""), [dtype] * count)

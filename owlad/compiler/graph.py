@@ -67,12 +67,14 @@ class Graph:
         if language not in ("numpy", "c", "cuda"):
             raise ArgumentError(f"Graph.source: the language must be 'numpy', 'c' or 'cuda', not {language!r}.")
         if name is not None and identifier(name) != name:
-            raise ArgumentError(f"Graph.source: {name!r} is not a plain identifier. Try {identifier(name)!r}.")
+            raise ArgumentError(
+                f"Graph.source: {name!r} is not a free identifier in Python and C. Try {identifier(name)!r}."
+            )
         listing = values_only(self._listing)
         if language == "numpy":
             return numpy_module.module(listing._replace(name=name or listing.name), self._arguments, self._results)
         emitter = c_source if language == "c" else cuda_source
-        return emitter.standalone(listing, name or f"owlad_{identifier(listing.name)}")
+        return emitter.standalone(listing, name or identifier(f"owlad {listing.name}"))
 
     def _describe(self, node: Node, names: dict[Node, str]) -> str:
         operands = [names.get(x) or str(x.value) for x in node.args]

@@ -1,7 +1,9 @@
 """`jit`: record a function for each kind of argument, compile it, and run whichever variant's guards hold."""
 
+import enum
 import functools
 import threading
+import types
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -14,9 +16,10 @@ from owlad.builders.packing import value_of
 from owlad.builders.registry import Function, Value
 from owlad.builders.snapshots import freeze
 from owlad.builders.traced import Traced
+from owlad.builders.watch import WATCHER
 from owlad.compiler import cuda, native, numpy_source, toolchain
 from owlad.compiler.graph import name_of
-from owlad.compiler.nodes import GuardError, Listing
+from owlad.compiler.nodes import GuardError, Listing, Node
 from owlad.compiler.passes import values_only
 from owlad.compiler.recording import record
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError
@@ -28,12 +31,16 @@ MAX_VARIANTS = 16
 
 MAX_SIGNATURES = 128
 
-_NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64})
+_CODE = (type, types.FunctionType, types.ModuleType, enum.Enum, functools.partial, np.ufunc)
+
+
+def _as_input(x: Value, node: Node) -> Value:
+    return np.asarray(x, node.dtype)[()]
 
 
 def _with_numpy(listing: Listing) -> Function:
     run = numpy_source.function(listing)
-    return lambda *values: [release(np.asarray(y)) for y in run(*[np.asarray(x)[()] for x in values])]
+    return lambda *values: [release(np.asarray(y)) for y in run(*map(_as_input, values, listing.inputs))]
 
 
 def _automatic(listing: Listing) -> Function:
@@ -72,14 +79,15 @@ def _split(f: Function, args: tuple[Any, ...], kw: dict[str, Any], static: Seque
     places, values = [], []
     for i, leaf in enumerate(leaves):
         x = value_of(leaf) if hasattr(leaf, "__array__") else leaf
-        if (
-            type(x) in _NUMBERS
-            or isinstance(x, Traced)
-            or (isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biufc")
-        ):
+        if _is_traceable(x):
             places.append(i)
             values.append(x)
-            keys.append((type(x), x.shape, x.dtype) if hasattr(x, "dtype") else type(x))
+            keys.append(_quick_key((x,)))
+        elif type(x).__hash__ is object.__hash__ and getattr(x, "__dict__", None) and not isinstance(x, _CODE):
+            raise ArgumentTypeError(
+                f"jit: a change to the attributes of a {type(x).__name__} would not be seen. Make it a dataclass, "
+                "so that its fields are traced, or name it in static_argnums if it never changes."
+            )
         else:
             keys.append(_static_key(leaf))
 
@@ -89,6 +97,14 @@ def _split(f: Function, args: tuple[Any, ...], kw: dict[str, Any], static: Seque
         return f(*[fixed.get(i, x) for i, x in enumerate(positional)], **keywords)
 
     return _Arguments(values, (structure, *keys), call)
+
+
+def _is_traceable(x: Any) -> bool:
+    """Python's bools are static, since `flag is True` leaves no guard, and so are integers past 64 bits."""
+    if type(x) is int:
+        return -(2**63) <= x < 2**63
+    is_array = isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biufc"
+    return is_array or type(x) in (float, complex) or isinstance(x, Traced)
 
 
 def _static_key(x: Any) -> Hashable:
@@ -116,6 +132,8 @@ class _Jitted:
         # Inside a transform, its level must see each op. An outer jit compiles those too.
         if OPEN_LEVELS.get():
             return self.f(*args, **kw)
+        if WATCHER.get():
+            return _eagerly(_split(self.f, args, kw, self.static))
         if self.has_effects and journal is None:
             token = JOURNAL.set(journal := Journal())
             try:
@@ -178,7 +196,7 @@ class _Jitted:
 
 def _quick_key(args: tuple[Any, ...]) -> tuple[Any, ...]:
     """The signature of a call whose arguments are all plain arrays and numbers."""
-    return tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
+    return tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
 
 
 def _eagerly(arguments: _Arguments) -> Any:

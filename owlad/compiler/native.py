@@ -17,7 +17,7 @@ from owlad.compiler.c_source import HEADERS
 from owlad.compiler.c_writer import Writer, placeholders, pointer
 from owlad.compiler.cache import load
 from owlad.compiler.lowering import lower
-from owlad.compiler.nodes import CONSTANT, GuardError, Listing, Node
+from owlad.compiler.nodes import CONSTANT, INPUT, GuardError, Listing, Node
 from owlad.compiler.program import Buffer, Call, Nest, Program, Ref, Statement, Target
 from owlad.errors import CompileError
 
@@ -131,7 +131,8 @@ class _Driver:
     def operand(self, x: Node | Ref, node: Node) -> tuple[str, str]:
         """An expression for a call's operand, and the variable that it reads."""
         if isinstance(x, Node):
-            return (name := self.held(x)), name
+            name = self.held(x)
+            return f"{name}[()]" if x.spec is INPUT and not x.shape else name, name
         size, memory = x.buffer.dtype.itemsize, x.buffer.name
         if not node.size:
             return self.bind(np.empty(node.shape, node.dtype)), memory
@@ -185,7 +186,7 @@ def function(listing: Listing) -> Function:
 
     head, results = [], []
     for i, node in enumerate(listing.inputs):
-        head.append(f"x{i} = np.asarray(x{i}, order='C')")
+        head.append(f"x{i} = np.asarray(x{i}, {driver.bind(node.dtype)}, 'C')")
         head += [f"if not x{i}.flags.aligned: x{i} = x{i}.copy()"] if node.shape else []
     for node, output in zip(listing.outputs, program.outputs, strict=True):
         if isinstance(output, Buffer):

@@ -81,7 +81,6 @@ def module(listing: Listing, arguments: Structure, results: Structure) -> str:
     if not all(node.spec.builtin for node in listing.nodes):
         listing = _inline_users_ops(listing)
     writer, name = Writer(listing, None), identifier(listing.name)
-    name = f"f_{name}" if name in ("np", "scipy", "io", "base64", "owlad", "importlib", "complex", "len") else name
     inputs = iter(listing.inputs)
     parameters, body = [], []
     for i, child in enumerate(arguments.children):
@@ -89,7 +88,9 @@ def module(listing: Listing, arguments: Structure, results: Structure) -> str:
         parameters.append(writer.names[leaves[0][0]] if child.kind is None else f"arg{i}")
         for node, source in leaves:
             given = writer.names[node] if child.kind is None else source
-            body.append(f"{writer.names[node]} = np.asarray({given}, {dtype_name(node.dtype)})  # shape {node.shape}")
+            x = writer.names[node]
+            body.append(f'{x} = np.asarray({given}).astype({dtype_name(node.dtype)}, casting="same_kind")[()]')
+            body.append(f'if {x}.shape != {node.shape}: raise ValueError("{x} must have shape {node.shape}")')
 
     backward = None
     for node in listing.nodes:

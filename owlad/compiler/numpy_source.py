@@ -51,6 +51,7 @@ _EXPRESSIONS = {
 _PLAIN = {
     "relu": "np.maximum({0}, 0)",
     "softplus": "np.logaddexp({0}, 0)",
+    "softsign": "{0} / (1 + np.abs({0}))",
     "sech2": "(1 / np.cosh({0})) ** 2",
     "one_minus_square": "(1 - {0}) * (1 + {0})",
     "gap": "np.where({0} == {1}, 0, {0} - {1})",

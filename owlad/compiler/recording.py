@@ -9,7 +9,7 @@ from owlad.builders.level import Keywords, Level
 from owlad.builders.registry import Function, Value
 from owlad.builders.snapshots import Snapshots, freeze
 from owlad.builders.spec import BUILTIN, Spec
-from owlad.builders.traced import Traced, live
+from owlad.builders.traced import Traced, is_inexact, live
 from owlad.builders.watch import SWEEPING, user_source
 from owlad.compiler.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
 from owlad.errors import CompileError, TracingError
@@ -17,7 +17,8 @@ from owlad.errors import CompileError, TracingError
 MAX_NODES = 250_000
 
 _PYTHON_SCALARS = (float, int, bool, complex)
-_PYTHON_OPERATORS = frozenset({"add", "sub", "mul", "div", "neg", "pow", "abs", "floor_divide", "remainder"})
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "positive", "pow", "abs", "floor_divide", "remainder"})
+_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 
 
 class Recorded(Traced):
@@ -46,8 +47,11 @@ class Recorder(Level):
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
-        if spec.pointwise and not all(weak) and any(self.owns(x) and x.weak for x in args):
-            args = self._promote(args, weak)
+        label = spec.label if spec.builtin else ""
+        if spec.pointwise and any(self.owns(x) and x.weak for x in args):
+            if all(weak) and label == "pow" and not any(map(is_inexact, args)):
+                return pow(*map(self._python, args))  # Python's integers neither wrap nor refuse 2 ** -1.
+            args = self._promote(label, args, weak)
         operands = [self.node_of(x) for x in args]
         try:
             out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
@@ -56,7 +60,7 @@ class Recorder(Level):
             raise
         node = self._add(spec, operands, kw, out)
         if not isinstance(out, tuple):
-            return self._result(spec, out, node, all(weak) and node.label in _PYTHON_OPERATORS)
+            return self._result(spec, out, node, all(weak) and label in _ARITHMETIC | _COMPARISONS)
         return tuple(self._result(spec, x, self._add(PICK, [node], {"position": i}, x)) for i, x in enumerate(out))
 
     def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
@@ -64,16 +68,22 @@ class Recorder(Level):
             self._add(GUARD_TYPE, [node], {"shape": node.shape, "dtype": node.dtype})
         return Recorded(out, node, self, weak)
 
-    def _promote(self, args: Any, weak: list[bool]) -> list[Value]:
-        """Cast Python scalars as NumPy would, so that float32 times a float argument stays float32."""
-        kinds = [
-            (x.primal.item() if flag else x.dtype) if self.owns(x) else x for x, flag in zip(args, weak, strict=True)
-        ]
-        dtype = np.result_type(*kinds)
-        return [
-            self.apply(BUILTIN["cast"], [x], {"dtype": dtype}) if self.owns(x) and x.weak and x.dtype != bool else x
-            for x in args
-        ]
+    def _python(self, x: Value) -> Value:
+        """The Python scalar that `x` stands for, under a guard."""
+        return self.known(x).item() if self.owns(x) and x.weak else x
+
+    def _promote(self, label: str, args: Any, weak: list[bool]) -> list[Value]:
+        """Treat Python's scalars as Python and NumPy do: True + True is 2, and float32 × 0.1 is float32."""
+        if all(weak):
+            counts = [label in _ARITHMETIC and self.owns(x) and x.dtype == bool for x in args]
+            return [self._cast(x, np.dtype(int)) if flag else x for x, flag in zip(args, counts, strict=True)]
+        dtype = np.result_type(*[(x.primal.item() if x.weak else x.dtype) if self.owns(x) else x for x in args])
+        if label == "ldexp" or (dtype.kind in "iu" and dtype != np.int64):
+            return list(map(self._python, args))  # A cast could wrap, where NumPy widens or raises.
+        return [self._cast(x, dtype) if self.owns(x) and x.weak and x.dtype != bool else x for x in args]
+
+    def _cast(self, x: Value, dtype: np.dtype) -> Value:
+        return self.apply(BUILTIN["cast"], [x], {"dtype": dtype})
 
     def _add(self, spec: Spec, operands: Sequence[Node], kw: Keywords, out: Value = None) -> Node:
         if len(self.nodes) >= MAX_NODES:

@@ -7,6 +7,15 @@ import re
 
 from owlad.builders.watch import Source
 
+# C's keywords and maths functions, and the names that generated code itself uses.
+_TAKEN = re.compile(
+    r"auto|case|char|const|default|do|double|enum|extern|float|goto|inline|int|long|register|restrict|short|signed"
+    r"|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|main|work|NAN|INFINITY|u?int\d+_t"
+    r"|(a?(sin|cos|tan)h?|atan2|erfc?|exp(2|m1)?|log(2|10|1p|b)?|cbrt|sqrt|pow|hypot|floor|ceil|rint|round|trunc|fabs|fma"
+    r"|fmod|fm(ax|in)|remainder|copysign|[lt]?gamma|[jy]n)[fl]?|([cjvxy]|loop|block)\d+|(constant|work)_\w+"
+    r"|np|scipy|io|base64|owlad|importlib|complex|getattr|ValueError"
+)
+
 
 def one_line(text: str) -> str:
     """`text` with line breaks, and all else that does not print, written as escapes."""
@@ -30,7 +39,7 @@ def c_string(text: str) -> str:
 def identifier(text: str) -> str:
     """A name for Python and for C that resembles `text`."""
     name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60] or "f"
-    return f"f_{name}" if name[0].isdigit() or keyword.iskeyword(name) else name
+    return f"f_{name}" if name[0].isdigit() or keyword.iskeyword(name) or _TAKEN.fullmatch(name) else name
 
 
 def quote_source(source: Source | None) -> str:

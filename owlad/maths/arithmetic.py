@@ -9,6 +9,7 @@ from owlad.builders.elementwise import elementwise
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
+from owlad.builders.taylor import Series
 from owlad.builders.traced import Traced, result_dtype, shape_of
 
 neg = elementwise("neg", np.negative, lambda t, c, a: -t, linear=True)
@@ -45,7 +46,7 @@ sqrt = elementwise("sqrt", np.sqrt, lambda t, c, a: 0.5 * t / c, reads=("c",))
 cbrt = elementwise("cbrt", np.cbrt, lambda t, c, a: t / (3 * c * c), reads=("c",))
 
 
-def _pow_da(t: Value, c: Value, a: Value, b: Value) -> Value:
+def _lowered_power(t: Value, a: Value, b: Value) -> Value:
     # Differentiating an integer power must end at a⁰: going on to 0·a⁻¹ would be NaN at a = 0.
     if isinstance(b, Traced):
         return t * (b * a ** np.where((b == 0) & (a == 0), 0, b - 1))
@@ -54,6 +55,21 @@ def _pow_da(t: Value, c: Value, a: Value, b: Value) -> Value:
     if b == 2:
         return 2 * t * a
     return t * b if b in (0, 1) else t * (b * a ** (b - 1))
+
+
+def _pow_da(t: Value, c: Value, a: Value, b: Value) -> Value:
+    if hasattr(b, "dtype") and b.dtype != c.dtype:
+        b = b.astype(c.dtype)  # So that b − 1 does not round.
+    if not isinstance(c, Series):
+        return _lowered_power(t, a, b)
+    # In a series the chain aᵇ⁻¹, aᵇ⁻², … cancels unless it ends, so b·c / a takes its place where it can.
+    ends = (b == np.floor(np.real(b))) & (np.real(b) >= 0)
+    if not isinstance(ends, Traced) and np.all(ends):
+        return _lowered_power(t, a, b)
+    lower = ends | (a == 0)
+    if not isinstance(lower, Traced) and not np.any(lower):
+        return b * c * t / a
+    return np.where(lower, _lowered_power(t, a, b), b * c * t / np.where(lower, 1, a))
 
 
 def _pow_db(t: Value, c: Value, a: Value, b: Value) -> Value:
@@ -71,7 +87,7 @@ def _float_power(a: Value, b: Value) -> Value:
 
 
 def _hypot_partial(t: Value, c: Value, a: Value) -> Value:
-    return t * (a / np.where(c == 0, 1, c))
+    return t * (a / np.where(c == 0, np.inf, c))
 
 
 hypot = elementwise(

@@ -9,11 +9,10 @@ import numpy as np
 import scipy.special
 
 from owlad.builders.elementwise import elementwise
-from owlad.builders.functions import composite
-from owlad.builders.packing import pack
 from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex
+from owlad.errors import ArgumentTypeError
 
 _LN2, _LN10 = math.log(2), math.log(10)
 _A, _C = ("a",), ("c",)
@@ -102,8 +101,11 @@ softplus = elementwise("softplus", _softplus_ff, lambda t, c, a: t * sigmoid(a),
 softplus.__doc__ = "log(1 + exp a), entry by entry, without overflow."
 
 
-@composite
-def softsign(a: Value) -> Value:
-    """a / (1 + |a|), entry by entry."""
-    a = pack(a)
-    return a / (1 + np.abs(a))
+def _softsign_slope(a: Value) -> Value:
+    if is_complex(a):
+        raise ArgumentTypeError("softsign takes real values. For complex ones, write a / (1 + abs(a)).")
+    return np.square(1 / (1 + np.abs(a)))
+
+
+softsign = elementwise("softsign", lambda a: a / (1 + np.abs(a)), lambda t, c, a: t * _softsign_slope(a), reads=_A)
+softsign.__doc__ = "a / (1 + |a|), entry by entry, for a real a."

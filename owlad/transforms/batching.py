@@ -52,17 +52,17 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """
 
     def mapped(*args: Any, **kw: Any) -> Any:
-        leaves, structure = flatten(args)
-        axes = _axes("in_axes", in_axes, args)
+        # An argument that all items share passes through as it is, whatever it is.
+        each = in_axes if isinstance(in_axes, (tuple, list)) and len(in_axes) == len(args) else [0] * len(args)
+        mapped_args = tuple(None if axis is None else x for x, axis in zip(args, each, strict=True))
+        leaves, structure = flatten(mapped_args)
+        axes = _axes("in_axes", in_axes, mapped_args)
         places = [i for i, axis in enumerate(axes) if axis is not None]
 
         def item(*values: Any) -> Any:
             given = dict(zip(places, values, strict=True))
             rebuilt = structure.build(given.get(i, leaf) for i, leaf in enumerate(leaves))
-            shared = in_axes if isinstance(in_axes, (tuple, list)) else [0] * len(args)
-            return f(
-                *[old if axis is None else new for old, new, axis in zip(args, rebuilt, shared, strict=True)], **kw
-            )
+            return f(*[old if axis is None else new for old, new, axis in zip(args, rebuilt, each, strict=True)], **kw)
 
         call = TypedCall("vmap", item, [leaves[i] for i in places], argnums=range(len(places)))
         stacks = [_move("in_axes", x, axes[i] or 0, to_front=True) for x, i in zip(call.inputs, places, strict=True)]

@@ -21,7 +21,7 @@ from owlad.transforms.diagnose import diagnose
 def numeric(name: str, what: str, x: Any) -> Value:
     """`x` as a NumPy value, or an error if it is not made of numbers."""
     x = value_of(x)
-    if type(x) is float:
+    if type(x) is float or (type(x) is int and not -(2**63) <= x < 2**63):
         return np.float64(x)
     if type(x) is np.ndarray or isinstance(x, (Traced, np.generic, numbers.Number)):
         x = x if hasattr(x, "dtype") else np.asarray(x)[()]

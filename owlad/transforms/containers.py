@@ -1,7 +1,8 @@
 """Nests of tuples, lists, dicts, named tuples and dataclasses, as a flat list of leaves."""
 
 import dataclasses
-from collections import OrderedDict
+import functools
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from owlad.builders.registry import Function
 from owlad.builders.traced import Traced
+from owlad.errors import ArgumentTypeError
 
 
 class Structure(NamedTuple):
-    """A container without its leaves. `keys` are a dict's keys or a dataclass's fields."""
+    """A container without its leaves. `keys` name the items of a dict or a dataclass; `factory` is a defaultdict's."""
 
     kind: type | None
     keys: tuple[Hashable, ...] = ()
     children: tuple["Structure", ...] = ()
+    factory: Any = None
 
     def build(self, leaves: Iterable[Any]) -> Any:
         """The container that has these leaves."""
@@ -30,8 +33,10 @@ class Structure(NamedTuple):
         if kind is type(None):
             return None
         if issubclass(kind, dict):
-            pairs = zip(self.keys, items, strict=True)
-            return kind(pairs) if kind in (dict, OrderedDict) else _fill(kind, pairs)
+            mapping = kind() if self.factory is None else kind(self.factory)
+            for key, item in zip(self.keys, items, strict=True):
+                mapping[key] = item
+            return mapping
         if issubclass(kind, (tuple, list)):
             return kind._make(items) if hasattr(kind, "_make") else kind(items)
         # Not through the constructor: a check such as `mass > 0` does not hold for a gradient.
@@ -55,12 +60,6 @@ LEAF = Structure(None)
 _LEAVES = frozenset({np.ndarray, float, np.float64, int})
 
 
-def _fill(kind: type, pairs: Iterable[tuple[Any, Any]]) -> Any:
-    mapping: Any = dict.__new__(kind)
-    mapping.update(pairs)
-    return mapping
-
-
 def children(tree: Any) -> tuple[tuple[Any, ...], Any] | None:
     """The keys and the items of a container; None for a leaf."""
     if type(tree) in _LEAVES or isinstance(tree, Traced):
@@ -73,8 +72,23 @@ def children(tree: Any) -> tuple[tuple[Any, ...], Any] | None:
         return tuple(tree), tuple(tree.values())
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         names = tuple(field.name for field in dataclasses.fields(tree))
+        _require_only_fields(tree, names)
         return names, [getattr(tree, name) for name in names]
     return None
+
+
+def _require_only_fields(instance: Any, fields: tuple[str, ...]) -> None:
+    kind = type(instance)
+    for name in getattr(instance, "__dict__", ()):
+        if (
+            name not in fields
+            and name[:2] != "__"
+            and not isinstance(getattr(kind, name, None), functools.cached_property)
+        ):
+            raise ArgumentTypeError(
+                f"{kind.__name__}.{name} is not a field, so it would be lost, or lose its derivative, when the "
+                "dataclass is traced. Make it a @property, or a field."
+            )
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -85,7 +99,8 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
         if (found := children(node)) is None:
             leaves.append(node)
             return LEAF
-        return Structure(type(node), found[0], tuple(map(visit, found[1])))
+        factory = node.default_factory if isinstance(node, defaultdict) else None
+        return Structure(type(node), found[0], tuple(map(visit, found[1])), factory)
 
     return ([tree], LEAF) if type(tree) in _LEAVES else (leaves, visit(tree))
 

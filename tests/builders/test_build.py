@@ -140,3 +140,25 @@ def test_check_grads_names_the_mode_order_and_argument(changes, message):
 
 def test_check_grads_takes_a_function_that_branches():
     assert owlad.check_grads(lambda x: np.sum(x[x > 0] ** 3) if x[0, 0] > 0 else x, (X,)) is None
+
+
+def test_a_result_without_a_float_dtype_takes_the_operands():
+    straight_through = build_siso("round", lambda a: round(float(a)), lambda cp, ap, at: at, lambda ap, cp, ca: ca)
+    assert owlad.value_and_grad(straight_through)(1.4) == (1, 1)
+    assert owlad.diff(sine(ff=math.sin))(np.float32(1)).dtype == np.float32
+
+
+def test_a_keyword_may_have_any_name_and_is_frozen():
+    scale = build_siso("scale", lambda a, args: a * args[0], print, lambda ap, cp, ca, args: ca * args[0])
+    weights = [2.0]
+    _, pullback = owlad.vjp(lambda x: scale(x, args=weights), 1.0)
+    weights[0] = 100.0
+    assert pullback(1.0) == (2,)
+
+
+def test_only_an_op_that_broadcasts_has_its_rules_broadcast():
+    outer = build_siso("outer", lambda a: np.outer(a, a), lambda cp, ap, at: at, lambda ap, cp, ca: ca)
+    with pytest.raises(owlad.OwladError, match="df returned"):
+        owlad.jacobianv(outer, X[0], X[0])
+    with pytest.raises(owlad.OwladError, match="dr returned"):
+        owlad.jacobianTv(outer, X[0], np.eye(3))

@@ -64,6 +64,8 @@ def test_numpy_source_reads_forward_then_reverse_and_needs_only_numpy():
     assert all("# test_graph.py:" in line for line in source.splitlines() if line.startswith("    v"))
     assert [line for line in source.splitlines() if "import" in line] == ["import numpy as np"]
     assert_close(run_python(source, p), owlad.value_and_grad(loss)(p))
+    with pytest.raises(ValueError, match=r"shape \(12,\)"):
+        run_python(source, {"w": 0.5, "x": X[:5]})
 
 
 def test_numpy_source_holds_large_constants_and_other_ops():
@@ -84,8 +86,9 @@ def test_names_and_paths_stay_text(tmp_path):
     assert_close(run_python(graph.source(), {HOSTILE: X})[HOSTILE], np.sin(X))
     assert_close(run_source(graph.source("c", "exported"), tmp_path, STRICT_C, X, X)[1], [np.sin(X)])
     assert "#line 1 " in graph.source("c")
-    with pytest.raises(ValueError, match="identifier"):
-        graph.source("c", HOSTILE)
+    for name in (HOSTILE, "double", "sinf", "loop0", "c0"):
+        with pytest.raises(ValueError, match="identifier"):
+            graph.source("c", name)
 
     labelled = owlad.trace(build_siso(HOSTILE, lambda a: a + 1, print, print), X)
     assert_close(run_python(labelled.source(), X), X + 1)

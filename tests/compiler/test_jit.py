@@ -9,6 +9,7 @@ import scipy.sparse
 
 import owlad
 from benchmarks import workloads
+from owlad.builders import build_siso
 from owlad.builders.spec import BUILTIN
 from owlad.compiler import forms, jitting, native
 from tests.compiler.support import BACKENDS, assert_close, needs_cc
@@ -220,3 +221,39 @@ def test_bad_input(monkeypatch):
     monkeypatch.setattr("owlad.compiler.recording.MAX_NODES", 100)
     with pytest.raises(owlad.OwladError, match="limit of 100 nodes"):
         owlad.jit(lambda x: sum(x for _ in range(10**9)))(1.0)
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    ("f", "calls"),
+    [
+        (lambda a, n: (a / n, a < n), [(np.array([1, 100], "i2"), n) for n in (3, 32768)]),
+        (lambda x, n: x * n, [(X, 3), (X, 10**20), (X, 2**63)]),
+        (lambda x, n: x * 10**n * 2**-n + np.ldexp(x, n), [(X, 3), (X, 20)]),
+        (lambda x, a: x * ((a > 0) + (a > 1) - (a < 0)) * +a, [(X.astype("f4"), a) for a in (0.5, 2.0, -1.0)]),
+        (lambda x, flag: x if flag is True else -x, [(X, True), (X, False)]),
+        (lambda a: a.ravel("K"), [(X.reshape(3, 4),), (np.asfortranarray(X.reshape(3, 4)),)]),
+        (lambda a: (a < 2**40, a == 2**32, a.min()), [(np.arange(12, dtype="i4"),)]),
+        (build_siso("kind", lambda a: a * isinstance(a, float), print, print), [(np.float64(2),)]),
+    ],
+)
+def test_arguments_mean_what_they_do_eagerly(f, calls, backend):
+    compiled = owlad.jit(f, backend)
+    assert_close([compiled(*args) for args in calls * 2], [f(*args) for args in calls * 2], 1e-6)
+
+
+def test_an_object_whose_attributes_may_change_is_refused():
+    class Model:
+        def __init__(self):
+            self.k = 2.0
+
+    with pytest.raises(TypeError, match="dataclass"):
+        owlad.jit(lambda m, x: m.k * x)(Model(), X)
+    assert owlad.jit(lambda m, x: m.k * x, static_argnums=0)(Model(), 1.0) == 2
+
+
+def test_debug_nans_sees_through_compiled_code():
+    compiled = owlad.jit(owlad.grad(np.sqrt))
+    assert compiled(1.0) == 0.5
+    with owlad.debug_nans(), pytest.raises(FloatingPointError, match="sqrt"):
+        compiled(0.0)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import tracemalloc
-from collections import namedtuple
+from collections import Counter, defaultdict, namedtuple
 
 import numpy as np
 import pytest
@@ -172,3 +172,26 @@ def test_bad_input_names_the_cause_and_the_remedy(call, kind, message):
         call()
     assert isinstance(caught.value, owlad.OwladError)
     assert owlad.grad(np.sin)(0.0) == 1
+
+
+def test_containers_keep_their_state_or_are_refused():
+    @dataclasses.dataclass
+    class Derived:
+        k: float
+
+        def __post_init__(self):
+            self.twice = 2 * self.k
+
+    with pytest.raises(TypeError, match=r"Derived.twice.*@property"):
+        owlad.grad(lambda p: p.twice)(Derived(1.0))
+    assert owlad.vmap(lambda p, x: p.twice * x, (None, 0))(Derived(1.0), np.ones(1)) == 2
+    assert owlad.grad(lambda p: p["a"] * p["b"])(defaultdict(lambda: 3.0, a=1.0)) == {"a": 3}
+    assert owlad.grad(lambda p: 2 * p["a"])(Counter(a=1.5)) == Counter(a=2)
+
+
+def test_extreme_operands():
+    assert owlad.grad(np.log)(10**30) == pytest.approx(1e-30, rel=1e-15, abs=0)
+    assert owlad.grad(owlad.maths.softsign)(1e17) == pytest.approx(1e-34, rel=1e-15, abs=0)
+    b = np.float32(0.1)
+    assert owlad.grad(lambda x: x**b)(1e10) == pytest.approx(float(b) * 1e10 ** (float(b) - 1), rel=1e-13, abs=0)
+    assert not owlad.taylor(lambda x: np.hypot(x, x), 0.0, 3).any()

@@ -37,6 +37,17 @@ def test_order_30_agrees_with_mpmath(name):
     assert owlad.diff(ours, 30)(0.4) == pytest.approx(expected[30] * math.factorial(30), rel=1e-9)
 
 
+def test_a_power_of_a_series_does_not_cancel():
+    np.testing.assert_allclose(
+        owlad.taylor(lambda x: np.exp(x) ** -3, 0.0, 30)[-1], 3**30 / math.factorial(30), rtol=1e-9
+    )
+    powers, roots = (
+        owlad.taylor(lambda x, root=root: root(1 + x + x * x), 6.0, 30) for root in (lambda u: u**0.5, np.sqrt)
+    )
+    np.testing.assert_allclose(powers, roots, rtol=1e-10)
+    assert list(owlad.taylor(lambda x: x**2.5, 0.0, 2)) == [0, 0, 0]
+
+
 def test_high_orders_need_no_deep_recursion():
     assert owlad.diff(np.sin, 170)(0.3) == pytest.approx(-math.sin(0.3))
     np.testing.assert_allclose(owlad.taylor(lambda x: 1 / (1 - x), 0.0, 300), 1)
