@@ -13,7 +13,7 @@ from benchmarks import workloads
 from benchmarks.harness import Peer, Row, Seconds
 from benchmarks.rows import eager
 
-TIME_LIMIT = 120
+TIME_LIMIT = 60
 
 FIRST_CALL = """
 import os, time

@@ -12,6 +12,8 @@ import numpy as np
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced
 
+_MOST_COPIES, _FEW_PIECES = 4, 16
+
 
 class Partial:
     """An adjoint that is zero outside a mask."""
@@ -45,24 +47,33 @@ class Masked(Partial):
 
 
 class Scattered(Partial):
-    """The sum of `rest` and of pieces ``(index, value, mask)``, which `scatter` adds up in one op."""
+    """The sum of `rest` and of `pieces` (index, value), which `scatter` adds up in one op.
 
-    __slots__ = ("like", "pieces", "rest", "scatter")
+    `masks` holds, for each piece, its index and the entries of it that were used.
+    """
+
+    __slots__ = ("entries", "like", "masks", "pieces", "rest", "scatter")
 
     def __init__(self, scatter: Function, like: Value, index: Any, value: Value) -> None:
         self.scatter = scatter
         self.like = like
-        self.pieces = [(index, value, True)]
+        self.pieces = [(index, value)]
+        self.masks: list[tuple[Any, Value]] | None = None
+        self.entries = value.size
         self.rest: Value = None
 
     def dense(self) -> Value:
-        total = self.scatter(self.like.shape, self.like.dtype, [piece[:2] for piece in self.pieces])
+        total = self.scatter(self.like.shape, self.like.dtype, self.pieces)
         return total if self.rest is None else total + dense(self.rest)
+
+    def used(self) -> list[tuple[Any, Value]]:
+        """`masks`, for which None means that every piece was used in full."""
+        return self.masks or [(index, True) for index, _ in self.pieces]
 
     def split(self) -> tuple[Value, Value]:
         if self.rest is not None and not isinstance(self.rest, Masked):
             return self.dense(), True
-        mask = self.scatter(self.like.shape, np.dtype(bool), [piece[::2] for piece in self.pieces])
+        mask = self.scatter(self.like.shape, np.dtype(bool), self.used())
         return self.dense(), mask if self.rest is None else mask | self.rest.mask
 
 
@@ -92,15 +103,23 @@ def accumulate(total: Value, term: Value) -> Value:
     """The sum of two adjoints of one value. A Scattered `total` is extended in place."""
     if total is None:
         return term
+    if type(total) is type(term) is np.float64:
+        return total + term
     if type(term) is Scattered and type(total) is not Scattered:
         total, term = term, total
     if type(total) is Scattered:
         if type(term) is Scattered:
+            if total.masks or term.masks:
+                total.masks = total.used()
+                total.masks += term.used()
             total.pieces += term.pieces
+            total.entries += term.entries
             term = term.rest
         if term is not None:
             total.rest = accumulate(total.rest, term)
-        return total
+        # Many large pieces would hold many times the memory of their sum.
+        overgrown = total.entries > _MOST_COPIES * total.like.size and len(total.pieces) > _FEW_PIECES
+        return masked(*total.split()) if overgrown and total.like.size > _FEW_PIECES else total
     if type(total) is Masked and type(term) is Masked:
         return masked(total.dense() + term.dense(), total.mask | term.mask)
     return dense(total) + dense(term)

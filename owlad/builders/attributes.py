@@ -47,7 +47,7 @@ def _of_buffer(name: str) -> property:
 
 def _part(name: str) -> property:
     function = getattr(np, name)
-    return property(function, lambda self, value: function(self).__setitem__(..., value))
+    return property(function, lambda self, value: function(self).__setitem__(..., value), doc=f"The {name} part.")
 
 
 class ArrayAttributes:

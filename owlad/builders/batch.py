@@ -17,7 +17,7 @@ Flags = Sequence[bool]
 class Batched(Traced):
     """One item of a batch. `primal` holds all of them, along its first axis."""
 
-    __slots__ = ("level", "primal")
+    __slots__ = ("__weakref__", "level", "primal")
 
     def __init__(self, primal: Value, level: Level) -> None:
         self.primal = primal
@@ -40,8 +40,6 @@ class Batch(Level):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
-        self.widest = 1
-        """The entries in the largest item that an op has made."""
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         batched = [type(x) is Batched and x.level is self for x in args]
@@ -52,16 +50,16 @@ class Batch(Level):
             out = bind(spec, align(stacks, batched), kw)
         else:
             out = self._loop(spec, stacks, batched, kw)
-        return tuple(self._item(spec, x) for x in out) if isinstance(out, tuple) else self._item(spec, out)
+        return tuple(self.item(spec, x) for x in out) if isinstance(out, tuple) else self.item(spec, out)
 
-    def _item(self, spec: Spec, stack: Value) -> Batched:
+    def item(self, spec: Spec, stack: Value) -> Batched:
+        """An op's stacked result, as a value of this level."""
         stack = self.beneath(spec, stack)
         if stack.shape[:1] != (self.size,):
             raise ShapeError(
                 f"{spec.label}: the batch rule gave shape {stack.shape}, "
                 f"which does not start with the batch's size, {self.size}."
             )
-        self.widest = max(self.widest, stack.size // max(self.size, 1))
         return Batched(stack, self)
 
     def _loop(self, spec: Spec, stacks: list[Value], batched: Flags, kw: Keywords) -> Value:

@@ -12,10 +12,10 @@ import numpy as np
 from owlad.builders.handle import Array, Scalar, View
 from owlad.builders.level import Keywords, bind
 from owlad.builders.registry import Function, Value
-from owlad.builders.reverse import DR, FORGET_FROM, Blank, Node, Tape
+from owlad.builders.reverse import DR, FORGET_FROM, Blank, Node
 from owlad.builders.spec import Spec
 
-_F64, _DTYPE = np.float64, np.dtype(np.float64)
+_F64, _DTYPE, _NDARRAY = np.float64, np.dtype(np.float64), np.ndarray
 _NUMBERS = frozenset({float, int, _F64})
 _HANDLES = frozenset({Scalar, Array, View})
 _NO_KEYWORDS: dict[str, Any] = {}
@@ -38,14 +38,14 @@ def unary(spec: Spec, general: Function) -> Function:
     def op(a: Value) -> Value:
         if type(a) not in _HANDLES or type(x := a.primal) is not DR or not (tape := x.level).fast:
             return general(a)
-        ap = x.primal
-        if type(ap) is _F64:
-            cp = ff(ap)
-            tape.record(node := Node(spec, (x.node,), (ap,), cp, _NO_KEYWORDS, partials))
-            return Scalar(DR(cp, node, tape))
-        if type(ap) is not np.ndarray or ap.dtype is not _DTYPE or not ap.shape:
+        if type(ap := x.primal) is not _F64 and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE):
             return general(a)
-        return _record_array(spec, tape, (x.node,), [ap], ff(ap))
+        cp = ff(ap)
+        if type(cp) is _F64 or cp.size < FORGET_FROM:
+            tape.record(node := Node(spec, (x.node,), (ap,), cp, _NO_KEYWORDS, partials))
+        else:
+            node = tape.note(spec, (x.node,), [ap], cp, _NO_KEYWORDS, partials)
+        return (Scalar if type(cp) is _F64 else Array)(DR(cp, node, tape))
 
     return op
 
@@ -63,27 +63,38 @@ def binary(spec: Spec, general: Function) -> Function:
             tape, right, bp = x.level, x.node, x.primal
         if tape is None or not tape.fast:
             return general(a, b)
-        if type(ap) in _NUMBERS and type(bp) in _NUMBERS:
+        a_is_array, b_is_array = type(ap) not in _NUMBERS, type(bp) not in _NUMBERS
+        if not (a_is_array or b_is_array):
             cp = ff(ap, bp)
             tape.record(node := Node(spec, (left, right), (ap, bp), cp, _NO_KEYWORDS, partials))
             return Scalar(DR(cp, node, tape))
-        for p in (ap, bp):
-            if type(p) not in _NUMBERS and (type(p) is not np.ndarray or p.dtype is not _DTYPE or not p.shape):
-                return general(a, b)
-        return _record_array(spec, tape, (left, right), [ap, bp], ff(ap, bp))
+
+        if (a_is_array and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE)) or (
+            b_is_array and (type(bp) is not _NDARRAY or bp.dtype is not _DTYPE)
+        ):
+            return general(a, b)
+        cp = ff(ap, bp)
+        shape = cp.shape
+        lean = partials if (left is None or ap.shape == shape) and (right is None or bp.shape == shape) else None
+        # The tape must choose what to keep of a large array, and copy one of the caller's.
+        if cp.size >= FORGET_FROM or (a_is_array and left is None) or (b_is_array and right is None):
+            node = tape.note(spec, (left, right), [ap, bp], cp, _NO_KEYWORDS, lean)
+        else:
+            tape.record(node := Node(spec, (left, right), (ap, bp), cp, _NO_KEYWORDS, lean))
+        return (Array if shape else Scalar)(DR(cp, node, tape))
 
     return op
 
 
 def linear(spec: Spec, transpose: Function) -> Function:
     """``(a, keywords) -> op(a, **keywords)`` for a linear op whose `transpose` gives the shape of `a`."""
-    ff, lean = spec.ff, (lambda ca, cp, ap, **kw: transpose(ca, ap, **kw),)
+    ff, lean = spec.ff, (transpose,)
 
     def apply(a: Value, kw: Keywords) -> Value:
         if (
             type(a) is not DR
             or not (tape := a.level).fast
-            or type(ap := a.primal) is not np.ndarray
+            or type(ap := a.primal) is not _NDARRAY
             or ap.dtype is not _DTYPE
         ):
             return bind(spec, (a,), kw)
@@ -92,18 +103,3 @@ def linear(spec: Spec, transpose: Function) -> Function:
         return DR(cp, node, tape)
 
     return apply
-
-
-def _record_array(spec: Spec, tape: Tape, parents: Any, primals: list[Value], cp: np.ndarray) -> Array:
-    lean, keep_all = spec.partials, cp.size < FORGET_FROM
-    for parent, p in zip(parents, primals):  # noqa: B905 (the keyword costs more than the loop)
-        if parent is None:
-            keep_all = keep_all and type(p) is not np.ndarray
-        elif p.shape != cp.shape:
-            lean = None
-    if keep_all:
-        tape.record(node := Node(spec, parents, primals, cp, _NO_KEYWORDS, lean))
-    else:
-        node = tape.note(spec, parents, primals, cp, _NO_KEYWORDS)
-        node.lean = lean
-    return Array(DR(cp, node, tape))

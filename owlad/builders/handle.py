@@ -172,7 +172,7 @@ class Array(ArrayAttributes, Handle):
         if not is_basic(index):
             return hold(self.read(index))
         if self._log is None and self._value is not None and (not self.depth or self.version == self.root.version):
-            value = NUMPY[operator.getitem](self._value, index)
+            value = NUMPY[slice](self._value, {"index": index})
             if not value.shape and ... not in index:
                 return Scalar(value) if isinstance(value, Traced) else value
         elif selection(self.shape, index) or ... in index:

@@ -25,6 +25,8 @@ class Level:
 
     manual = False
     differentiates = True
+    keeps_sources = False
+    """Whether tapes inside this level must note the user's line for each op."""
     advice = ""
     """Added to the error for a value that is forced out of this level."""
 

@@ -15,10 +15,11 @@ from owlad.builders.adjoints import dense
 from owlad.builders.fit import cast, zeros
 from owlad.builders.forward import DF, Forward
 from owlad.builders.level import Level, fresh_tag
-from owlad.builders.packing import value_of
+from owlad.builders.packing import pack, value_of
 from owlad.builders.registry import Value
-from owlad.builders.reverse import DR, INPUT, Node, Tape, step
+from owlad.builders.reverse import DR, INPUT, Node, Tape
 from owlad.builders.snapshots import Snapshots
+from owlad.builders.sweeping import step
 from owlad.builders.traced import Traced, dtype_of
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -76,7 +77,7 @@ def make_reverse(p: Value, tag: int) -> DR:
 def reverse_prop(seed: Value, y: Value) -> None:
     """Reset the adjoints of all that `y` was computed from, then sweep `seed` back from `y`."""
     y, seed = value_of(y), value_of(seed)
-    if type(y) is not DR or not y.level.manual:
+    if not _is_manual(y, DR):
         raise ArgumentTypeError("reverse_prop: y is not a DR. Compute it from a value made by make_reverse.")
     if np.shape(seed) != y.shape:
         raise ShapeError(f"reverse_prop: the seed has shape {np.shape(seed)}, but it must have y's, {y.shape}.")
@@ -90,25 +91,28 @@ def reverse_prop(seed: Value, y: Value) -> None:
 
 
 def primal(x: Value) -> Value:
-    """The primal of a DF or DR; any other value is its own."""
-    x = value_of(x)
-    return _copy(x.primal) if type(x) in (DF, DR) else x
+    """The primal of a DF or DR. Any other value is its own, even one that a driver is tracing."""
+    return _copy(value.primal) if _is_manual(value := value_of(x), DF, DR) else pack(x)
 
 
 def tangent(x: Value) -> Value:
     """The tangent of a DF; zero for a constant."""
     x = value_of(x)
-    if type(x) is DR:
+    if _is_manual(x, DR):
         raise ArgumentTypeError("tangent: a DR has an adjoint, not a tangent. Use adjval, or take its primal first.")
-    return _copy(x.tangent) if type(x) is DF else zeros(x)
+    return _copy(x.tangent) if _is_manual(x, DF) else zeros(x)
 
 
 def adjval(x: Value) -> Value:
     """The adjoint that the last `reverse_prop` to reach a DR gave it; zero for a constant."""
     x = value_of(x)
-    if type(x) is DF:
+    if _is_manual(x, DF):
         raise ArgumentTypeError("adjval: a DF has a tangent, not an adjoint. Use tangent, or take its primal first.")
-    return _copy(dense(x.node.adjoint)) if type(x) is DR and x.node.adjoint is not None else zeros(x)
+    return _copy(dense(x.node.adjoint)) if _is_manual(x, DR) and x.node.adjoint is not None else zeros(x)
+
+
+def _is_manual(x: Value, *kinds: type) -> bool:
+    return type(x) in kinds and x.level.manual
 
 
 def _copy(x: Value) -> Value:

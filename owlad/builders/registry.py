@@ -2,7 +2,7 @@
 
 Rules are written in plain NumPy and reach other ops through this table, so no op imports another.
 A key is a ufunc, a NumPy function, a pair such as ``(np.add, "reduce")``, or `operator.getitem`
-or `operator.setitem`.
+or `operator.setitem`. Under `slice` is the quick ``(a, {"index": index})`` for a normalised basic index.
 """
 
 from collections.abc import Callable

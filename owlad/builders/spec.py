@@ -25,7 +25,8 @@ class Spec:
         output. Without it the op is looped.
     reads
         For each operand, the values that its adjoint needs: "a" and "b" are the first two
-        operands and "c" is the output. The tape keeps only the shapes of the others.
+        operands and "c" is the output. The tape keeps only the shapes of the others. "A" is
+        a first operand that `dr` only hands on, beside a hint that stands for its entries.
     linear
         `push` reads no float primal, so Taylor coefficients pass through it one by one.
     bilinear
@@ -44,6 +45,8 @@ class Spec:
         The op only copies or adds up entries, so `pull` also says which entries were used.
     ragged
         The output's shape depends on the operands' values.
+    hint
+        The op factorises its one operand, for other ops to take beside it. A tape shares the last.
     effect
         The op acts on the outside world: no sweep or pass may skip, merge or reorder it.
     builtin
@@ -65,6 +68,7 @@ class Spec:
     partials: Sequence[Function] | None = None
     moves: bool = False
     ragged: bool = False
+    hint: bool = False
     effect: bool = False
     builtin: bool = True
     op: "Op" = field(init=False)

@@ -16,11 +16,15 @@ Shape = tuple[int, ...]
 
 _BYTE = np.zeros(1, bool)
 _ALL = slice(None)
+_ENDS = frozenset({int, type(None)})
+_BASIC = frozenset({int, slice, type(None), type(...)})
 
 
 def normalise(index: Any) -> Index:
     """A NumPy index as a tuple of ints, slices of ints, None, Ellipsis, bools and arrays."""
-    if type(index) is int:
+    if type(index) is int or (
+        type(index) is slice and {type(index.start), type(index.stop), type(index.step)} <= _ENDS
+    ):
         return (index,)
     return tuple(map(_normalise_part, index)) if type(index) is tuple else (_normalise_part(index),)
 
@@ -49,10 +53,7 @@ def _normalise_part(part: Any) -> Any:
 
 def is_basic(index: Index) -> bool:
     """Whether a normalised index has no arrays, so that NumPy answers it with a view or a scalar."""
-    for part in index:
-        if type(part) is not int and (type(part) is np.ndarray or type(part) is bool or isinstance(part, Traced)):
-            return False
-    return True
+    return _BASIC.issuperset(map(type, index))
 
 
 def is_traced(index: Index) -> bool:

@@ -5,6 +5,7 @@ that series, divided by k, and it needs only the coefficients of c below k. Runn
 memoised series therefore expands any op. Linear ops, products and quotients end the regress.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -116,12 +117,14 @@ class Expansion(Level):
         self.label = label
         self._shared: dict[Any, tuple[Value, Any]] = {}
         self._made: list[Lazy] = []
+        self._users_ops, self._most_users_ops = 0, math.inf
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         # Sharing closes cycles such as sin → cos → sin, which brings O(k³) down to O(k²).
         if not spec.effect and (found := self._shared.get((spec, freeze(args), freeze(kw)))):
             return found[0]
-        if len(self._made) > MAX_SERIES:
+        self._users_ops += not spec.builtin
+        if len(self._made) > MAX_SERIES or self._users_ops > self._most_users_ops:
             raise RuleError(
                 f"{self.label}: the Taylor expansion grows exponentially. A forward rule that calls "
                 "its own op must call it once: give `df_dab`, with the two calls merged."
@@ -160,6 +163,8 @@ class Expansion(Level):
     def _expand(self, spec: Spec, idxs: list[int], args: list[Value], kw: Keywords, out: Value) -> None:
         """Run `df` on the series, and make each output the integral of what it gives."""
         assert spec.push is not None
+        if len(self._made) == 1 and not spec.builtin:  # A sound rule calls users' ops a few times an order.
+            self._most_users_ops = 500 + 3 * self.order**2
         slopes = spec.push(idxs, out, args, [self._slope(x) if self.owns(x) else None for x in args], **kw)
         pairs = zip(out, slopes, strict=True) if isinstance(out, tuple) else [(out, slopes)]
         for c, slope in pairs:

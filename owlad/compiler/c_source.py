@@ -74,7 +74,6 @@ def header_comment(signature: str, listing: Listing, notes: Sequence[str]) -> st
 def standalone(listing: Listing, name: str) -> str:
     """The source of the function `name`. It allocates nothing, and keeps no state."""
     program, statements = lower_whole(listing, Target(), "C")
-    program.allocate()
     writer = Writer(program, lines=True)
     ((run, buffers),) = writer.functions([statements])
 

@@ -45,12 +45,14 @@ class Writer:
             if forms.for_dtype(f"{name}@(", dtype) in text
         ]
 
-    def parameters(self, nest: Nest) -> list[str]:
-        """The declarations of a nest's parameters, p0, p1…"""
-        return [
-            f"{pointer(x.buffer, writable=k == 0)}p{k}" if type(x) in (Ref, Address) else f"{forms.TYPES[x.dtype]} p{k}"
+    def parameters(self, *nests: Nest) -> list[str]:
+        """The declarations of the nests' parameters, p0, p1…"""
+        types = [
+            pointer(x.buffer, writable=k == 0) if type(x) in (Ref, Address) else f"{forms.TYPES[x.dtype]} "
+            for nest in nests
             for k, x in enumerate(nest.parameters())
         ]
+        return [f"{kind}p{k}" for k, kind in enumerate(types)]
 
     def nest(self, nest: Nest) -> str:
         """The name of the function ``(low, high, p0, p1…)`` that runs part of a nest's outer loop."""
@@ -80,6 +82,8 @@ class Writer:
         outer = count
         while nest.combine and not nest.serial and outer and not nest.out.strides[outer - 1]:
             outer -= 1
+        start = nest.start and forms.literal(*nest.start)
+        once = outer < count and all(nest.out.strides[:outer])
         lines = [(s, f"{forms.TYPES[s.dtype]} {show(s)} = {s.form.format(*map(show, s.operands))};") for s in nest.body]
         target = out if outer == count else "total"
         body = [self._line(statement, "    " * (count + 1) + text) for statement, text in lines]
@@ -88,8 +92,8 @@ class Writer:
         # A very short inner loop is left to be unrolled, and the one around it is vectorised.
         vector = count - 2 if count > 1 and nest.extents[-1] < 4 and nest.out.strides[-2] else count - 1
         for k in reversed(range(count)):
-            indent, (low, high) = "    " * (k + 1), ("low", "high") if k == 0 else (0, nest.extents[k])
-            head = [f"{indent}for (long i{k} = {low}; i{k} < {high}; i{k}++) {{"]
+            indent = "    " * (k + 1)
+            head = [f"{indent}{_for(k, nest)} {{"]
             if self.vector and k == vector and not nest.serial:
                 if k < outer:
                     head.insert(0, "#pragma omp simd")
@@ -98,19 +102,37 @@ class Writer:
             body = [*head, *body, indent + "}"]
             if k == outer:
                 kind = forms.TYPES[forms.F64 if dtype == forms.F32 else dtype]
-                body = [f"{indent}{kind} total = {out};", *body, f"{indent}{out} = ({forms.TYPES[dtype]})total;"]
+                first = start if once else out
+                body = [f"{indent}{kind} total = {first};", *body, f"{indent}{out} = ({forms.TYPES[dtype]})total;"]
+        if start and not once:
+            heads = "".join(f"{_for(k, nest)} " for k in range(count) if nest.out.strides[k])
+            body.insert(0, f"    {heads}{out} = {start};")
         return "\n".join(body)
 
-    def call(self, nest: Nest) -> str:
-        """The form of the statement that runs a whole nest."""
-        return f"{self.nest(nest)}(0, {nest.extents[0]}, {placeholders(nest)});"
+    def call(self, statement: Statement) -> str:
+        """The form of a statement that runs nests."""
+        (nest,), fields = statement.nests, [f"{{{k}}}" for k in range(len(statement.operands))]
+        return f"{self.nest(nest)}(0, {nest.extents[0]}, {', '.join(fields)});"
+
+    def part(self, stage: Statement, number: str, operands: Sequence[str]) -> list[str]:
+        """The calls that run one part of a stage, given expressions for its `number` and the operands."""
+        calls, rest, parts = [], iter(operands), stage.parts
+        for nest in stage.nests:
+            items, scale = nest.items, nest.extents[0] // nest.items
+            ends = [number, f"({number} + 1)"]
+            ends = ends if parts == items else [f"({items} * {end} / {parts})" for end in ends]
+            ends = ends if scale == 1 else [f"{scale} * {end}" for end in ends]
+            out, *others = (next(rest) for _ in nest.parameters())
+            out += f" + {nest.part_stride} * {number}" if nest.part_stride else ""
+            calls.append(f"{self.nest(nest)}({', '.join([*ends, out, *others])});")
+        return calls
 
     def plan(self, segments: Sequence[Sequence[Statement]], roll: bool = True) -> list[list[Block]]:
         """The blocks of each list of statements, which also settles the scalars that need slots."""
         plans = []
         for statements in segments:
             for statement in statements:
-                statement.form = statement.form or self.call(statement.nest)  # type: ignore[arg-type]
+                statement.form = statement.form or self.call(statement)
             plans.append(find_blocks(list(map(_token, statements))) if roll else [Block(0, len(statements))])
         for statements, blocks in zip(segments, plans, strict=True):
             for block in blocks:
@@ -187,9 +209,9 @@ class Writer:
         return results
 
 
-def placeholders(nest: Nest) -> str:
-    """The operands of a nest's statement, as fields of a form."""
-    return ", ".join(f"{{{k}}}" for k in range(len(nest.parameters())))
+def _for(k: int, nest: Nest) -> str:
+    low, high = ("low", "high") if k == 0 else (0, nest.extents[k])
+    return f"for (long i{k} = {low}; i{k} < {high}; i{k}++)"
 
 
 def _token(statement: Statement) -> tuple[Any, ...]:

@@ -1,16 +1,13 @@
-"""A graph as CUDA. It has the C emitter's loop nests, with the outer loop shared out among threads.
+"""A graph as CUDA: the C emitter's loop nests, with each stage a grid-stride kernel, a thread to an item."""
 
-Consecutive nests over the same items join one grid-stride kernel, as long as each item reads only
-what it wrote itself. So a vmapped function and its adjoint run as one kernel, a thread to an item.
-"""
-
+import itertools
 from collections.abc import Sequence
 
 from owlad.compiler import forms
 from owlad.compiler.c_source import HEADERS, arguments, constant_pools, header_comment, lower_whole
 from owlad.compiler.c_writer import Writer, pointer
 from owlad.compiler.nodes import CONSTANT, Listing
-from owlad.compiler.program import Address, Buffer, Nest, Ref, Statement, Target
+from owlad.compiler.program import Buffer, Statement, Target
 from owlad.compiler.rolling import Block
 
 _PRELUDE = """#include <cuda_runtime.h>
@@ -24,45 +21,16 @@ _THREADS, _MAX_BLOCKS = 256, 4096
 
 
 class _KernelWriter(Writer):
-    def call(self, nest: Nest) -> str:
-        if nest.parts == 1:
-            return super().call(nest)
-        n, rest = nest.extents[0], "".join(f", {{{k}}}" for k in range(1, len(nest.parameters())))
-        span = "item, item + 1" if nest.parts == n else f"{n} * item / {nest.parts}, {n} * (item + 1) / {nest.parts}"
-        return f"{self.nest(nest)}({span}, {{0}}{f' + {nest.part_stride} * item' if nest.part_stride else ''}{rest});"
+    def call(self, statement: Statement) -> str:
+        if statement.parts == 1:
+            return super().call(statement)
+        return "\n        ".join(self.part(statement, "item", [f"{{{k}}}" for k in range(len(statement.operands))]))
 
 
-def _row(nest: Nest, ref: Ref) -> int | None:
-    """The length r such that part i of `nest` touches only entries i·r … (i + 1)·r of the buffer."""
-    if ref is nest.out and nest.part_stride:
-        return nest.part_stride
-    spans = [stride * (n - 1) for stride, n in zip(ref.strides[1:], nest.extents[1:], strict=True)]
-    low, high = ref.offset + sum(min(s, 0) for s in spans), ref.offset + sum(max(s, 0) for s in spans)
-    return ref.strides[0] if nest.parts == nest.extents[0] and low >= 0 and high < ref.strides[0] else None
-
-
-def _stages(statements: Sequence[Statement]) -> list[tuple[int, list[Statement]]]:
-    """The statements in groups that can each be one kernel, with the number of items of each."""
-    stages: list[tuple[int, list[Statement]]] = []
-    rows: dict[Buffer, set[int | None]] = {}
-    written: set[Buffer] = set()
-    for statement in statements:
-        nest = statement.nest
-        if nest is None or nest.parts == 1:
-            if not stages or stages[-1][0] != 1:
-                stages.append((1, []))
-        else:
-            mine: dict[Buffer, set[int | None]] = {x.buffer: {None} for x in nest.parameters() if type(x) is Address}
-            for ref in nest.refs():
-                mine.setdefault(ref.buffer, set()).add(_row(nest, ref))
-            shared = [rows[b] | mine[b] for b in mine if b in rows and (b in written or b is nest.out.buffer)]
-            if not stages or stages[-1][0] != nest.parts or any(len(r) > 1 or None in r for r in shared):
-                stages.append((nest.parts, []))
-                rows, written = {}, set()
-            rows |= {buffer: rows.get(buffer, set()) | r for buffer, r in mine.items()}
-            written.add(nest.out.buffer)
-        stages[-1][1].append(statement)
-    return stages
+def _kernels(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """A kernel for each stage, and one with a single thread for each run of other statements."""
+    groups = itertools.groupby(statements, lambda statement: statement if statement.parts > 1 else None)
+    return [list(group) for _, group in groups]
 
 
 def _is_elementwise(listing: Listing) -> bool:
@@ -73,15 +41,15 @@ def _is_elementwise(listing: Listing) -> bool:
 
 def standalone(listing: Listing, name: str) -> str:
     """The kernels, and the host function `name`, which copies in, launches them and copies out."""
-    target = Target(unroll=1, split_from=0, parts=1 << 62, items=not _is_elementwise(listing))
+    target = Target(unroll=1, split_from=0, parts=1 << 62, items=True, merged_items=_is_elementwise(listing))
     program, statements = lower_whole(listing, target, "CUDA")
-    program.allocate(reuse=False)  # Threads are not in step, so one item's dead memory may be another's live memory.
-    writer, stages = _KernelWriter(program, lines=True, qualifier="__device__ static"), _stages(statements)
-    writer.plan([stage for _, stage in stages], roll=False)
+    writer, kernels = _KernelWriter(program, lines=True, qualifier="__device__ static"), _kernels(statements)
+    writer.plan(kernels, roll=False)
 
     launches = []
     used: dict[str, Buffer] = {}
-    for k, (items, stage) in enumerate(stages):
+    for k, stage in enumerate(kernels):
+        items = stage[0].parts
         lines, buffers = writer.block(stage, Block(0, len(stage)), depth=2)
         used |= buffers
         buffers = {key: buffer for key, buffer in buffers.items() if buffer.role != "constant"}

@@ -64,7 +64,7 @@ _TESTS = {
     "isnan": "{0} != {0}",
     "isinf": "fabs({0}) == INFINITY",
     "isfinite": "fabs({0}) < INFINITY",
-    "signbit": "copysign(1, {0}) < 0",
+    "signbit": "copysign(1.0, {0}) < 0",
 }
 _LOGIC = {
     **dict.fromkeys(("logical_and", "bitwise_and", "mul", "min2"), "{0} & {1}"),
@@ -74,7 +74,14 @@ _LOGIC = {
 }
 _INTEGER = {"max2": "{0} > {1} ? {0} : {1}", "min2": "{0} < {1} ? {0} : {1}", "abs": "{0} < 0 ? -{0} : {0}"}
 _FORMS = {"b": _LOGIC, "i": _ANY_NUMBER | _INTEGER, "f": _ANY_NUMBER | _FLOAT}
-_POWERS = {0: "1", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "{0} * {0} * ({0} * {0})", -1: "1 / {0}", 0.5: "sqrt@({0})"}
+
+
+def _product(n: int) -> str:
+    """{0} to a positive power, by squaring. The compiler shares the repeated halves."""
+    return "{0}" if n == 1 else f"({_product(n // 2)} * {_product(n // 2)}{' * {0}' * (n % 2)})"
+
+
+_POWERS = {0: "1", 0.5: "sqrt@({0})"} | {n: "1 / " * (n < 0) + _product(abs(n)) for n in range(-16, 17) if n}
 
 HELPERS = {
     "owlad_sech2": "T owlad_sech2@(T a) { T e = exp@(-2 * fabs@(a)); return 4 * e / ((1 + e) * (1 + e)); }",
@@ -84,7 +91,7 @@ HELPERS = {
     ),
     "owlad_remainder": (
         "T owlad_remainder@(T a, T b) { T r = fmod@(a, b); "
-        "return r == 0 ? copysign@(0, b) : (r < 0) != (b < 0) ? r + b : r; }"
+        "return r == 0 ? copysign@((T)0, b) : (r < 0) != (b < 0) ? r + b : r; }"
     ),
 }
 """Functions that forms call, for the C type T."""

@@ -44,8 +44,8 @@ def constant_indices(node: Node) -> list[Index] | None:
 
 
 def _constant_value(x: Node) -> Any:
-    if x.label == "broadcast" and x.args[0].spec is CONSTANT:
-        return x.spec.ff(x.args[0].value, x.shape)
+    if x.label in ("broadcast", "transpose") and (value := _constant_value(x.args[0])) is not None:
+        return x.spec.ff(value, **x.kw)
     return x.value
 
 
@@ -74,7 +74,9 @@ def classify(node: Node, target: Target) -> Kind:
     if label in forms.REDUCTIONS or label in ("l2norm", "trace"):
         return Kind.REDUCE
     if label == "matmul":
-        return Kind.PRODUCT if node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL
+        # A product with a vector is bound by memory, so BLAS has no edge, and it cannot be fused.
+        with_vector = min(len(x.shape) for x in args) == 1 or 1 in node.shape[-2:]
+        return Kind.PRODUCT if with_vector or node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL
     if label in ("cumsum", "cumprod", "recurrence"):
         return Kind.SCAN
     return Kind.MAP if node.spec.pointwise and forms.form(node) else Kind.CALL

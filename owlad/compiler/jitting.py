@@ -1,6 +1,5 @@
 """`jit`: record a function for each kind of argument, compile it, and run whichever variant's guards hold."""
 
-import enum
 import functools
 import threading
 import types
@@ -18,7 +17,7 @@ from owlad.builders.snapshots import freeze
 from owlad.builders.traced import Traced
 from owlad.builders.watch import WATCHER
 from owlad.compiler import cuda, native, numpy_source, toolchain
-from owlad.compiler.graph import name_of
+from owlad.compiler.graph import Graph, name_of
 from owlad.compiler.nodes import GuardError, Listing, Node
 from owlad.compiler.passes import values_only
 from owlad.compiler.recording import record
@@ -31,7 +30,7 @@ MAX_VARIANTS = 16
 
 MAX_SIGNATURES = 128
 
-_CODE = (type, types.FunctionType, types.ModuleType, enum.Enum, functools.partial, np.ufunc)
+_CODE = (type, types.FunctionType, types.ModuleType, functools.partial, np.ufunc, type(np.sum), Graph)
 
 
 def _as_input(x: Value, node: Node) -> Value:
@@ -83,10 +82,10 @@ def _split(f: Function, args: tuple[Any, ...], kw: dict[str, Any], static: Seque
             places.append(i)
             values.append(x)
             keys.append(_quick_key((x,)))
-        elif type(x).__hash__ is object.__hash__ and getattr(x, "__dict__", None) and not isinstance(x, _CODE):
+        elif type(x).__hash__ is object.__hash__ and not isinstance(x, _CODE):
             raise ArgumentTypeError(
-                f"jit: a change to the attributes of a {type(x).__name__} would not be seen. Make it a dataclass, "
-                "so that its fields are traced, or name it in static_argnums if it never changes."
+                f"jit: a change inside a {type(x).__name__} would not be seen. Pass arrays (such as random numbers, "
+                "drawn outside) or a dataclass, or name it in static_argnums if it never changes."
             )
         else:
             keys.append(_static_key(leaf))

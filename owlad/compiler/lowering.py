@@ -1,6 +1,6 @@
 """Turn a graph into a program, node by node."""
 
-from owlad.compiler import assembling, forms, reducing
+from owlad.compiler import assembling, forms, reducing, stages
 from owlad.compiler.affine import ZERO
 from owlad.compiler.fusion import FUSIBLE, Kind, choose_stored, classify
 from owlad.compiler.nodes import Listing, Node
@@ -9,7 +9,7 @@ from owlad.compiler.values import Values, points
 
 
 def lower(listing: Listing, target: Target) -> Program:
-    """The program that computes a graph. Its work buffers are not yet placed."""
+    """The program that computes a graph."""
     kinds = dict.fromkeys(listing.inputs, Kind.GIVEN) | {node: classify(node, target) for node in listing.nodes}
     stored, values = choose_stored(listing, kinds, target), Values(kinds, target)
     program = values.program
@@ -38,6 +38,8 @@ def lower(listing: Listing, target: Target) -> Program:
             values.homes.pop(node, None)
             values.copy(node, Ref(output, 0, contiguous(node.shape)))
     _drop_unused(program)
+    stages.gather(program, target)
+    program.allocate()
     return program
 
 

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import itertools
-import math
 import os
 from collections.abc import Sequence
 from importlib import resources
@@ -14,14 +13,16 @@ import numpy as np
 from owlad.builders.registry import Function, Value
 from owlad.compiler import toolchain
 from owlad.compiler.c_source import HEADERS
-from owlad.compiler.c_writer import Writer, placeholders, pointer
+from owlad.compiler.c_writer import Writer, pointer
 from owlad.compiler.cache import load
 from owlad.compiler.lowering import lower
 from owlad.compiler.nodes import CONSTANT, INPUT, GuardError, Listing, Node
-from owlad.compiler.program import Buffer, Call, Nest, Program, Ref, Statement, Target
+from owlad.compiler.program import Buffer, Call, Program, Ref, Statement, Target
 from owlad.errors import CompileError
 
-TARGET = Target(largest_product=40_000, split_from=1_500_000, parts=32)
+TARGET = Target(largest_product=40_000, split_from=300_000, parts=128)
+WORK_PER_THREAD = 1_500_000
+"""The arithmetic that pays for starting a thread."""
 
 # Asking NumPy for an array's address takes longer than a small function does. So C is handed a
 # tuple of arrays, and finds their data itself.
@@ -48,23 +49,22 @@ class _ThreadedWriter(Writer):
         super().__init__(program, vector=True)
         self._launchers: dict[Any, str] = {}
 
-    def call(self, nest: Nest) -> str:
-        if nest.parts == 1:
-            return super().call(nest)
-        loop, n, parts = self.nest(nest), nest.extents[0], nest.parts
-        if (key := (loop, n, parts, nest.part_stride)) not in self._launchers:
-            name = self._launchers[key] = f"threaded{len(self._launchers)}"
-            declarations = self.parameters(nest)
-            fields = [f"p{k}" for k in range(len(declarations))]
+    def call(self, statement: Statement) -> str:
+        if statement.parts == 1:
+            return super().call(statement)
+        declarations = self.parameters(*statement.nests)
+        fields = [f"p{k}" for k in range(len(declarations))]
+        body = "\n    ".join(self.part(statement, "i", [f"a->{field}" for field in fields]))
+        threads = 1 + int(sum(nest.work for nest in statement.nests) // WORK_PER_THREAD)
+        if (key := (body, threads)) not in self._launchers:
+            name = self._launchers[key] = f"stage{len(self._launchers)}"
             self.definitions.append(
                 f"struct {name} {{ {'; '.join(declarations)}; }};\n"
-                f"static void {name}_part(void *shared, long i)\n{{\n    struct {name} *a = shared;\n"
-                f"    {loop}({n} * i / {parts}, {n} * (i + 1) / {parts}, "
-                f"{nest.part_stride} * i + {', '.join(f'a->{field}' for field in fields)});\n}}\n"
+                f"static void {name}_part(void *shared, long i)\n{{\n    struct {name} *a = shared;\n    {body}\n}}\n"
                 f"static void {name}({', '.join(declarations)})\n{{\n    struct {name} a = {{{', '.join(fields)}}};\n"
-                f"    owlad_in_parallel({name}_part, &a, {parts}, {2 + math.prod(nest.extents) // 200_000});\n}}"
+                f"    owlad_in_parallel({name}_part, &a, {statement.parts}, {threads});\n}}"
             )
-        return f"{self._launchers[key]}({placeholders(nest)});"
+        return f"{self._launchers[key]}({', '.join(f'{{{k}}}' for k in range(len(fields)))});"
 
 
 def _compile(program: Program, segments: Sequence[Sequence[Statement]]) -> list[tuple[Function, list[str]]]:
@@ -166,7 +166,6 @@ class _Driver:
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of new ones."""
     program = lower(listing, TARGET)
-    program.allocate()
     groups: list[Any] = [
         (is_call, list(steps)) for is_call, steps in itertools.groupby(program.steps, lambda s: isinstance(s, Call))
     ]

@@ -51,6 +51,7 @@ _EXPRESSIONS = {
 _PLAIN = {
     "relu": "np.maximum({0}, 0)",
     "softplus": "np.logaddexp({0}, 0)",
+    "sigmoid": "1 / (1 + np.exp(-{0}))",
     "softsign": "{0} / (1 + np.abs({0}))",
     "sech2": "(1 / np.cosh({0})) ** 2",
     "one_minus_square": "(1 - {0}) * (1 + {0})",
@@ -196,6 +197,8 @@ class Writer:
             return [f"{name} = {args[0]} {_OPERATORS[label]} {args[1]}"]
         keywords = {key: self.literal(value, node) for key, value in node.kw.items()}
         form = None if self.scope is not None else _EXPRESSIONS.get(label) or _PLAIN.get(label)
+        if label == "softplus" and node.dtype.kind == "c":
+            form = None
         if form and not (sparse and len(node.shape) > 2):
             result = dtype_name(node.dtype) if node.dtype is not None else ""
             return [f"{name} = {form.format(*args, all=', '.join(args), result=result, **keywords)}"]

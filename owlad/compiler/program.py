@@ -15,9 +15,10 @@ from owlad.compiler.nodes import Node
 class Target(NamedTuple):
     """What the code is for.
 
-    Arrays of up to `unroll` entries become scalars. Products of more than `largest_product`
-    multiplications go to BLAS. A loop nest with `split_from` steps of work is cut into up to
-    `parts` parts, which run in parallel. With `items`, a nest's first axis stays its outer loop.
+    Arrays of up to `unroll` entries become scalars. Products of two matrices with more than
+    `largest_product` multiplications go to BLAS. A nest with `split_from` steps of work starts a
+    stage of up to `parts` parts. With `items`, each entry of an array's first axis is a part, or
+    with `merged_items` too, each entry of the whole array.
     """
 
     unroll: int = 8
@@ -25,6 +26,7 @@ class Target(NamedTuple):
     split_from: float = math.inf
     parts: int = 1
     items: bool = False
+    merged_items: bool = False
 
 
 @dataclass(eq=False)
@@ -69,21 +71,31 @@ class Literal(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Statement:
-    """A line of C. With a `dtype` it is an expression, whose value later statements use."""
+    """A line of C. With a `dtype` it is an expression, whose value later statements use.
+
+    Otherwise it is a guard; or it writes to its first operand; or it runs `nests` in `parts` parts.
+    """
 
     form: str
     operands: Sequence[Any]
     dtype: Any = None
     source: Source | None = None
-    nest: "Nest | None" = None
+    nests: Sequence["Nest"] = ()
+    parts: int = 1
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether nothing may be moved across this statement."""
+        return self.form.startswith("if ")
 
 
 @dataclass(eq=False)
 class Nest:
     """Loops over `extents`, whose `body` gives a `value` that is stored at `out`, or combined into it.
 
-    With `at`, the place is further offset by that value. The outer loop can run as `parts` parts,
-    and each has its own copy of `out`, `part_stride` apart, if they would all write the same entries.
+    With `at`, the place is further offset by that value. With `start`, `out` is first set to that.
+    The outer loop runs over `items` items. If they all write the same entries, each part of a stage
+    has its own copy of `out`, `part_stride` apart. `work` estimates the arithmetic.
     """
 
     extents: Sequence[int]
@@ -93,8 +105,21 @@ class Nest:
     combine: str | None = None
     at: Any = None
     serial: bool = False
-    parts: int = 1
+    start: Literal | None = None
+    items: int = 1
     part_stride: int = 0
+    work: float = 0
+    source: Source | None = None
+
+    @property
+    def reduces_items(self) -> bool:
+        """Whether every item writes the same entries."""
+        return not self.out.strides[0]
+
+    def statement(self) -> Statement:
+        """The statement that runs this nest."""
+        operands = [Address(x.buffer, x.offset) if type(x) is Ref else x for x in self.parameters()]
+        return Statement("", operands, source=self.source, nests=[self])
 
     def refs(self) -> list[Ref]:
         """Everything that the loops index, `out` first."""
@@ -127,7 +152,7 @@ class Program:
     pools: dict[np.dtype, int] = field(default_factory=lambda: defaultdict(int))
     """The number of work entries of each dtype."""
 
-    def allocate(self, reuse: bool = True) -> None:
+    def allocate(self) -> None:
         """Place the work buffers in their pools. A buffer takes the place of a dead one of its size."""
         last = {buffer: i for i, step in enumerate(self.steps) for buffer in _work_buffers(step)}
         free: dict[Any, list[int]] = defaultdict(list)
@@ -140,7 +165,7 @@ class Program:
                     spare = free[buffer.dtype, buffer.size]
                     buffer.offset = spare.pop() if spare else self.reserve(buffer.dtype, -(-buffer.size // 8) * 8)
             for buffer in buffers:
-                if reuse and last[buffer] == i:
+                if last[buffer] == i:
                     free[buffer.dtype, buffer.size].append(buffer.offset)
 
     def reserve(self, dtype: np.dtype, size: int) -> int:

@@ -105,6 +105,8 @@ class Recorder(Level):
             raise TracingError(
                 "trace: the function captures a traced value, which a graph cannot hold. Pass it as an argument."
             )
+        if type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc:  # So that a matrix and its transpose are held once.
+            return self._add(BUILTIN["transpose"], [self.node_of(x.T)], {"axes": (1, 0)}, x)
         if type(x) is np.ndarray and 0 in x.strides:
             core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
             x = np.broadcast_to(self._snapshots.keep(core, "trace"), x.shape)

@@ -8,10 +8,8 @@ from owlad.compiler import affine, forms
 from owlad.compiler.affine import Point
 from owlad.compiler.fusion import Kind
 from owlad.compiler.nodes import Node
-from owlad.compiler.program import Buffer, Literal, Nest, Ref, contiguous
+from owlad.compiler.program import Literal, Nest, contiguous
 from owlad.compiler.values import Entry, Operand, Scope, Values, points
-
-_MAX_PARTIALS = 1 << 20
 
 
 def _reduce_into(
@@ -32,33 +30,15 @@ def _reduce_into(
         ]
         return
 
-    def fill(array: Ref, size: int) -> None:
-        values.loop([size], lambda scope, point: Literal(neutral, dtype), array._replace(strides=(1,)))
-
     out = values.arrays[node] = values.new_array(node)
     if not math.prod(extents):
-        fill(out, node.size)
+        values.loop(node.shape, lambda scope, point: Literal(neutral, dtype), out)
         return
     strides = dict(zip(kept, contiguous([extents[k] for k in kept]), strict=True))
-    nest = values.nest(
-        extents, entry, out._replace(strides=tuple(strides.get(k, 0) for k in range(len(extents)))), combine
-    )
-    if not nest.out.strides[0]:  # The parts would all write the same entries.
-        nest.parts = min(nest.parts, _MAX_PARTIALS // node.size or 1, math.isqrt(nest.extents[0]))
-    if nest.parts == 1 or nest.out.strides[0]:
-        fill(out, node.size)
-        values.run(nest)
-        return
-    partials = Ref(Buffer("work", dtype, nest.parts * node.size), 0, (node.size, 1))
-    nest.out, nest.part_stride = nest.out._replace(buffer=partials.buffer), node.size
-    fill(partials, partials.buffer.size)
+    spread = out._replace(strides=tuple(strides.get(k, 0) for k in range(len(extents))))
+    nest = values.nest(extents, entry, spread, combine)
+    nest.start = Literal(neutral, dtype)
     values.run(nest)
-    fill(out, node.size)
-    total = values.nest(
-        [nest.parts, node.size], lambda scope, p: scope.load(partials, p), out._replace(strides=(0, 1)), combine
-    )
-    total.parts = 1
-    values.run(total)
 
 
 def reduce(values: Values, node: Node) -> None:

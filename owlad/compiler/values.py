@@ -21,6 +21,8 @@ Entry = Callable[["Scope", Point], Operand]
 _SLOW_STEP = 8
 """The cost of a call to the maths library, in arithmetic operations."""
 
+_FEW_ITEMS = 64
+
 
 class Scope:
     """A list of statements inside `loops` loops, in which each entry is computed once."""
@@ -182,20 +184,19 @@ class Values:
         scope.source = self.top.source
         value = scope.cast(entry(scope, point), out.buffer.dtype)
         place = None if at is None else scope.load(at, point)
-        nest = Nest(extents, scope.statements, value, out, combine, place, serial=at is not None)
-        _arrange(nest, self.target.items)
-        step = 2 + sum(_SLOW_STEP if forms.is_slow(s.form) else 0.5 for s in nest.body)
-        if math.prod(extents) >= self.target.split_from / step and not nest.serial:
-            nest.parts = min(nest.extents[0], self.target.parts)
+        nest = Nest(extents, scope.statements, value, out, combine, place, serial=at is not None, source=scope.source)
+        _arrange(nest, self.target)
+        steps = math.prod(extents)
+        nest.work = steps * (2 + sum(_SLOW_STEP if forms.is_slow(s.form) else 0.5 for s in nest.body))
         return nest
 
     def run(self, nest: Nest) -> None:
         """Add a nest to the program."""
-        operands = [Address(x.buffer, x.offset) if type(x) is Ref else x for x in nest.parameters()]
-        self.top.emit("", operands).nest = nest
+        self.program.steps.append(nest.statement())
 
 
-def _arrange(nest: Nest, keep_first: bool) -> None:
+def _arrange(nest: Nest, target: Target) -> None:
+    keep_first = target.items
     refs, extents = nest.refs(), nest.extents
     order = [k for k, n in enumerate(extents) if n > 1] or [0]
     # The inner loop should be a long one that steps through memory by one entry.
@@ -207,12 +208,14 @@ def _arrange(nest: Nest, keep_first: bool) -> None:
 
     merged: list[tuple[int, int]] = []
     for k in order:
-        joinable = len(merged) > keep_first and all(r.strides[merged[-1][0]] == r.strides[k] * extents[k] for r in refs)
+        joinable = merged and all(r.strides[merged[-1][0]] == r.strides[k] * extents[k] for r in refs)
         merged.append((k, extents[k] * merged.pop()[1]) if joinable else (k, extents[k]))
 
     def rearranged(x: Any) -> Any:
         return x._replace(strides=tuple(x.strides[k] for k, _ in merged)) if type(x) is Ref else x
 
     nest.extents, nest.out = [n for _, n in merged], rearranged(nest.out)
+    by_rows = not target.merged_items and (keep_first or extents[order[0]] >= _FEW_ITEMS)
+    nest.items = extents[order[0]] if by_rows else nest.extents[0]
     for statement in nest.body:
         statement.operands = list(map(rearranged, statement.operands))

@@ -35,22 +35,25 @@ def _cholesky_ff(a: np.ndarray, name: str, argument: str) -> np.ndarray:
     return each(kernel, [a], [2]) if a.size else a.copy()
 
 
-def _half(a: Value) -> Value:
-    """Φ(A): the lower triangle with half the diagonal, so that Φ(S) + Φ(S)ᴴ = S for a Hermitian S."""
+def _half(a: Value) -> np.ndarray:
+    """The weights of Φ(A): the lower triangle with half the diagonal, so that Φ(S) + Φ(S)ᴴ = S for a Hermitian S."""
     weights = np.tri(a.shape[-1], dtype=np.finfo(a.dtype).dtype)
     np.fill_diagonal(weights, 0.5)
-    return a * weights
+    return weights
 
 
 def _cholesky_df(cp: Value, ap: Value, at: Value, name: str, argument: str) -> Value:
     # A = LLᴴ gives L⁻¹A′L⁻ᴴ = L⁻¹L′ + (L⁻¹L′)ᴴ, in which L⁻¹L′ is lower triangular.
     whitened = divide_right(name, divide(name, cp, read_tangent(ap, at, True), True), cp, True, back=True)
-    return multiply(cp, _half(whitened), lower=True, back=False)
+    return multiply(cp, whitened * _half(cp), lower=True, back=False)
 
 
 def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str, argument: str) -> Value:
-    whitened = _half(multiply(cp, ca, lower=True, back=True))
-    return read_adjoint(ap, divide_right(name, divide(name, cp, whitened, True, back=True), cp, True), True)
+    # Ā = L⁻ᴴ Φ(LᴴL̄) L⁻¹, under one name so that each step frees the last.
+    aa = multiply(cp, ca, lower=True, back=True) * _half(cp)
+    aa = divide(name, cp, aa, True, back=True)
+    aa = divide_right(name, aa, cp, True)
+    return read_adjoint(ap, aa, True)
 
 
 _cholesky = build_siso("cholesky", _cholesky_ff, _cholesky_df, _cholesky_dr, cores=(2,))

@@ -45,10 +45,11 @@ def _slogdet_df(idxs: Any, cp: Value, args: Any, tangents: Any, name: str) -> tu
 
 def _slogdet_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]:
     weight = ca[1] + 1j * (np.conj(cp[0]) * ca[0]).imag if is_complex(cp[0]) else ca[1]
-    return [adjoint(inverse(*args, name=name)) * weight[..., None, None]]
+    # Scaling the inverse itself lets NumPy do so in place.
+    return [adjoint(inverse(*args, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))]
 
 
-_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, cores=(2, 2, 1))
+_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, cores=(2, 2, 1), reads=("Abc",))
 
 
 def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:

@@ -32,7 +32,7 @@ def _hint_ff(a: np.ndarray) -> Hint:
     return (lu if np.isfinite(a).all() else np.full_like(lu, np.nan)), pivots
 
 
-lu_hint = build_op("lu_hint", _hint_ff, cores=(2,))
+lu_hint = build_op("lu_hint", _hint_ff, cores=(2,), hint=True)
 """``(lu, pivots)``, without a derivative: operands for the ops that take the traced matrix beside them."""
 
 

@@ -38,7 +38,8 @@ def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[
             return [ba]
         return [entries(outer(cp, -ba) if back else outer(-ba, cp), **kw), ba][: len(idxs)]
 
-    op = build_op(label, ff, push, pull, cores=(2, 2, *hint_cores), quotient=1, reads=("ac", "a"))
+    reads = ("Ac", "A") if hint_cores else ("ac", "a")
+    op = build_op(label, ff, push, pull, cores=(2, 2, *hint_cores), quotient=1, reads=reads)
     return op
 
 

@@ -52,12 +52,12 @@ def _lowered_power(t: Value, a: Value, b: Value) -> Value:
         return t * (b * a ** np.where((b == 0) & (a == 0), 0, b - 1))
     if shape_of(b):
         return t * (b * a ** np.where(b == 0, 0, b - 1))
-    if b == 2:
-        return 2 * t * a
-    return t * b if b in (0, 1) else t * (b * a ** (b - 1))
+    return t * b if b in (0, 1) else t * (b * (a if b == 2 else a ** (b - 1)))
 
 
 def _pow_da(t: Value, c: Value, a: Value, b: Value) -> Value:
+    if type(b) is int and b == 2:
+        return t * (a + a)
     if hasattr(b, "dtype") and b.dtype != c.dtype:
         b = b.astype(c.dtype)  # So that b − 1 does not round.
     if not isinstance(c, Series):

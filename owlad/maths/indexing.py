@@ -69,21 +69,29 @@ def _batched_pieces(args: Any, batched: Any, indices: Any, size: int, shape: tup
 
 def scatter(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces) -> Value:
     """Zeros, with each piece's value added at its normalised index. Repeats add up."""
-    indices, arrays = separate([index for index, _ in pieces])
-    operands = [value for _, value in pieces] + arrays
-    return bind(_scatter.spec, operands, {"indices": indices, "shape": shape, "dtype": dtype})
+    for piece in pieces:
+        if isinstance(piece[1], Traced) or not is_basic(piece[0]):
+            indices, arrays = separate([piece[0] for piece in pieces])
+            operands = [piece[1] for piece in pieces] + arrays
+            return bind(_scatter.spec, operands, {"indices": indices, "shape": shape, "dtype": dtype})
+    return _add_up(shape, dtype, pieces, repeats=False)
+
+
+def _add_up(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces, repeats: bool) -> Value:
+    c, fresh = np.zeros(shape, dtype), True
+    for index, value in pieces:
+        if repeats and any(type(part) is np.ndarray and part.dtype != bool for part in index):
+            np.add.at(c, index, value)
+        elif fresh:
+            c[index] = value
+        else:
+            c[index] += value
+        fresh = False
+    return c if shape else c[()]
 
 
 def _scatter_ff(*args: Value, indices: Any, shape: tuple[int, ...], dtype: np.dtype) -> Value:
-    c = np.zeros(shape, dtype)
-    for k, (index, value) in enumerate(_pieces(args, indices)):
-        if any(type(part) is np.ndarray and part.dtype != bool for part in index):
-            np.add.at(c, index, value)
-        elif k:
-            c[index] += value
-        else:
-            c[index] = value
-    return c[()]
+    return _add_up(shape, dtype, _pieces(args, indices), repeats=len(args) > len(indices))
 
 
 def _scatter_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any, **kw: Any) -> Value:
@@ -168,6 +176,7 @@ def _put_batch(args: Any, batched: Any, indices: Any) -> Value:
 
 _put = build_op("put", _put_ff, _put_df, _put_dr, batch=_put_batch, linear=True, moves=True)
 
+NUMPY[slice] = _slice
 NUMPY[operator.getitem] = getitem
 NUMPY[operator.setitem] = put
 

@@ -16,8 +16,11 @@ from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex, shape_of
 from owlad.errors import ShapeError
 from owlad.maths.shapes import as_axes
+from owlad.threads import parallel_map, spans
 
 SPARSE = (scipy.sparse.sparray, scipy.sparse.spmatrix)
+
+_THREADS_FROM = 4_000_000
 
 _matmul_ff = Dispatcher("matmul")
 
@@ -38,6 +41,11 @@ def _dense_dense(a: Value, b: Value) -> Value:
     a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
     if a.ndim > 2 >= b.ndim and a.flags.c_contiguous:
         return (_rows(a) @ b).reshape(a.shape[:-1] + b.shape[1:])
+    if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size * b.shape[-1] >= _THREADS_FROM and len(a) >= 8:
+        # BLAS keeps each small product on one thread, so the stack is shared out instead.
+        c = np.empty(a.shape[:-1] + b.shape[-1:], np.result_type(a, b))
+        parallel_map(lambda part: np.matmul(a[part], b[part], out=c[part]), spans(len(a), -(-len(a) // 4)))
+        return c
     return a @ b
 
 

@@ -1,17 +1,22 @@
 """Sums, extrema and norms over axes."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
+from owlad.builders import fast
 from owlad.builders.build import build_op, build_siso
 from owlad.builders.elementwise import linear
 from owlad.builders.fit import cast
 from owlad.builders.functions import composite, implements
+from owlad.builders.handle import Array, hold
 from owlad.builders.level import bind
+from owlad.builders.magnitudes import remembering
 from owlad.builders.packing import pack
-from owlad.builders.registry import Function, Value
+from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.reverse import DR
 from owlad.builders.spec import BUILTIN, Op
 from owlad.builders.traced import dtype_of, is_complex, is_inexact, shape_of
 from owlad.errors import ArgumentError, ShapeError
@@ -39,9 +44,10 @@ def over_axes(label: str) -> Function:
 def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
     """Apply a reduction, given NumPy's `axis` and `keepdims`."""
     a = pack(a)
-    axes = as_axes(axis, len(shape_of(a))) if shape_of(a) or axis not in (0, -1) else ()
-    c = bind(op.spec, (a,), {"axis": axes})
-    return c.reshape(kept_shape(shape_of(a), axes)) if keepdims else c
+    shape = shape_of(a)
+    axes = as_axes(axis, len(shape)) if shape or axis not in (0, -1) else ()
+    c = _quick_sum(a, {"axis": axes}) if op is _sum else bind(op.spec, (a,), {"axis": axes})
+    return c.reshape(kept_shape(shape, axes)) if keepdims else c
 
 
 def in_dtype(a: Value, dtype: Any) -> Value:
@@ -59,16 +65,15 @@ def included(a: Value, where: Value, neutral: Value) -> Value:
     return np.where(where, a, in_dtype(neutral, a.dtype))
 
 
-_sum = linear(
-    "sum",
-    np.add.reduce,
-    lambda ca, ap, axis: stretch(unreduce(ca, ap.shape, axis), ap.shape),
-    batch=over_axes("sum"),
-    moves=True,
-)
+def _sum_dr(ca: Value, ap: Value, axis: Shape) -> Value:
+    return stretch(unreduce(ca, ap.shape, axis), ap.shape)
 
 
-@implements(np.sum)
+_sum = linear("sum", np.add.reduce, _sum_dr, batch=over_axes("sum"), moves=True)
+_quick_sum = fast.linear(_sum.spec, _sum_dr)
+
+
+@composite
 def sum(
     a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
 ) -> Value:
@@ -79,6 +84,16 @@ def sum(
     if initial is not None:
         total = total + in_dtype(initial, total.dtype)
     return total if dtype is None else in_dtype(total, dtype)
+
+
+def _numpy_sum(a: Value, *args: Any, **kw: Any) -> Value:
+    """Nearly every objective ends in ``np.sum(x)``, which skips the handling of arguments."""
+    if args or kw or type(a) is not Array or type(value := a.primal) is not DR:
+        return sum(a, *args, **kw)
+    return hold(_quick_sum(value, {"axis": tuple(range(value.primal.ndim))}))
+
+
+NUMPY[np.sum] = functools.wraps(sum)(_numpy_sum)
 
 
 def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
@@ -171,16 +186,16 @@ def log_sum_exp(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
     >>> print(log_sum_exp([1000.0, 1000.0]).round(4))
     1000.6931
     """
-    a = pack(a)
+    a = as_float(a)
     shift = _shift(a, axis)
     total = np.log(sum(np.exp(a - shift), axis, keepdims=keepdims))
     return total + shift.reshape(total.shape)
 
 
 @composite
-def softmax(a: Value, axis: Any = -1) -> Value:
-    """exp a / Σ exp a over `axis`, without overflow."""
-    a = pack(a)
+def softmax(a: Value, axis: Any = None) -> Value:
+    """exp a / Σ exp a over `axis`, without overflow. As in SciPy, the default is every axis."""
+    a = as_float(a)
     weights = np.exp(a - _shift(a, axis))
     return weights / sum(weights, axis, keepdims=True)
 
@@ -211,16 +226,20 @@ _l2norm = build_siso(
 
 
 @composite
-def l2norm(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+def _l2norm_of(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
     """√Σ|a|² over `axis`, without overflow or underflow. Its gradient at 0 is 0."""
     return reduce(_l2norm, a, axis, keepdims)
 
 
 @composite
 def l2norm_sqr(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    """Σ|a|² over `axis`. Unlike the square of `l2norm`, it is smooth at 0."""
-    a = pack(a)
+    """Σ|a|² over `axis`. It is smooth at 0."""
+    a = as_float(a)
     return sum(a.real**2 + a.imag**2 if is_complex(a) else np.square(a), axis, keepdims=keepdims)
+
+
+l2norm = remembering(_l2norm_of, l2norm_sqr)
+l2norm.__name__ = l2norm.__qualname__ = "l2norm"
 
 
 @composite

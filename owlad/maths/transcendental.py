@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from owlad.builders.elementwise import elementwise
-from owlad.builders.registry import Function, Value
+from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.spec import Op
 from owlad.builders.traced import is_complex
 from owlad.errors import ArgumentTypeError
@@ -34,8 +34,12 @@ cosh = elementwise("cosh", np.cosh, lambda t, c, a: t * np.sinh(a), reads=_A)
 
 def _sech2_ff(a: Value) -> Value:
     # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a is all rounding by a = 19.
-    e = np.exp(-2 * (np.where(np.real(a) < 0, -a, a) if is_complex(a) else np.abs(a)))
-    return 4 * e / np.square(1 + e)
+    if is_complex(a) or not np.ndim(a):
+        e = np.exp(-2 * np.where(np.real(a) < 0, -a, a))
+        return 4 * e / np.square(1 + e)
+    e = np.exp(e := -2 * np.abs(a), out=e)
+    denominator = np.square(denominator := 0.5 + 0.5 * e, out=denominator)
+    return np.divide(e, denominator, out=e)
 
 
 sech2 = elementwise("sech2", _sech2_ff, lambda t, c, a: -2 * t * (c * np.tanh(a)))
@@ -72,7 +76,14 @@ atan2 = elementwise(
     reads=("ab", "ab"),
 )
 
-sigmoid = elementwise("sigmoid", scipy.special.expit, lambda t, c, a: 0.25 * t * sech2(0.5 * a), reads=_A)
+
+def _sigmoid_ff(a: Value) -> Value:
+    return 0.5 + 0.5 * np.tanh(0.5 * a) if is_complex(a) else scipy.special.expit(a)
+
+
+sigmoid = elementwise("sigmoid", _sigmoid_ff, lambda t, c, a: 0.25 * t * sech2(0.5 * a), reads=_A)
+sigmoid.__doc__ = "1 / (1 + exp(−a)), entry by entry, without overflow."
+NUMPY[scipy.special.expit] = sigmoid
 
 
 def _gap_ff(a: Value, b: Value) -> Value:
@@ -94,7 +105,7 @@ logaddexp = elementwise(
 
 
 def _softplus_ff(a: Value) -> Value:
-    return np.maximum(a, 0) + np.log1p(np.exp(-np.abs(a)))
+    return np.log1p(np.exp(a)) if is_complex(a) else np.maximum(a, 0) + np.log1p(np.exp(-np.abs(1.0 * a)))
 
 
 softplus = elementwise("softplus", _softplus_ff, lambda t, c, a: t * sigmoid(a), reads=_A)
@@ -107,5 +118,7 @@ def _softsign_slope(a: Value) -> Value:
     return np.square(1 / (1 + np.abs(a)))
 
 
-softsign = elementwise("softsign", lambda a: a / (1 + np.abs(a)), lambda t, c, a: t * _softsign_slope(a), reads=_A)
+softsign = elementwise(
+    "softsign", lambda a: a / (1 + np.abs(1.0 * a)), lambda t, c, a: t * _softsign_slope(a), reads=_A
+)
 softsign.__doc__ = "a / (1 + |a|), entry by entry, for a real a."

@@ -3,7 +3,6 @@
 Images are (batch, spatial…, channels) and kernels (spatial…, in, out), as in Owl.
 """
 
-from owlad.maths.reductions import softmax
 from owlad.nn.attend.interface import attention, attention_backward
 from owlad.nn.convolution import (
     conv1d,
@@ -17,7 +16,7 @@ from owlad.nn.convolution import (
     transpose_conv3d,
 )
 from owlad.nn.distances import l1_distance, l2_distance
-from owlad.nn.layers import dropout, embedding, log_sigmoid, log_softmax
+from owlad.nn.layers import dropout, embedding, log_sigmoid, log_softmax, softmax
 from owlad.nn.losses import umap_loss
 from owlad.nn.pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
 from owlad.nn.resizing import pad, upsampling2d

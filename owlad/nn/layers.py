@@ -9,6 +9,7 @@ from owlad.builders.build import build_op
 from owlad.builders.functions import composite
 from owlad.builders.registry import Value
 from owlad.errors import ShapeError
+from owlad.maths import reductions
 from owlad.maths.indexing import getitem
 from owlad.maths.shapes import as_axes
 from owlad.maths.transcendental import softplus
@@ -26,6 +27,11 @@ def log_sigmoid(x: Value) -> Value:
     """
     (x,) = reals("log_sigmoid", x)
     return -softplus(-x)
+
+
+def softmax(x: Value, axis: Any = -1) -> Value:
+    """exp x / Σ exp x over `axis`, without overflow."""
+    return reductions.softmax(x, axis)
 
 
 @composite

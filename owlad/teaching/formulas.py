@@ -12,8 +12,9 @@ import numpy as np
 from owlad.builders.adjoints import dense
 from owlad.builders.level import Keywords, Level
 from owlad.builders.registry import Value
-from owlad.builders.reverse import INPUT, Node, contributions
+from owlad.builders.reverse import INPUT, Node
 from owlad.builders.spec import Spec
+from owlad.builders.sweeping import contributions
 from owlad.builders.traced import Traced, is_inexact, peek
 from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name, is_literal
 
@@ -84,7 +85,7 @@ def adjoint_formulas(op: Expression, args: Sequence[Value], idxs: list[int], out
             ca: Any = {i: level.derivative(x, Name(first + i)) for i, x in enumerate(out) if is_inexact(x)}
         else:
             ca = level.derivative(out, Name(first))
-        return [dense(term) for _, term in contributions(Node(op.spec, parents, primals, cp, op.kw), ca)]
+        return list(map(dense, contributions(Node(op.spec, parents, primals, cp, op.kw), ca)))
 
     return _formulas(rule, op, args, out, first)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders import reverse
+from owlad.builders import reverse, sweeping
 from owlad.builders.adjoints import accumulate, dense
 from owlad.builders.batch import Batch, Batched
 from owlad.builders.fit import zeros
@@ -95,7 +95,7 @@ class ReverseRun(Run):
     def __init__(self, call: Call, names: Sequence[str], seed: Any) -> None:
         self.columns = ["adjoint"]
         with JournalledTape(names) as self.journal:
-            self._inputs = [self.journal.input(self.journal.snapshots.watch(p)) for p in call.inputs]
+            self._inputs = [self.journal.input(p) for p in call.inputs]
             super().__init__(call, names, self._inputs)
         if seed is None:
             self._seeds = [np.ones(y.shape, y.dtype)[()] for y in self.primals]
@@ -119,7 +119,7 @@ class ReverseRun(Run):
             if node in ruling:
                 self._apply_rule(node, ruling[node])
             else:
-                reverse.step(node, node.adjoint)
+                sweeping.step(node, node.adjoint)
             if node not in shown:
                 node.adjoint = None
 
@@ -130,7 +130,8 @@ class ReverseRun(Run):
     def _apply_rule(self, node: reverse.Node, step: Step) -> None:
         op, args, idxs, out, first = self.journal.rule_arguments(step.number)
         formulas = adjoint_formulas(op, args, idxs, out, first) or [None] * len(idxs)
-        for i, formula, (parent, term) in zip(idxs, formulas, reverse.contributions(node, node.adjoint), strict=True):
+        for i, formula, term in zip(idxs, formulas, sweeping.contributions(node, node.adjoint), strict=True):
+            parent = node.parents[i]
             if term is not None:
                 before, value = plain(dense(parent.adjoint)), plain(dense(term))
                 parent.adjoint = accumulate(parent.adjoint, term)

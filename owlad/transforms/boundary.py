@@ -1,6 +1,7 @@
 """The border between the user's code and a driver: what goes in, what comes out, and its checks."""
 
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ def numeric(name: str, what: str, x: Any) -> Value:
 
 def differentiable(name: str, x: Any) -> Value:
     """A leaf of a differentiated argument, as a float value that the caller cannot change."""
-    x = numeric(name, "the differentiated arguments", x)
+    if type(x) is not np.ndarray or x.dtype.kind != "f":
+        x = numeric(name, "the differentiated arguments", x)
     if x.dtype.kind not in "fc":
         return x.astype(np.float64)
     return x.copy("K") if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x
@@ -43,10 +45,9 @@ def differentiable(name: str, x: Any) -> Value:
 
 def release(x: Value, as_array: bool = False) -> Value:
     """A driver's result: a new plain array, or a handle if an outer transform is tracing it."""
-    x = live(x)
-    if isinstance(x, Traced):
+    if isinstance(x, Traced) and isinstance(x := live(x), Traced):
         return x if x.level.manual else hold(x)
-    return np.array(x, order="C") if as_array or x.shape else x[()]
+    return np.array(x, order="C") if as_array or x.shape else x[()] if type(x) is np.ndarray else x
 
 
 def check_callable(name: str, f: Any) -> None:
@@ -55,6 +56,26 @@ def check_callable(name: str, f: Any) -> None:
         raise ArgumentTypeError(
             f"{name}: expected a function, not {type(f).__name__}. Write {name}(f), not {name}(f(x))."
         )
+
+
+def _handle(x: Value, leaf: Any) -> Value:
+    return Array(x) if isinstance(leaf, np.ndarray) or x.shape else Scalar(x)
+
+
+def _holders(values: Sequence[Value], i: int) -> tuple[int, int]:
+    return sys.getrefcount(values[i]), 0 if values[i].base is None else sys.getrefcount(values[i].base)
+
+
+_ALONE = {_holders([np.empty(1)], 0), _holders([np.empty(1)[:]], 0)}
+
+
+def _is_spare(values: Sequence[Value], i: int) -> bool:
+    """Whether a large result can be handed over without a copy, since nothing but `values` can reach it."""
+    if type(values[i]) is not np.ndarray or values[i].size < 4096 or _holders(values, i) not in _ALONE:
+        return False
+    x, base = values[i], values[i].base
+    whole = x.flags.owndata or (type(base) is np.ndarray and base.flags.owndata and base.nbytes == x.nbytes)
+    return whole and x.flags.carray
 
 
 class Call:
@@ -69,7 +90,7 @@ class Call:
     def __init__(self, name: str, f: Function, args: Sequence[Any], kw: Any = None, argnums: Any = 0) -> None:
         self.name, self.f, self.args, self.kw = name, f, args, kw or {}
         self.several = type(argnums) is not int and isinstance(argnums, (tuple, list, range))
-        self.argnums = [self._position(i) for i in (argnums if self.several else (argnums,))]
+        self.argnums = list(map(self._position, argnums)) if self.several else [self._position(argnums)]
         if self.several and len(set(self.argnums)) < len(self.argnums):
             raise ArgumentError(f"{name}: argnums={argnums} names an argument twice.")
         self.leaves, self.structure = flatten(tuple(args[i] for i in self.argnums) if self.several else args[argnums])
@@ -89,14 +110,11 @@ class Call:
 
     def run(self, values: Sequence[Value]) -> Any:
         """What the function returns, given `values` for the inputs."""
-        handles = [
-            Array(x) if x.shape or isinstance(leaf, np.ndarray) else Scalar(x)
-            for x, leaf in zip(values, self.leaves, strict=True)
-        ]
+        handles = list(map(_handle, values, self.leaves))
         args = list(self.args)
         tree: Any = handles[0] if self.structure is LEAF else self.structure.build(handles)
-        for i, arg in zip(self.argnums, tree if self.several else (tree,), strict=True):
-            args[i] = arg
+        for k, i in enumerate(self.argnums):
+            args[i] = tree[k] if self.several else tree
         try:
             return self.f(*args, **self.kw)
         except Exception as error:
@@ -111,10 +129,11 @@ class Call:
         return [numeric(self.name, "the function's results", x) for x in leaves]
 
     def like_inputs(self, values: Sequence[Value]) -> Any:
-        """Results in the structure of the differentiated arguments."""
-        return self.structure.build(
-            [release(x, type(leaf) is np.ndarray) for x, leaf in zip(values, self.leaves, strict=True)]
-        )
+        """Results in the structure of the differentiated arguments. The caller gives up `values`."""
+        results = []
+        for i, leaf in enumerate(self.leaves):
+            results.append(values[i] if _is_spare(values, i) else release(values[i], type(leaf) is np.ndarray))
+        return self.structure.build(results)
 
     def like_outputs(self, values: Sequence[Value]) -> Any:
         """Results in the structure of the function's own."""
@@ -145,7 +164,7 @@ def matching(name: str, what: str, tree: Any, structure: Structure, primals: Seq
             )
         if x.dtype.kind == "c" and dtype_of(primal).kind != "c":
             raise ArgumentTypeError(f"{name}: the {what} is complex, but its primal is real. Make the primal complex.")
-        values.append(cast(x.copy() if type(x) is np.ndarray else x, float_dtype(primal)))
+        values.append(cast(x.copy() if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x, float_dtype(primal)))
     return values
 
 

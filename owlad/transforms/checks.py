@@ -121,7 +121,8 @@ class _Check:
             h = scale * step
             rounding = 30 * self.eps * (_norm(self.ys) + 1e-3 * slope) / h
             # A derivative that is zero has no scale of its own, and its difference is all noise.
-            allowed = rtol * slope + rounding + (1e-4 * rtol if slope < self.eps**0.5 else 0)
+            is_zero = slope < self.eps**0.5 and (self.inside or slope <= 1e3 * self.eps)
+            allowed = rtol * slope + rounding + (1e-4 * rtol if is_zero else 0)
             with contextlib.suppress(ValueError, np.linalg.LinAlgError):  # The step may leave the domain.
                 outcomes.append((_distance(dys, self.difference(i, h)), allowed))
                 if outcomes[-1][0] <= allowed:

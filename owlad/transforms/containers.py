@@ -23,7 +23,7 @@ class Structure(NamedTuple):
 
     def build(self, leaves: Iterable[Any]) -> Any:
         """The container that has these leaves."""
-        return self._build(iter(leaves))
+        return next(iter(leaves)) if self.kind is None else self._build(iter(leaves))
 
     def _build(self, leaves: Iterator[Any]) -> Any:
         kind = self.kind
@@ -93,6 +93,10 @@ def _require_only_fields(instance: Any, fields: tuple[str, ...]) -> None:
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """The leaves of `tree` in order, and its structure. None is an empty container."""
+    if type(tree) in _LEAVES:
+        return [tree], LEAF
+    if type(tree) is tuple and _LEAVES.issuperset(map(type, tree)):
+        return list(tree), Structure(tuple, (), (LEAF,) * len(tree))
     leaves: list[Any] = []
 
     def visit(node: Any) -> Structure:
@@ -102,7 +106,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
         factory = node.default_factory if isinstance(node, defaultdict) else None
         return Structure(type(node), found[0], tuple(map(visit, found[1])), factory)
 
-    return ([tree], LEAF) if type(tree) in _LEAVES else (leaves, visit(tree))
+    return leaves, visit(tree)
 
 
 def leaves_like(structure: Structure, tree: Any) -> list[Any] | None:

@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.handle import Scalar
 from owlad.builders.packing import value_of
 from owlad.builders.registry import Function, Value
+from owlad.builders.reverse import DR
+from owlad.builders.snapshots import COPY_LIMIT
 from owlad.builders.traced import Traced
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.logic import detach
+from owlad.threads import parallel_map
 from owlad.transforms.boundary import Call, check_callable, matching, numeric, release
 from owlad.transforms.containers import children, tree_map
 from owlad.transforms.modes import Pullback, push_forward
 
 Argnums = int | Sequence[int]
+
+_ONE = np.float64(1)
 
 
 def named(name: str, f: Function, transformed: Function) -> Function:
@@ -26,6 +32,8 @@ def named(name: str, f: Function, transformed: Function) -> Function:
 
 def one_number(name: str, result: Any) -> Value:
     """The function's result, checked to be one real number."""
+    if type(result) is Scalar and type(y := result.primal) is DR and type(y.primal) is np.float64:
+        return y
     if children(result) is not None:
         found = "None" if result is None else f"a {type(result).__name__}"
         raise ShapeError(
@@ -60,7 +68,7 @@ def _value_and_grad(call: Call, has_aux: bool = False) -> tuple[Any, Any]:
 
     pullback = Pullback(objective, call.inputs)
     (y,) = pullback.ys
-    seed = np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)
+    seed = _ONE if type(y) is np.float64 else np.ones(y.shape, y.dtype)[()]
     gradient, value = call.like_inputs(pullback([seed], last=True)), release(y.reshape(()) if y.shape else y)
     return ((value, tree_map(_release_any, extras[0])) if has_aux else value), gradient
 
@@ -149,7 +157,11 @@ def _vjp(name: str, f: Function, primals: Sequence[Any]) -> tuple[Any, Function]
     check_callable(name, f)
     call = Call(name, f, primals, argnums=range(len(primals)))
     # The caller may change the inputs long before the pullback runs, so large ones are copied too.
-    sweep = Pullback(call, [x.copy("K") if type(x) is np.ndarray else x for x in call.inputs])
+    inputs = list(call.inputs)
+    if large := [i for i, x in enumerate(inputs) if type(x) is np.ndarray and x.nbytes > COPY_LIMIT]:
+        for i, copy in zip(large, parallel_map(np.copy, [inputs[i] for i in large]), strict=True):
+            inputs[i] = copy
+    sweep = Pullback(call, inputs)
 
     def pullback(adjoint: Any) -> tuple[Any, ...]:
         return call.like_inputs(sweep(matching(name, "adjoint", adjoint, call.outputs, sweep.ys)))

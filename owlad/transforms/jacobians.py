@@ -8,10 +8,10 @@ import numpy as np
 from owlad.builders.build import build_op
 from owlad.builders.fit import cast
 from owlad.builders.registry import Function, Value
-from owlad.builders.reverse import peak_entries
 from owlad.builders.spec import Op
+from owlad.builders.sweeping import peak_entries
 from owlad.errors import ArgumentError
-from owlad.transforms.blocks import Directions, in_blocks, units
+from owlad.transforms.blocks import Directions, in_blocks, repeatable, units
 from owlad.transforms.boundary import Call, release
 from owlad.transforms.gradients import Argnums, gradient_of, named, value_and_grad
 from owlad.transforms.modes import Pullback, Values, expand, push_forward
@@ -32,10 +32,11 @@ def _cut(stack: Value, values: Values) -> Iterator[tuple[Value, Value]]:
 
 
 def _holomorphic_ff(along_real: Value, along_imaginary: Value) -> Value:
-    scale = np.max(np.abs(along_real), initial=0) * np.sqrt(np.finfo(along_real.dtype).eps)
+    sizes, eps = np.abs(along_real), np.finfo(along_real.dtype).eps
+    scale = np.sqrt(eps) * sizes + 1e3 * eps * np.max(sizes, initial=0)
     if np.any(np.abs(along_imaginary - 1j * along_real) > scale):
         raise ArgumentError(
-            "jacobian: the function is not holomorphic, so no complex matrix is its Jacobian. "
+            "The function is not holomorphic, so no complex array holds its derivatives. "
             "Differentiate in the real and imaginary parts separately, or use jvp and vjp."
         )
     return np.ones((), along_real.dtype)[()]
@@ -62,17 +63,14 @@ def _forward(f: Function, xs: Values, sweeps: Sweeps) -> list[list[Value]]:
     columns = sweeps(lambda *tangents: push_forward(f, xs, tangents)[1], directions, range(count), None)
     rows = []
     for stack in columns:
-        last = stack.ndim - 1
-        rows.append(
-            [
-                _block(
-                    stack,
-                    *(p if p is None else np.moveaxis(p, range(x.ndim), range(last, last + x.ndim)) for p in pair),
-                )
-                for x, pair in zip(xs, _cut(stack, xs), strict=True)
-            ]
-        )
+        rows.append([_block(stack, *map(_input_last, pair, [stack.ndim - 1] * 2)) for pair in _cut(stack, xs)])
     return rows
+
+
+def _input_last(block: Value, output_axes: int) -> Value:
+    if block is None:
+        return None
+    return np.moveaxis(block, range(block.ndim - output_axes, block.ndim), range(output_axes))
 
 
 def _reverse(pullback: Pullback, xs: Values, sweeps: Sweeps) -> list[list[Value]]:
@@ -116,7 +114,7 @@ def jacobian_of(call: Call, mode: str, sweeps: Sweeps = in_blocks) -> Any:
         rows = _reverse(pullback, xs, sweeps)
     else:
         del pullback
-        rows = _forward(call, xs, sweeps)
+        rows = _forward(repeatable(call.name, call), xs, sweeps)
 
     def finish(block: Value, x: Value) -> Value:
         return release(cast(block, np.promote_types(x.dtype, np.complex64) if block.dtype.kind == "c" else x.dtype))
@@ -180,10 +178,10 @@ def laplacian(f: Function) -> Function:
 
     def trace_of_hessian(*args: Any, **kw: Any) -> Any:
         call = Call("laplacian", f, args, kw)
-        directions, count = units(call.inputs)
+        (directions, count), run = units(call.inputs), repeatable("laplacian", call)
 
         def curvature(*units: Value) -> list[Value]:
-            return [2 * terms[2] for terms in expand(call, list(zip(call.inputs, units, strict=True)), 2)]
+            return [2 * terms[2] for terms in expand(run, list(zip(call.inputs, units, strict=True)), 2)]
 
         totals = in_blocks(curvature, directions, range(count), total=True)
         return call.like_outputs(totals)

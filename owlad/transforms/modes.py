@@ -13,7 +13,8 @@ from owlad.builders.batch import Batch, Batched
 from owlad.builders.fit import zeros
 from owlad.builders.forward import DF, Forward
 from owlad.builders.registry import Function, Value
-from owlad.builders.reverse import Tape, sweep
+from owlad.builders.reverse import Node, Tape
+from owlad.builders.sweeping import sweep
 from owlad.builders.taylor import Series, Taylor
 from owlad.builders.traced import live
 from owlad.builders.watch import SWEEPING, WATCHER, user_source
@@ -40,40 +41,40 @@ class Pullback:
     """Runs `f` on a tape. Called with an adjoint for each of `ys`, it gives one for each input."""
 
     def __init__(self, f: Function, primals: Values) -> None:
-        with Tape() as tape:
-            self._inputs = [tape.input(tape.snapshots.watch(p)) for p in primals]
-            ys = list(map(live, f(*self._inputs)))
-            self._outputs = [y.node if at_level(tape, y) else None for y in ys]
-        self.tape = tape
-        self.ys = [y if node is None else y.primal for y, node in zip(ys, self._outputs, strict=True)]
+        self.ys: list[Value] = []
+        self._outputs: list[Node | None] = []
         self._lock = threading.Lock()
+        with Tape() as self.tape:
+            self._inputs = list(map(self.tape.input, primals))
+            for y in map(live, f(*self._inputs)):
+                traced = at_level(self.tape, y)
+                self.ys.append(y.primal if traced else y)
+                self._outputs.append(y.node if traced else None)
 
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
         """A seed may be None for zero. If this is the `last` call, the tape is freed as it goes."""
-        self.tape.snapshots.verify()
-        nodes = self.tape.nodes
+        tape, adjoints = self.tape, []
+        tape.snapshots.verify(last)
         with self._lock:  # The nodes hold the adjoints of one sweep at a time.
+            token = None
             try:
-                for node, seed in zip(self._outputs, seeds, strict=True):
-                    if node is not None and seed is not None:
-                        node.adjoint = accumulate(node.adjoint, seed)
-                sweep(reversed(nodes), last)
-                return self._adjoints()
+                for i, node in enumerate(self._outputs):
+                    if node is not None and seeds[i] is not None:
+                        node.adjoint = accumulate(node.adjoint, seeds[i])
+                sweep(reversed(tape.nodes), last)
+                if tape.keeps_sources:  # A last scatter is part of the sweep.
+                    token = SWEEPING.set(user_source())
+                for x in self._inputs:
+                    adjoint, x.node.adjoint = x.node.adjoint, None
+                    adjoints.append(zeros(x.primal) if adjoint is None else dense(adjoint))
             except BaseException:
-                for node in nodes:
+                for node in (*tape.nodes, *(x.node for x in self._inputs)):
                     node.adjoint = None
                 raise
             finally:
-                for x in self._inputs:
-                    x.node.adjoint = None
-
-    def _adjoints(self) -> list[Value]:
-        token = self.tape.keeps_sources and SWEEPING.set(user_source())  # A last scatter is part of the sweep.
-        try:
-            return [zeros(x.primal) if x.node.adjoint is None else dense(x.node.adjoint) for x in self._inputs]
-        finally:
-            if token:
-                SWEEPING.reset(token)
+                if token:
+                    SWEEPING.reset(token)
+        return adjoints
 
 
 def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:

@@ -15,6 +15,7 @@ from owlad.transforms.gradients import named
 from owlad.transforms.modes import expand, push_forward
 
 MAX_ORDER = 300
+_RESCALE_FROM = 10
 
 
 def check_order(name: str, order: Any) -> int:
@@ -35,15 +36,28 @@ def check_factorial(name: str, n: int, dtype: Any) -> None:
         )
 
 
-def _times_factorial(name: str, term: Value, n: int) -> Value:
-    check_factorial(name, n, term.dtype)
+def _derivatives(call: Call, unit: Value, n: int) -> list[Value]:
+    """The n-th derivative of each result: n! times its n-th coefficient."""
+    terms = [series[n] for series in expand(call, [(call.inputs[0], unit)], n)]
+    if n == 0:
+        return terms
+    for term in terms:
+        check_factorial("diff", n, term.dtype)
     with np.errstate(over="ignore"):
-        derivative = term * float(math.factorial(n))
-    if not isinstance(term, Traced) and np.any(np.isinf(derivative) & np.isfinite(term)):
-        raise NonFiniteError(
-            f"{name}: the derivative of order {n} overflows. Use owlad.taylor, which divides it by {n}!."
-        )
-    return derivative
+        results = [term * float(math.factorial(n)) for term in terms]
+    if any(isinstance(term, Traced) for term in terms):
+        return results
+    if any(np.any(np.isinf(result) & np.isfinite(term)) for result, term in zip(results, terms, strict=True)):
+        raise NonFiniteError(f"diff: the derivative of order {n} overflows. Use owlad.taylor, which divides it by n!.")
+
+    lost = [np.abs(term) < np.finfo(term.dtype).tiny for term in terms]
+    if n < _RESCALE_FROM or not any(map(np.any, lost)):
+        return results
+    # The coefficient may have underflowed where the derivative does not. A step h with hⁿ ≈ n! brings it back.
+    h = 2 ** int(math.log2(math.factorial(n)) / n)
+    with np.errstate(all="ignore"):
+        again = [series[n] * (math.factorial(n) / h**n) for series in expand(call, [(call.inputs[0], h * unit)], n)]
+    return [np.where(mask & np.isfinite(new), new, old) for mask, new, old in zip(lost, again, results, strict=True)]
 
 
 def _unit(call: Call, remedy: str) -> list[Value]:
@@ -102,8 +116,7 @@ def diff(f: Function, n: int = 1) -> Function:
             results = push_forward(call, call.inputs, unit)[1]
         else:
             check_factorial("diff", n, unit[0].dtype)
-            expansions = expand(call, [(call.inputs[0], unit[0])], n)
-            results = [_times_factorial("diff", terms[n], n) if n else terms[0] for terms in expansions]
+            results = _derivatives(call, unit[0], n)
         return call.like_outputs(results)
 
     return named("diff", f, derivative)

@@ -13,10 +13,11 @@ import scipy.sparse
 from owlad.builders.registry import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.products import matmul
-from owlad.transforms.blocks import in_blocks
+from owlad.transforms.blocks import in_blocks, repeatable
 from owlad.transforms.boundary import Call, check_callable
 from owlad.transforms.containers import LEAF
-from owlad.transforms.modes import expand
+from owlad.transforms.jacobians import check_holomorphic
+from owlad.transforms.modes import expand, push_forward
 from owlad.transforms.series import check_factorial, check_order
 
 MAX_TENSOR_ENTRIES = 1 << 27
@@ -71,6 +72,12 @@ def derivatives(f: Function, x: Any, order: int) -> Any:
             f"derivatives: a tensor of {n}^{order} entries is too large. Use owlad.taylor along chosen directions."
         )
 
+    run = repeatable("derivatives", call)
+    if x.dtype.kind == "c":
+        v = np.cos(np.arange(n, dtype=x.dtype)).reshape(x.shape)
+        for along in zip(*[push_forward(call, [x], [unit * v])[1] for unit in (1, 1j)], strict=True):
+            check_holomorphic(*along)
+
     partials = list(itertools.combinations_with_replacement(range(n), order))
     places: dict[tuple[tuple[int, float], ...], int] = {}
     rows, columns, weights = [], [], []
@@ -98,7 +105,7 @@ def derivatives(f: Function, x: Any, order: int) -> Any:
         return distinct.T[:, _symmetric_layout(n, order)].reshape(tops.shape[1:] + x.shape * order)
 
     stacks = in_blocks(
-        lambda v: [terms[order] for terms in expand(call, [(x, v)], order)], directions, range(len(listed))
+        lambda v: [terms[order] for terms in expand(run, [(x, v)], order)], directions, range(len(listed))
     )
     return call.like_outputs(list(map(tensor, stacks)))
 

@@ -72,8 +72,7 @@ def test_taylor_mode_needs_no_rule():
     np.testing.assert_allclose(owlad.taylor(lambda x: op(x, 1 - x), 0.0, 25)[1:], 1, rtol=1e-12)
 
 
-def test_an_exponential_expansion_is_refused(monkeypatch):
-    monkeypatch.setattr("owlad.builders.taylor.MAX_SERIES", 2000)
+def test_an_exponential_expansion_is_refused():
     op = quotient()
     with pytest.raises(owlad.OwladError, match="df_dab"):
         owlad.taylor(lambda x: op(np.sin(x), np.exp(x)), 0.5, 30)
@@ -162,3 +161,8 @@ def test_only_an_op_that_broadcasts_has_its_rules_broadcast():
         owlad.jacobianv(outer, X[0], X[0])
     with pytest.raises(owlad.OwladError, match="dr returned"):
         owlad.jacobianTv(outer, X[0], np.eye(3))
+
+
+def test_check_grads_sees_a_small_derivative_that_is_wrong():
+    with pytest.raises(AssertionError, match="forward mode"):
+        owlad.check_grads(lambda x: 1e-12 * x * owlad.stop_gradient(x), (2.0,))

@@ -13,7 +13,7 @@ MODES = {
     "forward": lambda f: lambda x: owlad.jvp(f, (x,), (1.0,))[1],
     "taylor": lambda f: lambda x: owlad.taylor(f, x, 2)[1],
 }
-PAIRS = pytest.mark.parametrize(("outer", "inner"), itertools.product(MODES.values(), repeat=2))
+PAIRS = pytest.mark.parametrize(("outer", "inner"), list(itertools.product(MODES.values(), repeat=2)))
 EACH = pytest.mark.parametrize("d", MODES.values(), ids=MODES)
 
 
@@ -24,7 +24,7 @@ def test_perturbation_confusion(outer, inner):
     assert outer(lambda x: x * inner(lambda y: x)(2.0))(3.0) == 0
 
 
-@pytest.mark.parametrize("modes", itertools.product(MODES.values(), repeat=3))
+@pytest.mark.parametrize("modes", list(itertools.product(MODES.values(), repeat=3)))
 def test_three_levels_of_closures(modes):
     a, b, c = modes
     assert a(lambda x: b(lambda y: c(lambda z: (x * y * z) ** 2)(1.0))(2.0))(3.0) == 48

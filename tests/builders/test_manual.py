@@ -66,3 +66,7 @@ def test_a_long_chain_is_swept_and_then_freed():
 def test_misuse_is_loud(call, message):
     with pytest.raises(OwladError, match=message):
         call()
+
+
+def test_a_drivers_value_is_a_constant_to_a_manual_tag():
+    assert grad(lambda x: primal(x) * x + tangent(x) + adjval(x))(3.0) == 6

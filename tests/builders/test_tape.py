@@ -1,5 +1,6 @@
 """What the tape keeps, and the adjoints that reach only some entries."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -40,6 +41,26 @@ def test_a_large_array_that_changes_raises_and_keeps_its_flags():
     with pytest.raises(owlad.OwladError, match="changed after it was used"):
         owlad.grad(f)(1.0)
     assert data.flags.writeable
+
+
+def test_one_entry_that_moves_in_a_large_operand_is_seen():
+    def f(x):
+        one_hot, total = np.zeros(len(x)), 0.0
+        for i in (10, 11):
+            one_hot[:] = 0
+            one_hot[i] = 1
+            total = total + np.sum(one_hot * x)
+        return total
+
+    with pytest.raises(owlad.OwladError, match="changed after it was used"):
+        owlad.grad(f)(np.ones(200_000))
+
+
+def test_the_collector_is_left_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(ZeroDivisionError):
+        owlad.hessian(lambda x: 1 // 0)(1.0)
+    assert gc.get_threshold() == before
 
 
 def test_vjp_keeps_its_own_inputs_and_outputs():

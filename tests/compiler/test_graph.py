@@ -11,7 +11,8 @@ import scipy.special
 
 import owlad
 from owlad.builders import build_siso
-from owlad.compiler import cuda, toolchain
+from owlad.builders.spec import BUILTIN
+from owlad.compiler import cuda, forms, toolchain
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, run_python, run_source
 from tests.shared import ROOT
 
@@ -154,3 +155,22 @@ def test_the_cuda_backend_runs_on_a_gpu_or_says_why_not(name, monkeypatch):
 def test_the_exported_jacobian_runs_without_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert runpy.run_path(str(ROOT / "examples" / "export_c.py"))["main"]() < 1e-13
+
+
+@needs_cc
+def test_every_form_is_strict_c_and_cuda(tmp_path):
+    table = {**forms._ANY_NUMBER, **forms._FLOAT, **forms._TESTS}
+
+    def f(*arrays):
+        maps = [
+            BUILTIN[label].op(*(a, a + 1)[: 1 + ("{1}" in text)]) for label, text in table.items() for a in arrays[:2]
+        ]
+        return maps, arrays[2].min(), abs(arrays[2])
+
+    args = X / 3, (X / 3).astype(np.float32), np.arange(12)
+    with np.errstate(invalid="ignore"):
+        graph, expected = owlad.trace(f, *args), f(*args)
+    assert_close(run_source(graph.source("c", "exported"), tmp_path, STRICT_C, args, expected)[1], expected, 1e-5)
+    if shutil.which("nvcc"):
+        (tmp_path / "kernel.cu").write_text(graph.source("cuda"))
+        subprocess.run(["nvcc", "-c", "kernel.cu"], cwd=tmp_path, check=True)

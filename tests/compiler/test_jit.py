@@ -249,6 +249,8 @@ def test_an_object_whose_attributes_may_change_is_refused():
 
     with pytest.raises(TypeError, match="dataclass"):
         owlad.jit(lambda m, x: m.k * x)(Model(), X)
+    with pytest.raises(TypeError, match="drawn outside"):
+        owlad.jit(lambda rng, x: rng.normal() * x)(np.random.default_rng(0), X)
     assert owlad.jit(lambda m, x: m.k * x, static_argnums=0)(Model(), 1.0) == 2
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import owlad
-from owlad.compiler import fusion, native, rolling
+from owlad.compiler import fusion, native, rolling, values
 from owlad.transforms.containers import flatten
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, random_program, run_python, run_source
 
@@ -15,6 +15,8 @@ SEEDS = 24
 def test_random_program(seed, tmp_path, monkeypatch):
     if seed % 2:  # Small arrays take the paths that large ones do.
         monkeypatch.setattr(native, "TARGET", native.TARGET._replace(largest_product=50, split_from=0, parts=3))
+        monkeypatch.setattr(native, "WORK_PER_THREAD", 1)
+        monkeypatch.setattr(values, "_FEW_ITEMS", 3)
         monkeypatch.setattr(fusion, "_LARGE", 0)
         monkeypatch.setattr(rolling, "_ROLL_FROM", 0)
         monkeypatch.setattr(rolling, "_LEAST_SAVING", 1)

@@ -104,6 +104,8 @@ RECORDS = [
     both("tril", np.tril, [((2, 3),), ((2, 4, 3),)]),
     same("branch cuts", lambda a: [f(a + 0j) for f in (np.arcsin, np.arccos, np.arccosh)], (np.array([1.5, -2.5]),)),
     same("trace off the diagonal", lambda a: [np.trace(a, k, 1, 2) for k in (-1, 2, 11)], ((2, 9, 10),)),
+    Record("complex sigmoid", m.sigmoid, lambda a: 1 / (1 + np.exp(-a)), UNARY, complex=True),
+    Record("complex softplus", m.softplus, lambda a: np.log1p(np.exp(a)), UNARY, complex=True),
     same("positive", lambda a: +a),
     same("reciprocal", np.reciprocal, domain=POSITIVE, complex=True),
     same("constant powers", lambda a: a**0 + a**1 + a**2 + a**3 + a ** np.arange(3, dtype=a.dtype), ((2, 3),)),

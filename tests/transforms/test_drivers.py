@@ -10,6 +10,7 @@ import pytest
 import scipy.optimize as so
 
 import owlad
+from owlad.builders import build_siso
 from owlad.transforms import blocks
 
 X = np.array([0.3, -0.8, 1.2, 0.5])
@@ -195,3 +196,59 @@ def test_extreme_operands():
     b = np.float32(0.1)
     assert owlad.grad(lambda x: x**b)(1e10) == pytest.approx(float(b) * 1e10 ** (float(b) - 1), rel=1e-13, abs=0)
     assert not owlad.taylor(lambda x: np.hypot(x, x), 0.0, 3).any()
+
+
+@pytest.mark.parametrize(
+    ("mode", "f", "diagonal"),
+    [
+        ("reverse", lambda x: sum(x[::-1][::-1] * k for k in range(100)) + sum(x[:] * k for k in range(100)), 9900),
+        ("forward", lambda x: sum([x * k for k in range(100)]), 4950),
+    ],
+)
+def test_memory_is_bounded_when_many_arrays_are_alive(mode, f, diagonal):
+    tracemalloc.start()
+    np.testing.assert_array_equal(owlad.jacobian(f, mode=mode)(np.ones(500)), diagonal * np.eye(500))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80e6
+
+
+def test_a_function_that_changes_between_blocks_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="random numbers"):
+        owlad.jacobian(lambda x: x * rng.normal(), mode="forward")(np.ones(40))
+
+
+def test_a_small_part_that_is_not_holomorphic_is_refused():
+    z = np.array([1j, 2])
+    with pytest.raises(ValueError, match="holomorphic"):
+        owlad.jacobian(lambda z: np.array([1e10 * z[0], np.conj(z[1])]))(z)
+    with pytest.raises(ValueError, match="holomorphic"):
+        owlad.derivatives(lambda z: np.sum(abs(z) ** 2), z, 1)
+    np.testing.assert_allclose(owlad.derivatives(lambda z: np.sum(z**3), z, 2), np.diag(6 * z), atol=1e-14)
+
+
+def test_the_square_of_a_norm_has_its_hessian_at_zero():
+    np.testing.assert_array_equal(owlad.hessian(lambda x: owlad.maths.l2norm(x) ** 2)(np.zeros(2)), 2 * np.eye(2))
+
+
+def test_large_gradients_share_memory_with_nothing():
+    x, seed, held = np.ones(200_000), np.ones(200_000), np.full(200_000, 2.0)
+    leaky = build_siso("leaky", lambda a: a, print, lambda ap, cp, ca: held)
+    y, pullback = owlad.vjp(lambda a, b, c, d: a + b + np.exp(c) + leaky(d), x, x, x, x)
+    arrays = [
+        x,
+        seed,
+        held,
+        y,
+        *pullback(seed),
+        *pullback(seed),
+        *owlad.grad(lambda a, b: np.sum(np.sin(a + b)), (0, 1))(x, x),
+    ]
+    assert all(a.flags.writeable for a in arrays)
+    assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
+
+
+def test_a_large_stack_of_products_is_shared_among_threads():
+    a, b = np.random.default_rng(0).standard_normal((2, 9, 80, 80))
+    np.testing.assert_allclose(owlad.grad(lambda a: np.sum(a @ b))(a), np.ones_like(a) @ b.mT, atol=1e-12)

@@ -120,3 +120,9 @@ def test_derivatives_of_a_matrix_can_be_differentiated():
 def test_bad_orders_are_refused(call, message):
     with pytest.raises(owlad.OwladError, match=message):
         call()
+
+
+def test_a_derivative_whose_coefficient_underflows():
+    assert owlad.diff(np.exp, 100)(-500.0) == pytest.approx(math.exp(-500), rel=1e-12, abs=0)
+    assert owlad.diff(np.exp, 30)(np.float32(-40)) == pytest.approx(math.exp(-40), rel=1e-5, abs=0)
+    assert owlad.diff(lambda x: x**3, 20)(2.0) == 0

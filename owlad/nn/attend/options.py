@@ -1,5 +1,6 @@
 """Check the arguments of attention, and turn them into the operands and settings of its ops."""
 
+import functools
 import math
 from typing import Any
 
@@ -115,9 +116,11 @@ def _dropout(name: str, rate: float, x: Operands, options: Options) -> Operands:
 
 def _of_values(name: str, lifted: Lifted) -> Function:
     """`score_mod` as a function of immutable scores and captured values."""
+    settle = functools.cache(lifted.settle)
 
     def score_mod(scores: Value, *values: Value) -> Value:
         modified = numeric(name, "the results of score_mod", lifted.with_values(values)(as_user_value(scores)))
+        settle()
         if isinstance(modified, Traced) and not any(isinstance(x, Traced) for x in (scores, *values)):
             raise lifted.missed()
         if modified.shape != scores.shape or modified.dtype.kind == "c":

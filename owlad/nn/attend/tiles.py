@@ -1,5 +1,6 @@
 """Cut the scores (B, H, Sq, Skv) into jobs, and each job into the tiles that its queries can see."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -137,9 +138,9 @@ class Job:
         """Set the masked entries to `value`. Of a band, only the ragged edges are looked at."""
         first, stop, keys = self.first[:, :, tile.rows], self.stop[:, :, tile.rows], tile.box[3]
         if (edge := min(first.max(), keys.stop)) > keys.start:
-            np.copyto(scores[..., : edge - keys.start], value, where=np.arange(keys.start, edge) < first)
+            _fill(scores[..., : edge - keys.start], value, first - keys.start, before=True)
         if (edge := max(stop.min(), keys.start)) < keys.stop:
-            np.copyto(scores[..., edge - keys.start :], value, where=np.arange(edge, keys.stop) >= stop)
+            _fill(scores[..., edge - keys.start :], value, stop - edge, before=False)
         if "mask" in self.x and not (mask := part(self.x["mask"], tile.box)).all():
             np.copyto(scores, value, where=~mask)
 
@@ -154,6 +155,22 @@ class Job:
         if "stream" in self.x:
             return draw_kept(part(self.x["stream"], tile.box), tile.box[1:], self.settings.dropout)
         return part(self.x["dropout_mask"], tile.box) if "dropout_mask" in self.x else None
+
+
+@functools.lru_cache(maxsize=16)
+def _kept_bits(bounds: bytes, shape: tuple[int, ...], width: int, before: bool, itemsize: int) -> np.ndarray:
+    hidden = (np.arange(width) < np.frombuffer(bounds, np.int64).reshape(shape)) == before
+    return hidden.astype(f"i{itemsize}") - 1
+
+
+def _fill(scores: np.ndarray, value: float, bounds: np.ndarray, before: bool) -> None:
+    """Set the entries of each row that lie `before` its bound, or else those from it on."""
+    kept = _kept_bits(bounds.astype(np.int64).tobytes(), bounds.shape, scores.shape[-1], before, scores.itemsize)
+    if value or scores.dtype == bool:
+        np.copyto(scores, value, where=kept == 0)
+    else:  # Clearing the bits gives 0 even from NaN, in a tenth of the time. A band's edges repeat.
+        bits = scores.view(kept.dtype)
+        bits &= kept
 
 
 def _moved(span: slice, by: int) -> slice:
