@@ -1,6 +1,7 @@
 """Export a plant's Jacobian as C99, build it with no Python in sight, and compare the numbers."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -34,12 +35,14 @@ def cart_pole(state, force, cart=1.0, pole=0.1, length=0.5, gravity=9.81):
 
 
 def main():
+    compiler = os.environ.get("CC", "cc").split()
+    if not shutil.which(compiler[0]):
+        raise SystemExit("This example needs a C compiler: install one, or set CC.")
     linearise = owlad.jacobian(cart_pole, argnums=(0, 1))
     out = Path("out")
     out.mkdir(exist_ok=True)
     (out / "cart_pole.c").write_text(owlad.trace(linearise, np.zeros(4), 0.0).source("c", name="cart_pole"))
     (out / "main.c").write_text(MAIN)
-    compiler = os.environ.get("CC", "cc").split()
     subprocess.run([*compiler, "-std=c99", "-O2", "main.c", "-o", "cart_pole", "-lm"], cwd=out, check=True)
 
     state, force = np.array([0.2, 0.4, -0.1, 1.5]), 2.0

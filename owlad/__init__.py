@@ -12,10 +12,13 @@ from owlad import builders, linalg, maths
 from owlad.builders.forward import DF
 from owlad.builders.manual import adjval, make_forward, make_reverse, primal, reverse_prop, tag, tangent
 from owlad.builders.reverse import DR
+from owlad.compiler import jit, trace
 from owlad.errors import DerivativeWarning, OwladError
+from owlad.teaching import explain
 from owlad.transforms.batching import vmap
 from owlad.transforms.checkpoints import checkpoint
 from owlad.transforms.checks import check_grads
+from owlad.transforms.debugging import debug_nans
 from owlad.transforms.gradients import (
     grad,
     hessianv,
@@ -74,12 +77,8 @@ __all__ = [
 ]
 
 
-_ON_DEMAND = {"debug_nans": "transforms.debugging", "explain": "teaching", "jit": "compiler", "trace": "compiler"}
-
-
 def __getattr__(name: str) -> Any:
-    if name in _ON_DEMAND:
-        return getattr(importlib.import_module(f"owlad.{_ON_DEMAND[name]}"), name)
+    """The larger packages are imported when they are first named."""
     if name in ("control", "distributed", "nn", "numpy", "solvers"):
         return importlib.import_module(f"owlad.{name}")
     raise AttributeError(f"module 'owlad' has no attribute {name!r}")

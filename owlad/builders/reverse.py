@@ -118,24 +118,15 @@ class Tape(Level):
 
     def note(self, spec: Spec, parents: Any, primals: list[Value], cp: Value, kw: Keywords, lean: Any = None) -> Node:
         """Record an op, keeping only what its adjoints will read."""
-        if spec.linear:
-            reads = ""
-        elif spec.reads is None:
-            reads = "abc"
-        else:
-            reads = "".join([r for r, parent in zip(spec.reads, parents, strict=False) if parent is not None])
+        reads = _reads(spec, parents)
         for i, x in enumerate(primals):
             if not hasattr(x, "dtype"):
                 continue
-            if x.dtype.kind not in "fc" or ("ab"[i] in reads if i < 2 else not spec.linear):
-                if parents[i] is None:
-                    primals[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
-            elif i == 0 and "A" in reads:
-                primals[i] = (
-                    x if isinstance(x, Traced) or x.size < FORGET_FROM else np.broadcast_to(x.dtype.type(0), x.shape)
-                )
-            elif x.size >= FORGET_FROM:
-                primals[i] = Blank(x)
+            is_read = x.dtype.kind not in "fc" or ("ab"[i] in reads if i < 2 else not spec.linear)
+            if is_read and parents[i] is None:
+                primals[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
+            elif not is_read and x.size >= FORGET_FROM:
+                primals[i] = _stand_in(x) if i == 0 and "A" in reads else Blank(x)
         if "c" not in reads and not isinstance(cp, tuple) and cp.size >= FORGET_FROM:
             cp = Blank(cp)
         node = Node(spec, parents, primals, cp, kw, lean)
@@ -148,3 +139,17 @@ class Tape(Level):
         output = Node(OUTPUT, (node,), (), primal, {"position": position})
         self.record(output)
         return DR(primal, output, self)
+
+
+def _reads(spec: Spec, parents: Any) -> str:
+    """The letters of the values that the adjoints of the traced operands need."""
+    if spec.linear:
+        return ""
+    if spec.reads is None:
+        return "abc"
+    return "".join([letters for letters, parent in zip(spec.reads, parents, strict=False) if parent is not None])
+
+
+def _stand_in(x: Value) -> Value:
+    """An operand whose entries a hint stands for. Only a lower level that traces it still needs it."""
+    return x if isinstance(x, Traced) else np.broadcast_to(x.dtype.type(0), x.shape)

@@ -171,7 +171,8 @@ class Values:
         self, extents: Sequence[int], entry: Entry, out: Ref, combine: str | None = None, at: Ref | None = None
     ) -> None:
         """Store `entry` at every point of `out`, or combine it with what is there."""
-        if math.prod(extents) > self.target.unroll or (at is not None and math.prod(extents)):
+        steps = math.prod(extents)
+        if steps > self.target.unroll or (at is not None and steps):
             self.run(self.nest(extents, entry, out, combine, at))
             return
         for point in points(extents):
