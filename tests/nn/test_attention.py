@@ -168,7 +168,8 @@ def test_masked_tiles_are_skipped():
         seen.clear()
         with tiled(4, 8, 32):
             nn.attention(q, q, q, score_mod=counting, **options)
-        assert 64 < sum(seen) < 64 * 9
+        trials = 2 + 2 * (2 * 64)  # Two single scores and two strips show that position does not matter.
+        assert 64 < sum(seen) - trials < 64 * 9
 
 
 @pytest.mark.parametrize("heads", [1, 5])
@@ -347,3 +348,47 @@ def test_bad_input_to_backward():
         nn.attention_backward(Q, K, K, Q, Q, Q[..., 0])
     with pytest.raises(owlad.OwladError, match="'casual' is not one of"):
         nn.attention_backward(Q, K, K, Q, Q, Q[..., :1], casual=True)
+
+
+def distance(s):
+    i, j = np.ogrid[: s.shape[-2], : s.shape[-1]]
+    return abs(i - j)
+
+
+@pytest.mark.parametrize(
+    "score_mod", [np.tril, lambda s: s - 0.1 * distance(s), lambda s: np.where(distance(s) < 5, s, -np.inf)]
+)
+def test_score_mod_may_read_positions_from_its_shape(score_mod):
+    (x,) = normal((1, 2, 9, 4))
+    with tiled():
+        found = owlad.value_and_grad(lambda x: np.sum(nn.attention(x, x, x, score_mod=score_mod) ** 2))(x)
+    expected = owlad.value_and_grad(lambda x: np.sum((nn.softmax(score_mod(x @ x.mT / 2)) @ x) ** 2))(x)
+    close(found[0], expected[0])
+    close(found[1], expected[1])
+
+
+def test_score_mod_may_not_draw_random_numbers():
+    (x,), rng = normal((1, 2, 9, 4)), np.random.default_rng(0)
+    with pytest.raises(owlad.OwladError, match="two results for the same scores"):
+        owlad.grad(lambda x: nn.attention(x, x, x, score_mod=lambda s: s + rng.random(s.shape)).sum())(x)
+
+
+def test_a_pullback_keeps_the_parameters_that_score_mod_had():
+    (x,), p = normal((1, 2, 9, 4)), {"cap": 2.0, "gain": np.ones(1)}
+    _, pullback = owlad.vjp(lambda x: nn.attention(x, x, x, score_mod=lambda s: p["cap"] * np.tanh(p["gain"] * s)), x)
+    p["cap"], p["gain"][0] = 5.0, 3.0
+    close(pullback(x), owlad.vjp(lambda x: nn.softmax(2 * np.tanh(x @ x.mT / 2)) @ x, x)[1](x))
+
+
+def test_long_doubles_are_masked():
+    (x,) = normal((1, 2, 9, 4))
+    gradient = owlad.grad(lambda x: np.sum(nn.attention(x, x, x, causal=True, left_bound=3) ** 2))
+    close(gradient(x.astype(np.longdouble)), gradient(x))
+
+
+def test_no_large_mask_outlives_the_call():
+    (x,), weights = normal((1, 1, 400, 4)), np.linspace(1, 2, 400)
+    tiles._kept_bits.cache_clear()
+    o = nn.attention(x, x, x, causal=True, score_mod=lambda s: s * weights)
+    assert tiles._kept_bits.cache_info().currsize == 0
+    close(o, nn.attention(x, x * weights[:, None], x, causal=True))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from owlad.errors import ArgumentError
 from owlad.nn.attend.noise import draw_kept
 from owlad.nn.attend.problem import Operands, Settings, alibi_slopes, captured, scores_shape
 from owlad.nn.blocks import Box, Scratch, box_shape, boxes
@@ -24,6 +25,9 @@ MIN_TILE_SIDE = 32
 JOB_QUERIES = 1024
 MIN_JOBS = 8
 """With fewer heads than this, jobs get fewer queries, so that there is work for every thread."""
+
+CACHED_EDGE_BYTES = 1 << 18
+"""The largest mask of a band's edge that is kept between calls."""
 
 
 class Plan(NamedTuple):
@@ -54,16 +58,35 @@ def plan(x: Operands, settings: Settings) -> Plan:
 
 
 def _ignores_position(x: Operands, settings: Settings) -> bool:
-    """Whether `score_mod` can be given tiles. It cannot if it holds, say, a weight for each key."""
-    assert settings.score_mod is not None
-    probe = np.broadcast_to(np.array([[0.9, 0.2], [0.7, 0.4]], x["q"].dtype), (*x["q"].shape[:2], 2, 2))
-    try:
+    """Whether `score_mod` can be given tiles. It cannot if it holds a weight for each key, or is `np.tril`.
+
+    It is tried on strips that are as long as the scores, and each entry must come out as it does alone.
+    """
+    batch, heads, queries, keys = scores_shape(x)
+    samples = np.array([0.9, -0.2], x["q"].dtype)
+
+    def modified(scores: np.ndarray) -> np.ndarray:
+        assert settings.score_mod is not None
         with np.errstate(all="ignore"):
-            whole = settings.score_mod(probe, *captured(x))
-            parts = [settings.score_mod(probe[..., i : i + 1, i : i + 1], *captured(x)) for i in (0, 1)]
+            return settings.score_mod(np.broadcast_to(scores, (batch, heads, *scores.shape)), *captured(x))
+
+    try:
+        even, odd = (modified(sample.reshape(1, 1)) for sample in samples)
+        for shape in ((2, keys), (queries, 2)):
+            parity = np.indices(shape).sum(axis=0) % 2
+            if not np.allclose(strip := modified(samples[parity]), np.where(parity, odd, even), equal_nan=True):
+                break
+        else:
+            return True
+        again = modified(samples[parity])
     except (ValueError, IndexError):  # An error of another cause will come again, on the real scores.
         return False
-    return all(np.allclose(whole[..., i, i], parts[i][..., 0, 0], equal_nan=True) for i in (0, 1))
+    if not np.allclose(again, strip, equal_nan=True):
+        raise ArgumentError(
+            "attention: score_mod gave two results for the same scores, so its derivative would be wrong. "
+            "Draw random numbers outside it, and pass them as `bias` or `mask`."
+        )
+    return False
 
 
 def part(x: np.ndarray, box: Box) -> np.ndarray:
@@ -157,15 +180,22 @@ class Job:
         return part(self.x["dropout_mask"], tile.box) if "dropout_mask" in self.x else None
 
 
+def _hidden(bounds: np.ndarray, width: int, before: bool) -> np.ndarray:
+    return (np.arange(width) < bounds) == before
+
+
 @functools.lru_cache(maxsize=16)
 def _kept_bits(bounds: bytes, shape: tuple[int, ...], width: int, before: bool, itemsize: int) -> np.ndarray:
-    hidden = (np.arange(width) < np.frombuffer(bounds, np.int64).reshape(shape)) == before
-    return hidden.astype(f"i{itemsize}") - 1
+    return _hidden(np.frombuffer(bounds, np.int64).reshape(shape), width, before).astype(f"i{itemsize}") - 1
 
 
 def _fill(scores: np.ndarray, value: float, bounds: np.ndarray, before: bool) -> None:
     """Set the entries of each row that lie `before` its bound, or else those from it on."""
-    kept = _kept_bits(bounds.astype(np.int64).tobytes(), bounds.shape, scores.shape[-1], before, scores.itemsize)
+    width, itemsize = scores.shape[-1], scores.itemsize
+    if itemsize > 8 or bounds.size * max(width * itemsize, 8) > CACHED_EDGE_BYTES:
+        np.copyto(scores, value, where=_hidden(bounds, width, before))
+        return
+    kept = _kept_bits(bounds.astype(np.int64).tobytes(), bounds.shape, width, before, itemsize)
     if value or scores.dtype == bool:
         np.copyto(scores, value, where=kept == 0)
     else:  # Clearing the bits gives 0 even from NaN, in a tenth of the time. A band's edges repeat.
