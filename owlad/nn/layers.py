@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.batch import Batch
 from owlad.builders.build import build_op
 from owlad.builders.functions import composite
+from owlad.builders.level import OPEN_LEVELS
 from owlad.builders.registry import Value
 from owlad.errors import ShapeError
+from owlad.linalg.inputs import warn
 from owlad.maths import reductions
 from owlad.maths.indexing import getitem
 from owlad.maths.shapes import as_axes
@@ -56,6 +59,8 @@ def log_softmax(x: Value, axis: Any = -1) -> Value:
 
 
 def _log_softmax_of_rows(x: Value) -> Value:
+    if x.shape[-1] == 1:
+        return x - x  # With no other entry to carry it, a NaN would be lost.
     # With gaps g = x − max x, this is g − log1p(Σ exp g over the other entries). Leaving the
     # largest entry out of the sum avoids 1 + tiny in the value, and 1 − softmax in the derivative.
     top = np.argmax(x, axis=-1, keepdims=True) == np.arange(x.shape[-1])
@@ -73,6 +78,10 @@ def _kept_ff(seeds: Value, shape: tuple[int, ...], rate: float) -> Value:
 _kept = build_op("dropout_mask", _kept_ff, cores=(0,))
 
 
+def _is_being_compiled() -> bool:
+    return any(not level.differentiates and not isinstance(level, Batch) for level in OPEN_LEVELS.get())
+
+
 @composite
 def dropout(x: Value, rate: float, rng: Any) -> Value:
     """`x` with each entry dropped with probability `rate`, and the others divided by 1 − rate.
@@ -81,8 +90,8 @@ def dropout(x: Value, rate: float, rng: Any) -> Value:
     ----------
     rng
         A NumPy generator, or an integer seed for one. A generator draws when Python runs this call,
-        so one mask serves every item of a `vmap` and every run of a compiled graph. For new masks
-        there, make the seed an argument of the mapped or compiled function.
+        so one mask serves every item of a `vmap` and every run of a compiled graph (which warns).
+        For new masks there, make the seed an argument of the mapped or compiled function.
 
     Examples
     --------
@@ -91,6 +100,12 @@ def dropout(x: Value, rate: float, rng: Any) -> Value:
     """
     x, rate = array("dropout", x), probability("dropout", "rate", rate)
     if isinstance(rng, (np.random.Generator, np.random.RandomState)):
+        if rate and _is_being_compiled():
+            warn(
+                "dropout: a generator draws only while jit or trace records, so every run will drop the same "
+                "entries. Make an integer seed an argument of the compiled function, and pass that as rng.",
+                RuntimeWarning,
+            )
         kept = rng.random(x.shape) >= rate
     else:
         seed = seed_word("dropout", "rng, unless it is a generator such as np.random.default_rng(0),", rng)

@@ -31,6 +31,15 @@ def test_a_compiled_gradient_follows_its_integers(f, backend):
         np.testing.assert_allclose(compiled(X, n), gradient(X, n), rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_frozen_dropout_mask_warns():
+    rng = np.random.default_rng(0)
+    gradient = owlad.grad(lambda x: nn.dropout(x, 0.5, rng).sum())
+    owlad.vmap(gradient)(X)
+    with pytest.warns(RuntimeWarning, match="drop the same entries"):
+        owlad.jit(gradient, "numpy")(X)
+
+
 def test_compiled_code_checks_its_indices():
     compiled = owlad.jit(nn.embedding)
     compiled(X[0, 0], np.array([0, 4]))

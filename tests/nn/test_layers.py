@@ -134,3 +134,8 @@ Z = np.ones((3, 2))
 def test_bad_input(call, message):
     with pytest.raises(owlad.OwladError, match=message):
         call()
+
+
+def test_log_softmax_of_one_class():
+    np.testing.assert_array_equal(nn.log_softmax([[np.nan], [3.0]]), [[np.nan], [0]])
+    assert owlad.grad(lambda x: nn.log_softmax(x).sum())(np.ones(1)) == 0
