@@ -1,5 +1,6 @@
 """Solve one plain Riccati equation: refine each start by Newton's method, and judge the result."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ SAFE_MARGIN = 1e-3
 
 BOUNDARY = 1e-7
 """How far rounding can move a double pole off the stability boundary, relative to the loop's size."""
+
+CANCELLATION = 1e3
+"""How many times smaller than its terms KᴴRK may be, before the residual is computed exactly."""
+
+EXACT_UP_TO = 12
+"""The number of states, and of inputs, up to which exact arithmetic is affordable."""
 
 
 class Solution(NamedTuple):
@@ -80,6 +87,28 @@ def _refine(problem: Problem, x: np.ndarray) -> Solution:
     return best
 
 
+def _cancels(problem: Problem, solution: Solution) -> bool:
+    """Whether R is so nearly singular that rounding in the gain hides the residual."""
+    r, gain = problem.r, solution.gain
+    if not size(r) * size(gain) ** 2 > CANCELLATION * size(problem.q):
+        return False
+    return size(np.abs(gain).T @ np.abs(r) @ np.abs(gain)) > CANCELLATION * size(adjoint(gain) @ r @ gain)
+
+
+def _polish(problem: Problem, solution: Solution) -> Solution:
+    """One more Newton step for a small, real, continuous problem, on a residual without rounding error."""
+    if problem.discrete or not 1 < len(problem.r) <= EXACT_UP_TO or len(problem.a) > EXACT_UP_TO:
+        return solution
+    if problem.a.dtype.kind == "c" or solution.margin <= BOUNDARY or not _cancels(problem, solution):
+        return solution
+    a, b, q, r, s, x, gain = map(np.frompyfunc(Fraction, 1, 1), (*problem[:5], solution.x, solution.gain))
+    # This form is stationary in K, so the error in K enters only squared.
+    half = x @ (a - b @ gain) - s @ gain
+    residual = (half + half.T + gain.T @ r @ gain + q).astype(float)
+    polished = _assess(problem, solution.x + _response(problem, solution, residual))
+    return polished if polished.margin > 0 and polished.error <= max(solution.error, ACCEPTED) else solution
+
+
 def _is_marginal(problem: Problem, solution: Solution) -> bool:
     """Whether rounding alone could account for the loop's margin.
 
@@ -125,7 +154,7 @@ def solve(name: str, problem: Problem) -> Solution:
     with np.errstate(all="ignore"):
         for start in starts(problem):
             try:
-                solution = _refine(problem, start(problem))
+                solution = _polish(problem, _refine(problem, start(problem)))
             except (np.linalg.LinAlgError, ValueError):
                 continue
             if solution.margin > 0 or (solution.margin >= -BOUNDARY and solution.error <= ACCEPTED):

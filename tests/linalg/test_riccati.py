@@ -41,6 +41,18 @@ def test_collection(name):
         assert np.trace(pullback(np.eye(len(a)))[0]) > 0  # A Gramian of a stable loop.
 
 
+@pytest.mark.parametrize("gap", [1e-7, 1e-8, 1e-9])
+def test_a_nearly_singular_r_costs_no_digits(gap):
+    a, b, q, _ = random_plant(2, 2)
+    b[:, 1] = b[:, 0] + gap**0.5 * b[:, 1]
+    r = np.array([[1 + gap, 1], [1, 1]])
+    x = la.care(a, b, q, r)
+    with mpmath.workdps(50):
+        a, b, q, r = (mpmath.matrix(m.tolist()) for m in (a, b, q, r))
+        expected = care_in_mpmath(a, b * mpmath.cholesky(r**-1), q, x)
+    np.testing.assert_allclose(x, np.array(expected.tolist(), float), rtol=1e-14)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("discrete", "name"), [*((False, k) for k in CONTINUOUS), *((True, k) for k in DISCRETE)])
 def test_hard_families(discrete, name):
