@@ -131,7 +131,7 @@ _adjugate: Op = build_op(
 
 
 @implements(np.linalg.det)
-def det(a: Value) -> Value:
+def det(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     """The determinant of `a`, (..., n, n) → (...). Every derivative is right at singular matrices too.
 
     Examples

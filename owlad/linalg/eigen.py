@@ -118,7 +118,7 @@ def _eig(a: Value, as_numpy: bool) -> EigResult:
     return EigResult(hold(w) if held else w, clusters.hand_over("eig", v, hint[5], held))
 
 
-def eig(a: Value) -> EigResult:
+def eig(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> EigResult:
     """``(w, v)`` with A V = V diag(w); (..., n, n) → (..., n), (..., n, n), both always complex.
 
     Each vector has unit length. A derivative that uses the vectors of a repeated eigenvalue, or
@@ -133,7 +133,7 @@ def eig(a: Value) -> EigResult:
 
 
 @composite
-def eigvals(a: Value) -> Value:
+def eigvals(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     """The eigenvalues, in no set order; (..., n, n) → (..., n), always complex.
 
     Examples

@@ -76,7 +76,7 @@ def _factor_qr(name: str, a: Value, full: bool = False) -> tuple[Value, Value, V
 
 
 @implements(np.linalg.qr, wrap=None)
-def qr(a: Value, mode: str = "reduced") -> Any:
+def qr(a: Value, mode: str = "reduced", *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     """``(q, r)`` with A = QR; (..., m, n) → (..., m, k), (..., k, n), where k = min(m, n).
 
     Q has orthonormal columns, and R is upper triangular. With `mode` "complete" (or "full") Q is
@@ -149,7 +149,7 @@ _lu = build_op("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, cores=(2, 2, 2, 
 
 
 @composite
-def lu(a: Value, permute_l: bool = False) -> tuple[Value, ...]:
+def lu(a: Value, permute_l: bool = False, *, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Value, ...]:
     """``(p, l, u)`` with A = PLU; (..., m, n) → (..., m, m), (..., m, k), (..., k, n), k = min(m, n).
 
     P is a permutation, and has no derivative. With `permute_l` the result is ``(p @ l, u)``.

@@ -15,8 +15,9 @@ from owlad.builders.fit import cast
 from owlad.builders.functions import composite
 from owlad.builders.registry import Function, Value
 from owlad.builders.spec import Op
-from owlad.builders.traced import is_complex
+from owlad.builders.traced import Traced, is_complex
 from owlad.errors import LinAlgError
+from owlad.linalg.clusters import watch
 from owlad.linalg.inputs import decided, floats, matrix, require_finite
 from owlad.linalg.pivoted import Hint, inverse, lu_hint, lu_solve
 from owlad.linalg.stacks import each
@@ -113,18 +114,42 @@ def expm(a: Value) -> Value:
     return _expm(_square("expm", a))
 
 
+def _triangularise(t: np.ndarray, u: np.ndarray) -> Hint:
+    scale = 2.0 ** (np.frexp(np.abs(t).max())[1] - 1)  # SciPy's rotations go wrong far from unit size.
+    t, u = scipy.linalg.rsf2csf(t / scale, u)
+    return t * scale, u
+
+
 def _complex_schur_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray) -> Hint:
     # Going by the real form keeps a negative eigenvalue exactly on the cut, and so on one side of it.
-    return (t, u, values) if is_complex(t) else (*each(scipy.linalg.rsf2csf, [t, u], [2, 2]), values)
+    return (t, u, values) if is_complex(t) else (*each(_triangularise, [t, u], [2, 2]), values)
 
 
 _complex_schur = build_op("complex_schur_hint", _complex_schur_ff, cores=(2, 2, 1))
+
+
+_NEARLY_SINGULAR = (
+    "{}: a is singular, to working precision, and the function has no derivative at a singular matrix. "
+    "The result may be wrong. Add a small multiple of the identity."
+)
+
+
+def _nearly_singular_ff(values: np.ndarray, eps: float) -> np.ndarray:
+    # An exact 0 is an error, which the rules raise.
+    sizes = np.abs(values)
+    tiny = (sizes > 0) & (sizes <= 2 * eps * sizes.max(axis=-1, initial=0, keepdims=True))
+    return tiny.any(axis=-1)[..., None, None]
+
+
+_nearly_singular = build_op("nearly_singular_hint", _nearly_singular_ff, cores=(1,))
 
 
 def _principal(name: str, a: Value) -> tuple[Value, Hint]:
     """A and its Schur hint, both complex if A has a negative eigenvalue, as its root and logarithm then are."""
     a = _square(name, a)
     hint = schur_hint(a, name=name, argument="a")
+    if isinstance(a, Traced):
+        a = watch(a, _nearly_singular(hint[2], eps=float(np.finfo(a.dtype).eps)), _NEARLY_SINGULAR.format(name))
     if not is_complex(a) and not decided(np.any(_on_cut(hint[2])), otherwise=False):
         return a, hint
     return cast(a, np.promote_types(a.dtype, np.complex64)), _complex_schur(*hint)

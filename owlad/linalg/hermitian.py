@@ -89,13 +89,30 @@ def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tup
     return hermitian_part(a), root, lower
 
 
+def _subset(name: str, bounds: Any, n: int) -> slice:
+    if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1] < n:
+        raise ArgumentError(f"{name}: subset_by_index must be (first, last), in order and below {n}, not {bounds!r}.")
+    return slice(int(bounds[0]), int(bounds[1]) + 1)
+
+
 @implements(np.linalg.eigh, wrap=None)
-def eigh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None = None, eigvals_only: bool = False) -> Any:
+def eigh(
+    a: Value,
+    b: Value = None,
+    *,
+    UPLO: str = "L",
+    lower: bool | None = None,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
     """``(w, v)`` with AV = BV diag(w), VᴴBV = I and w ascending; (..., n, n) → (..., n), (..., n, n).
 
     A is Hermitian, and B is positive definite, by default I. One triangle is read, named by NumPy's
-    `UPLO` or SciPy's `lower`. A derivative that uses the vectors of a repeated eigenvalue gives a
-    `DerivativeWarning`.
+    `UPLO` or SciPy's `lower`. `subset_by_index` keeps the pairs from one index to another, inclusive.
+    A derivative that uses the vectors of a repeated eigenvalue gives a `DerivativeWarning`.
 
     Examples
     --------
@@ -103,17 +120,30 @@ def eigh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None = Non
     array([1., 3.])
     """
     if eigvals_only:
-        return eigvalsh(a, b, UPLO=UPLO, lower=lower)
+        return eigvalsh(a, b, UPLO=UPLO, lower=lower, subset_by_index=subset_by_index)
     held = clusters.is_held(a, b)
     a, root, lower = _standard("eigh", a, b, UPLO, lower)
     hint = _hint(a, lower=lower, name="eigh")
     w, v = _values(a, *hint, lower=lower), _vectors(a, *hint, lower=lower)
+    suspect = hint[3]
+    if subset_by_index is not None:
+        kept = _subset("eigh", subset_by_index, a.shape[-1])
+        w, v, suspect = w[..., kept], v[..., kept], suspect[..., kept]
     v = v if root is None else divide("eigh", root, v, lower=True, back=True)
-    return EighResult(hold(w) if held else w, clusters.hand_over("eigh", v, hint[3], held))
+    return EighResult(hold(w) if held else w, clusters.hand_over("eigh", v, suspect, held))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None = None) -> Value:
+def eigvalsh(
+    a: Value,
+    b: Value = None,
+    *,
+    UPLO: str = "L",
+    lower: bool | None = None,
+    subset_by_index: Any = None,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Value:
     """The eigenvalues that `eigh` gives, ascending; (..., n, n) → (..., n).
 
     Examples
@@ -124,7 +154,9 @@ def eigvalsh(a: Value, b: Value = None, *, UPLO: str = "L", lower: bool | None =
            [0., 2.]])
     """
     a, _, lower = _standard("eigvalsh", a, b, UPLO, lower)
-    if not isinstance(a, Traced):
+    if isinstance(a, Traced):
+        w = _values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower)
+    else:
         require_finite("eigvalsh", a=triangle(a, lower))
-        return np.linalg.eigvalsh(a, "L" if lower else "U")
-    return _values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower)
+        w = np.linalg.eigvalsh(a, "L" if lower else "U")
+    return w if subset_by_index is None else w[..., _subset("eigvalsh", subset_by_index, a.shape[-1])]

@@ -35,17 +35,24 @@ def _spare(a: Value, x: Value, kept: Value) -> tuple[Any, Any]:
     return beyond_range, lambda b: (b - (x @ a) @ b) * deficient
 
 
+def _gram(x: Value, s: Value) -> tuple[Value, Value]:
+    """cXXᴴ, and the c = ‖A‖ that keeps it from overflow and underflow."""
+    c = np.sum(s[..., :1], axis=-1)[..., None, None]
+    c = np.where(c > 0, c, c.dtype.type(1))
+    return (c * x) @ adjoint(x), c
+
+
 def _pinv_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
     # Golub and Pereyra: X′ = −XA′X + XXᴴA′ᴴ(I − AX) + (I − XA)A′ᴴXᴴX.
     (beyond_range, in_null_space), at = _spare(args[0], cp, args[4]), tangents[0]
-    change = cp @ at
-    return (cp @ adjoint(cp)) @ adjoint(beyond_range(at)) + (in_null_space(adjoint(change)) - change) @ cp
+    change, (gram, c) = cp @ at, _gram(cp, args[1])
+    return gram @ adjoint(beyond_range(at / c)) + (in_null_space(adjoint(change)) - change) @ cp
 
 
 def _pinv_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     beyond_range, in_null_space = _spare(args[0], cp, args[4])
-    change = ca @ adjoint(cp)
-    return [beyond_range(adjoint(ca)) @ (cp @ adjoint(cp)) + adjoint(cp) @ (adjoint(in_null_space(change)) - change)]
+    change, (gram, c) = ca @ adjoint(cp), _gram(cp, args[1])
+    return [beyond_range(adjoint(ca) / c) @ gram + adjoint(cp) @ (adjoint(in_null_space(change)) - change)]
 
 
 _pinv = build_op("pinv", lambda a, *hint: _assemble(*hint), _pinv_df, _pinv_dr, cores=(2, 1, 2, 2, 1))
@@ -76,7 +83,15 @@ def _is_custom(a: Value, rtol: Value, atol: Value = 0.0) -> bool:
 
 
 @composite
-def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value = None, atol: Value = 0.0) -> Value:
+def pinv(
+    a: Value,
+    rcond: Value = None,
+    hermitian: bool = False,
+    *,
+    rtol: Value = None,
+    atol: Value = 0.0,
+    check_finite: bool = True,
+) -> Value:
     """The Moore–Penrose inverse; (..., m, n) → (..., n, m).
 
     Singular values up to ``atol + rtol * s.max()`` count as zero. `rcond` is NumPy's name for `rtol`,
@@ -107,7 +122,16 @@ def pseudo_solve(name: str, a: Value, b: Value) -> Value:
 
 
 @implements(np.linalg.lstsq)
-def lstsq(a: Value, b: Value, rcond: float | None = None, *, cond: float | None = None) -> tuple[Value, ...]:
+def lstsq(
+    a: Value,
+    b: Value,
+    rcond: float | None = None,
+    *,
+    cond: float | None = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> tuple[Value, ...]:
     """``(x, residuals, rank, s)``, where x is the shortest vector that minimises ‖Ax − b‖.
 
     `a` is (..., m, n), and `b` is (m,) or (..., m, k). `rcond`, or SciPy's `cond`, is the `rtol` of `pinv`.

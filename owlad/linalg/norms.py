@@ -78,7 +78,7 @@ def _inexact(x: Value) -> Value:
 
 
 @implements(np.linalg.norm)
-def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False, *, check_finite: bool = True) -> Value:
     """A vector norm (Σ|x|ᵖ)^(1/p) over one axis, or a matrix norm over two, as in NumPy.
 
     Examples

@@ -115,7 +115,15 @@ def vectors_of(a: Value, hint: Hint) -> list[Value]:
     return _watched((a, *hint), _vectors(a, *hint))
 
 
-def svd(a: Value, thin: bool = True, *, full_matrices: bool | None = None, compute_uv: bool = True) -> Any:
+def svd(
+    a: Value,
+    thin: bool = True,
+    *,
+    full_matrices: bool | None = None,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
     """``(u, s, vt)`` with A = U diag(s) Vᴴ; (..., m, n) → (..., m, k), (..., k), (..., k, n), k = min(m, n).
 
     Unless `thin`, U and Vᴴ are square; SciPy's `full_matrices` says the opposite. A derivative that uses
@@ -148,7 +156,7 @@ def singular_values(name: str, a: Value) -> Value:
 
 
 @implements(np.linalg.svdvals)
-def svdvals(a: Value) -> Value:
+def svdvals(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     """The singular values, descending; (..., m, n) → (..., min(m, n)).
 
     Examples

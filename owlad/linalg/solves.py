@@ -182,7 +182,7 @@ def cho_solve(c_and_lower: tuple[Value, bool], b: Value, overwrite_b: bool = Fal
 
 
 @implements(np.linalg.inv)
-def inv(a: Value) -> Value:
+def inv(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     """A⁻¹; (..., n, n) → (..., n, n). To multiply by it, `linsolve` is quicker and more accurate.
 
     Examples
