@@ -18,6 +18,7 @@ _TIED = (
     "margin: two crossovers give margins of the same size, so the smaller may change from one to the other "
     "here. The result is the derivative at the lower frequency."
 )
+_BEYOND = 100
 Crossover = tuple[float, bool, bool, bool, bool]
 
 
@@ -84,11 +85,15 @@ def _roots(G: Response, level: float | None, residual: Function) -> dict[float, 
     if not len(G.A):
         return {}
     poles = G.as_frequencies(scipy.linalg.eigvals(G.A))
+    probes = {between(a, b) for a, b in ranges(np.concatenate([G.crossings(level), poles]).imag)}
+    # Rounding can push the pencil's eigenvalues off the axis, as it does for a fast-sampled transfer function.
+    if (corners := np.abs(poles[poles != 0])).size:
+        probes |= {corners.min() / _BEYOND, *corners, corners.max() * _BEYOND}
     signs = []
-    for a, b in ranges(np.concatenate([G.crossings(level), poles]).imag):
-        L, noise = G.with_noise(between(a, b))
+    for v in sorted(probes):
+        L, noise = G.with_noise(v)
         if abs(residual(L)) > noise:
-            signs.append((between(a, b), residual(L) > 0))
+            signs.append((v, residual(L) > 0))
 
     def scaled(v: float) -> float:
         # Bounded, so that a pole or a zero on the axis is a jump, which the last line rejects.
@@ -97,6 +102,8 @@ def _roots(G: Response, level: float | None, residual: Function) -> dict[float, 
 
     roots = [root_between(scaled, a, b) for (a, left), (b, right) in itertools.pairwise(signs) if left != right]
     values = {v: G.with_noise(v) for v in roots}
+    if level:  # No pole or zero carries |L| across a level, so each change of sign is a crossing.
+        return {v: L for v, (L, _) in values.items() if np.isfinite(L)}
     return {v: L for v, (L, noise) in values.items() if max(noise, abs(residual(L))) < 0.1 * abs(L)}
 
 

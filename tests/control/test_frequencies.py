@@ -195,3 +195,12 @@ def test_equal_margins_are_loud():
 def test_margin_needs_one_loop():
     with pytest.raises(owlad.OwladError, match="one input and one output"):
         margin(random_system(0))
+
+
+@pytest.mark.parametrize("dt", [0.01, 0.013, 0.02])
+def test_the_crossover_of_a_fast_sampled_transfer_function_is_found(dt):
+    den = np.poly(np.exp(-dt * np.array([0.14, 0.5, 0.9, 2, 10])))
+    _, pm, _, wcp = margin(tf(3.5 * den.sum(), den, dt))
+    L = 3.5 * den.sum() / np.polyval(den, np.exp(1j * wcp * dt))
+    assert abs(L) == pytest.approx(1, 1e-3)
+    assert pm == pytest.approx(np.angle(-L, deg=True), 1e-3)
