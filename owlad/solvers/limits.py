@@ -6,12 +6,13 @@ its powers beyond the order of differentiation have no derivatives either. The f
 f(y, t) at a plain t, so a first derivative never traces the time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from owlad.builders.batch import Batch, Flags
+from owlad.builders.level import Level
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, live
 from owlad.errors import NonFiniteError
@@ -22,13 +23,16 @@ from owlad.solvers.rules import solution
 from owlad.transforms.modes import Values, expand, map_items
 
 
-def order_of(x: Value) -> int:
-    """The order to which the running transforms differentiate `x`."""
-    order = 0
+def _levels_of(x: Value) -> Iterator[Level]:
     while isinstance(x := live(x), Traced):
-        order += getattr(x.level, "order", 1) if x.level.differentiates else 0
+        if x.level.differentiates:
+            yield x.level
         x = x.primal
-    return order
+
+
+def order_of(*values: Value) -> int:
+    """The order to which the running transforms differentiate a function of `values`."""
+    return sum(getattr(level, "order", 1) for level in {level for x in values for level in _levels_of(x)})
 
 
 @dataclass
@@ -73,6 +77,9 @@ def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Value
     if t.ndim:
         return map_items(lambda s, z: [drift(user, f, s, z, parameters)], [t, y], [True, True], Batch(len(t)))[0]
     order = order_of(t)
+    if order_of(t, y, *parameters) == 1:
+        # The slope's own derivative is multiplied by δ = 0, and may be infinite, as that of √(r² − x²) is at r.
+        y, parameters = detach(y), [detach(p) for p in parameters]
     (terms,) = solution(user, _Evaluation(user.name), _terms_in_time(f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)

@@ -151,3 +151,11 @@ def test_tails_that_overflow(mode):
 def test_each_entry_has_its_own_error_control():
     gradient = owlad.grad(lambda p: quad(lambda s: 1e10 * p[0] * s + 1e-10 * p[1] * np.sin(80 * s), 0, 1))(np.zeros(2))
     np.testing.assert_allclose(gradient, [5e9, 1e-10 * (1 - np.cos(80)) / 80], rtol=1e-11)
+
+
+@pytest.mark.parametrize("mode", FIRST)
+def test_a_limit_may_move_with_an_infinite_slope_of_the_integrand(mode):
+    def half_ellipse(x):
+        return quad(lambda s: x[1] * np.sqrt(x[0] * x[0] - s * s), -x[0], x[0])
+
+    compare(mode, half_ellipse, lambda x: np.pi / 2 * x[1] * x[0] ** 2, [1.3, 0.7])
