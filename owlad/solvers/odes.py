@@ -44,7 +44,8 @@ def odeint(
     Parameters
     ----------
     y0
-        A real or complex number or array. `f` returns the same shape.
+        A real or complex number or array. `f` returns the same shape. As in SciPy, a number
+        is a vector of one entry.
     t
         A vector of times, in increasing or decreasing order.
     rtol, atol
@@ -63,12 +64,13 @@ def odeint(
     Examples
     --------
     >>> import owlad
-    >>> final = lambda k: odeint(lambda y, t: -k * y, 1.0, [0.0, 2.0])[-1]
+    >>> final = lambda k: odeint(lambda y, t: -k * y, 1.0, [0.0, 2.0])[-1, 0]
     >>> print(final(0.5).round(6), owlad.grad(final)(0.5).round(6))
     0.367879 -0.735759
     """
     function = UserFunction("odeint", f, args)
     given, times = double(array("odeint", "y0", y0)), real("odeint", "the times", t)
+    given = given if given.ndim else given.reshape(1)
     if times.ndim != 1 or not times.size:
         raise ShapeError(f"odeint: t must be a vector of times that starts at y0's, but it has shape {times.shape}.")
     if not given.size:

@@ -2,23 +2,27 @@
 
 Moving such a jump changes the solution by a term that no derivative of the function shows, so the
 sensitivity equation and Leibniz's rule both miss it. A solver crowds its steps around a jump,
-which makes it easy to find among them.
+which makes it easy to find among them. A kink is a jump in the first derivative, and so does the
+same to the second.
 """
 
 import contextlib
 import warnings
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
 from owlad.builders.registry import Function, Value
 from owlad.errors import DerivativeWarning
 from owlad.solvers.problems import Problem, join, split
-from owlad.transforms.modes import Values
+from owlad.transforms.closures import restrict
+from owlad.transforms.modes import Values, expand
 
 _SMALLEST = 1e-5
 _NUDGE = 1e-7
 _HALVINGS = 40
+_MAX_TERMS = 3
 
 
 def check_switches(name: str, problem: Problem, args: Values, wanted: Collection[int], path: np.ndarray) -> None:
@@ -31,11 +35,20 @@ def check_switches(name: str, problem: Problem, args: Values, wanted: Collection
     state_move = np.abs(path).max(axis=0) * rng.uniform(0.5, 1, path.shape[1]) * (np.arange(path.shape[1]) > 0)
     moves = {i: (np.abs(args[i]) + (args[i] == 0)) * rng.uniform(0.5, 1, args[i].shape) for i in varied}
     fixed = problem.parameters(args)
+    order = min(problem.order + bool(wanted) - 1, _MAX_TERMS)
+
+    def terms(t: Value, state: Values, parameters: Values) -> Values:
+        """The function's Taylor terms along the nudge, which must all be continuous."""
+        free = [*range(len(state)), *(len(state) + places.index(i) for i in moves)]
+        values, directions = [*state, *parameters], [*split(state_move[1:], states), *moves.values()]
+        series = [(values[i], direction.astype(values[i].dtype)) for i, direction in zip(free, directions, strict=True)]
+        return expand(restrict(partial(problem.origin, t), values, free), series, order)[0]
 
     def f(point: np.ndarray, nudge: float = 0.0) -> np.ndarray:
         parameters = [args[i] + nudge * moves[i] if i in varied else args[i] for i in places] if nudge else fixed
         point = point + nudge * state_move
-        return join(problem.origin(point[0], *split(point[1:], states), *parameters))
+        t, state = point[0], split(point[1:], states)
+        return join(terms(t, state, parameters) if order > 0 else problem.origin(t, *state, *parameters))
 
     with np.errstate(all="ignore"):
         for row, entry in _suspects(path[:, 0], np.array([f(point) for point in path])):
@@ -45,8 +58,9 @@ def check_switches(name: str, problem: Problem, args: Values, wanted: Collection
         else:
             return
     warnings.warn(
-        f"{name}: the function jumps near {path[row, 0]:g}, at a place that moves with what is being differentiated. "
-        "The derivative leaves out the effect of that move. Smooth the jump, or solve up to it and on from it.",
+        f"{name}: the function {'jumps or has a kink' if order > 0 else 'jumps'} near {path[row, 0]:g}, at a place "
+        "that moves with what is being differentiated. The derivative leaves out the effect of that move. Smooth "
+        "the function there, or solve up to that place and on from it.",
         DerivativeWarning,
         stacklevel=2,
     )

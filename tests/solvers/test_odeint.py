@@ -72,7 +72,7 @@ def test_stiff(method, rtol, tolerance):
 
 def test_strong_dissipation():
     def solved(x):
-        return odeint(lambda y, t: -x[0] * (y - x[1] * math.cos(t)), 1.0, [0, 5])[-1]
+        return odeint(lambda y, t: -x[0] * (y - x[1] * math.cos(t)), 1.0, [0, 5])[-1, 0]
 
     def exact(x):
         return x[1] * x[0] * (x[0] * np.cos(5) + np.sin(5)) / (1 + x[0] ** 2)
@@ -91,7 +91,7 @@ def test_error_control_covers_an_oscillating_sensitivity_at_equilibrium(mode, sc
 
 
 def test_each_taylor_term_is_accurate_however_small():
-    terms = owlad.taylor(lambda k: odeint(lambda y, t: k * y, 1.0, [0, 1])[-1], 0.0, 16)
+    terms = owlad.taylor(lambda k: odeint(lambda y, t: k * y, 1.0, [0, 1])[-1, 0], 0.0, 16)
     np.testing.assert_allclose(terms, [1 / math.factorial(n) for n in range(17)], rtol=1e-7)
 
 
@@ -99,7 +99,7 @@ def test_a_thousand_parameters_take_one_adjoint_solve():
     calls, w = [], np.linspace(1, 3, 1000)
 
     def solved(p):
-        return odeint(lambda y, t: calls.append(t) or p @ np.cos(w * t), 0.0, [0, 1])[-1]
+        return odeint(lambda y, t: calls.append(t) or p @ np.cos(w * t), 0.0, [0, 1])[-1, 0]
 
     close(owlad.grad(solved)(np.ones(1000)), np.sin(w) / w)
     assert len(calls) < 600
@@ -131,16 +131,16 @@ def test_solvers_and_transforms_nest(mode):
             rate = root(lambda r: r**3 - x[0], 1.0) * quad(lambda s: 2 * s * x[1], 0, 1)
             return -owlad.grad(lambda z: rate * z**2 / 2)(y)
 
-        return odeint(f, 1.0, [0, 0.1], method="DOP853")[-1]
+        return odeint(f, 1.0, [0, 0.1], method="DOP853")[-1, 0]
 
     compare(mode, solved, lambda x: np.exp(-np.cbrt(x[0]) * x[1] / 10), [2.0, 0.5])
 
 
 def test_lsoda_inside_lsoda():
     def square(t):
-        return odeint(lambda z, s: 2 * s, 0.0, [0, t], rtol=0.1, atol=0.1)[-1]
+        return odeint(lambda z, s: 2 * s, 0.0, [0, t], rtol=0.1, atol=0.1)[-1, 0]
 
-    close(owlad.diff(lambda k: odeint(lambda y, t: k * square(t), 0.0, [0, 1])[-1])(2.0), 1 / 3)
+    close(owlad.diff(lambda k: odeint(lambda y, t: k * square(t), 0.0, [0, 1])[-1, 0])(2.0), 1 / 3)
 
 
 def test_later_changes_do_not_reach_the_derivative():
@@ -148,7 +148,7 @@ def test_later_changes_do_not_reach_the_derivative():
         y, model, rates = 1.0, types.SimpleNamespace(), np.empty(1)
         for i in (1.0, 2.0):
             model.gain, rates[0] = i, i
-            y = odeint(lambda z, t: -p * i * model.gain * rates[0] * z, y, [0, 1])[-1]  # noqa: B023
+            y = odeint(lambda z, t: -p * i * model.gain * rates[0] * z, y, [0, 1])[-1, 0]  # noqa: B023
         return y
 
     close(owlad.grad(solved)(0.1), -9 * np.exp(-0.9))
@@ -159,10 +159,10 @@ def test_what_cannot_be_reached_or_frozen_is_loud():
 
     def hidden(p):
         settings.k = p
-        return odeint(lambda y, t: settings.k * y, 1.0, [0, 1])[-1]
+        return odeint(lambda y, t: settings.k * y, 1.0, [0, 1])[-1, 0]
 
     def changed(p):
-        y = p * hidden(1.0) + odeint(lambda y, t: settings.k * y, p, [0, 1])[-1]
+        y = p * hidden(1.0) + odeint(lambda y, t: settings.k * y, p, [0, 1])[-1, 0]
         settings.k = 2.0
         return y
 
@@ -210,7 +210,7 @@ def test_many_observations(rate, calls_each):
 
 def test_a_pulse_after_a_long_rest():
     def solved(p):
-        return odeint(lambda y, t: p * np.exp(-10 * (t - 5) ** 2), 0.0, [0, 10])[-1]
+        return odeint(lambda y, t: p * np.exp(-10 * (t - 5) ** 2), 0.0, [0, 10])[-1, 0]
 
     close([solved(1.0), owlad.grad(solved)(0.0), owlad.diff(solved)(0.0)], [np.sqrt(np.pi / 10)] * 3)
 
@@ -220,3 +220,10 @@ def test_chattering_fails_quickly():
     with pytest.raises(ConvergenceError, match="chatters"):
         odeint(lambda y, t: calls.append(t) or -np.sign(y), 1.0, [0, 2])
     assert len(calls) < 100_000
+
+
+def test_a_number_is_a_vector_of_one_entry_as_in_scipy():
+    def decay(y, t):
+        return -y[0]
+
+    close(odeint(decay, 2.0, [0, 1, 2]), scipy.integrate.odeint(decay, 2.0, [0, 1, 2]), 1e-7)

@@ -9,7 +9,7 @@ from tests.solvers.modes import close
 
 
 def final(f):
-    return odeint(f, 0.0, [0, 2])[-1]
+    return odeint(f, 0.0, [0, 2])[-1, 0]
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
@@ -47,3 +47,29 @@ def test_other_branches_are_right(solved, slope, mode):
 def test_a_jump_at_a_compiled_constant_is_fixed():
     slope = owlad.jit(owlad.grad(lambda p, c: final(lambda y, t: p if t < c else 0.0)), backend="numpy")
     close([slope(0.7, 0.5), slope(0.7, 1.5)], [0.5, 1.5])
+
+
+@pytest.mark.parametrize("second", [owlad.hessian, lambda f: owlad.diff(f, 2), lambda f: owlad.grad(owlad.grad(f))])
+@pytest.mark.parametrize(
+    "solved",
+    [
+        lambda p: quad(lambda s: np.abs(s - p), 0, 2),
+        lambda p: quad(lambda s: np.maximum(np.exp(s) - 3 * p, 0), 0, 2),
+        lambda p: final(lambda y, t: np.minimum(p, 1 - y)),
+    ],
+)
+def test_a_moving_kink_is_loud_at_second_order(solved, second):
+    with pytest.warns(owlad.DerivativeWarning, match="kink"):
+        second(solved)(0.7)
+
+
+@pytest.mark.parametrize(
+    ("solved", "curvature"),
+    [
+        (lambda p: quad(lambda s: p * p * np.abs(s - 0.6), 0, 2), 2.32),
+        (lambda p: quad(lambda s: np.maximum(s - p, 0) ** 2, 0, 2), 2.6),
+        (lambda p: quad(lambda s: np.abs(s - p), 0, 0.5) + p * p, 2.0),
+    ],
+)
+def test_other_kinks_are_right_at_second_order(solved, curvature):
+    close(owlad.hessian(solved)(0.7), curvature, 1e-7)
