@@ -52,12 +52,13 @@ def damp(sys: Any, doprint: bool = False) -> tuple[Value, Value, Value]:
     """
     sys = read("damp", sys)
     roots = spectrum("damp", sys.A)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if is_discrete(sys):
-            logarithm = np.log(roots)
-            frequency, damping = np.abs(logarithm) / period(sys), -logarithm.real / np.abs(logarithm)
-        else:
-            frequency, damping = np.abs(roots), -roots.real / np.abs(roots)
+    # The poles without a damping ratio get stand-ins, so that they put no NaN in the others' derivatives.
+    if is_discrete(sys):
+        s = np.log(np.where(roots == 0, 1, roots))
+        frequency = np.where(roots == 0, np.inf, np.abs(s) / period(sys))
+    else:
+        s, frequency = roots, np.abs(roots)
+    damping = np.where(s == 0, np.nan, -s.real / np.where(s == 0, 1, np.abs(s)))
     if doprint:
         print(f"{'pole':>24}{'damping':>12}{'frequency':>12}")
         for row in zip(roots, damping, frequency, strict=True):

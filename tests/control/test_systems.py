@@ -201,3 +201,14 @@ LAG, SAMPLED, WIDE = control.tf(1, [1, 1]), control.tf(1, [1, 0.5], 0.1), contro
 def test_bad_input(call, message):
     with pytest.raises(owlad.OwladError, match=message):
         call()
+
+
+@pytest.mark.parametrize("special", [0.0, 1.0])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_delay_or_an_integrator_leaves_the_other_poles_their_damping(special, mode):
+    def measures(a):
+        wn, zeta, _ = control.damp(control.ss(np.diag([special, a]), [1, 1], [1, 1], 0, 0.1))
+        return np.array([wn[1], zeta[1]])
+
+    size = np.hypot(np.log(0.4), np.pi)
+    close(owlad.jacobian(measures, mode=mode)(-0.4), [-10 * np.log(0.4) / (0.4 * size), np.pi**2 / (0.4 * size**3)])
