@@ -13,16 +13,17 @@ from owlad.builders.functions import composite
 from owlad.builders.level import bind
 from owlad.builders.registry import Value
 from owlad.builders.traced import Traced
-from owlad.errors import ArgumentError
+from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.inputs import MatrixShapeError, finite, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.lyapunov_equations import HINT_CORES, solve_hinted
 from owlad.linalg.parts import diagonal, diagonal_matrix, hermitian_part, is_hermitian
 from owlad.linalg.pivoted import Hint, lu_hint, lu_solve
 from owlad.linalg.reduction import by_schur
-from owlad.linalg.riccati_solver import solve
+from owlad.linalg.riccati_solver import check_descriptor, solve
 from owlad.linalg.riccati_starts import Problem
 from owlad.linalg.schur import double, size
 from owlad.linalg.stacks import each
+from owlad.maths.logic import detach
 from owlad.maths.products import adjoint
 
 _NAMES = {False: "care", True: "dare"}
@@ -96,6 +97,24 @@ def _riccati_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool) -> l
 _riccati = build_op("riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, cores=(2,) * 7 + HINT_CORES)
 
 
+def _checked_ff(*data: np.ndarray, discrete: bool) -> np.ndarray:
+    def kernel(x: Value, e: Value, a: Value, b: Value, q: Value, r: Value, s: Value) -> np.ndarray:
+        check_descriptor(_NAMES[discrete], Problem(a, b, q, r, s, discrete), e, x)
+        return x
+
+    return each(kernel, data, (2,) * 7, lambda x, *rest: x)
+
+
+_checked = build_op(
+    "riccati_checked",
+    _checked_ff,
+    lambda idxs, cp, args, tangents, discrete: tangents[0],
+    lambda idxs, args, cp, ca, discrete: [ca],
+    cores=(2,) * 7,
+)
+"""X, after a look at its residual in the descriptor equation. The other operands must be detached."""
+
+
 def _arguments(name: str, given: dict[str, Value], diag_r: bool) -> dict[str, Value]:
     """The arguments as matrices, or stacks of them, whose shapes agree."""
     data = dict(zip(given, floats(name, *given.values()), strict=True))
@@ -134,8 +153,14 @@ def _solve(discrete: bool, a: Value, b: Value, q: Value, r: Value, s: Value, e: 
     def divide(x: Value, back: bool = False) -> Value:
         return lu_solve(name, data["E"], x, hint, back, argument="E")
 
-    y = _solve(discrete, divide(a), divide(b), q, r, s, None, False)
-    return hermitian_part(divide(adjoint(divide(y, back=True)), back=True))
+    plant = divide(a), divide(b)
+    try:
+        y = _solve(discrete, *plant, q, r, s, None, False)
+    except LinAlgError as error:
+        error.args = (f"{error} (A and B stand for E⁻¹A and E⁻¹B, so a nearly singular E can be the cause.)",)
+        raise
+    x = hermitian_part(divide(adjoint(divide(y, back=True)), back=True))
+    return _checked(x, *map(detach, (data["E"], a, b, q, r, s)), discrete=discrete)
 
 
 @composite

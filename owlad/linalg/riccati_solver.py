@@ -173,6 +173,22 @@ def solve(name: str, problem: Problem) -> Solution:
     return best._replace(reduction=best.reduction._replace(mode=np.int64(MARGINAL))) if marginal else best
 
 
+def check_descriptor(name: str, problem: Problem, e: np.ndarray, x: np.ndarray) -> None:
+    """Warn if dividing by E has cost X its small residual."""
+    a, b, q, r, s, discrete = problem
+    left = adjoint(a if discrete else e) @ x
+    cross, linear = left @ b + s, left @ a
+    try:
+        quadratic = cross @ divide(r + adjoint(b) @ x @ b if discrete else r, adjoint(cross))
+    except np.linalg.LinAlgError:  # R is lost beside a huge X, and the residual will show it.
+        quadratic = np.zeros_like(q)
+    terms = q, linear, -(adjoint(e) @ x @ e) if discrete else adjoint(linear), -quadratic
+    error = size(np.sum(terms, axis=0)) / (sum(map(size, terms)) or 1)
+    if error > max(ACCEPTED, 1e4 * np.finfo(x.dtype).eps):
+        message = f"{name}: the relative residual is {error:.1e}, so the solution may be inaccurate."
+        warn(f"{message} E is ill-conditioned: eliminate the nearly algebraic states.", AccuracyWarning)
+
+
 def _no_solution(name: str, problem: Problem) -> LinAlgError:
     if problem.discrete:
         cause = "the symplectic pencil has eigenvalues on the unit circle, or R + BᵀXB is singular"

@@ -225,3 +225,25 @@ def test_a_large_residual_warns(monkeypatch):
     monkeypatch.setattr(riccati_solver, "starts", lambda problem: [lambda problem: np.array([[1.00001]])])
     with pytest.warns(la.AccuracyWarning, match="residual is 1.0e-05"):
         la.care(0.0, 1.0, 1.0, 1.0)
+
+
+@BOTH
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("decades", range(0, 13, 2))
+def test_a_descriptor_gives_a_small_residual_or_says_so(solver, decades):
+    a, b, q, r = random_plant(4, 2)
+    e = np.linalg.qr(a)[0] * np.logspace(0, -decades, 4) @ np.linalg.qr(q)[0]
+    complaint = ""
+    try:
+        x = solver(a, b, q, r, e=e)
+    except (la.AccuracyWarning, np.linalg.LinAlgError) as error:
+        complaint = str(error)
+    if complaint:
+        assert decades > 4
+        assert "ill-conditioned" in complaint or "nearly singular E" in complaint
+        return
+    if solver is la.care:
+        terms = q, a.T @ x @ e, e.T @ x @ a, -e.T @ x @ b @ np.linalg.solve(r, b.T @ x @ e)
+    else:
+        terms = q, a.T @ x @ a, -e.T @ x @ e, -a.T @ x @ b @ np.linalg.solve(r + b.T @ x @ b, b.T @ x @ a)
+    assert np.linalg.norm(sum(terms)) < 1e-8 * sum(map(np.linalg.norm, terms))
