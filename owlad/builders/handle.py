@@ -16,6 +16,7 @@ from owlad.builders.attributes import ArrayAttributes, NoAttribute
 from owlad.builders.callers import is_foreign, nearest_caller
 from owlad.builders.level import Level, running
 from owlad.builders.memory import Memory, SharedBuffer, axis_order
+from owlad.builders.protocols import UNLABELLED, has_labels
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.subscripts import Index, Shape, conform, covers, is_basic, is_traced, normalise, selection, unravel
 from owlad.builders.traced import Traced, is_live, live, peek
@@ -29,11 +30,34 @@ _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
 
 
+def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
+    """An operator and its reflection, which keep the labels of a pandas operand."""
+
+    def forward(self: Value, other: Value) -> Value:
+        if type(other) in UNLABELLED or not has_labels(other):
+            return NUMPY[ufunc](self, other)
+        return NUMPY["labelled"](ufunc, self, other)
+
+    def reflected(self: Value, other: Value) -> Value:
+        if type(other) in UNLABELLED or not has_labels(other):
+            return NUMPY[ufunc](other, self)
+        return NUMPY["labelled"](ufunc, other, self)
+
+    return forward, reflected
+
+
 class Handle(Traced):
     """A traced value as the user sees it."""
 
     __slots__ = ()
     level = _HANDLES
+
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __pow__, __rpow__ = _operators(np.power)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
 
     __hash__ = Traced.__hash__
 
@@ -355,6 +379,9 @@ class View(Array):
         if self.recipe is not None:
             return np.asarray(self.recipe(self.parent.buffer()))
         return self.memory.window(whole, self.layout, self.dtype)
+
+
+UNLABELLED.update({Scalar, Array, View})
 
 
 def fillable() -> bool:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.forward import DF
-from owlad.builders.handle import Array, Scalar, hold
+from owlad.builders.handle import Array, Handle, Scalar, hold
 from owlad.builders.packing import pack
-from owlad.builders.registry import NUMPY, Function, Value
+from owlad.builders.protocols import has_labels
+from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import DR
 from owlad.builders.traced import Traced, is_complex, live
 
@@ -42,35 +43,87 @@ SQUARES: dict[Any, Function] = {
 
 
 class Magnitude:
-    """A handle whose even powers are powers of `square()`, until it is written to."""
+    """A handle whose even powers are powers of `square()`, until it is written to.
+
+    So is a multiple of one, as in (r / s)². Its `times` holds r, and how to multiply it by r again.
+    """
 
     __slots__ = ()
     square: Callable[[], Value]
+    times: tuple[Value, Callable[[], Value]] | None
 
-    def _power(self: Value, exponent: Any) -> Value:
-        if type(exponent) in (int, float) and exponent > 0 and exponent % 2 == 0 and not getattr(self, "version", 0):
+    def __pow__(self: Value, exponent: Any) -> Value:
+        if type(exponent) in (int, float) and exponent > 0 and exponent % 2 == 0 and _is_intact(self):
             square = self.square()
             if square is not None and square.dtype == self.dtype:
                 return hold(square if exponent == 2 else square ** (exponent // 2))
-        return NUMPY[np.power](self, exponent)
+        return Handle.__pow__(self, exponent)
 
-    __pow__ = _power
+    def __mul__(self: Value, other: Value) -> Value:
+        if other is self:
+            return self**2
+        if self.times is not None and other is self.times[0] and _is_intact(self) and _is_intact(other):
+            return hold(self.times[1]())
+        return self._scaled(np.multiply, other, Handle.__mul__(self, other))
 
-    def __mul__(self, other: Value) -> Value:
-        return self._power(2) if other is self else NUMPY[np.multiply](self, other)
+    def __rmul__(self: Value, other: Value) -> Value:
+        return self._scaled(np.multiply, other, Handle.__rmul__(self, other))
+
+    def __truediv__(self: Value, other: Value) -> Value:
+        return self._scaled(np.divide, other, Handle.__truediv__(self, other))
+
+    def __neg__(self: Value) -> Value:
+        return self._scaled(np.multiply, -1, Handle.__neg__(self))
+
+    def _scaled(self: Value, ufunc: np.ufunc, factor: Value, result: Value) -> Value:
+        """`result`, which is ``ufunc(self, factor)``."""
+        if type(result) not in (Scalar, Array) or not _is_intact(self):
+            return result
+        r, scaled, k, square = self.primal, result.primal, _kept(factor), self.square
+
+        def mended(product: Value, count: int) -> Value:
+            """`product`, which is r² scaled `count` times. Only its zeros are redone: r² alone may overflow."""
+            with np.errstate(all="ignore"):
+                smooth = square()
+                if smooth is None:
+                    return product
+                return np.where(r == 0, functools.reduce(ufunc, [k] * count, smooth), product)
+
+        return _magnitude(scaled, lambda: mended(scaled * scaled, 2), (self, lambda: mended(scaled * r, 1)))
 
     def __array_ufunc__(self: Value, ufunc: np.ufunc, method: str, *args: Value, **kw: Any) -> Value:
-        if method == "__call__" and not kw and args[0] is self and ufunc in (np.square, np.power, np.multiply):
-            return self * args[1] if ufunc is np.multiply else self._power(2 if ufunc is np.square else args[1])
+        if method == "__call__" and not kw and not any(map(has_labels, args)):
+            if args[0] is self and ufunc in _OPERATORS:
+                return _OPERATORS[ufunc](*args)
+            if ufunc is np.multiply:
+                return self.__rmul__(args[0])
         return Traced.__array_ufunc__(self, ufunc, method, *args, **kw)
 
 
-class ScalarMagnitude(Magnitude, Scalar):
-    __slots__ = ("square",)
+_OPERATORS: dict[np.ufunc, Function] = {
+    np.square: lambda a: Magnitude.__pow__(a, 2),
+    np.power: Magnitude.__pow__,
+    np.multiply: Magnitude.__mul__,
+    np.divide: Magnitude.__truediv__,
+}
 
 
-class ArrayMagnitude(Magnitude, Array):
-    __slots__ = ("square",)
+class ScalarMagnitude(Magnitude, Scalar):  # type: ignore[misc]
+    __slots__ = ("square", "times")
+
+
+class ArrayMagnitude(Magnitude, Array):  # type: ignore[misc]
+    __slots__ = ("square", "times")
+
+
+def _is_intact(magnitude: Value) -> bool:
+    return not getattr(magnitude, "version", 0)
+
+
+def _magnitude(value: Value, square: Callable[[], Value], times: Any = None) -> Value:
+    magnitude = ArrayMagnitude(value) if value.shape else ScalarMagnitude(value)
+    magnitude.square, magnitude.times = square, times
+    return magnitude
 
 
 def remembering(function: Function, square: Function) -> Function:
@@ -84,9 +137,8 @@ def remembering(function: Function, square: Function) -> Function:
         value = result.primal
         if not isinstance(value, Traced) or (type(value) in (DR, DF) and not isinstance(value.primal, Traced)):
             return result
-        magnitude = ArrayMagnitude(value) if value.shape else ScalarMagnitude(value)
-        magnitude.square = functools.partial(square, *map(_kept, args), **{name: _kept(x) for name, x in kw.items()})
-        return magnitude
+        kept = {name: _kept(x) for name, x in kw.items()}
+        return _magnitude(value, functools.partial(square, *map(_kept, args), **kept))
 
     return call
 

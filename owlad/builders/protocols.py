@@ -16,6 +16,14 @@ STORED = (
     "That module's np.array(a) also turns any plain array into one that can be filled."
 )
 
+UNLABELLED: set[type] = {float, int, np.float64, np.ndarray}
+"""The commonest types of operand, which need not be asked for labels."""
+
+
+def has_labels(x: Any) -> bool:
+    """Whether `x` is a pandas Series or DataFrame, or a traced array that was computed from one."""
+    return hasattr(type(x), "iloc")
+
 
 class Protocols(Layer):
     """What makes NumPy hand a call with a traced argument to owlad."""
@@ -29,7 +37,11 @@ class Protocols(Layer):
         function = NUMPY.get(ufunc)
         if function is None:
             return _call_untraced(self, ufunc, ufunc, args, kw)
-        return _call_ufunc(ufunc, function, args, **kw) if kw else function(*args)
+        if kw:
+            return _call_ufunc(ufunc, function, args, **kw)
+        if len(args) == 1 or (type(args[0]) in UNLABELLED and type(args[1]) in UNLABELLED):
+            return function(*args)
+        return NUMPY["labelled"](ufunc, *args) if any(map(has_labels, args)) else function(*args)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
         return _call_function(self, function, function, args, kw)

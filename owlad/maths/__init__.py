@@ -12,6 +12,7 @@ from owlad.maths import (  # noqa: F401 (these register NumPy's functions)
     histograms,
     inspection,
     integers,
+    labelled,
     moments,
     nans,
     padding,

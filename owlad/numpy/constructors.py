@@ -8,6 +8,7 @@ import numpy as np
 from owlad.builders.handle import Array, Handle, fillable, hold
 from owlad.builders.level import running
 from owlad.builders.packing import holds_traced, pack
+from owlad.builders.protocols import has_labels
 from owlad.builders.registry import Function, Value
 from owlad.builders.traced import Traced, is_live, live
 
@@ -58,6 +59,8 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
             return _fillable(result)
         shareable = result.dtype.kind in "fc" and result.flags.writeable and fillable()
         return Array.sharing(result) if shareable else result
+    if has_labels(object):
+        object = object.values
     a = pack(object)
     if not isinstance(a, Traced):
         return _fillable(np.array(a, dtype, order=order, ndmin=ndmin))

@@ -1,6 +1,7 @@
 """Find the real cause of an error that NumPy or SciPy raised on meeting a traced value."""
 
 import re
+import sys
 import traceback
 from types import FrameType, FunctionType
 from typing import Any
@@ -23,8 +24,6 @@ _OBJECT_ARRAY = re.compile(
 )
 
 _BAD_INDEX = re.compile("only integers, slices|arrays used as indices")
-
-_PANDAS_NAMES = ("values", "to_numpy", "iloc", "loc", "abs", "pow", "apply", "diff", "shift", "dropna", "median")
 
 _OBJECT_REMEDY = (
     "np.array and np.asarray of traced values give object arrays, as do lists of them. "
@@ -87,6 +86,11 @@ def diagnose(error: Exception) -> Exception:
     library = [frame for frame in inside if is_foreign(frame)]
     if library and (cause or on_objects or any(map(_sees_traced, library))):
         return _refusal(library)
+    if cause and inside and inside[0].f_code.co_name.startswith("numpy.random."):
+        return TracingError(
+            "A random generator cannot take traced parameters, and would lose their derivatives.\n"
+            "Draw with fixed parameters and transform the draws: loc + scale * rng.standard_normal(n)."
+        )
     if inside and package_of(inside[0]) == "numpy" and (cause or on_objects):
         reason = str(cause or error).splitlines()[0]
         return TracingError(f"{_called(inside[0])} failed on a plain or an object array: {reason}\n{_OBJECT_REMEDY}")
@@ -100,10 +104,10 @@ def diagnose(error: Exception) -> Exception:
             "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
             "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
         )
-    if isinstance(error, AttributeError) and isinstance(error.obj, Traced) and error.name in _PANDAS_NAMES:
+    if isinstance(error, AttributeError) and isinstance(error.obj, Traced) and _is_of_pandas(error.name):
         return NoAttribute(
-            f"A traced value has no attribute {error.name!r}: a pandas column that meets one gives an array. "
-            "Use NumPy's functions and indexing on it."
+            f"A traced value has no attribute {error.name!r}: a pandas column that meets one keeps only its "
+            "arithmetic, indexing and reductions. Use NumPy's functions on it."
         )
     if "read-only" in str(error) and any(map(_is_frozen_alias, frames[-1].f_locals.values())):
         return TracingError(
@@ -117,6 +121,10 @@ def _tracing_cause(error: BaseException | None) -> TracingError | None:
     while error is not None and not isinstance(error, TracingError):
         error = error.__cause__
     return error
+
+
+def _is_of_pandas(name: str | None) -> bool:
+    return "pandas" in sys.modules and hasattr(sys.modules["pandas"].Series, name or "")
 
 
 def _in_batch() -> bool:

@@ -51,7 +51,7 @@ RAISES = {
     "(lambda y: y.fill(0))(np.asarray(x))": "read-only",
     "np.broadcast_to(x, (2, 3)).fill(0)": "read-only",
     "x.setflags(write=False) or x.fill(0)": "read-only",
-    "x.values": "pandas column",
+    "np.random.default_rng(0).normal(x[0], x[1])": "standard_normal",
     "x.tobytes()": "stop_gradient",
     "x.view(np.int64)": "astype",
     "x.resize(4)": "np.resize",
@@ -146,3 +146,26 @@ def test_filling_an_array_in_another_thread():
 
     with ThreadPoolExecutor(1) as pool:
         np.testing.assert_allclose(owlad.grad(lambda x: pool.submit(filled, x).result())(X), [X[1], X[0], 0])
+
+
+@pytest.mark.parametrize(
+    ("source", "curvature"),
+    [
+        ("(r / 2) ** 2", 0.5),
+        ("np.exp(-((3 * r / 2) ** 2))", -4.5),
+        ("-0.5 * r * r", -1.0),
+        ("np.sum(np.square(np.array([1.0, 2.0]) * r))", 10.0),
+        ("(-r / (2 + x[0] ** 2)) ** 2", 0.5),
+        ("np.sum((np.abs(x) / 2) ** 2)", 0.5),
+    ],
+)
+def test_square_of_a_multiple_of_a_norm_is_smooth_at_zero(source, curvature):
+    def f(x):
+        return eval(source, {"np": np, "x": x, "r": np.linalg.norm(x)})
+
+    np.testing.assert_allclose(owlad.hessian(f)(np.zeros(2)), curvature * np.eye(2))
+    owlad.check_grads(f, (X[:2],))
+
+
+def test_square_of_a_scaled_magnitude_does_not_overflow():
+    assert owlad.diff(lambda x: (abs(1e200 * x) / 1e200) ** 2, 2)(3.0) == pytest.approx(2.0)
