@@ -4,19 +4,24 @@ By the chain rule, with the kink's conventional slope of 0, |x|² would have a s
 0 at 0, and not 2. So such a result remembers how to compute its square directly.
 """
 
+import copy
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from owlad.builders.forward import DF
-from owlad.builders.handle import Array, Handle, Scalar, hold
+from owlad.builders.handle import Array, Handle, Scalar, View, hold
 from owlad.builders.packing import pack
 from owlad.builders.protocols import has_labels
 from owlad.builders.registry import Function, Value
 from owlad.builders.reverse import DR
-from owlad.builders.traced import Traced, is_complex, live
+from owlad.builders.subscripts import normalise
+from owlad.builders.traced import Traced, is_complex, live, result_dtype
+
+_REALS = (int, float, np.int64, np.float64)
 
 
 def _abs_squared(x: Value) -> Value:
@@ -32,6 +37,7 @@ def _norm_squared(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = 
 
 SQUARES: dict[Any, Function] = {
     np.absolute: _abs_squared,
+    np.fabs: _abs_squared,
     np.hypot: lambda a, b: a * a + b * b,
     np.std: np.var,
     np.nanstd: np.nanvar,
@@ -45,7 +51,7 @@ SQUARES: dict[Any, Function] = {
 class Magnitude:
     """A handle whose even powers are powers of `square()`, until it is written to.
 
-    So is a multiple of one, as in (r / s)². Its `times` holds r, and how to multiply it by r again.
+    So is a part of one, and a multiple, as in (r / s)². A multiple's `times` holds r, and its product with r.
     """
 
     __slots__ = ()
@@ -53,9 +59,9 @@ class Magnitude:
     times: tuple[Value, Callable[[], Value]] | None
 
     def __pow__(self: Value, exponent: Any) -> Value:
-        if type(exponent) in (int, float) and exponent > 0 and exponent % 2 == 0 and _is_intact(self):
+        if type(exponent) in _REALS and exponent > 0 and exponent % 2 == 0 and _is_intact(self):
             square = self.square()
-            if square is not None and square.dtype == self.dtype:
+            if square is not None and square.dtype == result_dtype(self, exponent):
                 return hold(square if exponent == 2 else square ** (exponent // 2))
         return Handle.__pow__(self, exponent)
 
@@ -75,9 +81,24 @@ class Magnitude:
     def __neg__(self: Value) -> Value:
         return self._scaled(np.multiply, -1, Handle.__neg__(self))
 
+    def __getitem__(self: Value, index: Any) -> Value:
+        part = super().__getitem__(index)  # type: ignore[misc]
+        if type(part) not in (Scalar, Array, View) or not _is_intact(self) or not _may_vanish(part.primal):
+            return part
+        whole, index = self.square, copy.deepcopy(normalise(index))
+
+        def square() -> Value:
+            return None if (squares := whole()) is None else squares[index]
+
+        if type(part) is not View:
+            return _magnitude(part.primal, square)
+        view = ViewMagnitude(self, operator.itemgetter(index), part.primal, index)
+        view.square, view.times = square, None
+        return view
+
     def _scaled(self: Value, ufunc: np.ufunc, factor: Value, result: Value) -> Value:
         """`result`, which is ``ufunc(self, factor)``."""
-        if type(result) not in (Scalar, Array) or not _is_intact(self):
+        if type(result) not in (Scalar, Array) or not _is_intact(self) or not _may_vanish(self.primal):
             return result
         r, scaled, k, square = self.primal, result.primal, _kept(factor), self.square
 
@@ -116,8 +137,19 @@ class ArrayMagnitude(Magnitude, Array):  # type: ignore[misc]
     __slots__ = ("square", "times")
 
 
+class ViewMagnitude(Magnitude, View):  # type: ignore[misc]
+    __slots__ = ("square", "times")
+
+
 def _is_intact(magnitude: Value) -> bool:
-    return not getattr(magnitude, "version", 0)
+    return isinstance(magnitude, Scalar) or not magnitude.root.version
+
+
+def _may_vanish(r: Value) -> bool:
+    """Whether an entry is 0, or could be in another call or another item of a batch."""
+    while type(r) in (DR, DF):
+        r = r.primal
+    return isinstance(r, Traced) or not np.all(r)
 
 
 def _magnitude(value: Value, square: Callable[[], Value], times: Any = None) -> Value:

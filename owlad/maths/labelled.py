@@ -14,6 +14,7 @@ from owlad.builders.callers import package_of
 from owlad.builders.handle import Array, View, hold
 from owlad.builders.packing import pack
 from owlad.builders.peeling import known
+from owlad.builders.protocols import has_labels
 from owlad.builders.registry import NUMPY, Function, Value
 from owlad.builders.traced import Traced
 from owlad.errors import UnsupportedError
@@ -170,7 +171,7 @@ def _unlabelled(x: Any) -> Any:
 
 def _apply(function: Function, *args: Value) -> Value:
     """An elementwise function or a matrix product of operands of which some have labels."""
-    labels = [x.axes if hasattr(type(x), "iloc") else [] for x in args]
+    labels: list[list[Any]] = [x.axes if has_labels(x) else [] for x in args]
     longest = max(labels, key=len)
     if function is np.matmul:
         paired = [(labels[0][-1], labels[1][0])] if all(labels) else []

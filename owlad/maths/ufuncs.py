@@ -22,7 +22,7 @@ _DEGREE, _LN2 = math.pi / 180, math.log(2)
 NUMPY[np.radians] = elementwise("deg2rad", np.deg2rad, lambda t, c, a: t * _DEGREE, linear=True)
 NUMPY[np.degrees] = elementwise("rad2deg", np.rad2deg, lambda t, c, a: t / _DEGREE, linear=True)
 
-elementwise("fabs", np.fabs, lambda t, c, a: t * np.sign(a), reads=("a",))
+implements(np.fabs, wrap=None)(elementwise("fabs", np.fabs, lambda t, c, a: t * np.sign(a), reads=("a",)))
 elementwise(
     "logaddexp2",
     np.logaddexp2,

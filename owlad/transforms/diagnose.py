@@ -1,5 +1,6 @@
 """Find the real cause of an error that NumPy or SciPy raised on meeting a traced value."""
 
+import itertools
 import re
 import sys
 import traceback
@@ -14,7 +15,7 @@ from owlad.builders.callers import is_foreign, package_of
 from owlad.builders.level import OPEN_LEVELS
 from owlad.builders.packing import holds_traced
 from owlad.builders.traced import Traced, is_live
-from owlad.errors import OwladError, TracingError
+from owlad.errors import BranchError, OwladError, TracingError
 
 _OBJECT_ARRAY = re.compile(
     r"dtype\('O'\)|dtype[ =]+object|[Oo]bject arrays|object dtype|data type <class 'numpy.object_'>"
@@ -24,6 +25,12 @@ _OBJECT_ARRAY = re.compile(
 )
 
 _BAD_INDEX = re.compile("only integers, slices|arrays used as indices")
+
+_BATCHED_INDEX = (
+    "A plain NumPy array was indexed with a batched index, or with one that is not an integer.\n"
+    "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
+    "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
+)
 
 _OBJECT_REMEDY = (
     "np.array and np.asarray of traced values give object arrays, as do lists of them. "
@@ -75,6 +82,8 @@ _BY_MODULE = {
 
 def diagnose(error: Exception) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
+    if isinstance(error, BranchError) and _in_batch() and _from_numpy_take(error):
+        return TracingError(_BATCHED_INDEX)
     if isinstance(error, Warning) or (isinstance(error, OwladError) and type(error) is not TracingError):
         return error
     cause = _tracing_cause(error)
@@ -99,11 +108,7 @@ def diagnose(error: Exception) -> Exception:
     if on_objects:
         return TracingError(f"A function failed on an object array: {error}\n{_OBJECT_REMEDY}")
     if isinstance(error, IndexError) and _BAD_INDEX.search(str(error)) and _sees_traced(frames[-1]) and _in_batch():
-        return TracingError(
-            "A plain NumPy array was indexed with a batched index, or with one that is not an integer.\n"
-            "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
-            "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
-        )
+        return TracingError(_BATCHED_INDEX)
     if isinstance(error, AttributeError) and isinstance(error.obj, Traced) and _is_of_pandas(error.name):
         return NoAttribute(
             f"A traced value has no attribute {error.name!r}: a pandas column that meets one keeps only its "
@@ -125,6 +130,15 @@ def _tracing_cause(error: BaseException | None) -> TracingError | None:
 
 def _is_of_pandas(name: str | None) -> bool:
     return "pandas" in sys.modules and hasattr(sys.modules["pandas"].Series, name or "")
+
+
+def _from_numpy_take(error: Exception) -> bool:
+    """NumPy's own `take` runs when the array is plain, whatever the index is."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(
+        package_of(a) == "numpy" and a.f_code.co_name == "take" and package_of(b) == "numpy"
+        for a, b in itertools.pairwise(frames)
+    )
 
 
 def _in_batch() -> bool:

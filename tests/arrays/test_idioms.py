@@ -157,15 +157,35 @@ def test_filling_an_array_in_another_thread():
         ("np.sum(np.square(np.array([1.0, 2.0]) * r))", 10.0),
         ("(-r / (2 + x[0] ** 2)) ** 2", 0.5),
         ("np.sum((np.abs(x) / 2) ** 2)", 0.5),
+        ("np.sum(np.fabs(x) ** np.int64(2))", 2.0),
+        ("np.abs(x)[0] ** 2 + np.sum(np.abs(x)[1:, None] ** 2)", 2.0),
+        ("np.sum((np.abs(np.fft.fft(x))[[1, 0]] / 2) ** 2)", 1.0),
     ],
 )
-def test_square_of_a_multiple_of_a_norm_is_smooth_at_zero(source, curvature):
+def test_square_of_a_part_or_multiple_of_a_norm_is_smooth_at_zero(source, curvature):
     def f(x):
         return eval(source, {"np": np, "x": x, "r": np.linalg.norm(x)})
 
     np.testing.assert_allclose(owlad.hessian(f)(np.zeros(2)), curvature * np.eye(2))
-    owlad.check_grads(f, (X[:2],))
+    compiled = owlad.jit(owlad.hessian(f), backend="numpy")
+    np.testing.assert_allclose(compiled(X[:2]), owlad.hessian(f)(X[:2]), atol=1e-14)
+    np.testing.assert_allclose(compiled(np.zeros(2)), curvature * np.eye(2))
 
 
 def test_square_of_a_scaled_magnitude_does_not_overflow():
     assert owlad.diff(lambda x: (abs(1e200 * x) / 1e200) ** 2, 2)(3.0) == pytest.approx(2.0)
+
+
+def test_part_of_a_magnitude_is_still_a_view():
+    def f(x):
+        r = np.abs(x)
+        part = r[:2]
+        part += x[2]
+        return np.sum(part**2) + np.sum(r**2)
+
+    np.testing.assert_allclose(owlad.hessian(f)(np.array([0.0, 1.0, 2.0])), [[0, 0, 0], [0, 4, 4], [0, 4, 10]])
+
+
+def test_take_with_a_batched_index_names_its_remedy():
+    with pytest.raises(owlad.OwladError, match="get_fancy"):
+        owlad.vmap(lambda x: np.take(X, np.searchsorted(X, x)))(X)
