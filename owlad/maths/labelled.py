@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.callers import package_of
-from owlad.builders.handle import Array, View, hold
+from owlad.builders.handle import Array, View
 from owlad.builders.packing import pack
 from owlad.builders.peeling import known
 from owlad.builders.protocols import has_labels
@@ -32,12 +32,14 @@ _SKIPPING: dict[Any, Function] = {
 }
 """The functions that NumPy leaves to pandas' methods, which skip NaNs."""
 
+_KEEPING = (np.astype, np.clip, np.cumprod, np.cumsum, np.round)
+
 
 def _reduction(function: Function, skipping: Function | None = None, **defaults: Any) -> Any:
     def reduce(self: "Labelled", axis: Any = 0, skipna: bool = True, **kw: Any) -> Value:
         axis = {"index": 0, "columns": 1}.get(axis, axis)
         result = ((skipping or _SKIPPING[function]) if skipna else function)(self.values, axis=axis, **defaults | kw)
-        return result if axis is None else _label(result, [x for i, x in enumerate(self.axes) if i != axis])
+        return self._reduced(result, axis)
 
     return reduce
 
@@ -68,6 +70,7 @@ class Labelled(View):
     __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     pow, dot = __pow__, __matmul__
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
     __neg__ = _operator(np.negative)
     __abs__ = abs = _operator(np.absolute)
 
@@ -110,9 +113,16 @@ class Labelled(View):
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
         if function in _SKIPPING and args and args[0] is self and _from_user():
-            return _SKIPPING[function](self.values, *args[1:], **kw)
+            axis = args[1] if len(args) > 1 else kw.get("axis")
+            return self._reduced(_SKIPPING[function](self.values, *args[1:], **kw), axis)
         result = super().__array_function__(function, types, tuple(map(_unlabelled, args)), kw)
-        return _label(result, self.axes) if function in (np.clip, np.cumsum, np.cumprod, np.round) else result
+        return _label(result, self.axes) if function in _KEEPING else result
+
+    def _reduced(self, result: Value, axis: Any) -> Value:
+        return _label(result, [x for i, x in enumerate(self.axes) if i != axis])
+
+    def __contains__(self, label: Any) -> bool:
+        return label in self.axes[-1]
 
     def __iter__(self) -> Iterator[Value]:
         return iter(self.axes[1] if self.ndim == 2 and _from_user() else self.values)
@@ -184,7 +194,7 @@ def _apply(function: Function, *args: Value) -> Value:
             "Align the data first (a.align(b), b.reindex_like(a)), or use .to_numpy() to pair entries by position."
         )
     result = function(*[_unlabelled(x) if x is None or isinstance(x, Traced) else pack(x) for x in args])
-    return _label(hold(result), longest)
+    return _label(result, longest)
 
 
 NUMPY["labelled"] = _apply

@@ -21,6 +21,7 @@ onp.asarray(r).std() + onp.array(r)[0] + r.copy().std() + np.diff(r).std() + np.
 (df * x).sum().max() + (df * x).mean(axis=1).std() + (df * x).std()["b"] + (df * x)["a"].var()
 (df * x).T.sum().std() + ((df * x) @ x).std() + r @ r + r.dot(df.a) + np.dot(r, r) + (r @ df)["a"]
 (df * x - (df * x).mean()).iloc[1, 0] + np.where(r > 0, r, 0).std() + np.linalg.norm(r) + np.cumsum(r).std()
+np.sum(df * x, axis=0).std() + np.mean(df * x, 1).std() + r.astype(float).std() + (r % 0.7).std() + (9 in r)
 np.concatenate([r, r]).std() + np.stack([r, df.a]).std() + np.median(r) + r.max() + np.polyval(x, r).sum()
 """
 
