@@ -5,10 +5,12 @@ It computes what the general path does, and leaves every other case to it.
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from owlad.builders.chunks import CHUNKS_FROM, in_chunks
 from owlad.builders.handle import Array, Scalar, View
 from owlad.builders.level import Keywords, bind
 from owlad.builders.registry import Function, Value
@@ -31,20 +33,29 @@ _OPERATORS: dict[Any, Function] = {
 }
 
 
+def _for_arrays(spec: Spec, ff: Function) -> tuple[Function, Any]:
+    """The value and the partials for arrays that are not small. Sums and products are bound by memory."""
+    if spec.linear or spec.bilinear:
+        return ff, spec.partials
+    return partial(in_chunks, ff), [partial(in_chunks, rule) for rule in spec.partials or ()]
+
+
 def unary(spec: Spec, general: Function) -> Function:
     """The op of one operand, trying the fast path before `general`."""
     ff, partials = _OPERATORS.get(spec.ff, spec.ff), spec.partials
+    large_ff, large_partials = _for_arrays(spec, ff)
 
     def op(a: Value) -> Value:
         if type(a) not in _HANDLES or type(x := a.primal) is not DR or not (tape := x.level).fast:
             return general(a)
         if type(ap := x.primal) is not _F64 and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE):
             return general(a)
-        cp = ff(ap)
-        if type(cp) is _F64 or cp.size < FORGET_FROM:
+        if type(ap) is _F64 or ap.size < FORGET_FROM:
+            cp = ff(ap)
             tape.record(node := Node(spec, (x.node,), (ap,), cp, _NO_KEYWORDS, partials))
         else:
-            node = tape.note(spec, (x.node,), [ap], cp, _NO_KEYWORDS, partials)
+            cp = large_ff(ap)
+            node = tape.note(spec, (x.node,), [ap], cp, _NO_KEYWORDS, large_partials)
         return (Scalar if type(cp) is _F64 else Array)(DR(cp, node, tape))
 
     return op
@@ -53,6 +64,7 @@ def unary(spec: Spec, general: Function) -> Function:
 def binary(spec: Spec, general: Function) -> Function:
     """The op of two operands, trying the fast path before `general`."""
     ff, partials = _OPERATORS.get(spec.ff, spec.ff), spec.partials
+    large_ff, large_partials = _for_arrays(spec, ff)
 
     def op(a: Value, b: Value) -> Value:
         tape = left = right = None
@@ -73,9 +85,11 @@ def binary(spec: Spec, general: Function) -> Function:
             b_is_array and (type(bp) is not _NDARRAY or bp.dtype is not _DTYPE)
         ):
             return general(a, b)
-        cp = ff(ap, bp)
+        large = (ap if a_is_array else bp).size >= CHUNKS_FROM
+        cp, lean = (large_ff(ap, bp), large_partials) if large else (ff(ap, bp), partials)
         shape = cp.shape
-        lean = partials if (left is None or ap.shape == shape) and (right is None or bp.shape == shape) else None
+        if (left is not None and ap.shape != shape) or (right is not None and bp.shape != shape):
+            lean = None
         # The tape must choose what to keep of a large array, and copy one of the caller's.
         if cp.size >= FORGET_FROM or (a_is_array and left is None) or (b_is_array and right is None):
             node = tape.note(spec, (left, right), [ap, bp], cp, _NO_KEYWORDS, lean)

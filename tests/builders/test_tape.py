@@ -150,3 +150,16 @@ def test_any_index_reads_writes_and_batches_as_in_numpy(case, batch_arrays):
     np.add.at(counts, index, 1)
     np.testing.assert_allclose(item(stack[0])[2], 2 * counts * stack[0])
     owlad.check_grads(lambda x: item(x)[:2], (stack[0],))
+
+
+@pytest.mark.parametrize("shape", [(450_001,), (901, 500)])
+def test_large_arrays_run_in_chunks_with_the_same_results(shape):
+    x, w = np.random.default_rng(0).uniform(0.5, 2, (2, *shape))
+
+    def f(x):
+        return np.sin(x[::-1]) / w + np.maximum(x, 1) ** 2.5 + np.tanh(x.T).T + 2 / x + np.hypot(x, w[0])
+
+    y, pullback = owlad.vjp(f, x)
+    np.testing.assert_allclose(y, f(x), rtol=1e-15)
+    slope = (np.cos(x[::-1]) / w)[::-1] + 2.5 * x**1.5 * (x > 1) + np.cosh(x) ** -2 - 2 / x**2 + x / np.hypot(x, w[0])
+    np.testing.assert_allclose(pullback(np.ones(shape))[0], slope, atol=1e-13)
