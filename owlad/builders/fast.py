@@ -1,4 +1,4 @@
-"""The fast path: an elementwise op, a slice or a sum of float64 values that one tape alone is tracing.
+"""The fast path: an elementwise op, a product, a slice or a sum of float64 values that one tape alone is tracing.
 
 It peels the user's handle and records in one step, and marks the node as lean for the sweep.
 It computes what the general path does, and leaves every other case to it.
@@ -96,6 +96,28 @@ def binary(spec: Spec, general: Function) -> Function:
         else:
             tape.record(node := Node(spec, (left, right), (ap, bp), cp, _NO_KEYWORDS, lean))
         return (Array if shape else Scalar)(DR(cp, node, tape))
+
+    return op
+
+
+def product(spec: Spec, general: Function, dr_a: Function, dr_b: Function) -> Function:
+    """A product of vectors and matrices, whose rules give their operands' shapes."""
+    lean = (lambda ca, cp, ap, bp: dr_a(ap, bp, cp, ca), lambda ca, cp, ap, bp: dr_b(ap, bp, cp, ca))
+
+    def op(a: Value, b: Value) -> Value:
+        tape, parents, primals = None, [], []
+        for operand in (a, b):
+            x: Value = operand.primal if type(operand) in _HANDLES else None
+            traced = type(x) is DR and x.level.fast and (tape is None or tape is x.level)
+            tape, parent, p = (x.level, x.node, x.primal) if traced else (tape, None, operand)
+            if type(p) is not _NDARRAY or p.dtype is not _DTYPE or p.ndim > 2:
+                return general(a, b)
+            parents.append(parent)
+            primals.append(p)
+        if tape is None:
+            return general(a, b)
+        cp = spec.ff(*primals)
+        return (Array if cp.shape else Scalar)(DR(cp, tape.note(spec, parents, primals, cp, _NO_KEYWORDS, lean), tape))
 
     return op
 

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse
 from multipledispatch import Dispatcher
 
+from owlad.builders import fast
 from owlad.builders.batch import align
-from owlad.builders.build import build_piso
+from owlad.builders.build import attach, build_piso
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import NUMPY, Value
@@ -38,7 +39,8 @@ def _check(a: Value, b: Value) -> None:
 def _dense_dense(a: Value, b: Value) -> Value:
     _check(a, b)
     # BLAS cannot read a broadcast array, such as the adjoint of a sum.
-    a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
+    a = np.ascontiguousarray(a) if 0 in a.strides[-2:] else a
+    b = np.ascontiguousarray(b) if 0 in b.strides[-2:] else b
     if a.ndim > 2 >= b.ndim and a.flags.c_contiguous:
         return (_rows(a) @ b).reshape(a.shape[:-1] + b.shape[1:])
     if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size * b.shape[-1] >= _THREADS_FROM and len(a) >= 8:
@@ -117,6 +119,7 @@ matmul: Op = build_piso(
     batch=_matmul_batch,
     bilinear=True,
 )
+matmul = attach(matmul.spec, fast.product(matmul.spec, matmul, _matmul_dr_a, _matmul_dr_b))
 matmul.__doc__ = "``a @ b``. Either operand may be a constant `scipy.sparse` matrix."
 NUMPY[np.matmul] = NUMPY[np.linalg.matmul] = matmul
 
@@ -138,7 +141,7 @@ def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
     return matmul(left, right).reshape(rows + columns)[()]
 
 
-@implements(np.dot)
+@implements(np.dot, wrap=None)
 def dot(a: Value, b: Value) -> Value:
     """NumPy's dot: the matrix product, the inner product of vectors, or a scalar multiple."""
     a, b = pack(a), pack(b)

@@ -86,16 +86,6 @@ def sum(
     return total if dtype is None else in_dtype(total, dtype)
 
 
-def _numpy_sum(a: Value, *args: Any, **kw: Any) -> Value:
-    """Nearly every objective ends in ``np.sum(x)``, which skips the handling of arguments."""
-    if args or kw or type(a) is not Array or type(value := a.primal) is not DR:
-        return sum(a, *args, **kw)
-    return hold(_quick_sum(value, {"axis": tuple(range(value.primal.ndim))}))
-
-
-NUMPY[np.sum] = functools.wraps(sum)(_numpy_sum)
-
-
 def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
     """How many entries a reduction of `a` takes in, in a form that leaves a float's dtype alone."""
     shape = shape_of(a)
@@ -105,7 +95,7 @@ def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
     return counts.astype(np.finfo(a.dtype).dtype) if is_inexact(a) else counts
 
 
-@implements(np.mean)
+@composite
 def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
     """The mean of `a` over `axis`, or over every axis."""
     a = as_float(a) if dtype is None else in_dtype(a, dtype)
@@ -113,6 +103,22 @@ def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
         return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
     average = reduce(_sum, included(a, where, 0), axis, keepdims) / count(a, axis, keepdims, where)
     return average if dtype is None else cast(average, a.dtype)
+
+
+def _of_all_entries(function: Function, average: bool) -> Function:
+    """Nearly every objective ends in ``np.sum(x)`` or ``np.mean(x)``, which skip the handling of arguments."""
+
+    @functools.wraps(function)
+    def call(a: Value, *args: Any, **kw: Any) -> Value:
+        if args or kw or type(a) is not Array or type(x := a.primal) is not DR or x.primal.dtype.char != "d":
+            return function(a, *args, **kw)
+        total = hold(_quick_sum(x, {"axis": tuple(range(x.primal.ndim))}))
+        return total / x.primal.size if average else total
+
+    return call
+
+
+NUMPY[np.sum], NUMPY[np.mean] = _of_all_entries(sum, average=False), _of_all_entries(mean, average=True)
 
 
 def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
