@@ -15,7 +15,7 @@ def show(value, measure):
 
 
 def line(result):
-    verdict = "" if result.bar is None else f"{result.bar:g}" + (" **missed**" if result.ratio > result.bar else "")
+    verdict = "" if result.bar is None else f"{result.bar:.3g}" + (" **missed**" if result.ratio > result.bar else "")
     peer = result.peer + (", peak memory" if result.measure == "memory" else "")
     ours, theirs = show(result.ours, result.measure), show(result.theirs, result.measure)
     return (
@@ -24,7 +24,7 @@ def line(result):
 
 
 def round_ratio(ratio):
-    return f"{ratio:.2g}" if ratio < 1 else f"{ratio:.3g}"
+    return f"{ratio:.2g}" if ratio < 0.995 else f"{ratio:#.3g}"
 
 
 def chart(results, path):

@@ -13,7 +13,7 @@ from owlad.builders.registry import Value
 from owlad.nn.attend.problem import Operands, Settings, captured, is_captured
 from owlad.nn.attend.tiles import Job, Plan, Tile, part, plan
 from owlad.nn.blocks import Box, borrowed_scratch
-from owlad.threads import parallel_map
+from owlad.threads import parallel_map, spans
 from owlad.transforms.modes import Pullback
 
 TAME_RANGE = 0.25
@@ -26,6 +26,14 @@ BIAS_LANES = 4
 """The threads, and the copies of dbias, for a bias that several heads share."""
 
 Arrays = dict[str, np.ndarray]
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that have been written. Adding to the pages of `np.zeros` faults twice, and stalls every thread."""
+    array = np.empty(shape, dtype)
+    flat = array.reshape(-1)
+    parallel_map(lambda span: flat[span].fill(0), spans(flat.size, (1 << 20) // dtype.itemsize))
+    return array
 
 
 def _is_tame(job: Job) -> bool:
@@ -76,7 +84,7 @@ def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray) -> No
 def forward(x: Operands, settings: Settings) -> tuple[np.ndarray, ...]:
     """o, total and shift."""
     cuts, rows, dtype = plan(x, settings), x["q"].shape[:3], x["q"].dtype
-    results = tuple(np.zeros((*rows, width), dtype) for width in (x["v"].shape[-1], 1, 1))
+    results = tuple(_zeros((*rows, width), dtype) for width in (x["v"].shape[-1], 1, 1))
 
     def run(box: Box) -> None:
         with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore"):
@@ -175,7 +183,7 @@ def backward(x: Operands, settings: Settings, wanted: Sequence[str]) -> tuple[np
     cuts = plan(x, settings)
     lanes, copies = _lanes(x, cuts, wanted)
     shapes = {name: (*x["q"].shape[:2], *x[name].shape[2:]) if name in ("k", "v") else x[name].shape for name in wanted}
-    sums = {name: [np.zeros(shapes[name], x[name].dtype) for _ in range(copies[name])] for name in wanted}
+    sums = {name: [_zeros(shapes[name], x[name].dtype) for _ in range(copies[name])] for name in wanted}
 
     def run(lane: int) -> None:
         own = {name: sums[name][lane % copies[name]] for name in wanted}

@@ -14,9 +14,9 @@ from owlad.nn.attend.problem import Operands, Settings, alibi_slopes, captured, 
 from owlad.nn.blocks import Box, Scratch, box_shape, boxes
 from owlad.threads import spans
 
-TILE_QUERIES = 128
+TILE_QUERIES = 176
 TILE_KEYS = 1024
-TILE_ENTRIES = 1 << 17
+TILE_ENTRIES = TILE_QUERIES * TILE_KEYS
 """Short sequences fill a tile of this size with several heads."""
 
 MIN_TILE_SIDE = 32
