@@ -103,9 +103,13 @@ _values = build_op("eigvals", lambda a, w, *rest: w, _values_df, _values_dr, cor
 _vectors = build_op("eig_vectors", lambda a, w, v, *rest: v, _vectors_df, _vectors_dr, cores=_CORES)
 
 
+_NUMPY_NARROWS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
+"""Until version 2.5, NumPy gives real eigenvalues a real dtype."""
+
+
 def _all_real(a: Value, w: Value) -> bool:
     """Whether NumPy would give real results. The items of a batch may disagree, so there they are complex."""
-    return not is_complex(a) and decided(np.all(w.imag == 0), otherwise=False)
+    return _NUMPY_NARROWS and not is_complex(a) and decided(np.all(w.imag == 0), otherwise=False)
 
 
 def _eig(a: Value, as_numpy: bool) -> EigResult:

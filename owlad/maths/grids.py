@@ -96,7 +96,8 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
     ]
     if not sparse:
         grids = np.broadcast_arrays(*grids)
-    return tuple(x.copy() for x in grids) if copy else grids
+    kind = type(np.meshgrid(0, copy=copy, sparse=sparse))  # A list or a tuple, by NumPy's version.
+    return kind(x.copy() if copy else x for x in grids)
 
 
 def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:

@@ -62,8 +62,8 @@ class Call:
 def _read():
     for line in Path(__file__).with_name("calls.txt").read_text(encoding="utf-8").splitlines():
         text, _, marks = line.partition("#")
-        since = re.search(r"since (2\.\d+)", marks)
-        if text and not (since and np.lib.NumpyVersion(np.__version__) < f"{since[1]}.0"):
+        bounds = re.findall(r"(since|before) (2\.\d+)", marks)
+        if text and all((np.lib.NumpyVersion(np.__version__) < f"{v}.0") == (side == "before") for side, v in bounds):
             yield Call(text.strip(), "concrete" in marks)
 
 
