@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from owlad.builders.batch import over_leading_axes
 from owlad.builders.effects import journalled
-from owlad.builders.fit import zeros
+from owlad.builders.fit import filled
 from owlad.builders.handle import Handle, hold
 from owlad.builders.level import bind
 from owlad.builders.packing import SCALARS, pack
@@ -233,7 +233,6 @@ def build_aiso(label: str, ff: Function, df: Function, dr: Function, **marks: An
     """
 
     def push(idxs: Any, cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
-        filled = [zeros(x) if t is None else t for x, t in zip(args, tangents, strict=True)]
-        return df(idxs, cp, args, filled, **kw)
+        return df(idxs, cp, args, filled(args, tangents), **kw)
 
     return _build(label, {"ff": ff, "df": df, "dr": dr}, push, dr, **marks)

@@ -1,5 +1,7 @@
 """Give a rule's result the shape and dtype of its primal, so that no rule has to."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from owlad.builders.registry import Value
@@ -9,6 +11,11 @@ from owlad.builders.traced import dtype_of, shape_of
 def zeros(like: Value) -> Value:
     """A plain zero with the shape and dtype of `like`."""
     return np.zeros(shape_of(like), dtype_of(like))[()]
+
+
+def filled(primals: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:
+    """The tangents of `primals`, with zeros in place of None."""
+    return [zeros(x) if t is None else t for x, t in zip(primals, tangents, strict=True)]
 
 
 def cast(x: Value, dtype: np.dtype) -> Value:

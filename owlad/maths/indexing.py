@@ -11,7 +11,7 @@ from owlad.builders.adjoints import Scattered, masked
 from owlad.builders.batch import batch_size, spread
 from owlad.builders.build import build_op
 from owlad.builders.elementwise import linear
-from owlad.builders.fit import zeros
+from owlad.builders.fit import filled
 from owlad.builders.handle import conform, normalise
 from owlad.builders.level import bind
 from owlad.builders.packing import value_of
@@ -141,8 +141,7 @@ def _put_ff(a: Value, *args: Value, indices: Any) -> Value:
 
 def _put_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any) -> Value:
     count = 1 + len(indices)
-    filled = [zeros(x) if t is None else t for x, t in zip(args[:count], tangents, strict=False)]
-    return bind(_put.spec, [*filled, *args[count:]], {"indices": indices})
+    return bind(_put.spec, [*filled(args[:count], tangents[:count]), *args[count:]], {"indices": indices})
 
 
 def _put_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any) -> list[Value]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from owlad.builders.batch import spread
 from owlad.builders.build import build_op
-from owlad.builders.fit import cast, zeros
+from owlad.builders.fit import cast, filled
 from owlad.builders.functions import implements
 from owlad.builders.packing import pack
 from owlad.builders.registry import Value
@@ -19,10 +19,6 @@ from owlad.maths.indexing import along, getitem
 from owlad.maths.shapes import as_axis, as_ints
 
 
-def _filled(args: Any, tangents: Any) -> list[Value]:
-    return [zeros(x) if t is None else t for x, t in zip(args, tangents, strict=True)]
-
-
 def _concatenate_dr(idxs: Any, args: Any, cp: Value, ca: Value, axis: int) -> list[Value]:
     ends = [0, *itertools.accumulate(x.shape[axis] for x in args)]
     return [ca[along(axis, slice(ends[i], ends[i + 1]))] for i in idxs]
@@ -31,7 +27,7 @@ def _concatenate_dr(idxs: Any, args: Any, cp: Value, ca: Value, axis: int) -> li
 _concatenate: Op = build_op(
     "concatenate",
     lambda *args, axis: np.concatenate(args, axis),
-    lambda idxs, cp, args, tangents, axis: _concatenate(*_filled(args, tangents), axis=axis),
+    lambda idxs, cp, args, tangents, axis: _concatenate(*filled(args, tangents), axis=axis),
     _concatenate_dr,
     batch=lambda args, batched, axis: _concatenate(*spread(args, batched), axis=axis + 1),
     linear=True,
@@ -41,7 +37,7 @@ _concatenate: Op = build_op(
 _stack: Op = build_op(
     "stack",
     lambda *args, axis: np.stack(args, axis) if axis else np.array(args),
-    lambda idxs, cp, args, tangents, axis: _stack(*_filled(args, tangents), axis=axis),
+    lambda idxs, cp, args, tangents, axis: _stack(*filled(args, tangents), axis=axis),
     lambda idxs, args, cp, ca, axis: [ca[along(axis, i)] for i in idxs],
     batch=lambda args, batched, axis: _stack(*spread(args, batched), axis=axis + 1),
     linear=True,
