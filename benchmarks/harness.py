@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from owlad.transforms.containers import flatten
+from owlad.transforms.trees import flatten
 
 
 class Seconds(float):

@@ -9,17 +9,15 @@ import importlib
 from typing import Any
 
 from owlad import builders, linalg, maths
-from owlad.builders.forward import DF
-from owlad.builders.manual import adjval, make_forward, make_reverse, primal, reverse_prop, tag, tangent
-from owlad.builders.reverse import DR
 from owlad.compiler import jit, trace
 from owlad.errors import DerivativeWarning, OwladError
+from owlad.modes.forward import DF
+from owlad.modes.reverse import DR
 from owlad.teaching import explain
-from owlad.transforms.batching import vmap
-from owlad.transforms.checkpoints import checkpoint
-from owlad.transforms.checks import check_grads
-from owlad.transforms.debugging import debug_nans
-from owlad.transforms.gradients import (
+from owlad.transforms.check_grads import check_grads
+from owlad.transforms.checkpoint import checkpoint
+from owlad.transforms.debug_nans import debug_nans
+from owlad.transforms.grad import (
     grad,
     hessianv,
     hvp,
@@ -30,9 +28,11 @@ from owlad.transforms.gradients import (
     value_and_grad,
     vjp,
 )
-from owlad.transforms.jacobians import gradhessian, hessian, jacobian, laplacian
-from owlad.transforms.series import diff, taylor
-from owlad.transforms.tensors import derivatives
+from owlad.transforms.jacobian import gradhessian, hessian, jacobian, laplacian
+from owlad.transforms.mixed_partials import derivatives
+from owlad.transforms.owl_interface import adjval, make_forward, make_reverse, primal, reverse_prop, tag, tangent
+from owlad.transforms.taylor import diff, taylor
+from owlad.transforms.vmap import vmap
 
 __version__ = "0.1.0"
 

@@ -12,8 +12,8 @@ import pytest
 from tests.shared import ROOT
 
 ORDER = [
-    *("errors", "extras", "threads", "builders", "maths", "transforms", "linalg", "nn", "numpy", "compiler"),
-    *("solvers", "control", "distributed", "teaching"),
+    *("errors", "extras", "former_names", "threads", "core", "tracing", "modes", "arrays", "builders", "maths"),
+    *("numpy", "transforms", "compiler", "linalg", "nn", "solvers", "control", "distributed", "teaching"),
 ]
 PUBLIC = ["", ".builders", ".maths", ".linalg", ".nn", ".compiler", ".solvers", ".control", ".distributed", ".teaching"]
 PINNED = Path(__file__).with_name("public_api.txt")

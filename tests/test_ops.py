@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import owlad
-from owlad.builders import reverse
-from owlad.builders.batch import Batch
-from owlad.builders.spec import BUILTIN
-from owlad.compiler import toolchain
-from owlad.transforms.containers import flatten
+from owlad.compiler.runtime import toolchain
+from owlad.core.spec import BUILTIN
+from owlad.modes import reverse
+from owlad.modes.batch import Batch
+from owlad.transforms.trees import flatten
 from tests.table import all_records
 
 RECORDS = all_records()

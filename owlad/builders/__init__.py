@@ -4,6 +4,6 @@ This package holds the specs, the builders and the levels. It knows no particula
 """
 
 from owlad.builders.build import build_aiso, build_piso, build_siao, build_siso
-from owlad.builders.spec import Spec
+from owlad.core.spec import Spec
 
 __all__ = ["Spec", "build_aiso", "build_piso", "build_siao", "build_siso"]

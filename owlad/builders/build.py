@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from owlad.builders.batch import over_leading_axes
-from owlad.builders.effects import journalled
-from owlad.builders.fit import filled
-from owlad.builders.handle import Handle, hold
-from owlad.builders.level import bind
-from owlad.builders.packing import SCALARS, pack
-from owlad.builders.registry import Function, Value
-from owlad.builders.screen import constants, screen
-from owlad.builders.spec import BUILTIN, Op, Spec
+from owlad.arrays.conversion import SCALARS, pack
+from owlad.arrays.handles import Handle, hold
+from owlad.builders.rule_checks import constants, screen
+from owlad.core.broadcasting import filled
+from owlad.core.effects import journalled
+from owlad.core.level import bind
+from owlad.core.spec import BUILTIN, Op, Spec
 from owlad.errors import ArgumentTypeError
+from owlad.modes.batch import over_leading_axes
+from owlad.tracing.registry import Function, Value
 
 
 def build_op(

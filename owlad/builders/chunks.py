@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from owlad.builders.registry import Function, Value
 from owlad.threads import parallel_map, spans
+from owlad.tracing.registry import Function, Value
 
 CHUNKS_FROM = 400_000
 CHUNK_ENTRIES = 1 << 16

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders import fast
+from owlad.builders import fast_path
 from owlad.builders.build import attach, build_op
-from owlad.builders.level import bind
-from owlad.builders.registry import NUMPY, Function, Value
-from owlad.builders.spec import Op
-from owlad.builders.traced import is_complex
+from owlad.core.level import bind
+from owlad.core.spec import Op
 from owlad.errors import UnsupportedError
+from owlad.tracing.registry import NUMPY, Function, Value
+from owlad.tracing.traced import is_complex
 
 
 def elementwise(label: str, ff: Function, *partials: Function | None, push: Function | None = None, **marks: Any) -> Op:
@@ -42,7 +42,7 @@ def elementwise(label: str, ff: Function, *partials: Function | None, push: Func
         op = build_op(label, ff, push or sum_of_partials, pull, pointwise=True, partials=rules, **marks)
         real = not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types
         if len(rules) <= 2 and real and not keywords:
-            op = attach(op.spec, (fast.unary, fast.binary)[len(rules) - 1](op.spec, op))
+            op = attach(op.spec, (fast_path.unary, fast_path.binary)[len(rules) - 1](op.spec, op))
     if isinstance(ff, np.ufunc):
         NUMPY.setdefault(ff, op)
     return op

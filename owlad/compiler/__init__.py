@@ -1,7 +1,7 @@
 """Record a function as a graph, read it as source, or run it as native code."""
 
-from owlad.compiler.graph import Graph, trace
-from owlad.compiler.jitting import jit
-from owlad.compiler.numpy_source import kernel
+from owlad.compiler.api.jit import jit
+from owlad.compiler.api.trace import Graph, trace
+from owlad.compiler.emit.python_statements import kernel
 
 __all__ = ["Graph", "jit", "kernel", "trace"]

@@ -7,18 +7,19 @@ Names, argument order and results are python-control's, and u = −Kx.
 1.0 -0.5
 """
 
-from owlad.control.analysis import sensitivity
-from owlad.control.connections import feedback, parallel, series
-from owlad.control.design import dlqe, dlqr, lqe, lqr
-from owlad.control.gramians import gram, h2_norm, hsvd
-from owlad.control.margins import margin
-from owlad.control.models import c2d, linearize
-from owlad.control.peaks import hinf_norm
-from owlad.control.plots import plot_poles
-from owlad.control.reports import Report, Reports
-from owlad.control.responses import dcgain, frequency_response, step_response
-from owlad.control.stability import damp, poles
-from owlad.control.systems import StateSpace, ss, tf
+from owlad.control.frequency.hinf import hinf_norm
+from owlad.control.frequency.margins import margin
+from owlad.control.lqr_kalman import dlqe, dlqr, lqe, lqr
+from owlad.control.lti.connections import feedback, parallel, series
+from owlad.control.lti.gramians import gram, h2_norm, hsvd
+from owlad.control.lti.linearize_c2d import c2d, linearize
+from owlad.control.lti.poles import damp, poles
+from owlad.control.lti.responses import dcgain, frequency_response, step_response
+from owlad.control.lti.statespace import StateSpace, ss, tf
+from owlad.control.report.plots import plot_poles
+from owlad.control.report.sensitivity import sensitivity
+from owlad.control.report.tables import Report, Reports
+from owlad.former_names import keep_former_names
 
 __all__ = [
     "Report",
@@ -48,3 +49,5 @@ __all__ = [
     "step_response",
     "tf",
 ]
+
+keep_former_names(__name__, {"systems": "lti.statespace", "reports": "report.tables"})

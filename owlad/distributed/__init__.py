@@ -5,9 +5,9 @@ Outside a launcher such as `mpiexec`, the world is this one process and MPI is n
 """
 
 from owlad.distributed.collectives import all_gather, all_reduce, all_to_all, broadcast, reduce_scatter
-from owlad.distributed.parallel import hessian, jacobian, value_and_grad
+from owlad.distributed.communicator import rank, size
+from owlad.distributed.drivers import hessian, jacobian, value_and_grad
 from owlad.distributed.shutdown import watch_job
-from owlad.distributed.world import rank, size
 
 __all__ = [
     "all_gather",

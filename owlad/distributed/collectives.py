@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from owlad.arrays.handles import hold
 from owlad.builders.build import attach, build_op
-from owlad.builders.handle import hold
-from owlad.builders.level import bind
-from owlad.builders.registry import Function, Value
-from owlad.builders.spec import Op
-from owlad.builders.traced import Traced
+from owlad.core.level import bind
+from owlad.core.spec import Op
 from owlad.distributed import kernels
+from owlad.distributed.communicator import Comm, communicator, rank, size
 from owlad.distributed.handshake import shake_hands
 from owlad.distributed.lockstep import in_step
-from owlad.distributed.world import Comm, communicator, rank, size
 from owlad.errors import ArgumentError, ArgumentTypeError, OwladError, ShapeError
-from owlad.transforms.boundary import numeric
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced
+from owlad.transforms.arguments import numeric
 
 
 def _intent(label: str, x: Value, role: str = "a value", root: Any = None) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.distributed.world import Comm, communicator, mpi
+from owlad.distributed.communicator import Comm, communicator, mpi
 from owlad.errors import ArgumentError, ShapeError
 
 MAX_NUMBERS = 29

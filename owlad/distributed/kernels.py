@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.distributed.world import mpi
+from owlad.distributed.communicator import mpi
 
 
 def _words(x: np.ndarray) -> np.ndarray:

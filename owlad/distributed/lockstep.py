@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.batch import Batch, batch_size
 from owlad.builders.build import build_op
-from owlad.builders.forward import Forward
-from owlad.builders.level import OPEN_LEVELS, Level
-from owlad.builders.registry import Value
-from owlad.builders.reverse import Tape
-from owlad.builders.spec import Op
-from owlad.builders.taylor import Taylor
-from owlad.builders.traced import Traced, known, live
+from owlad.core.level import OPEN_LEVELS, Level
+from owlad.core.spec import Op
+from owlad.distributed.communicator import Comm, size
 from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
-from owlad.distributed.world import Comm, size
 from owlad.errors import ArgumentError, UnsupportedError
+from owlad.modes.batch import Batch, batch_size
+from owlad.modes.forward import Forward
+from owlad.modes.reverse import Tape
+from owlad.modes.taylor import Taylor
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, known, live
 from owlad.transforms.ranks import IN_STEP, SOLVING
 
 SHARE: ContextVar[str] = ContextVar("owlad_share", default="")

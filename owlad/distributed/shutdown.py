@@ -7,8 +7,8 @@ import sys
 import time
 from typing import Any
 
+from owlad.distributed.communicator import launched, mpi, mpi_is_running
 from owlad.distributed.handshake import MET, Handshake, remember
-from owlad.distributed.world import launched, mpi, mpi_is_running
 from owlad.errors import MissingExtraError
 
 FLUSH_SECONDS = 0.3

@@ -3,26 +3,27 @@
 Leading axes are batch axes. `np.linalg` reaches the same ops.
 """
 
-from owlad.linalg.definite import cho_factor, chol, cholesky
-from owlad.linalg.determinants import det, logdet, slogdet
-from owlad.linalg.eigen import eig, eigvals
-from owlad.linalg.factors import lq, lu, qr
-from owlad.linalg.functions import expm, logm, sqrtm
-from owlad.linalg.hermitian import eigh, eigvalsh
-from owlad.linalg.inputs import AccuracyWarning
-from owlad.linalg.leastsquares import lstsq, pinv
-from owlad.linalg.lyapunov_equations import (
+from owlad.former_names import keep_former_names
+from owlad.linalg.arguments import AccuracyWarning
+from owlad.linalg.composites import block_diag, matrix_power
+from owlad.linalg.direct.cholesky import cho_factor, chol, cholesky
+from owlad.linalg.direct.determinants import det, logdet, slogdet
+from owlad.linalg.direct.least_squares import lstsq, pinv
+from owlad.linalg.direct.qr_lu import lq, lu, qr
+from owlad.linalg.direct.solve import cho_solve, inv, linsolve, solve, solve_triangular
+from owlad.linalg.equations.lyapunov import (
     discrete_lyapunov,
     lyapunov,
     solve_continuous_lyapunov,
     solve_discrete_lyapunov,
 )
+from owlad.linalg.equations.riccati import care, dare, solve_continuous_are, solve_discrete_are
+from owlad.linalg.equations.sylvester import solve_sylvester, sylvester
+from owlad.linalg.matrix_functions import expm, logm, sqrtm
 from owlad.linalg.norms import cond, norm
-from owlad.linalg.products import block_diag, matrix_power
-from owlad.linalg.riccati import care, dare, solve_continuous_are, solve_discrete_are
-from owlad.linalg.singular import svd, svdvals
-from owlad.linalg.solves import cho_solve, inv, linsolve, solve, solve_triangular
-from owlad.linalg.sylvester_equation import solve_sylvester, sylvester
+from owlad.linalg.spectral.eig import eig, eigvals
+from owlad.linalg.spectral.eigh import eigh, eigvalsh
+from owlad.linalg.spectral.svd import svd, svdvals
 
 __all__ = [
     "AccuracyWarning",
@@ -66,3 +67,14 @@ __all__ = [
     "svdvals",
     "sylvester",
 ]
+
+keep_former_names(
+    __name__,
+    {
+        "determinants": "direct.determinants",
+        "factors": "direct.qr_lu",
+        "eigen": "spectral.eig",
+        "hermitian": "spectral.eigh",
+        "singular": "spectral.svd",
+    },
+)

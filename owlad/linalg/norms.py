@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.functions import implements
-from owlad.builders.packing import pack
-from owlad.builders.registry import Value
-from owlad.builders.traced import dtype_of, is_inexact, known
+from owlad.arrays.conversion import pack
+from owlad.builders.composite import implements
 from owlad.errors import ArgumentError, ShapeError
-from owlad.linalg.inputs import matrix
-from owlad.linalg.pivoted import inverse, lu_hint
-from owlad.linalg.singular import singular_values
-from owlad.maths.dtypes import cast
-from owlad.maths.logic import detach
-from owlad.maths.reductions import kept_shape, l2norm, l2norm_sqr
-from owlad.maths.shapes import Shape, as_axes
+from owlad.linalg.arguments import matrix
+from owlad.linalg.direct.lu_solve import inverse, lu_hint
+from owlad.linalg.spectral.svd import singular_values
+from owlad.maths.ops.casts import cast
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.reductions import kept_shape, l2norm, l2norm_sqr
+from owlad.maths.ops.shapes import Shape, as_axes
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import dtype_of, is_inexact, known
 
 
 def _largest(a: Value, axis: Any) -> Value:

@@ -1,66 +1,48 @@
 """Owl's vocabulary of array operations. Importing it also teaches NumPy's own names their rules."""
 
-from owlad.maths import (  # noqa: F401 (these register NumPy's functions)
-    applying,
-    assembling,
-    convolution,
-    differences,
+from owlad.maths.numpy_api import (  # noqa: F401
+    apply_along,
+    diff_trapezoid,
     einsum,
     emath,
-    fourier,
-    grids,
+    flip_roll_insert,
     histograms,
+    inplace,
     inspection,
     integers,
-    labelled,
-    moments,
-    nans,
-    padding,
+    linspace_interp,
+    nan_reductions,
+    pad,
+    pandas,
     polynomials,
     predicates,
     quantiles,
-    rearranging,
-    refusals,
-    scans,
-    selecting,
     sets,
-    sinc,
-    sorting,
+    stack_split,
+    statistics,
+    take_choose,
     ufunc_methods,
-    ufuncs,
-    vectors,
+    unsupported,
+    vector_products,
 )
-from owlad.maths.arithmetic import add, cbrt, div, mul, neg, pow, sqr, sqrt, sub
-from owlad.maths.diagonals import diag, diagm, trace, tril, triu
-from owlad.maths.dtypes import cast
-from owlad.maths.joining import concatenate, repeat, split, stack, tile
-from owlad.maths.logic import ceil, floor, round
-from owlad.maths.owl import (
-    add_item,
-    add_row,
-    clip_by_l2norm,
-    clip_by_value,
-    cross_entropy,
-    get_fancy,
-    get_item,
-    get_row,
-    get_slice,
-    init_2d,
-    map_by_row,
-    of_arrays,
-    of_rows,
-    set_fancy,
-    set_item,
-    set_slice,
-    to_arrays,
-    to_rows,
+from owlad.maths.ops import (
+    convolve,  # noqa: F401
+    cumulative,  # noqa: F401
+    fft,  # noqa: F401
+    minor_ufuncs,  # noqa: F401
+    sinc,  # noqa: F401
+    sorting,  # noqa: F401
 )
-from owlad.maths.piecewise import abs, max2, min2, relu, signum
-from owlad.maths.products import dot, kron, matmul
-from owlad.maths.reductions import l1norm, l2norm, l2norm_sqr, log_sum_exp, mean, softmax, sum
-from owlad.maths.shapes import flatten, reshape, swap, transpose
-from owlad.maths.special import dawsn
-from owlad.maths.transcendental import (
+from owlad.maths.ops.arithmetic import add, cbrt, div, mul, neg, pow, sqr, sqrt, sub
+from owlad.maths.ops.casts import cast
+from owlad.maths.ops.comparisons import ceil, floor, round
+from owlad.maths.ops.concatenate import concatenate, repeat, split, stack, tile
+from owlad.maths.ops.diagonals import diag, diagm, trace, tril, triu
+from owlad.maths.ops.matmul import dot, kron, matmul
+from owlad.maths.ops.piecewise import abs, max2, min2, relu, signum
+from owlad.maths.ops.reductions import l1norm, l2norm, l2norm_sqr, log_sum_exp, mean, softmax, sum
+from owlad.maths.ops.shapes import flatten, reshape, swap, transpose
+from owlad.maths.ops.transcendental import (
     acos,
     acosh,
     asin,
@@ -82,6 +64,27 @@ from owlad.maths.transcendental import (
     tan,
     tanh,
 )
+from owlad.maths.owl import (
+    add_item,
+    add_row,
+    clip_by_l2norm,
+    clip_by_value,
+    cross_entropy,
+    get_fancy,
+    get_item,
+    get_row,
+    get_slice,
+    init_2d,
+    map_by_row,
+    of_arrays,
+    of_rows,
+    set_fancy,
+    set_item,
+    set_slice,
+    to_arrays,
+    to_rows,
+)
+from owlad.maths.special import dawsn
 
 __all__ = [
     "abs",

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.functions import composite
-from owlad.builders.handle import conform, normalise
-from owlad.builders.packing import pack
-from owlad.builders.registry import Function, Value
-from owlad.builders.traced import Traced, result_dtype, shape_of
+from owlad.arrays.conversion import pack
+from owlad.arrays.handles import conform, normalise
+from owlad.builders.composite import composite
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.indexing import getitem, put, scatter
-from owlad.maths.indices import selected_shape
-from owlad.maths.joining import stack
-from owlad.maths.reductions import l2norm
+from owlad.maths.ops.concatenate import stack
+from owlad.maths.ops.index_operands import selected_shape
+from owlad.maths.ops.indexing import getitem, put, scatter
+from owlad.maths.ops.reductions import l2norm
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, result_dtype, shape_of
 
 
 @composite

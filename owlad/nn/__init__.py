@@ -3,8 +3,10 @@
 Images are (batch, spatial…, channels) and kernels (spatial…, in, out), as in Owl.
 """
 
-from owlad.nn.attend.interface import attention, attention_backward
-from owlad.nn.convolution import (
+from owlad.former_names import keep_former_names
+from owlad.nn.activations import dropout, embedding, log_sigmoid, log_softmax, softmax
+from owlad.nn.attend.api import attention, attention_backward
+from owlad.nn.conv.api import (
     conv1d,
     conv2d,
     conv3d,
@@ -15,11 +17,10 @@ from owlad.nn.convolution import (
     transpose_conv2d,
     transpose_conv3d,
 )
+from owlad.nn.conv.pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
+from owlad.nn.conv.resizing import pad, upsampling2d
 from owlad.nn.distances import l1_distance, l2_distance
-from owlad.nn.layers import dropout, embedding, log_sigmoid, log_softmax, softmax
-from owlad.nn.losses import umap_loss
-from owlad.nn.pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
-from owlad.nn.resizing import pad, upsampling2d
+from owlad.nn.umap import umap_loss
 
 __all__ = [
     "attention",
@@ -50,3 +51,7 @@ __all__ = [
     "umap_loss",
     "upsampling2d",
 ]
+
+keep_former_names(
+    __name__, {"windows": "conv.windows", "attend.problem": "attend.operands", "attend.interface": "attend.api"}
+)

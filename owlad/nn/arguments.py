@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.build import build_op
-from owlad.builders.fit import cast
-from owlad.builders.registry import Value
-from owlad.builders.traced import Traced, known
+from owlad.core.broadcasting import cast
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError
-from owlad.transforms.boundary import numeric
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, known
+from owlad.transforms.arguments import numeric
 
 
 def array(name: str, x: Any) -> Value:

@@ -13,14 +13,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from owlad.builders.build import build_piso, build_siso
-from owlad.builders.functions import composite
-from owlad.builders.registry import Value
-from owlad.builders.spec import Op
+from owlad.builders.composite import composite
+from owlad.core.spec import Op
 from owlad.errors import ShapeError
-from owlad.maths.logic import detach
-from owlad.maths.reductions import l2norm
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.reductions import l2norm
 from owlad.nn.arguments import reals
 from owlad.threads import spans
+from owlad.tracing.registry import Value
 
 BLOCK_ENTRIES = 1 << 15
 """The differences that are held at once."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.handle import Array, Handle, fillable, hold
-from owlad.builders.level import running
-from owlad.builders.packing import holds_traced, pack
-from owlad.builders.protocols import has_labels
-from owlad.builders.registry import Function, Value
-from owlad.builders.traced import Traced, is_live, live
+from owlad.arrays.conversion import holds_traced, pack
+from owlad.arrays.handles import Array, Handle, fillable, hold
+from owlad.core.level import running
+from owlad.tracing.numpy_protocols import has_labels
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, is_live, live
 
 _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block)
 

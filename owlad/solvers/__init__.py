@@ -1,7 +1,7 @@
 """Roots, fixed points, ODEs and integrals: SciPy solves them, and owlad differentiates the solution."""
 
-from owlad.solvers.odes import odeint
+from owlad.solvers.ode.api import odeint
 from owlad.solvers.quadrature import quad
-from owlad.solvers.roots import fixed_point, root
+from owlad.solvers.roots.api import fixed_point, root
 
 __all__ = ["fixed_point", "odeint", "quad", "root"]

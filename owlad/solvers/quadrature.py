@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import scipy.integrate
 
-from owlad.builders.batch import Flags
-from owlad.builders.packing import holds_traced
-from owlad.builders.registry import Function, Value
+from owlad.arrays.conversion import holds_traced
 from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeError
-from owlad.maths.logic import detach
-from owlad.solvers.limits import drift, order_of
-from owlad.solvers.posing import UserFunction, positive, real
-from owlad.solvers.problems import Method, Problem, join, split
-from owlad.solvers.rules import solution
-from owlad.solvers.switches import check_switches
+from owlad.maths.ops.comparisons import detach
+from owlad.modes.batch import Flags
+from owlad.solvers.discontinuities import check_switches
+from owlad.solvers.leibniz import drift, order_of
+from owlad.solvers.ops import solution
+from owlad.solvers.problem import Method, Problem, join, split
+from owlad.solvers.user_function import UserFunction, positive, real
+from owlad.tracing.registry import Function, Value
 from owlad.transforms.modes import Values
 
 MAX_SEPARATE = 5000

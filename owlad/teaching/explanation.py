@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.registry import Function
-from owlad.builders.traced import peek
-from owlad.compiler.text import one_line
+from owlad.compiler.emit.escaping import one_line
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.teaching.graph import as_dot
 from owlad.teaching.notation import counted, summary
-from owlad.teaching.page import as_page
+from owlad.teaching.record.runs import ForwardRun, ReverseRun, Run
+from owlad.teaching.render.graph import as_dot
+from owlad.teaching.render.page import as_page
+from owlad.teaching.render.table import as_table
 from owlad.teaching.steps import Step, Story
-from owlad.teaching.sweeps import ForwardRun, ReverseRun, Run
-from owlad.teaching.table import as_table
-from owlad.transforms.boundary import Call, check_callable
-from owlad.transforms.containers import flatten
+from owlad.tracing.registry import Function
+from owlad.tracing.traced import peek
+from owlad.transforms.arguments import Call, check_callable
+from owlad.transforms.trees import flatten
 
 _RUNS = {"reverse": ReverseRun, "forward": ForwardRun}
 _MOST_RESULTS = 6

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.builders.registry import Value
-from owlad.builders.spec import Spec
-from owlad.compiler.text import one_line
-from owlad.maths.indices import Slot, assemble
+from owlad.compiler.emit.escaping import one_line
+from owlad.core.spec import Spec
+from owlad.maths.ops.index_operands import Slot, assemble
+from owlad.tracing.registry import Value
 
 WHOLE_UP_TO = 4
 """The most entries of an array that are all shown."""

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from owlad.builders.adjoints import accumulate, dense
-from owlad.builders.batch import Batch, Batched
-from owlad.builders.fit import zeros
-from owlad.builders.forward import DF, Forward
-from owlad.builders.registry import Function, Value
-from owlad.builders.reverse import Node, Tape
-from owlad.builders.sweeping import sweep
-from owlad.builders.taylor import Series, Taylor
-from owlad.builders.traced import live
-from owlad.builders.watch import SWEEPING, WATCHER, user_source
-from owlad.transforms.boundary import at_level, float_dtype
+from owlad.core.broadcasting import zeros
+from owlad.core.hooks import SWEEPING, WATCHER, user_source
+from owlad.modes.batch import Batch, Batched
+from owlad.modes.forward import DF, Forward
+from owlad.modes.masked_adjoints import accumulate, dense
+from owlad.modes.reverse import Node, Tape
+from owlad.modes.sweep import sweep
+from owlad.modes.taylor import Series, Taylor
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import live
+from owlad.transforms.arguments import at_level, float_dtype
 
 Values = Sequence[Value]
 

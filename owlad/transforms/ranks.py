@@ -3,7 +3,7 @@
 import weakref
 from contextvars import ContextVar
 
-from owlad.builders.level import Level
+from owlad.core.level import Level
 
 IN_STEP: "weakref.WeakSet[Level]" = weakref.WeakSet()
 """The levels under which ranks have communicated. There, no choice may depend on one rank's sizes."""

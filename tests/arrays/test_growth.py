@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import owlad
-from owlad.builders import writes
-from owlad.builders.spec import BUILTIN
+from owlad.arrays import write_log
+from owlad.core.spec import BUILTIN
 
 
 def reads(x):
@@ -61,7 +61,7 @@ def shrinking(x):
 @pytest.fixture
 def work(monkeypatch):
     """A function that runs another, and gives its Python calls and the entries that its ops made."""
-    monkeypatch.setattr(writes, "ENTRIES_PER_OP", 2)
+    monkeypatch.setattr(write_log, "ENTRIES_PER_OP", 2)
     counts = np.zeros(2, int)
 
     def counted(ff):

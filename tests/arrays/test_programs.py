@@ -7,7 +7,7 @@ import pytest
 
 import owlad
 import owlad.numpy
-from owlad.builders import handle, writes
+from owlad.arrays import handles, write_log
 from tests.arrays.programs import SHAPE, compile_lines, grow
 
 SEEDS = range(int(os.environ.get("OWLAD_PROGRAMS", 40)))
@@ -28,8 +28,8 @@ def central(f, x, v, h=1e-6):
 def program(request, monkeypatch):
     seed = request.param
     if seed % 2:  # Take the paths of large arrays and long chains.
-        monkeypatch.setattr(writes, "ENTRIES_PER_OP", -100)
-        monkeypatch.setattr(handle, "MAX_DEPTH", 1)
+        monkeypatch.setattr(write_log, "ENTRIES_PER_OP", -100)
+        monkeypatch.setattr(handles, "MAX_DEPTH", 1)
     x, v = np.random.default_rng(seed).uniform(-1, 1, (2, *SHAPE))
     lines, names = grow(seed, x)
     traced = compile_lines(lines, names, owlad.numpy)

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from owlad.compiler import toolchain
-from owlad.transforms.containers import flatten
+from owlad.compiler.runtime import toolchain
+from owlad.transforms.trees import flatten
 
 needs_cc = pytest.mark.skipif(toolchain.compiler() is None, reason="no C compiler")
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=needs_cc)])

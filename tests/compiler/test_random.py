@@ -3,8 +3,10 @@
 import pytest
 
 import owlad
-from owlad.compiler import fusion, native, rolling, values
-from owlad.transforms.containers import flatten
+from owlad.compiler.emit import reroll
+from owlad.compiler.lowering import builder, fusion
+from owlad.compiler.runtime import cpu
+from owlad.transforms.trees import flatten
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, random_program, run_python, run_source
 
 SEEDS = 24
@@ -14,13 +16,13 @@ SEEDS = 24
 @pytest.mark.parametrize("seed", range(0, 3 * SEEDS, 3))
 def test_random_program(seed, tmp_path, monkeypatch):
     if seed % 2:  # Small arrays take the paths that large ones do.
-        monkeypatch.setattr(native, "TARGET", native.TARGET._replace(largest_product=50, split_from=0, parts=3))
-        monkeypatch.setattr(native, "WORK_PER_THREAD", 1)
-        monkeypatch.setattr(values, "_FEW_ITEMS", 3)
+        monkeypatch.setattr(cpu, "TARGET", cpu.TARGET._replace(largest_product=50, split_from=0, parts=3))
+        monkeypatch.setattr(cpu, "WORK_PER_THREAD", 1)
+        monkeypatch.setattr(builder, "_FEW_ITEMS", 3)
         monkeypatch.setattr(fusion, "_LARGE", 0)
-        monkeypatch.setattr(rolling, "_ROLL_FROM", 0)
-        monkeypatch.setattr(rolling, "_LEAST_SAVING", 1)
-        monkeypatch.setattr(rolling, "_LONGEST_BLOCK", 7)
+        monkeypatch.setattr(reroll, "_ROLL_FROM", 0)
+        monkeypatch.setattr(reroll, "_LEAST_SAVING", 1)
+        monkeypatch.setattr(reroll, "_LONGEST_BLOCK", 7)
     f, (first, second) = random_program(seed)
     f = owlad.value_and_grad(f, (0, 1), has_aux=True)
     expected, graph = f(*second), owlad.trace(f, *first)

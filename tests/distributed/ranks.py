@@ -12,10 +12,10 @@ import pytest
 
 import owlad
 from owlad import distributed as dist
-from owlad.distributed.world import mpi
+from owlad.distributed.communicator import mpi
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
-from owlad.transforms import blocks
-from owlad.transforms.containers import flatten
+from owlad.transforms import directions
+from owlad.transforms.trees import flatten
 from tests.distributed.programs import COLLECTIVES, STYLES, program
 
 R, RANK = dist.size(), dist.rank()
@@ -227,7 +227,7 @@ def jacobians_of_collectives():
     whole = owlad.jacobian(twin)(xs)
     curvature = owlad.hessian(total(twin))(xs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_ENTRIES", 2000)
+        patch.setattr(directions, "BLOCK_ENTRIES", 2000)
         same(owlad.jacobian(f, mode="forward")(xs[RANK]), whole[RANK].sum(axis=1))
         for mode in ("reverse", "auto"):
             same(owlad.jacobian(f, mode=mode)(xs[RANK]), whole.sum(axis=0)[:, RANK])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import owlad
 from owlad.builders import build_siso
 from owlad.teaching import explain
-from owlad.teaching.frames import Narrator
+from owlad.teaching.render.narration import Narrator
 from tests.teaching.programs import MARKUP, logistic, sincos, textbook, with_markup
 
 both_modes = pytest.mark.parametrize("mode", ["reverse", "forward"])

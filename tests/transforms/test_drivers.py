@@ -11,7 +11,7 @@ import scipy.optimize as so
 
 import owlad
 from owlad.builders import build_siso
-from owlad.transforms import blocks
+from owlad.transforms import directions
 
 X = np.array([0.3, -0.8, 1.2, 0.5])
 V = np.array([1.0, 2.0, -1.0, 0.5])
@@ -129,7 +129,7 @@ def test_directions_go_in_blocks_that_bound_memory(monkeypatch):
         return np.sin(x[:, None] * x).sum(axis=1)
 
     expected = np.cos(np.outer(x, x)) * x[:, None] + np.diag(np.cos(np.outer(x, x)) @ x)
-    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 1 << 20)
+    monkeypatch.setattr(directions, "BLOCK_ENTRIES", 1 << 20)
     tracemalloc.start()
     np.testing.assert_allclose(owlad.jacobian(wide)(x), expected, atol=1e-12)
     peak = tracemalloc.get_traced_memory()[1]

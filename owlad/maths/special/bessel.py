@@ -3,12 +3,12 @@
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.composite import implements
 from owlad.builders.elementwise import elementwise
-from owlad.builders.functions import implements
-from owlad.builders.registry import Function, Value
-from owlad.builders.spec import Op
+from owlad.core.spec import Op
 from owlad.errors import UnsupportedError
-from owlad.maths.special.families import RADIUS, contour, family, polish
+from owlad.maths.special.nth_derivatives import RADIUS, contour, family, polish
+from owlad.tracing.registry import Function, Value
 
 
 def _over_orders(ufunc: np.ufunc, stencil: list[float], v: np.ndarray, x: np.ndarray, n: int) -> tuple[Value, Value]:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.composite import implements
 from owlad.builders.elementwise import elementwise
-from owlad.builders.functions import implements
-from owlad.builders.registry import Function, Value
-from owlad.builders.spec import Op
-from owlad.maths.special.families import in_double
+from owlad.core.spec import Op
+from owlad.maths.special.nth_derivatives import in_double
+from owlad.tracing.registry import Function, Value
 
 Powers = tuple[float, ...]
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
+from owlad.arrays.conversion import pack
+from owlad.builders.composite import composite
 from owlad.builders.elementwise import elementwise
-from owlad.builders.functions import composite
-from owlad.builders.packing import pack
-from owlad.builders.registry import Value
-from owlad.builders.spec import Op
+from owlad.core.spec import Op
 from owlad.errors import ArgumentError
-from owlad.maths.special.families import RADIUS, contour, family, in_double
+from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double
+from owlad.tracing.registry import Value
 
 _LEGENDRE_NODES, _LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(12)
 

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.composite import implements
 from owlad.builders.elementwise import elementwise
-from owlad.builders.functions import implements
-from owlad.builders.registry import Function, Value
+from owlad.tracing.registry import Function, Value
 
 
 def _in_x(ufunc: np.ufunc, slope: Function) -> None:

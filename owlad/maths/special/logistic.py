@@ -6,8 +6,8 @@ import numpy as np
 import scipy.special as sp
 
 from owlad.builders.elementwise import elementwise
-from owlad.builders.registry import NUMPY, Value
-from owlad.maths.special.families import family
+from owlad.maths.special.nth_derivatives import family
+from owlad.tracing.registry import NUMPY, Value
 
 NUMPY.update({sp.log1p: np.log1p, sp.expm1: np.expm1, sp.exp2: np.exp2, sp.cbrt: np.cbrt})
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from owlad.builders.fit import unbroadcast
-from owlad.builders.registry import Value
-from owlad.nn.attend.problem import Operands, Settings, captured, is_captured
+from owlad.core.broadcasting import unbroadcast
+from owlad.nn.attend.operands import Operands, Settings, captured, is_captured
 from owlad.nn.attend.tiles import Job, Plan, Tile, part, plan
-from owlad.nn.blocks import Box, borrowed_scratch
+from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map, spans
+from owlad.tracing.registry import Value
 from owlad.transforms.modes import Pullback
 
 TAME_RANGE = 0.25

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.batch import Batch, batch_size, spread
 from owlad.builders.build import build_op
-from owlad.builders.fit import unbroadcast
-from owlad.builders.registry import Function, Value
-from owlad.builders.spec import Op
-from owlad.maths.logic import detach
+from owlad.core.broadcasting import unbroadcast
+from owlad.core.spec import Op
+from owlad.maths.ops.comparisons import detach
+from owlad.modes.batch import Batch, batch_size, spread
 from owlad.nn.attend import dense, kernels
-from owlad.nn.attend.problem import Operands, Settings, is_captured
+from owlad.nn.attend.operands import Operands, Settings, is_captured
+from owlad.tracing.registry import Function, Value
 from owlad.transforms.modes import Pullback, map_items, push_forward
 
 Names = tuple[str, ...]

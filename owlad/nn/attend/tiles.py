@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from owlad.errors import ArgumentError
-from owlad.nn.attend.noise import draw_kept
-from owlad.nn.attend.problem import Operands, Settings, alibi_slopes, captured, scores_shape
-from owlad.nn.blocks import Box, Scratch, box_shape, boxes
+from owlad.nn.attend.dropout import draw_kept
+from owlad.nn.attend.operands import Operands, Settings, alibi_slopes, captured, scores_shape
+from owlad.nn.scratch import Box, Scratch, box_shape, boxes
 from owlad.threads import spans
 
 TILE_QUERIES = 176

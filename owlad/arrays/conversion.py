@@ -1,0 +1,80 @@
+"""Turn what users pass in, such as lists and object arrays of traced values, into operands."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from multipledispatch import Dispatcher
+
+from owlad.arrays.handles import Handle, hold
+from owlad.errors import ArgumentTypeError
+from owlad.tracing.registry import NUMPY, Value
+from owlad.tracing.traced import Traced, live
+
+SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_, np.complex128})
+
+_convert = Dispatcher("convert")
+
+
+def pack(x: Any) -> Value:
+    """`x` as one array or scalar, as Owl's `of_arrays` makes it. Handles stay handles."""
+    kind = type(x)
+    if kind in SCALARS or isinstance(x, Traced) or (kind is np.ndarray and x.dtype.kind != "O"):
+        return x
+    return _convert(x)
+
+
+def value_of(x: Any) -> Value:
+    """The immutable value behind anything that a user passes as an array."""
+    return live(pack(x))
+
+
+def holds_traced(x: Any) -> bool:
+    """Whether `x` is a traced value, or a nest of sequences and object arrays with one inside."""
+    if type(x) is np.ndarray:
+        return x.dtype.kind == "O" and any(map(holds_traced, x.flat))
+    if type(x) in (list, tuple):
+        return not SCALARS.issuperset(map(type, x)) and any(map(holds_traced, x))
+    return isinstance(x, Traced)
+
+
+def _stack(items: list[Value]) -> Value:
+    if not any(isinstance(x, Traced) for x in items):
+        return np.array(items)
+    stacked = NUMPY[np.stack](items)
+    return hold(stacked) if any(isinstance(x, Handle) for x in items) else stacked
+
+
+@_convert.register((list, tuple, range))
+def _from_sequence(x: Any) -> Value:
+    return np.array(x) if SCALARS.issuperset(map(type, x)) else _stack([pack(item) for item in x])
+
+
+@_convert.register(np.ndarray)
+def _from_array(x: np.ndarray) -> Value:
+    if isinstance(x, (np.ma.MaskedArray, np.matrix)):
+        raise ArgumentTypeError(
+            f"A {type(x).__name__} has arithmetic of its own, which owlad does not follow. "
+            "Use a plain array: np.asarray(matrix), or masked.filled(0) with np.where."
+        )
+    if x.dtype.kind != "O":
+        return np.asarray(x)
+    if not x.ndim:
+        return pack(x.item())
+    flat = _stack([pack(item) for item in x.flat])
+    return flat if x.ndim == 1 else flat.reshape(x.shape + flat.shape[1:]).copy()
+
+
+@_convert.register(np.generic)
+def _from_scalar(x: np.generic) -> Value:
+    return x
+
+
+@_convert.register(object)
+def _from_other(x: Any) -> Value:
+    if hasattr(type(x), "__array__"):  # A pandas column, for one.
+        return pack(np.asarray(x))
+    return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
+
+
+NUMPY[np.asarray] = pack

@@ -1,0 +1,184 @@
+"""The parts of ndarray that write, or that speak of memory. All rest on `Array`'s few primitives."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.indices import is_traced, normalise
+from owlad.core.broadcasting import cast
+from owlad.errors import ArgumentTypeError, ShapeError, UnsupportedError
+from owlad.tracing.registry import NUMPY, Function, Value
+from owlad.tracing.traced import live
+
+
+class NoAttribute(UnsupportedError, AttributeError):
+    """An attribute that a traced value cannot have, so that `hasattr` says no."""
+
+
+def _in_place(ufunc: np.ufunc) -> Function:
+    def update(self: Value, other: Value) -> Value:
+        result, dtype = live(NUMPY[ufunc](self, other)), self.dtype
+        if result.shape != self.shape:
+            raise ShapeError(f"in-place {ufunc.__name__}: a result of shape {result.shape} does not fit {self.shape}.")
+        if result.dtype != dtype:
+            if not np.can_cast(result.dtype, dtype, "same_kind"):
+                raise ArgumentTypeError(f"in-place {ufunc.__name__}: a {result.dtype} result does not fit {dtype}.")
+            result = cast(result, dtype)
+        self.write((...,), result)
+        return self
+
+    return update
+
+
+def _of_buffer(name: str) -> property:
+    """An attribute that reads an array's bytes, which have no derivative."""
+
+    def get(self: Value) -> Any:
+        if (buffer := self.buffer()) is None:
+            raise NoAttribute(
+                f"ndarray.{name} reads the bytes of a traced array, which would lose its derivative. "
+                f"If none is wanted, write owlad.stop_gradient(x).{name}."
+            )
+        return getattr(buffer, name)
+
+    return property(get)
+
+
+def _part(name: str) -> property:
+    function = getattr(np, name)
+    return property(function, lambda self, value: function(self).__setitem__(..., value), doc=f"The {name} part.")
+
+
+class ArrayAttributes:
+    """In-place operators and methods, `flat`, and the attributes of memory."""
+
+    __slots__ = ()
+
+    __iadd__ = _in_place(np.add)
+    __isub__ = _in_place(np.subtract)
+    __imul__ = _in_place(np.multiply)
+    __itruediv__ = _in_place(np.divide)
+    __ifloordiv__ = _in_place(np.floor_divide)
+    __imod__ = _in_place(np.remainder)
+    __ipow__ = _in_place(np.power)
+    __imatmul__ = _in_place(np.matmul)
+    __iand__ = _in_place(np.bitwise_and)
+    __ior__ = _in_place(np.bitwise_or)
+    __ixor__ = _in_place(np.bitwise_xor)
+
+    real = _part("real")
+    imag = _part("imag")
+
+    byteswap = _of_buffer("byteswap")
+    ctypes = _of_buffer("ctypes")
+    data = _of_buffer("data")
+    dump = _of_buffer("dump")
+    dumps = _of_buffer("dumps")
+    getfield = _of_buffer("getfield")
+    setfield = _of_buffer("setfield")
+    tobytes = _of_buffer("tobytes")
+    tofile = _of_buffer("tofile")
+    __dlpack__ = _of_buffer("__dlpack__")
+    __dlpack_device__ = _of_buffer("__dlpack_device__")
+
+    @property
+    def flat(self: Value) -> "Flat":
+        return Flat(self)
+
+    @flat.setter
+    def flat(self: Value, value: Value) -> None:
+        Flat(self)[:] = value
+
+    @property
+    def flags(self: Value) -> Any:
+        return self.layout.flags
+
+    @property
+    def strides(self: Value) -> tuple[int, ...]:
+        return tuple(n * self.root.itemsize // self.root.layout.itemsize for n in self.layout.strides)
+
+    @property
+    def base(self: Value) -> Value:
+        return None if self.root is self else self.root
+
+    def setflags(self: Value, write: bool | None = None) -> None:
+        self.layout.setflags(write=write)
+
+    def fill(self: Value, value: Value) -> None:
+        self[...] = value
+
+    def sort(self: Value, axis: int = -1, *args: Any, **kw: Any) -> None:
+        self[...] = np.sort(self, axis, *args, **kw)
+
+    def partition(self: Value, kth: Any, axis: int = -1, *args: Any, **kw: Any) -> None:
+        self[...] = np.partition(self, kth, axis, *args, **kw)
+
+    def put(self: Value, *args: Any, **kw: Any) -> None:
+        np.put(self, *args, **kw)
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        raise UnsupportedError("ndarray.resize cannot change a traced array in place. Write x = np.resize(x, shape).")
+
+    def view(self: Value, dtype: Any = None, type: Any = None) -> Value:
+        kinds = [kind for kind in (dtype, type) if kind is not None and kind is not np.ndarray]
+        if all(self.dtype == kind for kind in kinds):
+            return self[...]
+        if (buffer := self.buffer()) is None:
+            raise UnsupportedError(
+                "ndarray.view cannot give a traced array another dtype or class. Use astype for a dtype, "
+                ".real and .imag for the parts of complex numbers, and `@` and np.block in place of np.matrix."
+            )
+        return buffer.view(*kinds)
+
+    def _plain_array(self: Value, dtype: Any, copy: bool | None) -> np.ndarray:
+        if copy or (dtype is not None and self.dtype != dtype) or (buffer := self.buffer()) is None:
+            return np.array(live(self), dtype)
+        return buffer
+
+    def _mirrored(self: Value, entries: np.ndarray) -> None:
+        self.memory.mirror(entries, self._entries)
+
+
+class Flat:
+    """`ndarray.flat`: the entries of an array in C order, to read and to write."""
+
+    def __init__(self, base: Value) -> None:
+        self.base = base
+        self._next = map(self.__getitem__, range(base.size))
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Value]:
+        return self
+
+    def __next__(self) -> Value:
+        return next(self._next)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.copy(), dtype)
+
+    def copy(self) -> Value:
+        return self.base.flatten()
+
+    def __getitem__(self, index: Any) -> Value:
+        if is_traced(index := normalise(index)):
+            return self.copy()[index]
+        return self.base._held(self.base.read_places(self.base.places(*index, flat=True)))
+
+    def __setitem__(self, index: Any, value: Value) -> None:
+        """As in NumPy, the values repeat if there are too few."""
+        values = np.ravel(live(NUMPY[np.asarray](value)))
+        if is_traced(index := normalise(index)):
+            entries = self.copy()
+            entries[index] = _cycled(values, entries[index].shape, entries.dtype) if values.size > 1 else values[0]
+            self.base[...] = entries.reshape(self.base.shape)
+        elif values.size:
+            places = self.base.places(*index, flat=True)
+            self.base.write_places(places, _cycled(values, places.shape, self.base.dtype))
+
+
+def _cycled(values: Value, shape: tuple[int, ...], dtype: np.dtype) -> Value:
+    turns = np.arange(np.prod(shape, dtype=int)).reshape(shape) % values.size
+    return cast(values[turns], dtype)

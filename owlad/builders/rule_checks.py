@@ -1,0 +1,155 @@
+"""Screen the functions of a user's spec, so that a mistake in one is an error, not a wrong number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import holds_traced, value_of
+from owlad.core.level import OPEN_LEVELS, closure_error
+from owlad.core.spec import Spec
+from owlad.errors import RuleError, TracingError
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, dtype_of, is_complex, is_inexact, result_dtype, shape_of
+
+Shape = tuple[int, ...]
+
+
+def screen(spec: Spec, several: bool) -> None:
+    """Wrap the functions of `spec`, an op with one output or with `several`, in checks."""
+    label, ff, push, pull = spec.label, spec.ff, spec.push, spec.pull
+    assert push is not None and pull is not None
+
+    def screened_ff(*args: Value, **kw: Any) -> Value:
+        out = _run(label, ff, *args, **kw)
+        if several and not isinstance(out, (tuple, list)):
+            raise RuleError(f"{label}: ff must return a tuple of outputs. For one output, use build_siso.")
+        if not several and isinstance(out, tuple):
+            raise RuleError(f"{label}: ff returned a tuple. For several outputs, use build_siao.")
+        given = out if several else [out]
+        outs = [_number(label, "ff", x) for x in given]
+        if any(isinstance(x, Traced) for x in outs):
+            raise closure_error(label)
+        # The result may be an operand, or a buffer that ff will fill again.
+        outs = [x.copy() if type(x) is np.ndarray else x for x in outs]
+        if floats := [x for x in args if is_inexact(x)]:
+            # An integer would have no derivative, and Python's scalars have no precision of their own.
+            precision, none_inexact = np.finfo(result_dtype(*floats)).dtype, not any(map(is_inexact, outs))
+            weak = [none_inexact or type(x) in (float, complex) for x in given]
+            outs = [
+                x.astype(np.result_type(precision, 1j if is_complex(x) else 0)) if w else x
+                for x, w in zip(outs, weak, strict=True)
+            ]
+        return tuple(outs) if several else outs[0]
+
+    def screened_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
+        ct = _run(label, push, idxs, cp, args, tangents, **kw)
+        operands = [shape_of(args[i]) for i in idxs] if _is_broadcast(cp, args, kw) else []
+        if not several:
+            return _tangent(label, ct, cp, operands)
+        if not isinstance(ct, (tuple, list)) or len(ct) != len(cp):
+            raise RuleError(f"{label}: df must return a tuple of {len(cp)} tangents, one for each output.")
+        return tuple(_tangent(label, t, c, operands) for t, c in zip(ct, cp, strict=True))
+
+    def screened_pull(idxs: Sequence[int], args: Any, cp: Value, ca: Value, /, **kw: Any) -> list[Value]:
+        terms = _run(label, pull, idxs, args, cp, ca, **kw)
+        if not isinstance(terms, (tuple, list)) or len(terms) != len(idxs):
+            raise RuleError(f"{label}: dr must return a tuple of {len(idxs)} adjoints, one for each traced input.")
+        others = [shape_of(x) for x in (*args, *kw.values())]
+        return [_adjoint(label, term, shape_of(args[i]), others) for i, term in zip(idxs, terms, strict=True)]
+
+    screened_ff.__wrapped__ = ff  # type: ignore[attr-defined]
+    spec.ff, spec.push, spec.pull = screened_ff, screened_push, screened_pull
+
+
+def constants(label: str, kw: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a call, checked to be untraced, and with arrays copied."""
+    checked = dict(kw)
+    for name, x in kw.items():
+        if holds_traced(list(x.values()) if type(x) is dict else x):
+            x = None if type(x) is dict else value_of(x)
+            if x is None or isinstance(x, Traced):
+                raise TracingError(
+                    f"{label}: the keyword `{name}` is traced, but keywords are constants. "
+                    "Make it an operand, with build_piso or build_aiso."
+                )
+        checked[name] = _frozen(x)
+    return checked
+
+
+def _frozen(x: Any) -> Any:
+    if type(x) is dict:
+        return {key: _frozen(item) for key, item in x.items()}
+    if type(x) in (tuple, list):
+        return type(x)(map(_frozen, x))
+    return x.copy() if type(x) is np.ndarray else x
+
+
+def _read_only(x: Any) -> Any:
+    if type(x) in (tuple, list):
+        return type(x)(map(_read_only, x))
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.flags.writeable = False
+    return x
+
+
+def _run(label: str, function: Function, /, *args: Any, **kw: Any) -> Any:
+    token = OPEN_LEVELS.set(())
+    try:
+        return function(*_read_only(args), **kw)
+    except ValueError as error:
+        if "read-only" not in str(error):
+            raise
+        raise RuleError(f"{label}: a rule wrote into its argument, which others share. Write to a copy.") from error
+    finally:
+        OPEN_LEVELS.reset(token)
+
+
+def _number(label: str, rule: str, x: Any) -> Value:
+    x = value_of(x)
+    if dtype_of(x).kind not in "biufc":
+        raise RuleError(f"{label}: {rule} returned {x!r:.60}, where an array or a number was expected.")
+    return x if hasattr(x, "dtype") else np.asarray(x)[()]
+
+
+def _broadcasts(small: Shape, large: Shape) -> bool:
+    return len(small) <= len(large) and all(n in (1, m) for n, m in zip(small[::-1], large[::-1], strict=False))
+
+
+def _is_broadcast(cp: Value, args: Any, kw: dict[str, Any]) -> bool:
+    """Whether the output has the shape of the operands broadcast together, as an elementwise op's has."""
+    shapes = [shape_of(x) for x in (*args, *kw.values())]
+    return all(_broadcasts(shape, shape_of(cp)) for shape in shapes) and np.broadcast_shapes(*shapes) == shape_of(cp)
+
+
+def _tangent(label: str, ct: Any, cp: Value, operands: list[Shape]) -> Value:
+    if not is_inexact(cp):
+        return None
+    ct = _number(label, "df", ct)
+    # A tangent may lack only the axes along which its operand is broadcast.
+    if ct.shape != cp.shape and not (
+        _broadcasts(ct.shape, cp.shape) and any(_broadcasts(s, ct.shape) for s in operands)
+    ):
+        raise RuleError(
+            f"{label}: df returned shape {ct.shape}, but the output has shape {cp.shape}. "
+            "A tangent must have the shape of its primal."
+        )
+    return ct
+
+
+def _adjoint(label: str, term: Any, shape: Shape, others: list[Shape]) -> Value:
+    term = _number(label, "dr", term)
+    # An adjoint may have only those extra axes along which its operand was broadcast.
+    explained = all(
+        n == 1 or any(other[-i:][:1] == (n,) and len(other) >= i for other in others)
+        for i, n in enumerate(term.shape[::-1], 1)
+    )
+    if term.shape != shape and not (
+        _broadcasts(shape, term.shape) and explained and term.ndim <= max(map(len, others))
+    ):
+        raise RuleError(
+            f"{label}: dr returned shape {term.shape}, but the input has shape {shape}. "
+            "An adjoint must have the shape of its primal."
+        )
+    return term

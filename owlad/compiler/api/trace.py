@@ -1,0 +1,136 @@
+"""`trace`, and the graph that it gives."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler.emit import c_file, cuda_file, python_file
+from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
+from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
+from owlad.compiler.graph.passes import optimise, values_only
+from owlad.compiler.graph.record import record
+from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, known
+from owlad.transforms.arguments import TypedCall, check_callable, numeric, release
+from owlad.transforms.trees import Structure, leaves_like
+
+
+class Graph:
+    """A function as a flat list of typed, shaped ops. `trace` makes one.
+
+    Print it, call it on inputs of the same shapes and dtypes, or differentiate it like any other
+    function. Where the function branched on a value, the graph holds a guard, and raises on
+    inputs that would take the other branch.
+    """
+
+    def __init__(self, listing: Listing, arguments: Structure, results: Structure) -> None:
+        self._listing, self._arguments, self._results = listing, arguments, results
+        self.__name__ = listing.name
+
+    def __len__(self) -> int:
+        """The number of ops."""
+        return len(self._ops())
+
+    def _ops(self) -> list[Node]:
+        return [node for node in self._listing.nodes if node.spec is not CONSTANT]
+
+    def __call__(self, *args: Any) -> Any:
+        leaves = leaves_like(self._arguments, args)
+        if leaves is None:
+            raise ArgumentTypeError(
+                f"Graph: the arguments must be nested as they were traced: {self._arguments.paths()}."
+            )
+        values = [self._input(i, leaf) for i, leaf in enumerate(leaves)]
+        return self._results.build(release(numeric("Graph", "results", y)) for y in self._listing.run(values))
+
+    def _input(self, i: int, leaf: Any) -> Value:
+        x, node = numeric("Graph", "the arguments", leaf), self._listing.inputs[i]
+        if x.shape != node.shape or not np.can_cast(x.dtype, node.dtype, "same_kind"):
+            raise ShapeError(
+                f"Graph: argument {self._arguments.paths()[i]} is {x.dtype}{list(x.shape)}, but it was traced as "
+                f"{node.type}. Trace the function again, or use owlad.jit."
+            )
+        return x if x.dtype == node.dtype else x.astype(node.dtype)
+
+    def source(self, language: str = "numpy", name: str | None = None) -> str:
+        """The graph as source code that stands alone.
+
+        Parameters
+        ----------
+        language : {"numpy", "c", "cuda"}
+            A Python module with one function; C99; or CUDA kernels with a host function. C and
+            CUDA refuse, by name, an op that has no C form. The text documents its own signature.
+        name
+            The function's name. By default it follows the traced function's.
+        """
+        if language not in ("numpy", "c", "cuda"):
+            raise ArgumentError(f"Graph.source: the language must be 'numpy', 'c' or 'cuda', not {language!r}.")
+        if name is not None and identifier(name) != name:
+            raise ArgumentError(
+                f"Graph.source: {name!r} is not a free identifier in Python and C. Try {identifier(name)!r}."
+            )
+        listing = values_only(self._listing)
+        if language == "numpy":
+            return python_file.module(listing._replace(name=name or listing.name), self._arguments, self._results)
+        emitter = c_file if language == "c" else cuda_file
+        return emitter.standalone(listing, name or identifier(f"owlad {listing.name}"))
+
+    def _describe(self, node: Node, names: dict[Node, str]) -> str:
+        operands = [names.get(x) or str(x.value) for x in node.args]
+        keywords = [f"{key}={value!r:.60}" for key, value in node.kw.items()]
+        return one_line(f"{node.spec.label}({', '.join(operands + keywords)})")
+
+    def __str__(self) -> str:
+        listing, names = self._listing, self._listing.names()
+        lines = [f"graph {one_line(listing.name)}({', '.join(f'{names[x]}: {x.type}' for x in listing.inputs)}):"]
+        for node in listing.nodes:
+            if node in names:
+                what = "constant" if node.spec is CONSTANT else self._describe(node, names)
+                line = f"{names[node]}: {node.type} = {what}" if node.type else f"{names[node]} = {what}"
+                lines.append(f"  {line:<50}  # {quote_source(node.source)}" if node.source else f"  {line}")
+        return "\n".join([*lines, f"  return {', '.join(names.get(x) or str(x.value) for x in listing.outputs)}"])
+
+    __repr__ = __str__
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language, with the reverse sweep in a second colour."""
+        listing, names = self._listing, self._listing.names()
+        lines = ["digraph {", '  node [shape=box, style="rounded,filled", fillcolor="#f2f2f2", fontname=monospace];']
+        for node, name in names.items():
+            label = f"{name} = {self._describe(node, names)}" if node.args else name
+            style = ', fillcolor="#fde3cf"' if node.backward else ', fillcolor="#dbe9f6"' if node.args else ""
+            border = ", penwidth=2" if node in listing.outputs else ""
+            lines.append(f"  {name} [label={dot_string(label + chr(10) + node.type)}{style}{border}];")
+            lines += [f"  {names[x]} -> {name};" for x in dict.fromkeys(node.args) if x in names]
+        return "\n".join([*lines, "}", ""])
+
+
+def name_of(f: Function) -> str:
+    """What to call a function in a graph."""
+    return str(getattr(f, "__name__", type(f).__name__))
+
+
+def trace(f: Function, *args: Any) -> Graph:
+    """Record `f` on example arguments, as an optimised `Graph`.
+
+    Every argument is traced in its own dtype. Python's loops are unrolled, up to 250,000 nodes,
+    and the arrays that `f` captures are frozen.
+
+    Examples
+    --------
+    >>> import owlad
+    >>> graph = trace(owlad.grad(lambda x: np.sin(x) * 1.0), 0.5)
+    >>> len(graph), float(graph(0.0))
+    (1, 1.0)
+    """
+    check_callable("trace", f)
+    call = TypedCall("trace", f, args, argnums=range(len(args)))
+    examples = [
+        leaf if type(leaf) in (float, int, complex) else known(x) if isinstance(x, Traced) else x
+        for x, leaf in zip(call.inputs, call.leaves, strict=True)
+    ]
+    listing, _, faithful = record(name_of(f), call, examples)
+    if not faithful:
+        raise CompileError("trace: the function caught an op's exception, which a graph cannot do. Branch with `if`.")
+    return Graph(optimise(listing), call.structure, call.outputs)

@@ -1,0 +1,1 @@
+"""Write graphs and programs out as C, CUDA and Python."""

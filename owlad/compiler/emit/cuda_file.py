@@ -1,0 +1,107 @@
+"""A graph as CUDA: the C emitter's loop nests, with each stage a grid-stride kernel, a thread to an item."""
+
+import itertools
+from collections.abc import Sequence
+
+from owlad.compiler.emit.c_file import HEADERS, arguments, constant_pools, header_comment, lower_whole
+from owlad.compiler.emit.c_functions import Writer, pointer
+from owlad.compiler.emit.reroll import Block
+from owlad.compiler.graph.nodes import CONSTANT, Listing
+from owlad.compiler.lowering import c_types
+from owlad.compiler.lowering.ir import Buffer, Statement, Target
+
+_PRELUDE = """#include <cuda_runtime.h>
+
+#ifndef OWLAD_LAUNCH
+#define OWLAD_LAUNCH(kernel, blocks, threads, ...) kernel<<<blocks, threads>>>(__VA_ARGS__)
+#endif
+#define OWLAD_TRY(call) if (error == cudaSuccess) error = (call)"""
+
+_THREADS, _MAX_BLOCKS = 256, 4096
+
+
+class _KernelWriter(Writer):
+    def call(self, statement: Statement) -> str:
+        if statement.parts == 1:
+            return super().call(statement)
+        return "\n        ".join(self.part(statement, "item", [f"{{{k}}}" for k in range(len(statement.operands))]))
+
+
+def _kernels(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """A kernel for each stage, and one with a single thread for each run of other statements."""
+    groups = itertools.groupby(statements, lambda statement: statement if statement.parts > 1 else None)
+    return [list(group) for _, group in groups]
+
+
+def _is_elementwise(listing: Listing) -> bool:
+    """Whether every entry can be an item of its own."""
+    arrays = [node for node in listing.nodes if node.size > 1]
+    return len({node.shape for node in arrays}) <= 1 and all(x.spec.pointwise or x.spec is CONSTANT for x in arrays)
+
+
+def standalone(listing: Listing, name: str) -> str:
+    """The kernels, and the host function `name`, which copies in, launches them and copies out."""
+    target = Target(unroll=1, split_from=0, parts=1 << 62, items=True, merged_items=_is_elementwise(listing))
+    program, statements = lower_whole(listing, target, "CUDA")
+    writer, kernels = _KernelWriter(program, lines=True, qualifier="__device__ static"), _kernels(statements)
+    writer.plan(kernels, roll=False)
+
+    launches = []
+    used: dict[str, Buffer] = {}
+    for k, stage in enumerate(kernels):
+        items = stage[0].parts
+        lines, buffers = writer.block(stage, Block(0, len(stage)), depth=2)
+        used |= buffers
+        buffers = {key: buffer for key, buffer in buffers.items() if buffer.role != "constant"}
+        parameters = "".join(f"{pointer(buffer)}{key}, " for key, buffer in buffers.items())
+        body = "\n".join(lines).replace(") return 1;", ") *branched = 1;")
+        first, step = "blockIdx.x * (long)blockDim.x + threadIdx.x", "(long)gridDim.x * blockDim.x"
+        loop = f"    for (long item = {first}; item < {items}; item += {step}) {{\n{body}\n    }}"
+        writer.definitions.append(f"__global__ void {name}_kernel{k}({parameters}int *branched)\n{{\n{loop}\n}}")
+        grid = f"{min(-(-items // _THREADS), _MAX_BLOCKS)}, {min(items, _THREADS)}"
+        given = "".join(f"d_{key}, " for key in buffers)
+        launches.append(f"if (error == cudaSuccess) OWLAD_LAUNCH({name}_kernel{k}, {grid}, {given}d_branched);")
+
+    names = [key for key, _, _ in arguments(listing)]
+    memory = {
+        key: (c_types.TYPES[x.dtype], x.size) for key, x in zip(names, (*listing.inputs, *listing.outputs), strict=True)
+    }
+    memory |= {f"work_{dtype}": (c_types.TYPES[dtype], size) for dtype, size in program.pools.items()} | {
+        "branched": ("int", 1)
+    }
+    size = {key: f"{count} * sizeof({kind})" for key, (kind, count) in memory.items()}
+    host = [
+        "cudaError_t error = cudaSuccess;",
+        "int branched[1] = {0};",
+        *(f"{kind} *d_{key} = 0;" for key, (kind, _) in memory.items()),
+        *(f"OWLAD_TRY(cudaMalloc((void **)&d_{key}, {size[key]}));" for key in memory),
+        *(
+            f"OWLAD_TRY(cudaMemcpy(d_{key}, {key}, {size[key]}, cudaMemcpyHostToDevice));"
+            for key in memory
+            if key[0] in "xb"
+        ),
+        *launches,
+        "OWLAD_TRY(cudaGetLastError());",
+        *(
+            f"OWLAD_TRY(cudaMemcpy({key}, d_{key}, {size[key]}, cudaMemcpyDeviceToHost));"
+            for key in memory
+            if key[0] in "yb"
+        ),
+        *(f"cudaFree(d_{key});" for key in memory),
+        "return error == cudaSuccess ? branched[0] : -(int)error;",
+    ]
+    signature = f'extern "C" int {name}({", ".join(text for _, text, _ in arguments(listing))})'
+    notes = [
+        "All pointers are to host memory. The result is 0; or 1 if the inputs take another branch than",
+        "the recorded one; or a cudaError_t, negated.",
+    ]
+    program.constants = {dtype: arrays for dtype, arrays in program.constants.items() if f"constant_{dtype}" in used}
+    parts = [
+        header_comment(signature, listing, notes),
+        f"{HEADERS}\n{_PRELUDE}",
+        *constant_pools(program, "__device__ static"),
+        *writer.helpers(),
+        *writer.definitions,
+        "\n".join([signature, "{", *(f"    {line}" for line in host), "}"]),
+    ]
+    return "\n\n".join(parts) + "\n"

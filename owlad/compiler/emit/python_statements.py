@@ -1,0 +1,241 @@
+"""A graph's nodes as Python statements, which are also jit's NumPy backend."""
+
+import base64
+import importlib
+import io
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from owlad.compiler.emit.escaping import identifier
+from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node
+from owlad.core.spec import BUILTIN
+from owlad.errors import ArgumentError, CompileError
+from owlad.maths.ops.index_operands import Slot
+from owlad.tracing.registry import Function
+
+_OPERATORS = {
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@"},
+    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="},
+}
+
+# {0}, {1}… are the operands, {all} is all of them, and the other fields are the op's keywords.
+_EXPRESSIONS = {
+    "neg": "-{0}",
+    "matmul": "{0} @ {1}",
+    "where": "np.where({all})",
+    "cast": "np.asarray({0}).astype({dtype})",
+    "real": "np.real({0})",
+    "imag": "np.imag({0})",
+    "copy": "np.copy({0}, {order})",
+    "round": "np.round({0}, {decimals})",
+    "reshape": "np.reshape({0}, {shape})",
+    "transpose": "np.transpose({0}, {axes})",
+    "broadcast": "np.broadcast_to({0}, {shape})",
+    "stack": "np.stack([{all}], {axis})",
+    "concatenate": "np.concatenate([{all}], {axis})",
+    "trace": "np.trace({0}, {offset}, -2, -1)",
+    "cumprod": "np.cumprod({0}, -1)",
+    "nonzero": "np.nonzero({0})",
+    **{
+        name: f"np.{name}({{0}}, {{axis}})"
+        for name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "cumsum")
+    },
+}
+
+# Ops whose `ff` is tuned for speed, each with a plain statement of the same value.
+_PLAIN = {
+    "relu": "np.maximum({0}, 0)",
+    "softplus": "np.logaddexp({0}, 0)",
+    "sigmoid": "1 / (1 + np.exp(-{0}))",
+    "softsign": "{0} / (1 + np.abs({0}))",
+    "sech2": "(1 / np.cosh({0})) ** 2",
+    "one_minus_square": "(1 - {0}) * (1 + {0})",
+    "gap": "np.where({0} == {1}, 0, {0} - {1})",
+    "gate": "np.where({1} == 0, 0, {0} * {1})",
+    "share": "np.add({0} > {1}, {0} >= {1}, dtype={result}) / 2",
+    "l2norm": "np.hypot.reduce(np.abs({0}), {axis}, initial=0)",
+}
+
+_LONGEST_LITERAL = 400
+
+
+def kernel(label: str) -> Function:
+    """The function on plain arrays behind one of owlad's ops, as generated modules import it."""
+    for package in ("nn", "solvers", "control", "distributed"):
+        if label not in BUILTIN:
+            importlib.import_module(f"owlad.{package}")
+    if label not in BUILTIN:
+        raise ArgumentError(f"kernel: this version of owlad has no op {label!r}. Generate the module again.")
+    return BUILTIN[label].ff
+
+
+def _index(template: Sequence[Any], arrays: list[str]) -> str:
+    """An index as it is written between brackets. Its slots use up `arrays`."""
+
+    def part(p: Any) -> str:
+        if type(p) is slice:
+            ends = ["" if end is None else str(end) for end in (p.start, p.stop, p.step)]
+            return ":".join(ends).removesuffix(":") if ends[2] == "" else ":".join(ends)
+        return arrays.pop(0) if p is Slot.ARRAY else "..." if p is ... else repr(p)
+
+    return ", ".join(map(part, template)) or "()"
+
+
+def dtype_name(dtype: Any) -> str:
+    """A dtype as source."""
+    return f"np.{np.dtype(dtype).type.__name__}"
+
+
+class Writer:
+    """Writes the statements of a graph. With a `scope`, what has no literal is put there by name."""
+
+    def __init__(self, listing: Listing, scope: dict[str, Any] | None) -> None:
+        self.listing, self.scope, self.names = listing, scope, listing.names()
+        self.imports = {"import numpy as np"}
+        self.definitions: list[str] = []
+        self._bound: dict[int, str] = {}
+
+    def _bind(self, thing: Any, text: str = "") -> str:
+        if id(thing) not in self._bound:
+            name = self._bound[id(thing)] = f"_op{len(self._bound)}"
+            if self.scope is None:
+                self.definitions.append(f"{name} = {text}")
+            else:
+                self.scope[name] = thing
+        return self._bound[id(thing)]
+
+    def literal(self, x: Any, node: Node) -> str:
+        kind = type(x)
+        if kind is float:
+            return repr(x) if math.isfinite(x) else "np.nan" if math.isnan(x) else "np.inf" if x > 0 else "-np.inf"
+        if kind is complex:
+            return f"complex({self.literal(x.real, node)}, {self.literal(x.imag, node)})"
+        if kind in (int, bool, str) or x is None:
+            return ascii(x)
+        if kind in (tuple, list):
+            items = ", ".join(self.literal(item, node) for item in x)
+            return f"[{items}]" if kind is list else f"({items},)" if len(x) == 1 else f"({items})"
+        if self.scope is not None:
+            return self._bind(x)
+        if isinstance(x, tuple) and (path := getattr(x, "exported_as", "")).startswith("owlad."):
+            self.imports.add(f"import {path.rpartition('.')[0]}")
+            return f"{path}{self.literal(tuple(x), node)}"
+        if isinstance(x, np.dtype):
+            return f"np.dtype({dtype_name(x)})"
+        if isinstance(x, np.generic) and x.dtype.kind in "biufc":
+            return f"{dtype_name(x.dtype)}({self.literal(x.item(), node)})"
+        if kind is np.ndarray and x.dtype.kind in "biufc":
+            return self._array(x, node)
+        if hasattr(x, "nnz"):
+            self.imports.add("import scipy.sparse")
+            x = x.tocsr()
+            return f"scipy.sparse.csr_array({self.literal((x.data, x.indices, x.indptr), node)}, {x.shape})"
+        raise CompileError(
+            f"source: the op {node.spec.label!r} holds a {kind.__name__}, which cannot be written as text. "
+            "Use owlad.jit to run this graph."
+        )
+
+    def _array(self, x: np.ndarray, node: Node) -> str:
+        if 0 < x.size <= _LONGEST_LITERAL:
+            return f"np.array({self.literal(x.tolist(), node)}, {dtype_name(x.dtype)})"
+        self.imports |= {"import base64", "import io"}
+        np.save(file := io.BytesIO(), x)
+        return f"np.load(io.BytesIO(base64.b64decode({base64.b64encode(file.getvalue())!r})))"
+
+    def operand(self, x: Node) -> str:
+        text = self.names.get(x) or self.literal(x.value, x)
+        return f"({text})" if text[0] == "-" else text
+
+    def _callable(self, node: Node) -> str:
+        ff = node.spec.ff
+        if self.scope is not None:
+            return self._bind(ff)
+        for module, prefix in ((np, "np"), (scipy.special, "scipy.special")):
+            if getattr(module, getattr(ff, "__name__", ""), None) is ff:
+                self.imports |= {"import scipy.special"} if module is not np else set()
+                return f"{prefix}.{ff.__name__}"
+        if node.spec.builtin:
+            self.imports.add("import owlad.compiler")
+            return self._bind(ff, f"owlad.compiler.kernel({node.label!a})")
+        ff = ff.__wrapped__  # type: ignore[attr-defined]
+        home, name = getattr(ff, "__module__", None) or "scipy.special", getattr(ff, "__name__", "")
+        if home == "__main__" or getattr(sys.modules.get(home), name, None) is not ff:
+            raise CompileError(
+                f"source: the ff of the op {node.spec.label!r} can be neither traced nor imported. "
+                "Define it at the top level of a module, or use owlad.jit to run this graph."
+            )
+        self.imports.add("import importlib")
+        return self._bind(ff, f"getattr(importlib.import_module({home!a}), {name!a})")
+
+    def statements(self, node: Node) -> list[str]:
+        label, name, args = node.label, self.names[node], [self.operand(x) for x in node.args]
+        if node.spec in (GUARD, GUARD_TYPE):
+            holds = f"np.array_equal({args[0]}, {args[-1]})"
+            if node.spec is GUARD_TYPE:
+                holds = (
+                    f"({args[0]}.shape, {args[0]}.dtype) == {self.literal((node.kw['shape'], node.kw['dtype']), node)}"
+                )
+            error = (
+                self._bind(GuardError) if self.scope is not None else 'ValueError("these inputs take another branch")'
+            )
+            return [f"if not {holds}: raise {error}"]
+        if node.spec is PICK:
+            return [f"{name} = {args[0]}[{node.kw['position']}]"]
+        if label == "getitem":
+            return [f"{name} = {args[0]}[{_index(node.kw['index'], args[1:])}]"]
+        if label in ("scatter", "put") and self.scope is None:
+            return self._writes(node, name, args)
+        sparse = any(x.dtype is None for x in node.args)
+        # A Python complex would take over an operator from a float64, and give a result that is not NumPy's.
+        python_wins = type(node.args[0].value) is complex and not node.shape
+        if label in _OPERATORS and not (python_wins or (label == "matmul" and (sparse or self.scope is not None))):
+            return [f"{name} = {args[0]} {_OPERATORS[label]} {args[1]}"]
+        keywords = {key: self.literal(value, node) for key, value in node.kw.items()}
+        form = None if self.scope is not None else _EXPRESSIONS.get(label) or _PLAIN.get(label)
+        if label == "softplus" and node.dtype.kind == "c":
+            form = None
+        if form and not (sparse and len(node.shape) > 2):
+            result = dtype_name(node.dtype) if node.dtype is not None else ""
+            return [f"{name} = {form.format(*args, all=', '.join(args), result=result, **keywords)}"]
+        options = [
+            f"{key}={text}" if key == identifier(key) else f"**{{{key!a}: {text}}}" for key, text in keywords.items()
+        ]
+        call = f"{self._callable(node)}({', '.join(args + options)})"
+        return [f"{name} = {call}"]
+
+    def _writes(self, node: Node, name: str, args: list[str]) -> list[str]:
+        adding, indices = node.label == "scatter", node.kw["indices"]
+        lines = [
+            f"{name} = np.zeros({node.shape}, {dtype_name(node.dtype)})"
+            if adding
+            else f"{name} = np.array({args.pop(0)})"
+        ]
+        arrays = args[len(indices) :]
+        for template, value in zip(indices, args, strict=False):
+            index = _index(template, arrays)
+            if adding and Slot.ARRAY in template:
+                lines.append(f"np.add.at({name}, np.s_[{index}], {value})")
+            else:
+                lines.append(f"{name}[{index}] {'+=' if adding else '='} {value}")
+        return lines
+
+
+def function(listing: Listing) -> Function:
+    """The graph as a function from plain values to a list of them."""
+    scope: dict[str, Any] = {"np": np}
+    writer, last_uses = Writer(listing, scope), listing.last_uses()
+    lines = [f"def run({', '.join(writer.names[x] for x in listing.inputs)}):"]
+    for node in listing.nodes:
+        if node.spec is not CONSTANT:
+            lines += writer.statements(node)
+            lines += [f"del {writer.names[x]}" for x in last_uses[node] if x.spec is not CONSTANT and x.size > 1000]
+        elif node in writer.names:
+            scope[writer.names[node]] = node.value
+    lines.append(f"return [{', '.join(map(writer.operand, listing.outputs))}]")
+    exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
+    return scope["run"]

@@ -1,0 +1,143 @@
+"""The level that records a graph. It runs each op on example values, which gives every shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler.graph.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
+from owlad.core.hooks import SWEEPING, user_source
+from owlad.core.level import Keywords, Level
+from owlad.core.spec import BUILTIN, Spec
+from owlad.errors import CompileError, TracingError
+from owlad.modes.snapshots import Snapshots, freeze
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, is_inexact, live
+
+MAX_NODES = 250_000
+
+_PYTHON_SCALARS = (float, int, bool, complex)
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "positive", "pow", "abs", "floor_divide", "remainder"})
+_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
+
+
+class Recorded(Traced):
+    """A node with its example value. It is `weak` if it stands for a Python scalar."""
+
+    __slots__ = ("level", "node", "primal", "weak")
+
+    def __init__(self, primal: Value, node: Node, level: Level, weak: bool = False) -> None:
+        self.primal, self.node, self.level, self.weak = primal, node, level, weak
+
+
+class Recorder(Level):
+    """The level of `trace` and `jit`."""
+
+    differentiates = False
+    keeps_sources = True
+    advice = "\nUnder jit or trace the value would be frozen into the graph: make it a static argument instead."
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.faithful = True
+        """False once an op has raised: if the function caught that, it branched with no guard."""
+        self._snapshots = Snapshots(limit=np.inf)
+        self._constants: dict[Any, tuple[Node, Value]] = {}
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
+        label = spec.label if spec.builtin else ""
+        if spec.pointwise and any(self.owns(x) and x.weak for x in args):
+            if all(weak) and label == "pow" and not any(map(is_inexact, args)):
+                return pow(*map(self._python, args))  # Python's integers neither wrap nor refuse 2 ** -1.
+            args = self._promote(label, args, weak)
+        operands = [self.node_of(x) for x in args]
+        try:
+            out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
+        except Exception:
+            self.faithful = False
+            raise
+        node = self._add(spec, operands, kw, out)
+        if not isinstance(out, tuple):
+            return self._result(spec, out, node, all(weak) and label in _ARITHMETIC | _COMPARISONS)
+        return tuple(self._result(spec, x, self._add(PICK, [node], {"position": i}, x)) for i, x in enumerate(out))
+
+    def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
+        if spec.ragged or not spec.builtin:
+            self._add(GUARD_TYPE, [node], {"shape": node.shape, "dtype": node.dtype})
+        return Recorded(out, node, self, weak)
+
+    def _python(self, x: Value) -> Value:
+        """The Python scalar that `x` stands for, under a guard."""
+        return self.known(x).item() if self.owns(x) and x.weak else x
+
+    def _promote(self, label: str, args: Any, weak: list[bool]) -> list[Value]:
+        """Treat Python's scalars as Python and NumPy do: True + True is 2, and float32 × 0.1 is float32."""
+        if all(weak):
+            counts = [label in _ARITHMETIC and self.owns(x) and x.dtype == bool for x in args]
+            return [self._cast(x, np.dtype(int)) if flag else x for x, flag in zip(args, counts, strict=True)]
+        dtype = np.result_type(*[(x.primal.item() if x.weak else x.dtype) if self.owns(x) else x for x in args])
+        if label == "ldexp" or (dtype.kind in "iu" and dtype != np.int64):
+            return list(map(self._python, args))  # A cast could wrap, where NumPy widens or raises.
+        return [self._cast(x, dtype) if self.owns(x) and x.weak and x.dtype != bool else x for x in args]
+
+    def _cast(self, x: Value, dtype: np.dtype) -> Value:
+        return self.apply(BUILTIN["cast"], [x], {"dtype": dtype})
+
+    def _add(self, spec: Spec, operands: Sequence[Node], kw: Keywords, out: Value = None) -> Node:
+        if len(self.nodes) >= MAX_NODES:
+            raise CompileError(
+                f"The graph has passed its limit of {MAX_NODES:,} nodes, since Python's loops are unrolled. "
+                "Compile one step and loop outside it, or use whole-array operations."
+            )
+        node = Node(spec, operands, kw, getattr(out, "shape", ()), getattr(out, "dtype", None))
+        node.source, node.backward = user_source(), SWEEPING.get() is not None
+        node.fortran = type(out) is np.ndarray and out.flags.fnc
+        self.nodes.append(node)
+        return node
+
+    def node_of(self, x: Value) -> Node:
+        """The node behind an operand. A plain array is frozen as it is now."""
+        if self.owns(x):
+            return x.node
+        if isinstance(x := live(x), Traced):
+            raise TracingError(
+                "trace: the function captures a traced value, which a graph cannot hold. Pass it as an argument."
+            )
+        if type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc:  # So that a matrix and its transpose are held once.
+            return self._add(BUILTIN["transpose"], [self.node_of(x.T)], {"axes": (1, 0)}, x)
+        if type(x) is np.ndarray and 0 in x.strides:
+            core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
+            x = np.broadcast_to(self._snapshots.keep(core, "trace"), x.shape)
+        else:
+            x = self._snapshots.keep(x, "trace")
+        if (key := freeze(x)) not in self._constants:
+            self._constants[key] = constant(x), x
+            self.nodes.append(self._constants[key][0])
+        return self._constants[key][0]
+
+    def lift(self, x: Value) -> Value:
+        return Recorded(x, self.node_of(x), self)
+
+    def known(self, x: Value) -> Value:
+        self._add(GUARD, [x.node, self.node_of(x.primal)], {})
+        return x.primal
+
+    def outlived(self, x: Value) -> Value:
+        raise TracingError(
+            "A value was used after the jit or trace that recorded it had returned. "
+            "Return it from the function, instead of storing it outside."
+        )
+
+
+def record(name: str, f: Function, examples: Sequence[Value]) -> tuple[Listing, list[Value], bool]:
+    """Run `f`, from values to a list of values. Gives its listing, its results, and `faithful`."""
+    with Recorder() as level:
+        values = [np.asarray(x)[()] for x in examples]
+        inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
+        weak = [type(x) in _PYTHON_SCALARS for x in examples]
+        ys = list(map(live, f(*map(Recorded, values, inputs, [level] * len(inputs), weak))))
+        outputs = [level.node_of(y) for y in ys]
+        results = [y.primal if level.owns(y) else y for y in ys]
+    return Listing(name, inputs, level.nodes, outputs), results, level.faithful

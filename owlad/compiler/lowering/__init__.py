@@ -1,0 +1,1 @@
+"""From a graph to the second IR: buffers, loop nests and scalar statements."""

@@ -1,0 +1,123 @@
+"""Decide how each node becomes C, and which arrays are stored rather than fused into their readers."""
+
+import enum
+from collections import defaultdict
+from typing import Any
+
+from owlad.arrays.write_log import is_basic
+from owlad.compiler.graph.nodes import CONSTANT, GUARD, Listing, Node
+from owlad.compiler.lowering import c_types
+from owlad.compiler.lowering.ir import Target
+from owlad.maths.ops.index_operands import Index, Slot, assemble
+
+_MAX_DEPTH = 48
+_LARGE = 1 << 15
+_RECOMPUTE_LIMIT = 4
+
+
+class Kind(enum.Enum):
+    """What a node is to the C emitter."""
+
+    GIVEN = enum.auto()
+    MAP = enum.auto()
+    VIEW = enum.auto()
+    RESHAPE = enum.auto()
+    GATHER = enum.auto()
+    REDUCE = enum.auto()
+    PRODUCT = enum.auto()
+    ASSEMBLE = enum.auto()
+    SCAN = enum.auto()
+    GUARD = enum.auto()
+    CALL = enum.auto()
+
+
+FUSIBLE = (Kind.MAP, Kind.VIEW, Kind.GATHER)
+
+
+def constant_indices(node: Node) -> list[Index] | None:
+    """The indices of a getitem, scatter or put; None if one of their arrays varies."""
+    templates = [node.kw["index"]] if node.label == "getitem" else node.kw["indices"]
+    count = sum(part is Slot.ARRAY for template in templates for part in template)
+    arrays = node.args[len(node.args) - count :]
+    values = [_constant_value(x) for x in arrays]
+    return None if any(value is None for value in values) else list(assemble(templates, values))
+
+
+def _constant_value(x: Node) -> Any:
+    if x.label in ("broadcast", "transpose") and (value := _constant_value(x.args[0])) is not None:
+        return x.spec.ff(value, **x.kw)
+    return x.value
+
+
+def classify(node: Node, target: Target) -> Kind:
+    """The way in which `node` is computed."""
+    label, args = node.label, node.args
+    if node.spec is CONSTANT:
+        return Kind.GIVEN
+    if not all(x.dtype in c_types.TYPES for x in args):
+        return Kind.CALL
+    if node.spec is GUARD:
+        return Kind.GUARD if args[0].size == 1 else Kind.CALL
+    if node.dtype not in c_types.TYPES:
+        return Kind.CALL
+    if label in ("transpose", "broadcast", "copy"):
+        return Kind.VIEW
+    if label == "reshape":
+        only_unit_axes = [n for n in node.shape if n != 1] == [n for n in args[0].shape if n != 1]
+        return Kind.VIEW if only_unit_axes else Kind.RESHAPE
+    if label in ("getitem", "scatter", "put"):
+        if (indices := constant_indices(node)) is None:
+            return Kind.CALL
+        return Kind.ASSEMBLE if label != "getitem" else Kind.VIEW if is_basic(indices[0]) else Kind.GATHER
+    if label in ("stack", "concatenate"):
+        return Kind.ASSEMBLE
+    if label in c_types.REDUCTIONS or label in ("l2norm", "trace"):
+        return Kind.REDUCE
+    if label == "matmul":
+        # A product with a vector is bound by memory, so BLAS has no edge, and it cannot be fused.
+        with_vector = min(len(x.shape) for x in args) == 1 or 1 in node.shape[-2:]
+        return Kind.PRODUCT if with_vector or node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL
+    if label in ("cumsum", "cumprod", "recurrence"):
+        return Kind.SCAN
+    return Kind.MAP if node.spec.pointwise and c_types.form(node) else Kind.CALL
+
+
+def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> set[Node]:
+    """The fusible nodes that get a loop and an array of their own.
+
+    A node is fused when one loop reads each entry once. Cheap arithmetic on large arrays is even
+    computed again in a few loops, which costs less than a trip to memory.
+    """
+    stored: set[Node] = set()
+    sites: dict[Node, set[Any]] = defaultdict(set)  # The loops, and the paths of views, that read a node.
+    depth: dict[Node, int] = defaultdict(int)
+    forced = set(listing.outputs)
+    reread: set[Node] = set()
+
+    for node in reversed(listing.nodes):
+        kind, mine = kinds[node], sites.pop(node, set())
+        if kind in FUSIBLE and node.size > target.unroll:
+            slow = kind is Kind.MAP and c_types.is_slow(c_types.form(node)[0])  # type: ignore[index]
+            limit = _RECOMPUTE_LIMIT if node.size >= _LARGE and not slow else 1
+            if depth[node] > _MAX_DEPTH or (
+                kind is not Kind.VIEW and (node in forced or node in reread or len(mine) > limit)
+            ):
+                stored.add(node)
+        fused = kind in FUSIBLE and node.size > target.unroll and node not in stored
+        if not fused:
+            mine, depth[node] = {node}, 0
+        for i, x in enumerate(node.args):
+            depth[x] = max(depth[x], depth[node] + 1)
+            if kind in (Kind.CALL, Kind.RESHAPE, Kind.GATHER) or (fused and node in forced):
+                forced.add(x)
+            if kind is Kind.PRODUCT or (kind in FUSIBLE and x.size < node.size) or (fused and node in reread):
+                reread.add(x)
+            if len(sites[x]) <= _RECOMPUTE_LIMIT:
+                sites[x] |= (
+                    {(site, node) for site in mine}
+                    if kind is Kind.VIEW
+                    else {(node, i)}
+                    if kind is Kind.ASSEMBLE
+                    else mine
+                )
+    return stored

@@ -1,0 +1,60 @@
+"""The system's C compiler, its flags, and the vector functions of its maths library."""
+
+import ctypes
+import functools
+import os
+import platform
+import re
+import shlex
+import shutil
+
+from owlad.compiler.lowering import c_types
+
+# None of these changes a value. Contraction is off so that a recomputed entry equals its first computation.
+_FLAGS = (
+    *("-shared", "-fPIC", "-pipe", "-pthread", "-w", "-fopenmp-simd", "-ftree-vectorize", "-fwrapv"),
+    *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
+    # A sine and a cosine that are merged into sincos cannot be vectorised.
+    *("-fno-builtin-sin", "-fno-builtin-cos", "-fno-builtin-sinf", "-fno-builtin-cosf"),
+)
+
+
+def compiler() -> list[str] | None:
+    """The command in `CC`, or else the first of cc, gcc and clang; None if there is none."""
+    given = shlex.split(os.environ.get("CC", ""))
+    path = next(filter(None, map(shutil.which, given[:1] or ["cc", "gcc", "clang"])), None)
+    return [path, *given[1:]] if path and os.name == "posix" else None
+
+
+def flags(lines: int) -> list[str]:
+    """The flags for a source of that many lines. Long straight code is optimised less, to build in seconds."""
+    level = "-O2" if lines < 3000 else "-O1" if lines < 30_000 else "-O0"
+    return [level, *_FLAGS, *(["-march=native"] if platform.machine() == "x86_64" else [])]
+
+
+@functools.cache
+def _vector_functions() -> dict[str, int]:
+    """The functions in glibc's libmvec, with their numbers of arguments."""
+    try:
+        library = ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return {}
+    return {
+        name + suffix: count
+        for name in c_types.LIBM
+        for suffix, lanes in (("", 4), ("f", 8))
+        for count in (1, 2)
+        if hasattr(library, f"_ZGVdN{lanes}{'v' * count}_{name}{suffix}")
+    }
+
+
+def vector_maths(code: str) -> tuple[list[str], list[str]]:
+    """Declarations that let loops in `code` call vector functions without fast-math, and the libraries to link."""
+    declarations = []
+    for name, count in _vector_functions().items():
+        if re.search(rf"\b{name}\(", code):
+            kind = "double" if name in c_types.LIBM else "float"
+            declarations.append(
+                f'__attribute__((simd("notinbranch"), const)) {kind} {name}({", ".join([kind] * count)});'
+            )
+    return declarations, ["-lmvec", "-lm"] if declarations else ["-lm"]

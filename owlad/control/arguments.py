@@ -1,0 +1,97 @@
+"""Read what users pass as real matrices of one dtype, and check their shapes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.core.broadcasting import cast
+from owlad.errors import ArgumentTypeError, OwladError, ShapeError
+from owlad.modes.batch import Batched
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, live
+
+
+def real(name: str, label: str, x: Any) -> Value:
+    """`x` as an immutable real value."""
+    try:
+        value = value_of(np.asarray(x) if type(x) is np.matrix else x)
+    except ValueError as error:
+        if isinstance(error, OwladError) and not isinstance(error, ShapeError):
+            raise
+        raise ShapeError(f"{name}: the rows of {label} differ in length. Give a rectangular array.") from error
+    if not isinstance(value, Traced):
+        value = np.asarray(value)[()]
+    if not hasattr(value, "dtype") or value.dtype.kind not in "biuf":
+        found = "complex" if getattr(value, "dtype", np.dtype(object)).kind == "c" else f"a {type(x).__name__}"
+        raise ArgumentTypeError(f"{name}: {label} must be a real number or a dense array of them, but it is {found}.")
+    return value
+
+
+def common_dtype(given: Iterable[Any]) -> np.dtype:
+    """The float dtype of a computation on `given`. Integers and Python's numbers, in lists or not, have no say."""
+
+    dtypes, pending = set(), list(given)
+    while pending:
+        x = pending.pop()
+        if isinstance(x, (list, tuple)):
+            pending += x
+        elif type(x) is np.ndarray and x.dtype.kind == "O":
+            pending += x.flat
+        elif type(x) not in (int, float):
+            dtypes.add(x.dtype if isinstance(x, Traced) else np.asarray(x).dtype)
+    dtypes = {dtype for dtype in dtypes if dtype.kind == "f"}
+    return np.result_type(np.float32, *dtypes) if dtypes else np.dtype(float)
+
+
+def reals(name: str, **given: Any) -> list[Value]:
+    """The arguments as real values of one float dtype."""
+    values = [real(name, label, x) for label, x in given.items()]
+    dtype = common_dtype(given.values())
+    return [cast(value, dtype) for value in values]
+
+
+def matrix(name: str, label: str, x: Value, rows: int | None, columns: int | None, why: str) -> Value:
+    """`x` as a matrix of the given size, in which None is any. A vector is its one row or one column."""
+    given = x.shape
+    if x.ndim < 2:
+        if not x.size:
+            x = x.reshape(0, 0) if rows and columns else x.reshape(rows or 0, columns or 0)
+        else:
+            x = x.reshape(1, -1) if rows == 1 or (rows is None and columns != 1) else x.reshape(-1, 1)
+    if x.ndim != 2 or rows not in (None, x.shape[0]) or columns not in (None, x.shape[1]):
+        wanted = ", ".join("any" if size is None else str(size) for size in (rows, columns))
+        advice = " Use owlad.vmap for a stack of systems." if x.ndim > 2 else ""
+        raise ShapeError(f"{name}: {label} has shape {given}, but must have shape ({wanted}): {why}.{advice}")
+    return x
+
+
+def state_matrix(name: str, A: Value) -> Value:
+    """`A`, checked to be square."""
+    n = A.shape[-1] if A.ndim and A.size else min(A.size, 1)
+    return matrix(name, "A", A if A.size else A.reshape(0), n, n, "it is square")
+
+
+def vector(name: str, label: str, x: Value) -> Value:
+    """`x` as a vector, of which a number is the only entry."""
+    if x.ndim > 1:
+        raise ShapeError(f"{name}: {label} must be a number or a vector, but it has shape {x.shape}.")
+    return x if x.ndim else x.reshape(1)
+
+
+def block(rows: list[list[Value]]) -> Value:
+    """The matrix with these blocks."""
+    return np.concatenate([np.concatenate(row, axis=1) for row in rows])
+
+
+def symmetric(x: Value) -> Value:
+    """The symmetric part, so that a matrix which must be symmetric has a symmetric gradient."""
+    return (x + x.mT) / 2
+
+
+def every_item(x: Value) -> np.ndarray:
+    """The plain value of `x`, which decides a structure; under `vmap`, that of all the items."""
+    while isinstance(x := live(x), Traced):
+        x = x.primal if type(x) is Batched else x.level.known(x)
+    return np.asarray(x)

@@ -1,0 +1,79 @@
+"""Checks on values, and ways to be loud about a derivative that may not exist, but only when it is asked for."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.handles import Array
+from owlad.builders.build import build_op
+from owlad.errors import ArgumentError, DerivativeWarning
+from owlad.tracing.registry import Function, Value
+
+
+def check_finite(name: str, *arrays: np.ndarray) -> None:
+    """Raise if a plain array has an entry that is not finite."""
+    if not all(np.isfinite(x).all() for x in arrays):
+        raise ArgumentError(f"{name}: an argument has an entry that is NaN or infinite. Check the parameters.")
+
+
+def _object_ff(flag: Value, message: str, undefined: bool) -> Value:
+    if np.any(flag):
+        warnings.warn(message, DerivativeWarning, stacklevel=2)
+    return np.where(flag & undefined, np.float32(np.nan), np.float32(1))[()]
+
+
+# Rules multiply by its result, so that a compiled graph keeps the check.
+_object = build_op("derivative_check", _object_ff, cores=(0,))
+
+
+def _doubtful_df(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
+    return tangents[0] * _object(args[1], **kw)
+
+
+def _doubtful_dr(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple[Value]:
+    # An entry that was not used must not spread its NaN to those that were.
+    return (ca * _object(args[1] & (ca != 0) if kw["undefined"] else args[1], **kw),)
+
+
+_doubtful = build_op(
+    "doubtful", lambda x, flag, **kw: np.where(flag, x, x)[()], _doubtful_df, _doubtful_dr, cores=(0, 0)
+)
+
+
+def doubtful(x: Value, flag: Value, message: str, undefined: bool = False) -> Value:
+    """`x`, whose derivative warns with `message` where `flag` is set, and is NaN there if `undefined`."""
+    return _doubtful(x, flag, message=message, undefined=undefined)
+
+
+class Deferred(Array):
+    """An array that is computed when it is first read.
+
+    Forward and Taylor modes apply an op's rule as the op runs, so a by-product without a derivative
+    would object even if nobody used it. Deferred, it runs only if somebody does.
+    """
+
+    __slots__ = ("_compute", "_like", "_result")
+
+    def __init__(self, compute: Function, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._result: Value = None
+        super().__init__(None)
+        self._compute, self._like = compute, (shape, dtype)
+
+    @property  # type: ignore[misc]
+    def shape(self) -> tuple[int, ...]:
+        return self._like[0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._like[1]
+
+    @property
+    def _value(self) -> Value:
+        if self._result is None:
+            self._result = self._compute()
+        return self._result
+
+    @_value.setter
+    def _value(self, value: Value) -> None:
+        self._result = value

@@ -1,0 +1,1 @@
+"""Results that are found along the frequency axis: peaks and stability margins."""

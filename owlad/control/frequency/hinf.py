@@ -1,0 +1,144 @@
+"""The H∞ norm, whose derivatives follow the peak as it moves in frequency and in direction."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad import linalg
+from owlad.builders.build import build_siso
+from owlad.control.derivative_checks import doubtful
+from owlad.control.frequency.ops import frequency_op, hinted_op, response_at, search_op
+from owlad.control.frequency.search import Response, between, local_peaks
+from owlad.control.lti.poles import stable_poles
+from owlad.control.lti.statespace import is_discrete, matrices, read
+from owlad.tracing.registry import Value
+from owlad.transforms.arguments import release
+from owlad.transforms.modes import Pullback, push_forward
+
+_TIED = (
+    "hinf_norm: the peak is reached at more than one frequency, or by a repeated singular value, so the norm "
+    "has a kink here unless the parameters move those alike. The result is a subgradient."
+)
+_FLAT = (
+    "hinf_norm: the peak is flat, as a Butterworth filter's is, so the norm may have no derivative beyond the "
+    "first. The result holds the peak's frequency fixed."
+)
+
+
+def hinf_norm(sys: Any) -> Value:
+    """The H∞ norm of a stable system: the peak over frequency of the largest singular value of G.
+
+    The peak may be at ω = 0, at ∞ or at the Nyquist frequency. Derivatives of every order account
+    for the peak's moving. Where two peaks or two singular values tie, they come with a
+    `DerivativeWarning`.
+
+    Examples
+    --------
+    >>> from owlad.control import tf
+    >>> print(hinf_norm(tf([1], [1, 1.2, 1])).round(6))  # 1 / (2ζ√(1 − ζ²))
+    1.041667
+    """
+    sys = read("hinf_norm", sys)
+    system, discrete = matrices(sys), is_discrete(sys)
+    *found, tied = _find_peak(*system, discrete=discrete)
+    return release(doubtful(_peak(*found, *system, discrete=discrete), tied, _TIED))
+
+
+def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
+    """The peak and its frequency; and whether that is far, whether it moves, is flat and is tied."""
+    nothing = 0.0, 0.0, False, False, False, False
+    if not G.D.size:
+        return nothing
+    if not len(G.A):
+        sizes = np.linalg.svd(G.D, compute_uv=False)
+        return sizes[0], 0.0, False, False, False, _repeated(G, sizes)
+    poles = G.as_frequencies(stable_poles("hinf_norm", G.A, G.discrete))
+    peaks = local_peaks(G, poles)
+    best = max(peaks.values())
+    if not best:
+        return nothing
+    # The ends come first, and so win against their own neighbourhood.
+    v = next(v for v, gain in peaks.items() if gain >= best * (1 - 1e-14))
+    rivals = [w for w, gain in peaks.items() if gain >= best * (1 - G.tie)]
+    separate = {0.0, np.inf} <= {*rivals} or any(
+        G.gain(between(v, w)) < best * (1 - 2 * G.tie) for w in {*rivals} - {v}
+    )
+    tied, flat = separate or _repeated(G, G.singular_values(v)), _is_flat(G, v, best, poles)
+    return best, 0.0 if v == np.inf else v, v == np.inf, 0 < v < np.inf and not flat, flat, tied
+
+
+def _repeated(G: Response, sizes: np.ndarray) -> bool:
+    return len(sizes) > 1 and sizes[1] > sizes[0] * (1 - G.tie)
+
+
+def _is_flat(G: Response, v: float, peak: float, poles: np.ndarray) -> bool:
+    """Whether the gain falls away from its peak more slowly than a parabola."""
+    far = v == np.inf
+    step = 1e-3 * (1 / np.abs(poles).max() if far else np.abs(poles - 1j * v).min())
+    near, further = (G.slope(1 / h) / h**2 if far else -G.slope(v + h) for h in (step, 2 * step))
+    return not (near * step > 1e-20 * peak and 1.5 * near < further < 3 * near)
+
+
+def _adjoint(x: Value) -> Value:
+    return np.conj(x).mT
+
+
+def _trace(x: Value) -> Value:
+    return np.trace(x, axis1=-2, axis2=-1).real[..., None, None]
+
+
+def _projector_ff(H: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(H)
+    leading = values >= values[..., -1:] * (1 - np.finfo(values.dtype).eps ** (2 / 3))
+    return (vectors * leading[..., None, :]) @ _adjoint(vectors)
+
+
+def _projector_rule(H: Value, P: Value, change: Value) -> Value:
+    # dP = S·dH·P + P·dH·S with S = (λI − H)⁺, a map that is its own adjoint. Adding λP makes
+    # λI − H invertible and leaves S alone. No other eigenvalue needs to be simple.
+    identity = np.eye(H.shape[-1], dtype=H.dtype)
+    top = _trace(P @ H) / _trace(P)
+    shifted = np.where(top > 0, top, 1) * (identity + P) - H
+    half = linalg.linsolve(shifted, (identity - P) @ (change + _adjoint(change)) @ P) / 2
+    return half + _adjoint(half)
+
+
+_projector = build_siso(
+    "leading_projector",
+    _projector_ff,
+    lambda cp, ap, at: _projector_rule(ap, cp, at),
+    lambda ap, cp, ca: _projector_rule(ap, cp, ca),
+    cores=(2,),
+)
+"""The projector onto the leading eigenspace of a positive semidefinite matrix."""
+
+
+def _leading_part(G: Value) -> Value:
+    """σ·u·wᴴ for the leading singular triple of G, which is σ times the gradient of σ. Ties share equally."""
+    if min(G.shape[-2:]) == 1:
+        return G
+    P = _projector(_adjoint(G) @ G)
+    return G @ P / _trace(P)
+
+
+def _slope(v: Value, *rest: Value, discrete: bool) -> Value:
+    """σ·dσ/dv."""
+    ones = np.ones(v.shape, v.dtype)[()]
+    (G,), (change,) = push_forward(lambda v: [response_at(v, *rest, discrete=discrete)], [v], [ones])
+    return np.sum(np.conj(_leading_part(G)) * change, axis=(-2, -1)).real
+
+
+def _peak_gradient(
+    peak: Value, v: Value, far: Value, moves: Value, flat: Value, *system: Value, discrete: bool
+) -> list[Value]:
+    # The slope in v is zero, so the gradient is that of σ at fixed v. But the gradient itself
+    # depends on v, and v on the system, which is where the higher orders get their extra terms.
+    v = doubtful(_peak_frequency(v, far, moves, *system, discrete=discrete), flat, _FLAT)
+    pullback = Pullback(lambda *system: [response_at(v, far, *system, discrete=discrete)], system)
+    scale = np.where(peak > 0, 1 / np.where(peak > 0, peak, 1), 0)
+    return pullback([scale[..., None, None] * _leading_part(pullback.ys[0])], last=True)
+
+
+_find_peak = search_op("find_peak", "hinf_norm", _search, "ff????")
+_peak_frequency = frequency_op("peak_frequency", _slope)
+_peak = hinted_op("hinf_norm", _peak_gradient)

@@ -1,0 +1,75 @@
+"""Ops for numbers that a search finds, and whose gradients follow from a condition that they meet.
+
+The search has no derivative, and its result enters the op as a hint. The rules are written in the
+op's own output and the still-traced system, so they are exact at every order.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.control.derivative_checks import check_finite
+from owlad.control.frequency.search import Response
+from owlad.control.lti.responses import transfer
+from owlad.core.level import bind
+from owlad.core.spec import Op
+from owlad.modes.batch import spread
+from owlad.tracing.registry import Function, Value
+from owlad.transforms.modes import Pullback
+
+
+def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
+    """G at the search's frequency `v`; or, where `far` is set, at 1 / v, so that ∞ is a point like any other."""
+    alpha, beta = np.where(far, 1, v) * 1j, np.where(far, v, 1)
+    return transfer(beta + alpha, beta - alpha, *system) if discrete else transfer(alpha, beta, *system)
+
+
+def search_op(label: str, name: str, search: Function, outputs: str) -> Op:
+    """The op, without a derivative, that runs ``search(response)``. `outputs` has "f" for a float, "?" for a flag."""
+
+    def ff(*system: np.ndarray, discrete: bool) -> tuple[Value, ...]:
+        check_finite(name, *system)
+        each = np.vectorize(
+            lambda *item: search(Response(*item, discrete=discrete)),  # type: ignore[misc]
+            [system[0].dtype if kind == "f" else bool for kind in outputs],
+            signature="(n,n),(n,m),(p,n),(p,m)->" + ",".join(["()"] * len(outputs)),
+        )
+        return tuple(x[()] for x in each(*system))
+
+    return build_op(label, ff, cores=(2, 2, 2, 2))
+
+
+def hinted_op(label: str, gradient: Function) -> Op:
+    """The op ``(hint, *facts, A, B, C, D) -> hint``, given its ``gradient(c, *facts, A, B, C, D)`` in the matrices."""
+
+    def push(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
+        pairs = zip(gradient(cp, *args[1:], **kw), tangents[-4:], strict=True)
+        return sum(np.sum(g * t, axis=(-2, -1)) for g, t in pairs if t is not None)
+
+    def pull(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> list[Value]:
+        gradients = gradient(cp, *args[1:], **kw)
+        return [ca[..., None, None] * gradients[i - len(args)] for i in idxs]
+
+    def batch(args: Any, batched: Any, **kw: Any) -> Value:
+        # With every operand spread, a pullback keeps the items' gradients apart.
+        return bind(op.spec, spread(args, batched), kw)
+
+    op = build_op(label, lambda hint, *rest, **kw: np.array(hint)[()], push, pull, batch=batch)
+    return op
+
+
+def frequency_op(label: str, residual: Function) -> Op:
+    """The op ``(hint, far, moves, A, B, C, D) -> v``, for the v at which ``residual(v, far, A, B, C, D)`` is zero.
+
+    By the implicit function theorem, dv = −(∂r/∂v)⁻¹ ∂r/∂θ dθ. Where `moves` is not set, v is fixed,
+    as it is at either end of the axis, about which a real system is symmetric.
+    """
+
+    def gradient(v: Value, far: Value, moves: Value, *system: Value, discrete: bool) -> list[Value]:
+        pullback = Pullback(lambda v, *system: [residual(v, far, *system, discrete=discrete)], [v, *system])
+        slope, *partials = pullback([np.ones(v.shape, v.dtype)[()]], last=True)
+        factor = np.where(moves, -1 / np.where(moves, slope, 1), 0)
+        return [factor[..., None, None] * partial for partial in partials]
+
+    return hinted_op(label, gradient)

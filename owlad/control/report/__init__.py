@@ -1,0 +1,1 @@
+"""Sensitivity reports, with their tables and plots."""

@@ -1,0 +1,107 @@
+"""What every function here does to its arguments, and how it complains."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+import numpy as np
+from scipy.linalg import LinAlgWarning
+
+from owlad.arrays.conversion import pack
+from owlad.builders.elementwise import elementwise
+from owlad.core.broadcasting import cast
+from owlad.errors import ArgumentTypeError, DerivativeWarning, LinAlgError, NonFiniteError, ShapeError, TracingError
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import known
+
+_DOUBLE = np.dtype(np.float64)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class AccuracyWarning(DerivativeWarning, LinAlgWarning):
+    """A solver could not reach a small residual, so neither its result nor a derivative is reliable."""
+
+
+class NonFiniteMatrixError(NonFiniteError, LinAlgError):
+    """A NaN or inf in an argument, for which SciPy raises ValueError and NumPy LinAlgError."""
+
+
+class MatrixShapeError(ShapeError, LinAlgError):
+    """A wrong shape, for which SciPy raises ValueError and NumPy LinAlgError."""
+
+
+def floats(name: str, *arguments: Value) -> list[Value]:
+    """The arguments as arrays of one dtype that LAPACK has. Python's scalars are weak."""
+    values = list(map(pack, arguments))
+    if all([getattr(x, "dtype", None) is _DOUBLE and not hasattr(x, "nnz") for x in values]):
+        return values
+    for x in values:
+        if hasattr(x, "nnz"):
+            raise ArgumentTypeError(f"{name} cannot take a sparse matrix here. Pass matrix.toarray().")
+        if not isinstance(x, (int, float, complex)) and getattr(x, "dtype", np.dtype("O")).kind not in "biufc":
+            raise ArgumentTypeError(f"{name} needs arrays of numbers, not {type(x).__name__}.")
+    kinds = [(x.dtype if x.dtype.kind in "fc" else _DOUBLE) if hasattr(x, "dtype") else x for x in values]
+    dtype = np.result_type(*kinds, 0.0)
+    if dtype.char not in "fdFD":
+        raise ArgumentTypeError(f"{name} works in float32, float64 and their complex forms, not {dtype}. Cast first.")
+    return [cast(x, dtype) for x in values]
+
+
+def require_matrix(name: str, argument: str, a: Value, square: bool = False) -> None:
+    """Refuse what is not a matrix, or a stack of them."""
+    shape = a.shape
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        kind = "a square matrix" if square else "a matrix"
+        raise MatrixShapeError(f"{name}: {argument} must be {kind}, or a stack of them, but has shape {shape}.")
+
+
+def matrix(name: str, a: Value, square: bool = False) -> Value:
+    """The one argument `a` of a function, as a matrix of floats or a stack of them."""
+    (a,) = floats(name, a)
+    require_matrix(name, "a", a, square)
+    return a
+
+
+def require_stacks(name: str, **arguments: Value) -> None:
+    """Refuse stacks of matrices whose leading axes do not broadcast."""
+    leads = {x.shape[:-2] for x in arguments.values()}
+    if len(leads) > 1:
+        try:
+            np.broadcast_shapes(*leads)
+        except ValueError:
+            shapes = ", ".join(f"{argument} {x.shape}" for argument, x in arguments.items())
+            raise MatrixShapeError(f"{name}: the leading (batch) axes do not broadcast: {shapes}.") from None
+
+
+def require_finite(name: str, **arguments: np.ndarray) -> None:
+    """Refuse NaN and inf, on which LAPACK may hang. For plain arrays, so for use in an `ff`."""
+    for argument, x in arguments.items():
+        if not np.isfinite(x).all():
+            raise NonFiniteMatrixError(f"{name}: {argument} contains NaN or inf. Pass finite values.")
+
+
+def _finite_ff(x: np.ndarray, name: str, argument: str) -> np.ndarray:
+    require_finite(name, **{argument: x})
+    return x
+
+
+finite = elementwise("finite", _finite_ff, lambda t, c, x, name, argument: t, keywords=True, linear=True)
+"""`x`, which must be finite: `require_finite` for a value that may be traced."""
+
+
+def decided(flag: Value, otherwise: bool) -> bool:
+    """A traced truth value for Python to branch on, or `otherwise` where a batch has no single one."""
+    try:
+        return bool(known(flag))
+    except TracingError:
+        return otherwise
+
+
+def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:
+    """Warn, at the user's line."""
+    frame: FrameType = sys._getframe()
+    depth = 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, category, stacklevel=depth)

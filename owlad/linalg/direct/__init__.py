@@ -1,0 +1,1 @@
+"""Factorisations, and the solves and determinants that use them."""

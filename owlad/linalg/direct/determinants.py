@@ -1,0 +1,183 @@
+"""Determinants. Their derivatives are cofactors, which exist at singular matrices too."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.composite import composite, implements
+from owlad.core.spec import Op
+from owlad.errors import LinAlgError
+from owlad.linalg.arguments import matrix, require_finite
+from owlad.linalg.direct.lu_solve import inverse, invert, lu_hint
+from owlad.linalg.kernels.lapack import each, routine
+from owlad.linalg.triangles import diagonal
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import is_complex
+
+GAP = 1e-2
+"""The ratio of neighbouring singular values below which det·inv would cancel at second order."""
+
+
+class SlogdetResult(NamedTuple):
+    sign: Value
+    logabsdet: Value
+
+
+def _parity(pivots: np.ndarray) -> np.ndarray:
+    swaps = np.count_nonzero(pivots != np.arange(pivots.shape[-1]), axis=-1)
+    return np.where(swaps % 2, np.int8(-1), np.int8(1))
+
+
+def _slogdet_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray, name: str) -> tuple[Value, Value]:
+    entries = diagonal(lu)
+    require_finite(name, a=entries)
+    with np.errstate(divide="ignore"):
+        return np.sign(entries).prod(axis=-1) * _parity(pivots) + 0, np.log(np.abs(entries)).sum(axis=-1)
+
+
+def _slogdet_df(idxs: Any, cp: Value, args: Any, tangents: Any, name: str) -> tuple[Value, Value]:
+    # (log det A)′ = tr(A⁻¹A′). Its imaginary part turns the sign.
+    slope = np.sum(inverse(*args, name=name).mT * tangents[0], axis=(-2, -1))
+    return (1j * cp[0] * slope.imag, slope.real) if is_complex(slope) else (None, slope)
+
+
+def _slogdet_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]:
+    weight = ca[1] + 1j * (np.conj(cp[0]) * ca[0]).imag if is_complex(cp[0]) else ca[1]
+    # Scaling the inverse itself lets NumPy do so in place.
+    return [adjoint(inverse(*args, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))]
+
+
+_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, cores=(2, 2, 1), reads=("Abc",))
+
+
+def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:
+    sign, size = _slogdet_ff(a, lu, pivots, "det")
+    return sign * np.exp(size)
+
+
+_det = build_op(
+    "det",
+    _det_ff,
+    lambda idxs, cp, args, tangents: np.sum(_adjugate(*args).mT * tangents[0], axis=(-2, -1)),
+    lambda idxs, args, cp, ca: [adjoint(_adjugate(*args)) * ca[..., None, None]],
+    cores=(2, 2, 1),
+)
+
+
+def _adjugate_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    # det·inv is accurate however ill-conditioned A is (Stewart), until a factor leaves the range of floats.
+    with np.errstate(all="ignore"):
+        det = _det_ff(a, lu, pivots)
+        adjugate = det[..., None, None] * invert(lu, pivots)
+    lost = (np.abs(det) < np.finfo(a.dtype).tiny) | ~np.isfinite(adjugate).all(axis=(-2, -1))
+    if lost.any():
+        u, s, vh = np.linalg.svd(a[lost])
+        others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None]).prod(axis=-2, keepdims=True)
+        adjugate[lost] = np.linalg.det(u @ vh)[..., None, None] * (adjoint(vh) * others) @ adjoint(u)
+    return adjugate
+
+
+def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, int]:
+    """A matrix P that raises the isolated small singular values of A to the next one, and its rank."""
+    if not a.size or (diagonal(lu).all() and routine("gecon", a.dtype)(lu.T, np.linalg.norm(a, 1))[0] > GAP):
+        return np.zeros_like(a), 0
+    u, s, vh = np.linalg.svd(a)
+    n = len(s)
+    null = np.count_nonzero(s <= 10 * n * np.finfo(s.dtype).eps * s[0])
+    # Lifting more than three that are not zero would swamp the second derivative, which is then tiny.
+    rank = max([null, *(k for k in (1, 2, 3) if k < n and s[n - k] <= GAP * s[n - k - 1])])
+    height = s[n - rank - 1] if rank < n else 1
+    return height * u[:, n - rank :] @ vh[n - rank :], rank
+
+
+def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Shifts z·P that make A regular, weights that interpolate to z = 0, and the shifted matrices' hint."""
+    lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
+    degree, real = int(np.max(ranks, initial=0)), np.finfo(a.dtype).dtype
+    if not degree:
+        return lift[..., None, :, :], np.ones((*a.shape[:-2], 1), real), lu[..., None, :, :], pivots[..., None, :]
+    count = degree + 1 + (degree + 1) % 2  # Chebyshev points, of which an even number avoids 0.
+    angles = np.pi * (np.arange(count) + 0.5) / count
+    weights = (-1.0) ** np.arange(count) * np.tan(angles)
+    weights = np.tile((weights / weights.sum()).astype(real), (*a.shape[:-2], 1))
+    shifts = np.cos(angles).astype(real)[:, None, None] * lift[..., None, :, :]
+    return shifts, weights, *lu_hint(a[..., None, :, :] + shifts)
+
+
+_neighbours = build_op("regular_neighbours", _neighbours_ff, cores=(2, 2, 1), ragged=True)
+
+
+def _adjugate_slope(args: Any, direction: Value) -> Value:
+    # adj(A + zP) is a polynomial in z of degree at most rank P, whatever A is. So it, and each of its
+    # derivatives in A, is a fixed mean over regular matrices, at which adj = det·inv.
+    shifts, weights, *hint = _neighbours(*args)
+    regular = args[0][..., None, :, :] + shifts
+    sign, size = _slogdet(regular, *hint, name="det")
+    inverses = inverse(regular, *hint, name="det")
+    change = inverses @ direction[..., None, :, :]
+    slopes = diagonal(change).sum(axis=-1)[..., None, None] * inverses - change @ inverses
+    return np.sum((weights * sign * np.exp(size))[..., None, None] * slopes, axis=-3)
+
+
+_adjugate: Op = build_op(
+    "adjugate",
+    _adjugate_ff,
+    lambda idxs, cp, args, tangents: _adjugate_slope(args, tangents[0]),
+    lambda idxs, args, cp, ca: [adjoint(_adjugate_slope(args, adjoint(ca)))],  # A Hessian is symmetric.
+    cores=(2, 2, 1),
+)
+
+
+@implements(np.linalg.det)
+def det(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+    """The determinant of `a`, (..., n, n) → (...). Every derivative is right at singular matrices too.
+
+    Examples
+    --------
+    >>> import owlad
+    >>> owlad.grad(det)(np.array([[1.0, 2.0], [2.0, 4.0]])).round(12)
+    array([[ 4., -2.],
+           [-2.,  1.]])
+    """
+    a = matrix("det", a, square=True)
+    return _det(a, *lu_hint(a))
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Value) -> SlogdetResult:
+    """``(sign, logabsdet)``, with det A = sign · exp(logabsdet); (..., n, n) → (...), (...).
+
+    Examples
+    --------
+    >>> print(slogdet([[0.0, 1.0], [1.0, 0.0]]).sign)
+    -1.0
+    """
+    a = matrix("slogdet", a, square=True)
+    return SlogdetResult(*_slogdet(a, *lu_hint(a), name="slogdet"))
+
+
+def _log_sign_ff(sign: Value) -> Value:
+    if (sign < 0).any():
+        raise LinAlgError("logdet: a has a negative determinant, which has no real logarithm. Use slogdet.")
+    return 0 * sign
+
+
+_log_sign = build_op("log_sign", _log_sign_ff, pointwise=True)
+
+
+@composite
+def logdet(a: Value) -> Value:
+    """log det A, without overflow; (..., n, n) → (...).
+
+    A real matrix with a negative determinant is refused: use `slogdet` there.
+
+    Examples
+    --------
+    >>> print(logdet(np.e * np.eye(1000)).round(6))
+    1000.0
+    """
+    a = matrix("logdet", a, square=True)
+    sign, size = _slogdet(a, *lu_hint(a), name="logdet")
+    return size + (np.log(np.where(sign == 0, 1, sign)) if is_complex(a) else _log_sign(sign))

@@ -1,0 +1,166 @@
+"""The QR, LQ and LU factorisations, of matrices of any shape."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import hold
+from owlad.builders.build import build_op
+from owlad.builders.composite import composite, implements
+from owlad.builders.elementwise import linear
+from owlad.errors import ArgumentError, LinAlgError
+from owlad.linalg.arguments import matrix, require_finite
+from owlad.linalg.direct.lu_solve import Hint
+from owlad.linalg.direct.triangular import divide, divide_right
+from owlad.linalg.kernels.lapack import each
+from owlad.linalg.spectral import repeated_values
+from owlad.linalg.triangles import diagonal, diagonal_matrix, mirror
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Value
+
+
+class QRResult(NamedTuple):
+    Q: Value
+    R: Value
+
+
+def _full_rank_ff(t: np.ndarray, r: np.ndarray, name: str) -> np.ndarray:
+    noise = 4 * r.shape[-1] * np.finfo(r.dtype).eps * np.abs(r).max(axis=-2, initial=0)
+    if (np.abs(diagonal(r)) <= noise).any():
+        raise LinAlgError(
+            f"{name}: a is rank deficient (singular) in its leading square part, so its factors are not unique and "
+            "have no derivative. Use svd, pinv or lstsq."
+        )
+    return np.broadcast_to(t, np.broadcast_shapes(t.shape[:-2], r.shape[:-2]) + t.shape[-2:])
+
+
+_full_rank = linear("full_rank", _full_rank_ff, lambda ca, ap, r, name: ca, cores=(2, 2))
+
+
+def _qr_hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
+    require_finite(name, a=a)
+    q, r = np.linalg.qr(a, "complete" if full else "reduced")
+    k = min(a.shape[-2:])
+    return q[..., :k], r[..., :k, :k], q[..., k:]
+
+
+_qr_hint = build_op("qr_hint", _qr_hint_ff, cores=(2,))
+
+
+def _qr_df(idxs: Any, cp: Value, args: Any, tangents: Any, name: str) -> tuple[Value, Value]:
+    # QᴴA′R⁻¹ = QᴴQ′ + R′R⁻¹: a skew matrix, plus an upper triangular one with a real diagonal.
+    q, r = cp
+    c = divide_right(name, _full_rank(tangents[0], args[2], name=name), r, lower=False)
+    p = adjoint(q) @ c
+    upper = np.triu(p + adjoint(p), 1) + diagonal_matrix(diagonal(p).real)
+    return c - q @ upper, upper @ r
+
+
+def _qr_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]:
+    (q, r), (qa, ra) = cp, ca
+    c = qa + q @ mirror(ra @ adjoint(r) - adjoint(q) @ qa, lower=False)
+    return [divide_right(name, _full_rank(c, args[2], name=name), r, lower=False, back=True)]
+
+
+_qr = build_op("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, cores=(2, 2, 2))
+
+
+def _factor_qr(name: str, a: Value, full: bool = False) -> tuple[Value, Value, Value]:
+    """Q, R, and the hint for Q's further columns. A wide matrix takes Q from its leading square."""
+    m, n = a.shape[-2:]
+    *hint, rest = _qr_hint(a, full=full, name=name)
+    q, r = _qr(a if m >= n else a[..., :m], *hint, name=name)
+    return q, r if m >= n else np.concatenate([r, adjoint(q) @ a[..., m:]], axis=-1), rest
+
+
+@implements(np.linalg.qr, wrap=None)
+def qr(a: Value, mode: str = "reduced", *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    """``(q, r)`` with A = QR; (..., m, n) → (..., m, k), (..., k, n), where k = min(m, n).
+
+    Q has orthonormal columns, and R is upper triangular. With `mode` "complete" (or "full") Q is
+    square, and with "r" only R is returned. A derivative needs the first k columns to be independent.
+
+    Examples
+    --------
+    >>> qr([[3.0], [4.0]]).R
+    array([[-5.]])
+    """
+    if mode not in ("reduced", "economic", "complete", "full", "r"):
+        raise ArgumentError(f"qr: mode must be 'reduced', 'complete' or 'r', not {mode!r}.")
+    held = repeated_values.is_held(a)
+    q, r, rest = _factor_qr("qr", matrix("qr", value_of(a)), mode in ("complete", "full"))
+    if extra := rest.shape[-1]:
+        r = np.concatenate([r, np.zeros((*r.shape[:-2], extra, r.shape[-1]), r.dtype)], axis=-2)
+        q = repeated_values.hand_over("qr", *repeated_values.complete(q, np.zeros((1, q.shape[-1]), bool), rest), held)
+    result = r if mode == "r" else QRResult(q, r)
+    return hold(result) if held else result
+
+
+@composite
+def lq(a: Value) -> tuple[Value, Value]:
+    """``(l, q)`` with A = LQ; (..., m, n) → (..., m, k), (..., k, n). It is the QR of Aᴴ.
+
+    Examples
+    --------
+    >>> lq([[3.0, 4.0]])[0]
+    array([[-5.]])
+    """
+    q, r, _ = _factor_qr("lq", adjoint(matrix("lq", a)))
+    return adjoint(r), adjoint(q)
+
+
+def _lu_hint_ff(a: np.ndarray) -> Hint:
+    require_finite("lu", a=a)
+    return each(lambda a: tuple(scipy.linalg.lu(a, check_finite=False)), [a], [2])
+
+
+_lu_hint = build_op("lu_factors_hint", _lu_hint_ff, cores=(2,))
+
+
+def _squares(l: Value, u: Value) -> tuple[Value, Value]:
+    """L and U, padded with the identity's last columns and rows until they are square."""
+    (*lead, m, k), n = l.shape, u.shape[-1]
+    columns, rows = np.eye(m, m - k, -k, l.dtype), np.eye(n - k, n, k, l.dtype)
+    l = np.concatenate([l, np.broadcast_to(columns, (*lead, m, m - k))], axis=-1)
+    return l, np.concatenate([u, np.broadcast_to(rows, (*lead, n - k, n))], axis=-2)
+
+
+def _lu_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> tuple[Value, Value]:
+    # L⁻¹PᵀA′U⁻¹ = L⁻¹L′ + U′U⁻¹: a strictly lower triangular matrix, plus an upper one.
+    (l, u), k = _squares(*cp), cp[0].shape[-1]
+    side = _full_rank(args[1].mT @ tangents[0], args[3][..., :k], name="lu")
+    f = divide_right("lu", divide("lu", l, side, lower=True, unit=True), u, lower=False)
+    return l @ np.tril(f[..., :k], -1), np.triu(f[..., :k, :]) @ u
+
+
+def _lu_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
+    (l, u), k = _squares(*cp), cp[0].shape[-1]
+    (m, n), dtype = args[0].shape[-2:], l.dtype
+    f = np.tril(adjoint(l) @ ca[0], -1) @ np.eye(k, n, dtype=dtype) + np.eye(m, k, dtype=dtype) @ np.triu(
+        ca[1] @ adjoint(u)
+    )
+    f = divide("lu", l, _full_rank(f, args[3][..., :k], name="lu"), lower=True, back=True, unit=True)
+    return [args[1] @ divide_right("lu", f, u, lower=False, back=True)]
+
+
+_lu = build_op("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, cores=(2, 2, 2, 2))
+
+
+@composite
+def lu(a: Value, permute_l: bool = False, *, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Value, ...]:
+    """``(p, l, u)`` with A = PLU; (..., m, n) → (..., m, m), (..., m, k), (..., k, n), k = min(m, n).
+
+    P is a permutation, and has no derivative. With `permute_l` the result is ``(p @ l, u)``.
+
+    Examples
+    --------
+    >>> lu([[1.0, 2.0], [4.0, 4.0]])[2]
+    array([[4., 4.],
+           [0., 1.]])
+    """
+    a = matrix("lu", a)
+    p, *factors = _lu_hint(a)
+    l, u = _lu(a, p, *factors)
+    return (p @ l, u) if permute_l else (p, l, u)

@@ -1,0 +1,95 @@
+"""Solves and products with one triangle of a matrix, and the rules that every linear solve shares."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op, build_piso
+from owlad.core.spec import Op
+from owlad.errors import LinAlgError
+from owlad.linalg.arguments import require_finite
+from owlad.linalg.kernels.lapack import as_columns, each_system, routine
+from owlad.linalg.kernels.small_batches import many_small, substitute
+from owlad.linalg.triangles import diagonal, outer, triangle
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Function, Value
+
+
+def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[int, ...] = ()) -> Op:
+    """Build ``op(a, b, *hint, back, name, given, **kw)``, which solves A X = B, or AᴴX = B if `back`.
+
+    ``entries(t, **kw)`` keeps the entries of `t` that the op reads of `a`. `name` is the user's
+    function, for errors, and `given` says that B is the user's, and so must be finite.
+    """
+
+    def push(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: str, given: bool, **kw: Any) -> Value:
+        # A X = B, so A X′ = B′ − A′X.
+        (ap, _, *hint), (at, side, *_) = args, tangents
+        if at is not None:
+            at = entries(at, **kw)
+            drift = (adjoint(at) if back else at) @ cp
+            side = -drift if side is None else side - drift
+        return op(ap, side, *hint, back=back, name=name, given=False, **kw)
+
+    def pull(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str, given: bool, **kw: Any) -> list[Value]:
+        ap, _, *hint = args
+        ba = op(ap, ca, *hint, back=not back, name=name, given=False, **kw)
+        if 0 not in idxs:
+            return [ba]
+        return [entries(outer(cp, -ba) if back else outer(-ba, cp), **kw), ba][: len(idxs)]
+
+    reads = ("Ac", "A") if hint_cores else ("ac", "a")
+    op = build_op(label, ff, push, pull, cores=(2, 2, *hint_cores), quotient=1, reads=reads)
+    return op
+
+
+def _apply(name: str, a: np.ndarray, b: np.ndarray, lower: bool, back: bool, unit: bool = False) -> np.ndarray:
+    # BLAS reads a C array as its transpose, so it is asked for Xᵀ = Bᵀ op(Aᵀ), with no reordering.
+    blas = routine(name, b.dtype)
+
+    def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return as_columns(lambda b: blas(1.0, a.T, b.T, side=1, lower=not lower, trans_a=2 * back, diag=unit).T, b)
+
+    return each_system(kernel, [a], [2], b)
+
+
+def _solve_ff(a: Value, b: Value, back: bool, name: str, given: bool, lower: bool, unit: bool) -> np.ndarray:
+    if given:
+        require_finite(name, a=a if np.isfinite(a).all() else triangle(a, lower, unit), b=b)
+    if not unit and not diagonal(a).all():
+        raise LinAlgError(f"{name}: a is singular: the triangular matrix has a zero on its diagonal.")
+    return substitute(a, b, lower, back, unit) if many_small(a) else _apply("trsm", a, b, lower, back, unit)
+
+
+_solve = build_solver("solve_triangular", _solve_ff, lambda t, lower, unit: triangle(t, lower, unit))
+
+
+def divide(
+    name: str, a: Value, b: Value, lower: bool, back: bool = False, unit: bool = False, given: bool = False
+) -> Value:
+    """A⁻¹B, or A⁻ᴴB if `back`, for one triangle A of `a`, with ones on its diagonal if `unit`."""
+    return _solve(a, b, back=back, name=name, given=given, lower=lower, unit=unit)
+
+
+def divide_right(name: str, b: Value, a: Value, lower: bool, back: bool = False, unit: bool = False) -> Value:
+    """B A⁻¹, or B A⁻ᴴ if `back`."""
+    return adjoint(divide(name, a, adjoint(b), lower, not back, unit))
+
+
+def _multiply_ff(a: np.ndarray, b: np.ndarray, lower: bool, back: bool) -> np.ndarray:
+    if many_small(a):
+        return (adjoint(triangle(a, lower)) if back else triangle(a, lower)) @ b
+    return _apply("trmm", a, b, lower, back)
+
+
+multiply: Op = build_piso(
+    "multiply_triangular",
+    _multiply_ff,
+    lambda cp, ap, at, bp, **kw: multiply(at, bp, **kw),
+    lambda cp, ap, bp, bt, **kw: multiply(ap, bt, **kw),
+    lambda ap, bp, cp, ca, lower, back: triangle(outer(bp, ca) if back else outer(ca, bp), lower),
+    lambda ap, bp, cp, ca, lower, back: multiply(ap, ca, lower=lower, back=not back),
+    cores=(2, 2),
+    bilinear=True,
+)
+"""A B, or AᴴB if `back`, for one triangle A of `a`: half the work of `@`, on the same BLAS as `divide`."""

@@ -1,0 +1,1 @@
+"""The Sylvester, Lyapunov and Riccati equations, differentiated implicitly."""

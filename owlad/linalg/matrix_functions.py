@@ -1,0 +1,249 @@
+"""The matrix exponential, square root and logarithm.
+
+Values are SciPy's. Derivatives are rational functions of the matrix, never of its eigenvectors, so
+they are smooth at repeated eigenvalues. Each slope L has tr(G L(E)) = tr(L(G) E), which gives its adjoint.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from owlad.builders.build import build_op
+from owlad.builders.composite import composite
+from owlad.core.broadcasting import cast
+from owlad.core.spec import Op
+from owlad.errors import LinAlgError
+from owlad.linalg.arguments import decided, floats, matrix, require_finite
+from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint, lu_solve
+from owlad.linalg.equations.sylvester import schur_hint, solve_hinted
+from owlad.linalg.kernels.lapack import each
+from owlad.linalg.spectral.repeated_values import watch
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, is_complex
+from owlad.transforms.modes import push_forward
+
+EXP_RADIUS, LOG_RADIUS = 2.0, 0.25
+"""The size to which A, and log A, is halved before a Padé approximant stands in for the function."""
+
+MIN_HALVINGS = 4
+"""An approximant is right only up to some order. This many halvings take that past order 100."""
+
+_PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+def _build(label: str, ff: Function, slope: Function, cores: tuple[int, ...]) -> Op:
+    return build_op(
+        label,
+        ff,
+        lambda idxs, cp, args, tangents, **kw: slope(cp, args, tangents[0], **kw),
+        lambda idxs, args, cp, ca, **kw: [adjoint(slope(cp, args, adjoint(ca), **kw))],
+        cores=cores,
+    )
+
+
+def _halvings(sizes: np.ndarray) -> np.ndarray:
+    """For each size, a row of flags: as many true ones as the halvings that bring it to 1."""
+    counts = np.maximum(np.frexp(sizes)[1], MIN_HALVINGS)
+    return np.arange(counts.max(initial=MIN_HALVINGS)) < counts[..., None]
+
+
+def _exp_halvings_ff(a: np.ndarray) -> np.ndarray:
+    # ‖|A|⁸‖^⅛ bounds the high powers too, and unlike ‖A‖ it is not fooled by bad scaling.
+    a = np.abs(a).astype(float)
+    peak = a.max(axis=(-2, -1), initial=np.finfo(float).tiny, keepdims=True)
+    sums = np.ones((*a.shape[:-1], 1))
+    for _ in range(8):
+        sums = (a / peak) @ sums
+    return _halvings(peak[..., 0, 0] * sums.max(axis=(-2, -1), initial=0) ** 0.125 / EXP_RADIUS)
+
+
+_exp_halvings = build_op("expm_halvings", _exp_halvings_ff, cores=(2,), ragged=True)
+
+
+def _scale_and_square(a: Value, steps: Value) -> Value:
+    """exp A by the Padé approximant of degree 13, as Higham evaluates it."""
+    real = np.finfo(a.dtype).dtype
+    a = a * (0.5 ** np.sum(steps, axis=-1).astype(real))[..., None, None]
+    eye, a2 = np.eye(a.shape[-1], dtype=real), a @ a
+    a4 = a2 @ a2
+    a6 = a4 @ a2
+
+    def polynomial(c: list[float]) -> Value:
+        return a6 @ (c[6] * a6 + c[5] * a4 + c[4] * a2) + c[3] * a6 + c[2] * a4 + c[1] * a2 + c[0] * eye
+
+    even, odd = polynomial(_PADE[::2]), a @ polynomial(_PADE[1::2])
+    denominator = even - odd
+    x = lu_solve("expm", denominator, even + odd, lu_hint(denominator))
+    for i in range(steps.shape[-1]):
+        x = x @ x if i < MIN_HALVINGS else np.where(steps[..., i, None, None], x @ x, x)
+    return x
+
+
+def _exp_slope(cp: Value, args: Any, direction: Value) -> Value:
+    steps = _exp_halvings(args[0])
+    return push_forward(lambda a: [_scale_and_square(a, steps)], args, [direction])[1][0]
+
+
+def _expm_ff(a: np.ndarray) -> np.ndarray:
+    require_finite("expm", a=a)
+    return scipy.linalg.expm(a).astype(a.dtype, copy=False) if a.size else a.copy()
+
+
+_expm = _build("expm", _expm_ff, _exp_slope, (2,))
+
+
+def _square(name: str, a: Value) -> Value:
+    (a,) = floats(name, a)
+    return matrix(name, a if a.ndim else a.reshape(1, 1), square=True)
+
+
+@composite
+def expm(a: Value) -> Value:
+    """exp A = Σ Aᵏ / k!; (..., n, n) → (..., n, n).
+
+    Examples
+    --------
+    >>> expm([[0.0, 2.0], [0.0, 0.0]])
+    array([[1., 2.],
+           [0., 1.]])
+    """
+    return _expm(_square("expm", a))
+
+
+def _triangularise(t: np.ndarray, u: np.ndarray) -> Hint:
+    scale = 2.0 ** (np.frexp(np.abs(t).max())[1] - 1)  # SciPy's rotations go wrong far from unit size.
+    t, u = scipy.linalg.rsf2csf(t / scale, u)
+    return t * scale, u
+
+
+def _complex_schur_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray) -> Hint:
+    # Going by the real form keeps a negative eigenvalue exactly on the cut, and so on one side of it.
+    return (t, u, values) if is_complex(t) else (*each(_triangularise, [t, u], [2, 2]), values)
+
+
+_complex_schur = build_op("complex_schur_hint", _complex_schur_ff, cores=(2, 2, 1))
+
+
+_NEARLY_SINGULAR = (
+    "{}: a is singular, to working precision, and the function has no derivative at a singular matrix. "
+    "The result may be wrong. Add a small multiple of the identity."
+)
+
+
+def _nearly_singular_ff(values: np.ndarray, eps: float) -> np.ndarray:
+    # An exact 0 is an error, which the rules raise.
+    sizes = np.abs(values)
+    tiny = (sizes > 0) & (sizes <= 2 * eps * sizes.max(axis=-1, initial=0, keepdims=True))
+    return tiny.any(axis=-1)[..., None, None]
+
+
+_nearly_singular = build_op("nearly_singular_hint", _nearly_singular_ff, cores=(1,))
+
+
+def _principal(name: str, a: Value) -> tuple[Value, Hint]:
+    """A and its Schur hint, both complex if A has a negative eigenvalue, as its root and logarithm then are."""
+    a = _square(name, a)
+    hint = schur_hint(a, name=name, argument="a")
+    if isinstance(a, Traced):
+        a = watch(a, _nearly_singular(hint[2], eps=float(np.finfo(a.dtype).eps)), _NEARLY_SINGULAR.format(name))
+    if not is_complex(a) and not decided(np.any(_on_cut(hint[2])), otherwise=False):
+        return a, hint
+    return cast(a, np.promote_types(a.dtype, np.complex64)), _complex_schur(*hint)
+
+
+def _on_cut(values: Value) -> Value:
+    return (values.imag == 0) & (values.real < 0)
+
+
+def _require_real(name: str, t: np.ndarray, values: np.ndarray) -> None:
+    if not is_complex(t) and _on_cut(values).any():
+        raise LinAlgError(f"{name}: a has a negative eigenvalue, so the result is complex. Pass a.astype(complex).")
+
+
+def _root_hint_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray, name: str) -> Hint:
+    """The Schur hint of √A, from that of A."""
+    _require_real(name, t, values)
+
+    def kernel(t: np.ndarray) -> np.ndarray:
+        root = cast(scipy.linalg.sqrtm(t), t.dtype)
+        if not np.isfinite(root).all():
+            raise LinAlgError(f"{name}: a is singular, with a defective zero eigenvalue, and has no square root.")
+        return np.where(np.tri(len(t), k=-1, dtype=bool) & (t == 0), 0, root)
+
+    return each(kernel, [t], [2]) if t.size else t, u, np.sqrt(values)
+
+
+_root_hint = build_op("sqrtm_hint", _root_hint_ff, cores=(2, 2, 1))
+
+
+def _root_slope(cp: Value, args: Any, direction: Value, name: str) -> Value:
+    # X² = A, so XX′ + X′X = A′.
+    return solve_hinted(name, cp, cp, direction, [*args[1:]] * 2)
+
+
+_sqrtm = _build("sqrtm", lambda a, t, u, values, name: (u @ t @ adjoint(u)).astype(a.dtype), _root_slope, (2, 2, 2, 1))
+
+
+@composite
+def sqrtm(a: Value) -> Value:
+    """The principal X with X² = A; (..., n, n) → (..., n, n). It is complex if A has a negative eigenvalue.
+
+    Examples
+    --------
+    >>> sqrtm([[4.0, 4.0], [0.0, 4.0]])
+    array([[2., 1.],
+           [0., 2.]])
+    """
+    a, hint = _principal("sqrtm", a)
+    return _sqrtm(a, *_root_hint(*hint, name="sqrtm"), name="sqrtm")
+
+
+_log_halvings = build_op(
+    "logm_halvings",
+    lambda values: _halvings(np.abs(np.log(values)).max(axis=-1, initial=0) / LOG_RADIUS),
+    cores=(1,),
+    ragged=True,
+)
+
+
+def _log_slope(cp: Value, args: Any, direction: Value) -> Value:
+    # log A = 2 log √A brings A near I, where (log A)′ = ∫₀¹ R A′ R dt with R = (I + t(A − I))⁻¹.
+    a, *hint = args
+    for _ in range(_log_halvings(hint[2]).shape[-1]):
+        hint = _root_hint(*hint, name="logm")
+        a = _sqrtm(a, *hint, name="logm")
+        direction = 2 * _root_slope(a, (None, *hint), direction, "logm")
+    real = np.finfo(a.dtype).dtype
+    nodes, weights = (x.astype(real)[:, None, None] for x in ((_NODES + 1) / 2, _WEIGHTS / 2))
+    path = (1 - nodes) * np.eye(a.shape[-1], dtype=real) + nodes * a[..., None, :, :]
+    resolvents = inverse(path, *lu_hint(path), name="logm")
+    return np.sum(weights * (resolvents @ direction[..., None, :, :] @ resolvents), axis=-3)
+
+
+def _logm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray) -> np.ndarray:
+    _require_real("logm", t, values)
+    if not values.all():
+        raise LinAlgError("logm: a is singular, and has no logarithm.")
+    logarithm = each(lambda t: cast(scipy.linalg.logm(t), t.dtype), [t], [2]) if t.size else t
+    return (u @ logarithm @ adjoint(u)).astype(a.dtype)
+
+
+_logm = _build("logm", _logm_ff, _log_slope, (2, 2, 2, 1))
+
+
+@composite
+def logm(a: Value) -> Value:
+    """The principal X with exp X = A; (..., n, n) → (..., n, n). It is complex if A has a negative eigenvalue.
+
+    Examples
+    --------
+    >>> logm([[1.0, 2.0], [0.0, 1.0]]).round(12)
+    array([[0., 2.],
+           [0., 0.]])
+    """
+    a, hint = _principal("logm", a)
+    return _logm(a, *hint)

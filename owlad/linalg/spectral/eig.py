@@ -1,0 +1,163 @@
+"""Eigenvalues and eigenvectors of general matrices. The ops are complex, whatever the values are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import hold
+from owlad.builders.build import build_op
+from owlad.builders.composite import composite, implements
+from owlad.linalg.arguments import decided, matrix, require_finite
+from owlad.linalg.direct.lu_solve import Hint, factorise, invert, lu_solve
+from owlad.linalg.kernels.lapack import each, routine
+from owlad.linalg.spectral import repeated_values
+from owlad.linalg.triangles import diagonal
+from owlad.maths.ops.casts import conj
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, is_complex
+
+_REPEATED = repeated_values.REPEATED.format("eig")
+_DEFECTIVE = (
+    "eig: the matrix is defective, to working precision: a repeated eigenvalue lacks eigenvectors, and has no "
+    "derivative. The result may be wrong. For a function of a matrix, use owlad.linalg.expm, logm or sqrtm."
+)
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Value
+    eigenvectors: Value
+
+
+def _complex(x: np.ndarray) -> np.ndarray:
+    return x.astype(np.promote_types(x.dtype, np.complex64), copy=False)
+
+
+def _decompose(a: np.ndarray) -> Hint:
+    w, v = map(_complex, np.linalg.eig(a))
+    lu, pivots = factorise(v)
+    close, anchors, defective = np.eye(len(w), dtype=bool), np.zeros(v.shape, bool), np.False_
+    if a.size:
+        # Rounding moves each eigenvalue by its condition number times eps·‖A‖, both taken after balancing.
+        balanced, _, _, scales, _ = routine("gebal", a.dtype)(a, scale=1, permute=0)
+        with np.errstate(all="ignore"):
+            conditions = np.linalg.norm(v / scales[:, None], axis=0) * np.linalg.norm(
+                invert(lu, pivots) * scales, axis=1
+            )
+        conditions = np.where(diagonal(lu).all() & np.isfinite(conditions), conditions, np.inf)
+        eps = np.finfo(a.dtype).eps
+        reach = repeated_values.tolerance(w) * np.abs(balanced).max() * np.minimum(conditions, eps**-0.75)
+        close = (np.abs(w[:, None] - w) <= np.minimum(reach[:, None], reach)) | repeated_values.close_pairs(w)
+        defective = np.any(repeated_values.in_cluster(close) & (conditions > eps**-0.25))
+        anchors[np.argmax(np.abs(v) * (v.imag == 0), axis=0), np.arange(len(w))] = True
+    return w, v, lu, pivots, close, repeated_values.in_cluster(close), anchors, defective
+
+
+def _hint_ff(a: np.ndarray, name: str) -> Hint:
+    require_finite(name, a=a)
+    return each(_decompose, [a], [2])
+
+
+_hint = build_op("eig_hint", _hint_ff, cores=(2,))
+_CORES = (2, 1, 2, 2, 1, 2, 2, 2, 0)
+
+
+def _basis(args: Any, v: Value) -> tuple[Value, Any]:
+    """V, and a function that gives V⁻¹B or V⁻ᴴB."""
+    _, _, _, lu, pivots, _, suspect, _, defective = args
+    v = repeated_values.watch(v, suspect, _REPEATED)
+
+    def divide(b: Value, back: bool = False) -> Value:
+        b = repeated_values.alarm(b, defective[..., None, None], message=_DEFECTIVE)
+        return lu_solve("eig", v, b, (lu, pivots), back, argument="a is defective: its matrix of eigenvectors")
+
+    return v, divide
+
+
+def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
+    v, divide = _basis(args, _vectors(*args))
+    return diagonal(divide(tangents[0] @ v))
+
+
+def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
+    v, divide = _basis(args, _vectors(*args))
+    return [divide(ca[..., None] * adjoint(v), back=True)]
+
+
+def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
+    # LAPACK's vectors keep unit length and a real largest entry, which fixes the multiple of v in v′.
+    (v, divide), close, anchors = _basis(args, cp), args[5], args[7]
+    vt = v @ repeated_values.over_gaps(divide(tangents[0] @ v), _values(*args), close)
+    return vt - v * (repeated_values.overlap(v, vt).real + 1j * repeated_values.phase_drift(v, vt, anchors))
+
+
+def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
+    (v, divide), close, anchors = _basis(args, cp), args[5], args[7]
+    along = repeated_values.overlap(ca, v)
+    ca = ca - v * along.real + repeated_values.phase_drift_adjoint(v, along.imag, anchors)
+    return [divide(repeated_values.over_gaps(adjoint(v) @ ca, conj(_values(*args)), close) @ adjoint(v), back=True)]
+
+
+_values = build_op("eigvals", lambda a, w, *rest: w, _values_df, _values_dr, cores=_CORES)
+_vectors = build_op("eig_vectors", lambda a, w, v, *rest: v, _vectors_df, _vectors_dr, cores=_CORES)
+
+
+_NUMPY_NARROWS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
+"""Until version 2.5, NumPy gives real eigenvalues a real dtype."""
+
+
+def _all_real(a: Value, w: Value) -> bool:
+    """Whether NumPy would give real results. The items of a batch may disagree, so there they are complex."""
+    return _NUMPY_NARROWS and not is_complex(a) and decided(np.all(w.imag == 0), otherwise=False)
+
+
+def _eig(a: Value, as_numpy: bool) -> EigResult:
+    held = repeated_values.is_held(a)
+    a = matrix("eig", value_of(a), square=True)
+    hint = _hint(a, name="eig")
+    w, v = _values(a, *hint), _vectors(a, *hint)
+    if as_numpy and _all_real(a, w):
+        w, v = w.real, v.real
+    return EigResult(hold(w) if held else w, repeated_values.hand_over("eig", v, hint[5], held))
+
+
+def eig(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> EigResult:
+    """``(w, v)`` with A V = V diag(w); (..., n, n) → (..., n), (..., n, n), both always complex.
+
+    Each vector has unit length. A derivative that uses the vectors of a repeated eigenvalue, or
+    any derivative at a defective matrix, gives a `DerivativeWarning`.
+
+    Examples
+    --------
+    >>> eig([[0.0, 1.0], [-1.0, 0.0]]).eigenvalues.imag
+    array([ 1., -1.])
+    """
+    return _eig(a, as_numpy=False)
+
+
+@composite
+def eigvals(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+    """The eigenvalues, in no set order; (..., n, n) → (..., n), always complex.
+
+    Examples
+    --------
+    >>> eigvals([[2.0, 5.0], [0.0, 3.0]])
+    array([2.+0.j, 3.+0.j])
+    """
+    a = matrix("eigvals", a, square=True)
+    if not isinstance(a, Traced):
+        require_finite("eigvals", a=a)
+        return _complex(np.linalg.eigvals(a))
+    return _values(a, *_hint(a, name="eigvals"))
+
+
+@implements(np.linalg.eig, wrap=None)
+def _numpy_eig(a: Value) -> EigResult:
+    return _eig(a, as_numpy=True)
+
+
+@implements(np.linalg.eigvals)
+def _numpy_eigvals(a: Value) -> Value:
+    w = eigvals(a)
+    return w.real if _all_real(a, w) else w

@@ -1,0 +1,162 @@
+"""Eigenvalues and eigenvectors of Hermitian matrices.
+
+They are two ops on one hint, so that a function of the values alone pays for no vector's derivative.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import hold
+from owlad.builders.build import build_op
+from owlad.builders.composite import implements
+from owlad.errors import ArgumentError
+from owlad.linalg.arguments import MatrixShapeError, floats, matrix, require_finite
+from owlad.linalg.direct.cholesky import factor
+from owlad.linalg.direct.lu_solve import Hint
+from owlad.linalg.direct.triangular import divide, divide_right
+from owlad.linalg.spectral import repeated_values
+from owlad.linalg.triangles import from_triangle, hermitian_part, read_adjoint, read_tangent, triangle
+from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, is_complex
+
+_REPEATED = repeated_values.REPEATED.format("eigh")
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Value
+    eigenvectors: Value
+
+
+def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
+    require_finite(name, a=triangle(a, lower))
+    w, v = np.linalg.eigh(a, "L" if lower else "U")
+    close = repeated_values.close_pairs(w)
+    return w, v, close, repeated_values.in_cluster(close), repeated_values.anchors_in_row(v, 0 if lower else -1)
+
+
+_hint = build_op("eigh_hint", _hint_ff, cores=(2,))
+_CORES = (2, 1, 2, 2, 2, 2)
+
+
+def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
+    # λ′ = vᴴA′v
+    v = repeated_values.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
+    return repeated_values.overlap(v, read_tangent(args[0], tangents[0], lower) @ v)[..., 0, :].real
+
+
+def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
+    v = repeated_values.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
+    return [read_adjoint(args[0], (v * ca[..., None, :]) @ adjoint(v), lower)]
+
+
+def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
+    # vⱼ′ = Σᵢ vᵢ (vᵢᴴA′vⱼ) / (λⱼ − λᵢ)
+    ap, _, _, close, suspect, anchors = args
+    v, w = repeated_values.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
+    vt = v @ repeated_values.over_gaps(adjoint(v) @ read_tangent(ap, tangents[0], lower) @ v, w, close)
+    return vt - 1j * v * repeated_values.phase_drift(v, vt, anchors) if is_complex(v) else vt
+
+
+def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
+    ap, _, _, close, suspect, anchors = args
+    v, w = repeated_values.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
+    if is_complex(v):
+        ca = ca + repeated_values.phase_drift_adjoint(v, repeated_values.overlap(ca, v).imag, anchors)
+    return [read_adjoint(ap, v @ repeated_values.over_gaps(adjoint(v) @ ca, w, close) @ adjoint(v), lower)]
+
+
+_values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values_dr, cores=_CORES)
+_vectors = build_op("eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, cores=_CORES)
+
+
+def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tuple[Value, Value, bool]:
+    """The matrix of the standard problem, the factor L of B = LLᴴ if there is a B, and the triangle to read."""
+    b, uplo = (None, b) if isinstance(b, str) else (b, uplo)  # NumPy's second argument is UPLO, and SciPy's is B.
+    if str(uplo).upper() not in ("L", "U"):
+        raise ArgumentError(f"{name}: UPLO must be 'L' or 'U', not {uplo!r}.")
+    lower = uplo.upper() == "L" if lower is None else bool(lower)
+    a = matrix(name, value_of(a), square=True)
+    if b is None:
+        return a, None, lower
+    a, b = floats(name, a, value_of(b))
+    if b.shape[-2:] != a.shape[-2:]:
+        raise MatrixShapeError(f"{name}: b must have the shape of a, {a.shape[-2:]}, but has shape {b.shape}.")
+    root = factor(name, b if lower else adjoint(b), lower=True, argument="b")
+    a = divide_right(name, divide(name, root, from_triangle(a, lower=lower), lower=True), root, lower=True, back=True)
+    return hermitian_part(a), root, lower
+
+
+def _subset(name: str, bounds: Any, n: int) -> slice:
+    if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1] < n:
+        raise ArgumentError(f"{name}: subset_by_index must be (first, last), in order and below {n}, not {bounds!r}.")
+    return slice(int(bounds[0]), int(bounds[1]) + 1)
+
+
+@implements(np.linalg.eigh, wrap=None)
+def eigh(
+    a: Value,
+    b: Value = None,
+    *,
+    UPLO: str = "L",
+    lower: bool | None = None,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """``(w, v)`` with AV = BV diag(w), VᴴBV = I and w ascending; (..., n, n) → (..., n), (..., n, n).
+
+    A is Hermitian, and B is positive definite, by default I. One triangle is read, named by NumPy's
+    `UPLO` or SciPy's `lower`. `subset_by_index` keeps the pairs from one index to another, inclusive.
+    A derivative that uses the vectors of a repeated eigenvalue gives a `DerivativeWarning`.
+
+    Examples
+    --------
+    >>> eigh([[2.0, 1.0], [1.0, 2.0]]).eigenvalues
+    array([1., 3.])
+    """
+    if eigvals_only:
+        return eigvalsh(a, b, UPLO=UPLO, lower=lower, subset_by_index=subset_by_index)
+    held = repeated_values.is_held(a, b)
+    a, root, lower = _standard("eigh", a, b, UPLO, lower)
+    hint = _hint(a, lower=lower, name="eigh")
+    w, v = _values(a, *hint, lower=lower), _vectors(a, *hint, lower=lower)
+    suspect = hint[3]
+    if subset_by_index is not None:
+        kept = _subset("eigh", subset_by_index, a.shape[-1])
+        w, v, suspect = w[..., kept], v[..., kept], suspect[..., kept]
+    v = v if root is None else divide("eigh", root, v, lower=True, back=True)
+    return EighResult(hold(w) if held else w, repeated_values.hand_over("eigh", v, suspect, held))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(
+    a: Value,
+    b: Value = None,
+    *,
+    UPLO: str = "L",
+    lower: bool | None = None,
+    subset_by_index: Any = None,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Value:
+    """The eigenvalues that `eigh` gives, ascending; (..., n, n) → (..., n).
+
+    Examples
+    --------
+    >>> import owlad
+    >>> owlad.grad(lambda a: np.sum(eigvalsh(a) ** 2))(np.eye(2))
+    array([[2., 0.],
+           [0., 2.]])
+    """
+    a, _, lower = _standard("eigvalsh", a, b, UPLO, lower)
+    if isinstance(a, Traced):
+        w = _values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower)
+    else:
+        require_finite("eigvalsh", a=triangle(a, lower))
+        w = np.linalg.eigvalsh(a, "L" if lower else "U")
+    return w if subset_by_index is None else w[..., _subset("eigvalsh", subset_by_index, a.shape[-1])]

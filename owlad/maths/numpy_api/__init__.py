@@ -1,0 +1,1 @@
+"""NumPy's other functions, mostly composed from the elementary ops."""

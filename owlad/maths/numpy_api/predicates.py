@@ -1,0 +1,81 @@
+"""Questions about values, and the places where they hold. Each answer is piecewise constant."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import pack
+from owlad.builders.composite import implements
+from owlad.builders.elementwise import elementwise
+from owlad.maths.ops.concatenate import stack
+from owlad.maths.ops.shapes import as_array
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, dtype_of, is_complex, shape_of
+
+_isclose = elementwise("isclose", np.isclose)
+
+
+def _verdict(truths: Value) -> Value:
+    """Python's bool, as NumPy gives, unless a batch or a graph is still tracing it."""
+    verdict = np.all(truths)
+    return verdict if isinstance(verdict, Traced) else bool(verdict)
+
+
+@implements(np.isclose)
+def _close(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
+    return _isclose(a, b, rtol, atol, equal_nan=equal_nan)
+
+
+@implements(np.allclose)
+def _allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
+    return _verdict(_isclose(a, b, rtol, atol, equal_nan=equal_nan))
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
+    a, b = pack(a1), pack(a2)
+    if shape_of(a) != shape_of(b) or not {dtype_of(a).kind, dtype_of(b).kind} <= {*"biufc"}:
+        return False
+    return _verdict((a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b)
+
+
+@implements(np.array_equiv)
+def _array_equiv(a1: Value, a2: Value) -> Value:
+    a, b = as_array(a1), as_array(a2)
+    broadcasts = all(m == n or 1 in (m, n) for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False))
+    return broadcasts and _verdict(a == b)
+
+
+@implements(np.isposinf)
+def _isposinf(x: Value) -> Value:
+    return np.isinf(x) & ~np.signbit(x)
+
+
+@implements(np.isneginf)
+def _isneginf(x: Value) -> Value:
+    return np.isinf(x) & np.signbit(x)
+
+
+@implements(np.iscomplex)
+def _iscomplex(x: Value) -> Value:
+    return x.imag != 0 if is_complex(x) else np.zeros(x.shape, bool)[()]
+
+
+@implements(np.isreal)
+def _isreal(x: Value) -> Value:
+    return ~_iscomplex(x)
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    return np.sum(pack(a) != 0, axis, keepdims=keepdims)
+
+
+@implements(np.flatnonzero)
+def _flatnonzero(a: Value) -> Value:
+    return np.nonzero(np.ravel(a))[0]
+
+
+@implements(np.argwhere)
+def _argwhere(a: Value) -> Value:
+    return stack(np.nonzero(np.atleast_1d(a)), 1)[:, : a.ndim]

@@ -1,0 +1,82 @@
+"""Choosing entries by index or by condition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import pack
+from owlad.builders.composite import implements
+from owlad.core.broadcasting import cast
+from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
+from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
+from owlad.maths.ops.assertions import within
+from owlad.maths.ops.concatenate import stack
+from owlad.maths.ops.indexing import along, getitem
+from owlad.maths.ops.shapes import as_array
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import dtype_of, result_dtype
+
+
+def as_indices(name: str, indices: Any, length: int, mode: str) -> Value:
+    """Integer indices into `length` entries, after NumPy's `mode`."""
+    indices = as_array(indices)
+    if indices.size and indices.dtype.kind not in "biu":
+        raise ArgumentTypeError(f"{name}: the indices must be integers, not {indices.dtype}.")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f"{name}: `mode` must be 'raise', 'wrap' or 'clip', not {mode!r}.")
+    indices = cast(indices, np.dtype(np.intp))
+    return indices if mode == "raise" else indices % length if mode == "wrap" else np.clip(indices, 0, length - 1)
+
+
+@implements(np.take)
+def _take(a: Value, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Value:
+    a, axis = flat_or_along(a, axis)
+    return getitem(a, along(axis, as_indices("np.take", indices, a.shape[axis], mode)))
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
+    """For each lane of `arr` along `axis`, the entries that the matching lane of `indices` names."""
+    (arr, axis), indices = flat_or_along(arr, axis), as_array(indices)
+    if indices.ndim != arr.ndim:
+        raise ShapeError(f"np.take_along_axis: shapes {arr.shape} and {indices.shape} must have equally many axes.")
+    if indices.dtype.kind not in "iu":
+        raise IndexingError(f"np.take_along_axis: the indices must be integers, not {indices.dtype}.")
+    lanes = np.indices((*arr.shape[:axis], 1, *arr.shape[axis + 1 :]), sparse=True)
+    return getitem(arr, (*lanes[:axis], indices, *lanes[axis + 1 :]))
+
+
+@implements(np.compress)
+def _compress(condition: Value, a: Value, axis: int | None = None) -> Value:
+    condition = as_array(condition)
+    if condition.ndim != 1:
+        raise ShapeError(f"np.compress: the condition must be a vector, not of shape {condition.shape}.")
+    return _take(a, np.nonzero(condition)[0], axis)
+
+
+@implements(np.extract)
+def _extract(condition: Value, arr: Value) -> Value:
+    return _compress(np.ravel(pack(condition)), arr)
+
+
+@implements(np.choose)
+def _choose(a: Value, choices: Sequence[Value], *, mode: str = "raise") -> Value:
+    choices = [pack(x) for x in choices]
+    dtype, a = result_dtype(*choices), as_indices("np.choose", a, len(choices), mode)
+    a = within(a, low=0, high=len(choices) - 1, message=f"np.choose: an index is not one of {len(choices)} choices.")
+    a, *choices = np.broadcast_arrays(a, *(cast(x, dtype) for x in choices))
+    return take_along_axis(stack(choices), a[None], 0)[0]
+
+
+@implements(np.select)
+def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Value = 0) -> Value:
+    conditions, choices = [pack(x) for x in condlist], [pack(x) for x in choicelist]
+    if len(conditions) != len(choices) or not conditions:
+        raise ArgumentError(f"np.select: {len(conditions)} conditions do not match {len(choices)} choices.")
+    if any(dtype_of(x).kind != "b" for x in conditions):
+        raise ArgumentTypeError("np.select: each condition must be a boolean array.")
+    result = cast(pack(default), result_dtype(pack(default), *choices))
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        result = np.where(condition, choice, result)
+    return result

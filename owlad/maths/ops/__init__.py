@@ -1,0 +1,1 @@
+"""The elementary ops, each a value with its rules."""

@@ -1,0 +1,30 @@
+"""Checks on values, as identity ops: so they hold for each item of a batch, and in compiled code."""
+
+import numpy as np
+
+from owlad.builders.elementwise import elementwise
+from owlad.errors import ArgumentError
+from owlad.tracing.registry import Value
+
+
+class ZeroError(ArgumentError, ZeroDivisionError):
+    """An argument that must be divided by is zero."""
+
+
+def _within_ff(a: Value, low: float, high: float, message: str) -> Value:
+    if not np.all((a >= low) & (a <= high)):
+        raise ArgumentError(message)
+    return a
+
+
+def _nonzero_ff(a: Value, message: str) -> Value:
+    if np.any(a == 0):
+        raise ZeroError(message)
+    return a
+
+
+within = elementwise("within", _within_ff, lambda t, c, a, **kw: t, keywords=True, linear=True)
+"""a, or an error with `message` unless low ≤ a ≤ high."""
+
+nonzero_or = elementwise("nonzero_or", _nonzero_ff, lambda t, c, a, **kw: t, keywords=True, linear=True)
+"""a, or an error with `message` if any entry is zero."""

@@ -1,0 +1,108 @@
+"""Casts, copies, the parts of complex numbers, and arrays made like a traced one."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import pack, value_of
+from owlad.arrays.handles import Array, Handle, fillable, hold
+from owlad.builders.composite import implements
+from owlad.builders.elementwise import linear
+from owlad.maths.ops.arithmetic import hypot
+from owlad.tracing.registry import NUMPY, Function, Value
+from owlad.tracing.traced import Traced, dtype_of, is_complex, is_live, peek
+
+implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see builders/magnitudes.py.
+
+# The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
+_cast = linear("cast", lambda a, dtype: np.asarray(a).astype(dtype)[()], lambda ca, ap, dtype: ca, pointwise=True)
+_real = linear("real", np.real, lambda ca, ap: ca, pointwise=True)
+_imag = linear("imag", np.imag, lambda ca, ap: 1j * ca, pointwise=True)
+_conj = linear("conj", np.conjugate, lambda ca, ap: np.conj(ca), pointwise=True)
+_copy = linear("copy", np.copy, lambda ca, ap, order: ca, pointwise=True)
+
+
+@implements(np.astype, wrap=None)
+def cast(a: Value, dtype: Any, *, copy: bool = True) -> Value:
+    """`a` in another dtype. A cast to integers or booleans has a zero derivative."""
+    a, dtype = pack(a), np.dtype(dtype)
+    if dtype.kind == "O":
+        return np.array(a, object)
+    if dtype_of(a) == dtype and isinstance(a, Traced):
+        return np.copy(a) if copy and (a.shape or isinstance(a, Array)) else a
+    return _cast(a, dtype=dtype)
+
+
+@implements(np.copy, wrap=None)
+def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
+    """A new array. Values are immutable, so only a change of layout takes an op."""
+    value = value_of(a)
+    if not isinstance(value, Traced):
+        value = np.copy(value, order)
+    elif value.ndim > 1:
+        if order == "A":
+            order = "F" if isinstance(a, Array) and a.flags.fnc else "C"
+        flags = peek(value).flags
+        if not (flags.f_contiguous if order == "F" else flags.c_contiguous):
+            value = _copy(value, order=order)
+    if not isinstance(a, Handle):
+        return value
+    return Array(value) if isinstance(value, Traced) else hold(value)
+
+
+@implements(np.real, wrap=None)
+def _real_part(a: Value) -> Value:
+    if not is_complex(a):
+        return a
+    return a.derive(np.real, "real") if isinstance(a, Array) else _real(a)
+
+
+@implements(np.imag, wrap=None)
+def _imaginary_part(a: Value) -> Value:
+    if not is_complex(a):
+        zeros = np.zeros_like(a)
+        if not isinstance(a, Array):
+            return zeros[()]
+        zeros.setflags(write=False)
+        return zeros
+    return a.derive(np.imag, "imag") if isinstance(a, Array) else _imag(a)
+
+
+@implements(np.conjugate)
+def conj(a: Value) -> Value:
+    """The complex conjugate. A real value is returned as it is, which rules rely on for speed."""
+    return _conj(a) if is_complex(a) else a
+
+
+def _stand_in(x: Any) -> Any:
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Traced) else x
+
+
+def _from_shape_and_dtype(function: Function) -> Function:
+    return lambda *args, **kw: function(*map(_stand_in, args), **kw)
+
+
+for _function in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast):
+    NUMPY[_function] = _from_shape_and_dtype(_function)
+
+
+@implements(np.full_like, wrap=None)
+def _full_like(
+    a: Value, fill_value: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Value:
+    like = a.layout if isinstance(a, Array) and a.ndim > 1 else np.empty(a.shape, bool)
+    dtype = a.dtype if dtype is None else dtype
+    fill = value_of(fill_value)
+    if isinstance(fill, Traced):
+        full = Array(np.zeros_like(like, dtype, order, shape=shape))
+        full[...] = fill
+        full = full.primal
+    else:
+        full = np.full_like(like, fill, dtype, order, shape=shape)
+    if not isinstance(a, Handle):
+        return full
+    return Array(full) if isinstance(full, Traced) or (full.dtype.kind in "fc" and (fillable() or is_live(a))) else full
+
+
+for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
+    NUMPY[_function] = lambda a, *args, _fill=_fill, **kw: _full_like(a, _fill, *args, **kw)

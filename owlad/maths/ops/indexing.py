@@ -1,0 +1,185 @@
+"""Reading, adding at and writing NumPy indices: three linear ops that are each other's adjoints."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import conform, normalise
+from owlad.arrays.write_log import is_basic
+from owlad.builders import fast_path
+from owlad.builders.build import build_op
+from owlad.builders.elementwise import linear
+from owlad.core.broadcasting import filled
+from owlad.core.level import bind
+from owlad.maths.ops.index_operands import BatchedIndex, Index, assemble, check_masks, selected_shape, separate
+from owlad.modes.batch import batch_size, spread
+from owlad.modes.masked_adjoints import Scattered, masked
+from owlad.tracing.registry import NUMPY, Value
+from owlad.tracing.traced import Traced, shape_of
+
+Pieces = Sequence[tuple[Index, Value]]
+
+
+def getitem(a: Value, index: Any) -> Value:
+    """``a[index]``."""
+    index = normalise(index)
+    if is_basic(index):
+        return _slice(a, {"index": index})
+    check_masks(a.shape, index)
+    (template,), arrays = separate([index])
+    return bind(_getitem.spec, (a, *arrays), {"index": template})
+
+
+def _getitem_ff(a: Value, *arrays: Value, index: Index) -> Value:
+    return a[assemble([index], arrays)[0] if arrays else index]
+
+
+def _getitem_dr(ca: Value, ap: Value, *arrays: Value, index: Index) -> Scattered:
+    return Scattered(scatter, ap, assemble([index], arrays)[0] if arrays else index, ca)
+
+
+def _getitem_batch(args: Any, batched: Any, index: Index) -> Value:
+    a, *arrays = args
+    size, ndim = batch_size(args, batched), a.ndim - batched[0]
+    lifted = BatchedIndex(assemble([index], arrays)[0], iter(batched[1:]), size, ndim, stacked=batched[0])
+    return lifted.to_items(getitem(a, lifted.index))
+
+
+_getitem = linear("getitem", _getitem_ff, _getitem_dr, batch=_getitem_batch, moves=True)
+_slice = fast_path.linear(_getitem.spec, _getitem_dr)
+
+
+def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Pieces:
+    """Pair indices with values. The operands are one value for each index, then the index arrays."""
+    return list(zip(assemble(indices, args[len(indices) :]), args, strict=False))
+
+
+def _batched_pieces(args: Any, batched: Any, indices: Any, size: int, shape: tuple[int, ...]) -> Pieces:
+    flags, pieces = iter(batched[len(indices) :]), []
+    for (index, value), flag in zip(_pieces(args, indices), batched, strict=False):
+        lifted = BatchedIndex(index, flags, size, len(shape))
+        if not flag:
+            value = np.broadcast_to(value, (size, *selected_shape(shape, lifted.item)))
+        pieces.append((lifted.index, lifted.from_items(value)))
+    return pieces
+
+
+def scatter(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces) -> Value:
+    """Zeros, with each piece's value added at its normalised index. Repeats add up."""
+    for piece in pieces:
+        if isinstance(piece[1], Traced) or not is_basic(piece[0]):
+            indices, arrays = separate([piece[0] for piece in pieces])
+            operands = [piece[1] for piece in pieces] + arrays
+            return bind(_scatter.spec, operands, {"indices": indices, "shape": shape, "dtype": dtype})
+    return _add_up(shape, dtype, pieces, repeats=False)
+
+
+def _add_up(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces, repeats: bool) -> Value:
+    c, fresh = np.zeros(shape, dtype), True
+    for index, value in pieces:
+        if repeats and any(type(part) is np.ndarray and part.dtype != bool for part in index):
+            np.add.at(c, index, value)
+        elif fresh:
+            c[index] = value
+        else:
+            c[index] += value
+        fresh = False
+    return c if shape else c[()]
+
+
+def _scatter_ff(*args: Value, indices: Any, shape: tuple[int, ...], dtype: np.dtype) -> Value:
+    return _add_up(shape, dtype, _pieces(args, indices), repeats=len(args) > len(indices))
+
+
+def _scatter_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any, **kw: Any) -> Value:
+    pieces = _pieces(args, indices)
+    return scatter(cp.shape, cp.dtype, [(pieces[i][0], tangents[i]) for i in idxs])
+
+
+def _scatter_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any, **kw: Any) -> list[Value]:
+    pieces = _pieces(args, indices)
+    return [getitem(ca, pieces[i][0]) for i in idxs]
+
+
+def _scatter_batch(args: Any, batched: Any, indices: Any, shape: tuple[int, ...], dtype: np.dtype) -> Value:
+    size = batch_size(args, batched)
+    return scatter((size, *shape), dtype, _batched_pieces(args, batched, indices, size, shape))
+
+
+_scatter = build_op("scatter", _scatter_ff, _scatter_df, _scatter_dr, batch=_scatter_batch, linear=True, moves=True)
+
+
+def put(a: Value, writes: Pieces) -> Value:
+    """A copy of `a` after ``a[index] = value`` for each write in turn, given normalised indices."""
+    if len(writes) == 1 and (filled := _fill_traced_mask(a, *writes[0])) is not None:
+        return filled
+    values = [conform(value_of(value), selected_shape(a.shape, index), a.dtype) for index, value in writes]
+    indices, arrays = separate([index for index, _ in writes])
+    return bind(_put.spec, [a, *values, *arrays], {"indices": indices})
+
+
+def _fill_traced_mask(a: Value, index: Index, value: Value) -> Value:
+    """``a[mask] = constant`` as a `where`, whose shapes do not depend on the mask."""
+    if len(index) != 1 or not isinstance(mask := index[0], Traced) or mask.dtype != bool:
+        return None
+    rest = a.shape[mask.ndim :]
+    if len(shape_of(value)) > len(rest):
+        return None
+    check_masks(a.shape, index)
+    return np.where(mask.reshape(mask.shape + (1,) * len(rest)), conform(value, rest, a.dtype), a)
+
+
+def _put_ff(a: Value, *args: Value, indices: Any) -> Value:
+    c = np.array(a, order="C" if 0 in a.strides else "K")
+    for index, value in _pieces(args, indices):
+        c[index] = value
+    return c
+
+
+def _put_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any) -> Value:
+    count = 1 + len(indices)
+    return bind(_put.spec, [*filled(args[:count], tangents[:count]), *args[count:]], {"indices": indices})
+
+
+def _put_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any) -> list[Value]:
+    writes = _pieces(args[1:], indices)
+    survivors = _survivors(cp.shape, writes)
+    return [masked(getitem(ca, writes[i - 1][0]) if i else ca, survivors[i]) for i in idxs]
+
+
+def _survivors(shape: tuple[int, ...], writes: Pieces) -> list[Value]:
+    """For the array and then each written value, which entries no later write replaced."""
+    if all(is_basic(index) for index, _ in writes):
+        free, survivors = np.ones(shape, bool), []
+        for index, _ in reversed(writes):
+            survivors.append(free[index].copy())
+            free[index] = False
+        return [free, *reversed(survivors)]
+    # Index arrays may repeat an entry, or be traced. Write serial numbers, and see which remain.
+    serials, start = [], 0
+    for index, value in writes:
+        serials.append((index, np.arange(start, start + value.size).reshape(value.shape)))
+        start += value.size
+    last = put(np.full(shape, -1), serials)
+    return [last < 0, *(getitem(last, index) == serial for index, serial in serials)]
+
+
+def _put_batch(args: Any, batched: Any, indices: Any) -> Value:
+    size = batch_size(args, batched)
+    a = spread(args, batched)[0] if not batched[0] else args[0]
+    return put(a, _batched_pieces(args[1:], batched[1:], indices, size, a.shape[1:]))
+
+
+_put = build_op("put", _put_ff, _put_df, _put_dr, batch=_put_batch, linear=True, moves=True)
+
+NUMPY[slice] = _slice
+NUMPY[operator.getitem] = getitem
+NUMPY[operator.setitem] = put
+
+
+def along(axis: int, part: Any) -> Index:
+    """The index that applies `part` to a non-negative `axis`."""
+    return (*(slice(None),) * axis, part)

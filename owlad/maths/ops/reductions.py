@@ -1,0 +1,254 @@
+"""Sums, extrema and norms over axes."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import pack
+from owlad.arrays.handles import Array, hold
+from owlad.arrays.squared_norms import remembering
+from owlad.builders import fast_path
+from owlad.builders.build import build_op, build_siso
+from owlad.builders.composite import composite, implements
+from owlad.builders.elementwise import linear
+from owlad.core.broadcasting import cast
+from owlad.core.level import bind
+from owlad.core.spec import BUILTIN, Op
+from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.ops.casts import conj
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.piecewise import gate
+from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch
+from owlad.modes.reverse import DR
+from owlad.tracing.registry import NUMPY, Function, Value
+from owlad.tracing.traced import dtype_of, is_complex, is_inexact, shape_of
+
+
+def kept_shape(shape: Shape, axis: Shape) -> Shape:
+    """The shape of a reduction with ``keepdims=True``."""
+    return tuple(1 if i in axis else n for i, n in enumerate(shape))
+
+
+def unreduce(c: Value, shape: Shape, axis: Shape) -> Value:
+    """The result of a reduction, shaped to broadcast against its operand of `shape`."""
+    return c.reshape(kept_shape(shape, axis)) if c.shape else c
+
+
+def over_axes(label: str) -> Function:
+    """The batch rule of the reduction `label`, whose keyword `axis` is a tuple."""
+    return lambda args, batched, axis, **kw: bind(BUILTIN[label], args, {"axis": shifted(axis), **kw})
+
+
+def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
+    """Apply a reduction, given NumPy's `axis` and `keepdims`."""
+    a = pack(a)
+    shape = shape_of(a)
+    axes = as_axes(axis, len(shape)) if shape or axis not in (0, -1) else ()
+    c = _quick_sum(a, {"axis": axes}) if op is _sum else bind(op.spec, (a,), {"axis": axes})
+    return c.reshape(kept_shape(shape, axes)) if keepdims else c
+
+
+def in_dtype(a: Value, dtype: Any) -> Value:
+    """`a` after NumPy's `dtype` argument, which may be None."""
+    return as_array(a) if dtype is None else cast(pack(a), np.dtype(dtype))
+
+
+def included(a: Value, where: Value, neutral: Value) -> Value:
+    """`a` after NumPy's `where` argument: the entries that it leaves out become `neutral`."""
+    if where is True:
+        return a
+    where = pack(where)
+    if np.broadcast_shapes(shape_of(where), a.shape) != a.shape:
+        raise ShapeError(f"`where` has shape {shape_of(where)}, which does not broadcast to the array's {a.shape}.")
+    return np.where(where, a, in_dtype(neutral, a.dtype))
+
+
+def _sum_dr(ca: Value, ap: Value, axis: Shape) -> Value:
+    return stretch(unreduce(ca, ap.shape, axis), ap.shape)
+
+
+_sum = linear("sum", np.add.reduce, _sum_dr, batch=over_axes("sum"), moves=True)
+_quick_sum = fast_path.linear(_sum.spec, _sum_dr)
+
+
+@composite
+def sum(
+    a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
+) -> Value:
+    """The sum of `a` over `axis`, or over every axis."""
+    if dtype is None and initial is None and where is True:
+        return reduce(_sum, a, axis, keepdims)
+    total = reduce(_sum, included(in_dtype(a, dtype), where, 0), axis, keepdims)
+    if initial is not None:
+        total = total + in_dtype(initial, total.dtype)
+    return total if dtype is None else in_dtype(total, dtype)
+
+
+def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
+    """How many entries a reduction of `a` takes in, in a form that leaves a float's dtype alone."""
+    shape = shape_of(a)
+    if where is True:
+        return math.prod(shape[i] for i in as_axes(axis, len(shape)))
+    counts = sum(np.broadcast_to(pack(where), shape), axis, keepdims=keepdims)
+    return counts.astype(np.finfo(a.dtype).dtype) if is_inexact(a) else counts
+
+
+@composite
+def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
+    """The mean of `a` over `axis`, or over every axis."""
+    a = as_float(a) if dtype is None else in_dtype(a, dtype)
+    if a.dtype == np.float16:  # Its sums overflow long before its means do.
+        return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
+    average = reduce(_sum, included(a, where, 0), axis, keepdims) / count(a, axis, keepdims, where)
+    return average if dtype is None else cast(average, a.dtype)
+
+
+def _of_all_entries(function: Function, average: bool) -> Function:
+    """Nearly every objective ends in ``np.sum(x)`` or ``np.mean(x)``, which skip the handling of arguments."""
+
+    @functools.wraps(function)
+    def call(a: Value, *args: Any, **kw: Any) -> Value:
+        if args or kw or type(a) is not Array or type(x := a.primal) is not DR or x.primal.dtype.char != "d":
+            return function(a, *args, **kw)
+        total = hold(_quick_sum(x, {"axis": tuple(range(x.primal.ndim))}))
+        return total / x.primal.size if average else total
+
+    return call
+
+
+NUMPY[np.sum], NUMPY[np.mean] = _of_all_entries(sum, average=False), _of_all_entries(mean, average=True)
+
+
+def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
+    hits = (ap == unreduce(cp, ap.shape, axis)).astype(np.finfo(cp.dtype).dtype)
+    return hits / hits.sum(axis=axis, keepdims=True)
+
+
+def _extremum(label: str, ufunc: np.ufunc, *keys: Any) -> None:
+    op = build_siso(
+        label,
+        ufunc.reduce,
+        lambda cp, ap, at, axis: _sum(gate(at, _tie_shares(ap, cp, axis)), axis=axis),
+        lambda ap, cp, ca, axis: gate(unreduce(ca, ap.shape, axis), _tie_shares(ap, cp, axis)),
+        batch=over_axes(label),
+    )
+
+    @implements(*keys)
+    def extremum(
+        a: Value, axis: Any = None, *, keepdims: bool = False, initial: Value = None, where: Value = True
+    ) -> Value:
+        if initial is None and where is True:
+            return reduce(op, a, axis, keepdims)
+        if initial is None:
+            raise ArgumentError(f"np.{label} has no identity, so with `where` it needs `initial` too.")
+        a = as_array(a)
+        initial = in_dtype(initial, a.dtype)
+        if not a.size:
+            return np.broadcast_to(initial, np.sum(np.empty(a.shape), axis, keepdims=keepdims).shape)[()]
+        return ufunc(reduce(op, included(a, where, initial), axis, keepdims), initial)
+
+
+_extremum("max", np.maximum, np.max, np.amax)
+_extremum("min", np.minimum, np.min, np.amin)
+
+
+def _truth_test(function: Function) -> None:
+    op = build_op(function.__name__, function, batch=over_axes(function.__name__))
+
+    @implements(function)
+    def test(a: Value, axis: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
+        return reduce(op, included(as_array(a), where, function is np.all), axis, keepdims)
+
+
+def _position(function: Function) -> None:
+    op: Op = build_op(function.__name__, function, batch=lambda args, batched, axis: op(args[0], axis=axis + 1))
+
+    @implements(function)
+    def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
+        c = op(np.ravel(a), axis=0) if axis is None or not a.shape else op(a, axis=as_axis(axis, a.ndim))
+        return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
+
+
+_truth_test(np.any)
+_truth_test(np.all)
+_position(np.argmax)
+_position(np.argmin)
+
+
+def _shift(a: Value, axis: Any) -> Value:
+    """A constant to subtract before `exp`. Any value is exact, so it needs no derivative."""
+    peak = np.max(np.real(detach(a)), axis=axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+@composite
+def log_sum_exp(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """log Σ exp a over `axis`, without overflow.
+
+    Examples
+    --------
+    >>> print(log_sum_exp([1000.0, 1000.0]).round(4))
+    1000.6931
+    """
+    a = as_float(a)
+    shift = _shift(a, axis)
+    total = np.log(sum(np.exp(a - shift), axis, keepdims=keepdims))
+    return total + shift.reshape(total.shape)
+
+
+@composite
+def softmax(a: Value, axis: Any = None) -> Value:
+    """exp a / Σ exp a over `axis`, without overflow. As in SciPy, the default is every axis."""
+    a = as_float(a)
+    weights = np.exp(a - _shift(a, axis))
+    return weights / sum(weights, axis, keepdims=True)
+
+
+def _l2norm_ff(a: Value, axis: Shape) -> Value:
+    a = np.abs(a) if is_complex(a) else np.asarray(a, None if dtype_of(a).kind == "f" else float)
+    with np.errstate(over="ignore", under="ignore"):
+        c = np.sqrt(np.add.reduce(a * a, axis))
+    info = np.finfo(c.dtype)
+    if np.all((c > np.sqrt(info.tiny) / info.eps) & (c < info.max)):
+        return c
+    # The squares left the range of floats: scale by a power of two, which is exact.
+    exponent = np.frexp(np.max(np.abs(a), axis, keepdims=True, initial=0))[1]
+    return np.ldexp(np.sqrt(np.add.reduce(np.ldexp(a, -exponent) ** 2, axis)), exponent.reshape(c.shape))[()]
+
+
+def _direction(ap: Value, cp: Value, axis: Shape) -> Value:
+    return ap / unreduce(np.where(cp == 0, 1, cp), ap.shape, axis)
+
+
+_l2norm = build_siso(
+    "l2norm",
+    _l2norm_ff,
+    lambda cp, ap, at, axis: _sum(np.real(conj(_direction(ap, cp, axis)) * at), axis=axis),
+    lambda ap, cp, ca, axis: _direction(ap, cp, axis) * unreduce(ca, ap.shape, axis),
+    batch=over_axes("l2norm"),
+)
+
+
+@composite
+def _l2norm_of(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """√Σ|a|² over `axis`, without overflow or underflow. Its gradient at 0 is 0."""
+    return reduce(_l2norm, a, axis, keepdims)
+
+
+@composite
+def l2norm_sqr(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Σ|a|² over `axis`. It is smooth at 0."""
+    a = as_float(a)
+    return sum(a.real**2 + a.imag**2 if is_complex(a) else np.square(a), axis, keepdims=keepdims)
+
+
+l2norm = remembering(_l2norm_of, l2norm_sqr)
+l2norm.__name__ = l2norm.__qualname__ = "l2norm"
+
+
+@composite
+def l1norm(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Σ|a| over `axis`."""
+    return sum(np.abs(pack(a)), axis, keepdims=keepdims)

@@ -1,0 +1,56 @@
+"""np.sinc, with each of its derivatives as a value of the same op, accurate through 0.
+
+Differentiating y f = sin y, k times, gives y f⁽ᵏ⁾ + k f⁽ᵏ⁻¹⁾ = sin⁽ᵏ⁾ y. Run upwards, this
+recurrence multiplies an error by k/y, and run downwards by y/k: one of the two is always stable.
+"""
+
+import numpy as np
+
+from owlad.builders.composite import implements
+from owlad.builders.elementwise import elementwise
+from owlad.core.spec import Op
+from owlad.tracing.registry import Value
+
+
+def _sine_derivatives(y: np.ndarray) -> list[np.ndarray]:
+    sin, cos = np.sin(y), np.cos(y)
+    return [sin, cos, -sin, -cos]
+
+
+def _upwards(y: np.ndarray, order: int) -> np.ndarray:
+    sines, f = _sine_derivatives(y), np.zeros_like(y)
+    for k in range(order + 1):
+        f = (sines[k % 4] - k * f) / y
+    return f
+
+
+def _downwards(y: np.ndarray, order: int) -> np.ndarray:
+    # Start so high that guessing f = 0 there is forgotten on the way down.
+    start, error, largest = order + 2, 1.0, float(np.max(abs(y), initial=0))
+    while error > 1e-17:
+        start += 1
+        error *= largest / start
+    sines, f = _sine_derivatives(y), np.zeros_like(y)
+    for k in range(start, order, -1):
+        f = (sines[k % 4] - y * f) / k
+    return f
+
+
+def _sinc_ff(a: Value, order: int) -> Value:
+    if not order:
+        return np.sinc(a)
+    a = np.asarray(a)
+    y = np.pi * np.atleast_1d(a).astype(np.promote_types(a.dtype, float))
+    near, f = abs(y) < order, np.empty_like(y)
+    f[near], f[~near] = _downwards(y[near], order), _upwards(y[~near], order)
+    return (np.pi**order * f).astype(a.dtype).reshape(a.shape)[()]
+
+
+_sinc: Op = elementwise(
+    "sinc", _sinc_ff, lambda t, c, a, order: t * _sinc(a, order=order + 1), keywords=True, reads=("a",)
+)
+
+
+@implements(np.sinc)
+def _sinc_of(x: Value) -> Value:
+    return _sinc(x, order=0)

@@ -1,0 +1,116 @@
+"""Sorting and searching. An order is piecewise constant, so a sorted array is a read at that order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.composite import implements
+from owlad.core.broadcasting import cast
+from owlad.core.spec import Op
+from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
+from owlad.maths.numpy_api.take_choose import take_along_axis
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.shapes import as_array, as_ints
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import is_complex
+
+
+def _ordering(label: str, ff: Function) -> Op:
+    op: Op = build_op(label, ff, batch=lambda args, batched, axis, **kw: op(args[0], axis=axis + 1, **kw))
+    return op
+
+
+def _partition_order_ff(a: Value, kth: Any, axis: int) -> Value:
+    # np.argpartition may arrange the two sides otherwise than np.partition does. So match by rank.
+    order = np.empty(a.shape, np.intp)
+    places = np.argsort(np.partition(a, kth, axis), axis, kind="stable")
+    np.put_along_axis(order, places, np.argsort(a, axis, kind="stable"), axis)
+    return order
+
+
+_argsort = _ordering("argsort", np.argsort)
+_argpartition = _ordering("argpartition", np.argpartition)
+_partition_order = _ordering("partition_order", _partition_order_ff)
+
+
+@implements(np.argsort)
+def argsort(a: Value, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Value:
+    """The indices that sort `a` along `axis`."""
+    a, axis = flat_or_along(a, axis)
+    return _argsort(a, axis=axis, kind="stable" if stable else kind)
+
+
+@implements(np.sort)
+def sort(a: Value, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Value:
+    """`a` in ascending order along `axis`. Equal entries keep their order, and so their derivatives."""
+    a, axis = flat_or_along(a, axis)
+    return take_along_axis(a, _argsort(a, axis=axis, kind="stable"), axis)
+
+
+@implements(np.sort_complex)
+def _sort_complex(a: Value) -> Value:
+    return sort(a) if is_complex(a) else cast(sort(a), np.sort_complex(np.zeros(1, a.dtype)).dtype)
+
+
+@implements(np.argpartition)
+def _argpartition_of(a: Value, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None) -> Value:
+    a, axis = flat_or_along(a, axis)
+    return _argpartition(a, kth=as_ints(kth), axis=axis)
+
+
+@implements(np.partition)
+def _partition(a: Value, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None) -> Value:
+    a, axis = flat_or_along(a, axis)
+    return take_along_axis(a, _partition_order(a, kth=as_ints(kth), axis=axis), axis)
+
+
+@implements(np.lexsort)
+def _lexsort(keys: Sequence[Value], axis: int = -1) -> Value:
+    first, *rest = (detach(key) for key in keys)
+    order = argsort(first, axis, stable=True)
+    for key in rest:
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis, stable=True), axis)
+    return order
+
+
+def _searchsorted_ff(a: Value, v: Value, side: Any) -> Value:
+    if a.ndim == 1:
+        return np.searchsorted(a, v, side)
+    lanes = np.broadcast_shapes(a.shape[:-1], v.shape[:-1])
+    a, v = (np.broadcast_to(x, (*lanes, x.shape[-1])) for x in (a, v))
+    return np.array([np.searchsorted(a[i], v[i], side) for i in np.ndindex(*lanes)], np.intp).reshape(v.shape)
+
+
+_searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1))
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
+    """The places in the sorted vector `a` at which the entries of `v` would keep it sorted."""
+    a, v = as_array(detach(a)), as_array(detach(v))
+    if a.ndim != 1:
+        raise ShapeError(f"np.searchsorted searches a vector, not an array of shape {a.shape}.")
+    if sorter is not None:
+        a = take_along_axis(a, sorter)
+    return _searchsorted(a, np.ravel(v), side=side).reshape(v.shape)[()]
+
+
+def _descends_ff(bins: Value) -> Value:
+    rises, falls = np.any(bins[..., 1:] > bins[..., :-1], -1), np.any(bins[..., 1:] < bins[..., :-1], -1)
+    if np.any(rises & falls):
+        raise ArgumentError("np.digitize: the bins must only rise, or only fall.")
+    return falls
+
+
+_descends = build_op("descends", _descends_ff, cores=(1,))
+
+
+@implements(np.digitize)
+def _digitize(x: Value, bins: Value, right: bool = False) -> Value:
+    bins = as_array(detach(bins))
+    descends = _descends(bins)
+    places = searchsorted(np.where(descends, bins[::-1], bins), x, "left" if right else "right")
+    return np.where(descends, len(bins) - places, places)[()]

@@ -1,0 +1,69 @@
+"""Functions whose n-th derivative is one op, with n as a keyword.
+
+Differentiating a formula such as D′ = 1 − 2xD again and again multiplies its cancellation, and
+turns a removable singularity into NaN. An op for the n-th derivative can instead be evaluated in
+whatever way is accurate, and its rule is just the op for n + 1.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.elementwise import elementwise
+from owlad.core.spec import Op
+from owlad.tracing.registry import Function, Value
+
+RADIUS = 0.55
+"""The radius of a contour, as a share of the distance over which its function is tame."""
+
+NODES = 160
+"""Points on a contour. A pole needs only 64, but exp(−z²) oscillates fast where it still counts."""
+
+TOLERATED_LOSS = 200.0
+"""The factor by which a direct formula may amplify rounding before a contour is tried."""
+
+
+def in_double(ff: Function) -> Function:
+    """`ff` of broadcast vectors in double precision, as an elementwise function of any operands."""
+
+    @functools.wraps(ff)
+    def evaluate(*args: Value, **kw: Any) -> Value:
+        arrays = np.broadcast_arrays(*args)
+        with np.errstate(all="ignore"):
+            c = ff(*(x.ravel().astype(np.promote_types(x.dtype, float)) for x in arrays), **kw)
+            dtype = np.result_type(*args, 1j if c.dtype.kind == "c" else 1.0)
+            return c.astype(dtype).reshape(arrays[0].shape)[()]
+
+    return evaluate
+
+
+def family(label: str, ff: Function, parameters: int = 0) -> Op:
+    """The op ``ff(*parameters, x, n=n)``: the n-th derivative in x of some function."""
+
+    def partial(t: Value, c: Value, *args: Value, n: int) -> Value:
+        return t * op(*args, n=n + 1)
+
+    op = elementwise(label, in_double(ff), *[None] * parameters, partial, keywords=True)
+    return op
+
+
+def contour(f: Function, x: np.ndarray, n: int, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The n-th derivative of an analytic `f` by Cauchy's formula, and the size of the terms it sums.
+
+    f⁽ⁿ⁾(x) = n! / rⁿ · mean of f(x + r e^{iθ}) e^{−inθ}. `f` gets one row of points for each x.
+    """
+    turns = np.exp(2j * np.pi * np.arange(NODES + 2 * n) / (NODES + 2 * n))
+    values = f(x[:, None] + radius[:, None] * turns)
+    scale = np.exp(math.lgamma(n + 1) - n * np.log(radius))
+    return scale * np.mean(values * turns.conj() ** n, axis=1), scale * np.max(np.abs(values), axis=1, initial=0)
+
+
+def polish(c: np.ndarray, terms: np.ndarray, allowed: np.ndarray, by_contour: Function) -> np.ndarray:
+    """`c`, a sum of terms of size `terms`, with ``by_contour(where)`` wherever that cancels less."""
+    where = np.flatnonzero(allowed & (terms > TOLERATED_LOSS * np.abs(c)))
+    if where.size:
+        other, other_terms = by_contour(where)
+        c[where] = np.where(other_terms < terms[where], other if c.dtype.kind == "c" else other.real, c[where])
+    return c

@@ -1,0 +1,255 @@
+"""Taylor mode, derived from each op's forward rule.
+
+If c = f(a), then c′ = df(c, a, a′) as series in t. So coefficient k of c is coefficient k − 1 of
+that series, divided by k, and it needs only the coefficients of c below k. Running `df` on lazy,
+memoised series therefore expands any op. Linear ops, products and quotients end the regress.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from owlad.core.broadcasting import fit_tangent, zeros
+from owlad.core.hooks import WATCHER
+from owlad.core.level import Keywords, Level, bind
+from owlad.core.spec import Spec
+from owlad.errors import RuleError
+from owlad.modes.snapshots import KEY_LIMIT, freeze
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, is_inexact
+
+MAX_SERIES = 300_000
+"""The most series that the expansion of one op may make."""
+
+
+class Series(Traced):
+    """A truncated power series. `terms[k]` multiplies tᵏ, and None is an exact zero."""
+
+    __slots__ = ("level", "terms")
+
+    def __init__(self, terms: list[Value], level: Level) -> None:
+        self.terms = terms
+        self.level = level
+
+    @property
+    def primal(self) -> Value:  # type: ignore[override]
+        return self.terms[0]
+
+
+class Lazy(Series):
+    """A series that grows on demand: ``term(k)`` needs each of `sources` up to k + `ahead`.
+
+    While `expand` is set, the series has still to run `df`, which gives it its real source.
+    """
+
+    __slots__ = ("ahead", "expand", "slope", "sources", "term")
+
+    def __init__(self, terms: list[Value], level: Level, sources: Sequence["Lazy"] = (), ahead: int = 0) -> None:
+        super().__init__(terms, level)
+        self.sources = sources
+        self.ahead = ahead
+        self.term: Callable[[int], Value] = _zero
+        self.expand: Callable[[], None] | None = None
+        self.slope: Lazy | None = None
+
+
+def _zero(k: int) -> None:
+    return None
+
+
+def force(series: Lazy, order: int) -> None:
+    """Compute the terms of `series` up to `order`, on a stack of our own: expansions run deep."""
+    stack = [(series, order)]
+    while stack:
+        series, order = stack[-1]
+        k = len(series.terms)
+        if k > order:
+            stack.pop()
+            continue
+        needed = k + series.ahead
+        if short := [(source, needed) for source in series.sources if len(source.terms) <= needed]:
+            stack += short
+        elif series.expand is not None:
+            series.expand()
+        else:
+            term = series.term(k)
+            series.terms.append(None if term is None else fit_tangent(term, series.terms[0]))
+
+
+class Taylor(Level):
+    """The level of `taylor`. Each op is expanded in full as it runs, so no long chain is left lazy."""
+
+    def __init__(self, order: int) -> None:
+        super().__init__()
+        self.order = order
+
+    def lift(self, x: Value) -> Value:
+        return Series([x, *[zeros(x)] * self.order], self)
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        expansion = Expansion(self.tag, self.order, spec.label)
+        operands = {id(x): Lazy(x.terms, expansion) for x in args if self.owns(x)}
+        out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw)
+
+        def finish(x: Value) -> Value:
+            if not expansion.owns(x):
+                return x
+            force(x, self.order)
+            if watcher := WATCHER.get():
+                for term in x.terms[1:]:
+                    watcher.tangent(spec, term, [t for a in args if self.owns(a) for t in a.terms[1:]])
+            return Series(x.terms, self)
+
+        result = tuple(map(finish, out)) if isinstance(out, tuple) else finish(out)
+        expansion.release()
+        return result
+
+
+class Expansion(Level):
+    """The lazy series that one op's `df` gives rise to. It takes its Taylor level's tag."""
+
+    def __init__(self, tag: float, order: int, label: str) -> None:
+        super().__init__(tag)
+        self.order = order
+        self.label = label
+        self._shared: dict[Any, tuple[Value, Any]] = {}
+        self._made: list[Lazy] = []
+        self._users_ops, self._most_users_ops = 0, math.inf
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        # Sharing closes cycles such as sin → cos → sin, which brings O(k³) down to O(k²).
+        if not spec.effect and (found := self._shared.get((spec, freeze(args), freeze(kw)))):
+            return found[0]
+        self._users_ops += not spec.builtin
+        if len(self._made) > MAX_SERIES or self._users_ops > self._most_users_ops:
+            raise RuleError(
+                f"{self.label}: the Taylor expansion grows exponentially. A forward rule that calls "
+                "its own op must call it once: give `df_dab`, with the two calls merged."
+            )
+        return self.build(spec, [x.copy() if type(x) is np.ndarray and x.nbytes <= KEY_LIMIT else x for x in args], kw)
+
+    def build(self, spec: Spec, args: list[Value], kw: Keywords) -> Value:
+        """The op's result, as series of which only the first term is computed."""
+        idxs = [i for i, x in enumerate(args) if self.owns(x)]
+        primals = [x.terms[0] if self.owns(x) else x for x in args]
+        cp = self.lower(spec, primals, kw)
+        if spec.push is None:
+            return cp
+        sources = [args[i] for i in idxs]
+        outputs = [self._new(x, sources) if is_inexact(x) else x for x in (cp if isinstance(cp, tuple) else [cp])]
+        out: Value = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
+        rule = _shortcut(spec, idxs) if self.owns(out) else None
+        if spec.series is not None:
+            found: list[list[Value]] = []
+            for i, x in enumerate(outputs):
+                if self.owns(x):
+                    x.term = partial(_own_term, spec, idxs, args, primals, kw, found, i)
+        elif rule is not None:
+            out.term = partial(rule, spec, idxs, args, primals, kw, out.terms)
+        else:
+            for x in filter(self.owns, outputs):
+                x.expand = partial(self._expand, spec, idxs, args, kw, out)
+        if rule is None or self._shared:
+            self._shared[spec, freeze(args), freeze(kw)] = out, (args, kw)
+        return out
+
+    def _new(self, first: Value, sources: Sequence[Lazy], ahead: int = 0) -> Lazy:
+        self._made.append(Lazy([first], self, sources, ahead))
+        return self._made[-1]
+
+    def _expand(self, spec: Spec, idxs: list[int], args: list[Value], kw: Keywords, out: Value) -> None:
+        """Run `df` on the series, and make each output the integral of what it gives."""
+        assert spec.push is not None
+        if len(self._made) == 1 and not spec.builtin:  # A sound rule calls users' ops a few times an order.
+            self._most_users_ops = 500 + 3 * self.order**2
+        slopes = spec.push(idxs, out, args, [self._slope(x) if self.owns(x) else None for x in args], **kw)
+        pairs = zip(out, slopes, strict=True) if isinstance(out, tuple) else [(out, slopes)]
+        for c, slope in pairs:
+            if self.owns(c):
+                if not self.owns(slope):
+                    slope = self._new(None if slope is None else self.beneath(spec, slope), ())
+                c.sources, c.ahead, c.expand = (slope,), -1, None
+                c.term = partial(_integral_term, slope.terms)
+
+    def _slope(self, a: Lazy) -> Lazy:
+        """The series a′."""
+        if a.slope is None:
+            first = np.zeros(a.shape, a.dtype)[()] if a.terms[1] is None else a.terms[1]
+            a.slope = self._new(first, (a,), ahead=1)
+            a.slope.term = partial(_slope_term, a.terms)
+        return a.slope
+
+    def release(self) -> None:
+        """Break the cycles between the series, so that their memory is freed at once."""
+        for x in self._made:
+            x.sources, x.term, x.expand, x.slope = (), _zero, None, None
+        self._made.clear()
+        self._shared.clear()
+
+
+def _slope_term(a: list[Value], k: int) -> Value:
+    return None if a[k + 1] is None else a[k + 1] * (k + 1)
+
+
+def _integral_term(slope: list[Value], k: int) -> Value:
+    return slope[k - 1] if k == 1 or slope[k - 1] is None else slope[k - 1] / k
+
+
+def _shortcut(spec: Spec, idxs: list[int]) -> Callable[..., Value] | None:
+    if spec.linear or (spec.bilinear and len(idxs) == 1) or idxs == [spec.quotient]:
+        return _linear_term
+    if spec.bilinear:
+        return _product_term
+    return _quotient_term if spec.quotient is not None else None
+
+
+def _push(spec: Spec, idxs: Sequence[int], args: Any, primals: Any, kw: Keywords, cp: Value, k: int) -> Value:
+    """The forward rule at the primals, with the operands' k-th terms as tangents."""
+    assert spec.push is not None
+    idxs = [i for i in idxs if args[i].terms[k] is not None]
+    tangents = [None] * len(args)
+    for i in idxs:
+        tangents[i] = args[i].terms[k]
+    return spec.push(idxs, cp, primals, tangents, **kw) if idxs else None
+
+
+def _linear_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, c: Any, k: int) -> Value:
+    return _push(spec, idxs, args, primals, kw, c[0], k)
+
+
+def _product_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, c: Any, k: int) -> Value:
+    # c_k = Σ a_j b_(k−j)
+    a, b, rest = args[0].terms, args[1].terms, primals[2:]
+    return _sum(
+        bind(spec, (a[j], b[k - j], *rest), kw) for j in range(k + 1) if a[j] is not None and b[k - j] is not None
+    )
+
+
+def _quotient_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, c: Any, k: int) -> Value:
+    # L c = r gives c_k = L₀⁻¹(r_k − Σ L_j c_(k−j)), and the forward rule is L₀⁻¹(r′ − L′ c).
+    operator = [i for i in idxs if i != spec.quotient]
+    earlier = (_push(spec, operator, args, primals, kw, c[k - j], j) for j in range(1, k) if c[k - j] is not None)
+    return _sum((_push(spec, idxs, args, primals, kw, c[0], k), *earlier))
+
+
+def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, found: Any, i: int, k: int) -> Value:
+    """Term k of output i by the op's `series` rule, which goes as far as the operands are known."""
+    assert spec.series is not None
+    if not found or len(found[i]) <= k:
+        order = min(len(args[j].terms) for j in idxs) - 1
+        terms: list[Value] = [None] * len(args)
+        for j in idxs:
+            terms[j] = [zeros(primals[j]) if term is None else term for term in args[j].terms[: order + 1]]
+        found[:] = spec.series(idxs, order, primals, terms, **kw)
+    return found[i][k]
+
+
+def _sum(terms: Any) -> Value:
+    total = None
+    for term in terms:
+        if term is not None:
+            total = term if total is None else total + term
+    return total

@@ -1,0 +1,1 @@
+"""Ops on the sliding windows of an image: convolution and pooling. Also padding and upsampling."""

@@ -1,0 +1,79 @@
+"""The three ops of convolution, which are each other's rules.
+
+⟨y, x ⋆ w⟩ is linear in each of the images x, the kernel w and the result y. Each op is its gradient
+in one of the three, as a function of the other two. So an op's adjoint in an operand is the op that
+gives that operand, with the output's adjoint standing in for the output.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_piso
+from owlad.core.spec import Op
+from owlad.modes.batch import batch_size
+from owlad.nn.conv import im2col
+from owlad.nn.conv.windows import Windows
+from owlad.tracing.registry import Function, Value
+
+AXES = {
+    "x": {"batch": 0, "group": -2, "input": -1},
+    "w": {"input": -3, "group": -2, "output": -1},
+    "y": {"batch": 0, "group": -2, "output": -1},
+}
+OPERANDS = {"y": ("x", "w"), "x": ("y", "w"), "w": ("x", "y")}
+
+
+def third(windows: Windows, **two: Value) -> Value:
+    """Given two of x (batch, size…, G, C), w (taps…, C, G, O) and y (batch, counts…, G, O), the third."""
+    (role,) = AXES.keys() - two.keys()
+    return _OPS[role](*(two[operand] for operand in OPERANDS[role]), windows=windows)
+
+
+def _merge(stack: Value, axis: int) -> Value:
+    """Merge the leading axis of `stack` with `axis` of its items."""
+    size, *shape = stack.shape
+    axis %= len(shape)
+    shape[axis] *= size
+    return np.moveaxis(stack, 0, axis).reshape(shape)
+
+
+def _part(merged: Value, axis: int, size: int) -> Value:
+    """Undo `_merge`."""
+    axis %= merged.ndim
+    shape = merged.shape
+    return np.moveaxis(merged.reshape((*shape[:axis], size, shape[axis] // size, *shape[axis + 1 :])), axis, 0)
+
+
+def _build(label: str, role: str, ff: Function) -> Op:
+    a, b = OPERANDS[role]
+
+    def batch(stacks: Any, batched: Any, windows: Windows) -> Value:
+        # The items become more groups if both operands vary, and otherwise extend the axis that
+        # the result shares with the one that does.
+        size = batch_size(stacks, batched)
+        (axis,) = {"group"} if all(batched) else AXES[role].keys() & AXES[a if batched[0] else b].keys() - {"group"}
+        operands = {
+            name: _merge(x if size else np.zeros((1, *x.shape[1:]), x.dtype), AXES[name][axis]) if flag else x
+            for name, x, flag in zip((a, b), stacks, batched, strict=True)
+        }
+        items = _part(third(windows, **operands), AXES[role][axis], max(size, 1))
+        return items if size else items[:0]
+
+    return build_piso(
+        label,
+        ff,
+        lambda cp, ap, at, bp, windows: third(windows, **{a: at, b: bp}),
+        lambda cp, ap, bp, bt, windows: third(windows, **{a: ap, b: bt}),
+        lambda ap, bp, cp, ca, windows: third(windows, **{role: ca, b: bp}),
+        lambda ap, bp, cp, ca, windows: third(windows, **{role: ca, a: ap}),
+        batch=batch,
+        bilinear=True,
+    )
+
+
+_OPS = {
+    "y": _build("conv", "y", im2col.correlate),
+    "x": _build("conv_input_adjoint", "x", im2col.input_adjoint),
+    "w": _build("conv_kernel_adjoint", "w", im2col.kernel_adjoint),
+}

@@ -1,0 +1,181 @@
+"""Max and average pooling in 1, 2 and 3 dimensions."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_op
+from owlad.builders.composite import composite
+from owlad.builders.elementwise import linear
+from owlad.core.spec import Op
+from owlad.errors import ShapeError
+from owlad.maths.ops.indexing import getitem
+from owlad.nn.arguments import reals
+from owlad.nn.conv.windows import Windows, by_images, check_images, per_axis, slide
+from owlad.nn.scratch import Box, borrowed_scratch
+from owlad.threads import parallel_map
+from owlad.tracing.registry import Value
+
+
+def _origins(windows: Windows) -> list[np.ndarray]:
+    """On each axis, the first cell of each window, which is negative in the padding."""
+    return [np.arange(n) * s - b for n, s, b in zip(windows.counts, windows.stride, windows.before, strict=True)]
+
+
+def _real_cells(windows: Windows) -> np.ndarray:
+    """How many cells of each window are not padding: (counts…)."""
+    sides = zip(_origins(windows), windows.taps, windows.size, strict=True)
+    return functools.reduce(np.multiply.outer, [np.clip(o + k, 0, n) - np.clip(o, 0, n) for o, k, n in sides])
+
+
+def _window_sum_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
+    y = np.empty((len(x), *windows.counts, x.shape[-1]), x.dtype)
+
+    def fill(box: Box) -> None:
+        with borrowed_scratch() as scratch:
+            view = windows.read(x, box, scratch)
+            np.sum(view, axis=tuple(range(len(box), view.ndim - 1)), out=y[box])
+
+    parallel_map(fill, windows.blocks(x))
+    return y
+
+
+def _window_spread_ff(y: np.ndarray, windows: Windows) -> np.ndarray:
+    x = np.zeros((len(y), *windows.size, y.shape[-1]), y.dtype)
+
+    def scatter(blocks: list[Box]) -> None:
+        with borrowed_scratch() as scratch:
+            for box in blocks:
+                windows.add(x, box, scratch, y[(*box, *[None] * len(windows.taps))])
+
+    parallel_map(scatter, by_images(windows.blocks(x)))
+    return x
+
+
+def _winners_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
+    """The place, in its flattened image, of the first largest entry of each window and channel."""
+    channels, rank = x.shape[-1], len(windows.size)
+    places = np.empty((len(x), *windows.counts, channels), np.intp)
+    origins, offsets = _origins(windows), np.indices(windows.taps).reshape(rank, -1)
+
+    def fill(box: Box) -> None:
+        with borrowed_scratch() as scratch:
+            view = np.moveaxis(windows.read(x, box, scratch, padding=-np.inf), -1, len(box))
+            taps = view.reshape(*view.shape[:-rank], offsets.shape[1]).argmax(axis=-1)
+        place = 0
+        for axis in range(rank):
+            origin = origins[axis][box[axis + 1]].reshape(-1, *[1] * (rank - axis))
+            # Padding can only tie, when every cell is −inf. The first real cell then takes its place.
+            place = place * windows.size[axis] + np.maximum(origin + offsets[axis][taps], 0)
+        places[box] = place * channels + np.arange(channels)
+
+    parallel_map(fill, windows.blocks(x))
+    return places
+
+
+def _as_more_images(op: Op, stack: Value, windows: Windows) -> Value:
+    size, images, *image = stack.shape
+    y = op(stack.reshape((size * images, *image)), windows=windows)
+    return y.reshape((size, images, *y.shape[1:]))
+
+
+_window_sum: Op = linear(
+    "window_sum",
+    _window_sum_ff,
+    lambda ca, ap, windows: _window_spread(ca, windows=windows),
+    batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows),
+    moves=True,
+)
+_window_spread: Op = linear(
+    "window_spread",
+    _window_spread_ff,
+    lambda ca, ap, windows: _window_sum(ca, windows=windows),
+    batch=lambda args, batched, windows: _as_more_images(_window_spread, args[0], windows),
+    moves=True,
+)
+_winners: Op = build_op(
+    "window_argmax", _winners_ff, batch=lambda args, batched, windows: _as_more_images(_winners, args[0], windows)
+)
+
+
+def _pools(name: str, rank: int, x: Value, window: Any, stride: Any, padding: Any) -> tuple[Value, Windows]:
+    (x,) = reals(name, x)
+    check_images(name, x, rank)
+    taps = per_axis(name, "window", window, rank)
+    stride = taps if stride is None else per_axis(name, "stride", stride, rank)
+    windows = slide(name, x.shape, taps, stride, (1,) * rank, padding)
+    if not _real_cells(windows).all():
+        raise ShapeError(
+            f"{name}: with padding {padding!r}, a window of {taps} holds no cell of x, which has shape "
+            f"{x.shape}. Keep the padding smaller than the window."
+        )
+    return x, windows
+
+
+@composite
+def _max_pool(*arguments: Any) -> Value:
+    x, windows = _pools(*arguments)
+    image_starts = math.prod(x.shape[1:]) * np.arange(len(x)).reshape((len(x), *[1] * (x.ndim - 1)))
+    return getitem(x.reshape(x.size), _winners(x, windows=windows) + image_starts)
+
+
+@composite
+def _avg_pool(*arguments: Any) -> Value:
+    x, windows = _pools(*arguments)
+    return _window_sum(x, windows=windows) / _real_cells(windows)[..., None].astype(x.dtype)
+
+
+def max_pool1d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """As `max_pool2d`, for x (batch, length, channels)."""
+    return _max_pool("max_pool1d", 1, x, window, stride, padding)
+
+
+def max_pool2d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """The largest entry of each window, channel by channel.
+
+    Padding never wins. A tie goes to the first cell, which takes the whole gradient.
+
+    Parameters
+    ----------
+    x : (batch, height, width, channels)
+    window, stride
+        An integer, or one for each spatial axis. The stride defaults to the window.
+    padding
+        As in `conv2d`.
+
+    Examples
+    --------
+    >>> max_pool2d(np.arange(8.0).reshape(1, 2, 4, 1), 2).ravel()
+    array([5., 7.])
+    """
+    return _max_pool("max_pool2d", 2, x, window, stride, padding)
+
+
+def max_pool3d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """As `max_pool2d`, for x (batch, depth, height, width, channels)."""
+    return _max_pool("max_pool3d", 3, x, window, stride, padding)
+
+
+def avg_pool1d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """As `avg_pool2d`, for x (batch, length, channels)."""
+    return _avg_pool("avg_pool1d", 1, x, window, stride, padding)
+
+
+def avg_pool2d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """The mean of each window, channel by channel. Padding is not counted.
+
+    The arguments are those of `max_pool2d`.
+
+    Examples
+    --------
+    >>> avg_pool2d(np.arange(6.0).reshape(1, 2, 3, 1), 2, padding="same").ravel()
+    array([2. , 3.5])
+    """
+    return _avg_pool("avg_pool2d", 2, x, window, stride, padding)
+
+
+def avg_pool3d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
+    """As `avg_pool2d`, for x (batch, depth, height, width, channels)."""
+    return _avg_pool("avg_pool3d", 3, x, window, stride, padding)

@@ -1,0 +1,119 @@
+"""The border between the user's call of a solver and its problem: the function, and the checks."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.core.broadcasting import cast
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, dtype_of
+from owlad.transforms.arguments import release
+from owlad.transforms.capture.lift import Lifted, agree, as_user_value
+from owlad.transforms.error_hints import diagnose
+
+
+class UserFunction:
+    """``f(*leading, *args)``, with the traced values that `f` and `args` hold as its `parameters`."""
+
+    def __init__(self, name: str, f: Function, args: Any) -> None:
+        if not callable(f):
+            raise ArgumentTypeError(f"{name}: the first argument must be a function, not {type(f).__name__}.")
+        self.name = name
+        self._lifted = Lifted(name, (f, args if type(args) is tuple else (args,)))
+        self.parameters = [double(x) if x.dtype.kind in "fc" else x for x in self._lifted.values]
+        self._last: tuple[Any, Any] | None = None
+        self._sample: tuple[list[Value], Any, Value] | None = None
+        self._finished = False
+
+    def __call__(self, leading: list[Value], parameters: Any) -> Value:
+        last = self._last
+        if last is None or not all(map(operator.is_, last[0], parameters)):
+            last = parameters, self._lifted.with_values(parameters)
+            self._last = None if any(isinstance(x, Traced) for x in parameters) else last
+        f, args = last[1]
+        try:
+            result = f(*map(as_user_value, leading), *args)
+        except Exception as error:
+            if (better := diagnose(error)) is error:
+                raise
+            raise better from error
+        y = array(self.name, "the function's result", result)
+        if isinstance(y, Traced) and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
+            raise self._lifted.missed()
+        y = double(y)
+        if self._sample is None and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
+            self._sample = [x.copy() for x in leading], parameters, y.copy()
+        return y
+
+    def verify(self) -> None:
+        """Raise if the function, called for a derivative after the solver has returned, is no longer the same."""
+        self._last = None
+        if self._finished and self._sample is not None:
+            leading, parameters, first = self._sample
+            with np.errstate(all="ignore"):
+                same = agree(self(leading, parameters), first)
+            if not same:
+                raise TracingError(
+                    f"{self.name}: the function gave another result when it was called again. It must not draw "
+                    "random numbers, or read state that changes after the call: pass those in `args`."
+                )
+
+    def like_state(self, y: Value, state: Value, what: str) -> Value:
+        """A result of the function, checked to have the shape and the kind of its `state`."""
+        if y.shape != state.shape:
+            if y.size != 1 or state.size != 1:
+                raise ShapeError(
+                    f"{self.name}: the function returned shape {y.shape}, but {what} has shape {state.shape}. "
+                    "They must be the same."
+                )
+            y = y.reshape(state.shape)
+        if y.dtype.kind == "c" and state.dtype.kind != "c":
+            raise ArgumentTypeError(f"{self.name}: the function is complex, but {what} is real. Make {what} complex.")
+        return cast(y, state.dtype)
+
+    def finish(self, solution: Value, *given: Any) -> Value:
+        """The solution for the user: in single precision, if all of its floating-point data are."""
+        self._lifted.settle()
+        self._finished = True
+        dtypes = {*self._lifted.dtypes, *(dtype_of(value_of(x)) for x in given if type(x) not in (int, float, complex))}
+        floats = {np.finfo(dtype).bits for dtype in dtypes if dtype.kind in "fc"}
+        if floats and max(floats) <= 32:
+            solution = solution.astype(np.complex64 if solution.dtype.kind == "c" else np.float32)
+        return release(solution)
+
+
+def array(name: str, what: str, x: Any) -> Value:
+    """`x` as one array of numbers."""
+    try:
+        value = value_of(x)
+    except ValueError as error:
+        raise ShapeError(f"{name}: the parts of {what} differ in shape. Join them with np.hstack.") from error
+    value = value if hasattr(value, "dtype") else np.asarray(value)[()]
+    if dtype_of(value).kind not in "biufc" or not isinstance(value, (Traced, np.ndarray, np.generic)):
+        hint = " Is a `return` missing?" if x is None else ""
+        raise ArgumentTypeError(f"{name}: {what} must be a number or an array of numbers, not {x!r:.60}.{hint}")
+    return value
+
+
+def double(x: Value) -> Value:
+    """`x` in double precision, in which SciPy solves."""
+    return cast(x, np.dtype(complex if x.dtype.kind == "c" else float))
+
+
+def real(name: str, what: str, x: Any) -> Value:
+    """Times or limits, in double precision."""
+    x = double(array(name, what, x))
+    if x.dtype.kind == "c":
+        raise ArgumentTypeError(f"{name}: {what} must be real, not complex.")
+    return x
+
+
+def positive(name: str, what: str, x: Any) -> float:
+    """A tolerance or a limit on the work, checked."""
+    if isinstance(x, Traced) or not isinstance(x, numbers.Real) or not float(x) > 0:
+        raise ArgumentError(f"{name}: {what} must be a plain positive number, not {x!r:.60}.")
+    return float(x)

@@ -1,0 +1,1 @@
+"""Run a function, and note each step with its derivative."""

@@ -1,0 +1,106 @@
+"""The formula of a rule, found by running the rule itself on symbols.
+
+There is no second table of rules to fall out of step with the first, and users' ops get formulas too.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.core.level import Keywords, Level
+from owlad.core.spec import Spec
+from owlad.modes.masked_adjoints import dense
+from owlad.modes.reverse import INPUT, Node
+from owlad.modes.sweep import contributions
+from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name, is_literal
+from owlad.tracing.registry import Value
+from owlad.tracing.traced import Traced, is_inexact, peek
+
+MOST_OPS = 10
+"""The most ops in a formula that is worth reading. A longer rule is only named."""
+
+
+class Symbol(Traced):
+    """A value, with the formula that gave it and the number of ops in that."""
+
+    __slots__ = ("formula", "level", "ops", "primal")
+
+    def __init__(self, primal: Value, formula: Any, level: Level, ops: int = 0) -> None:
+        self.primal, self.formula, self.level, self.ops = primal, formula, level, ops
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class Symbolic(Level):
+    """The level at which each op is written down as well as run."""
+
+    differentiates = False
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        ops = 1 + sum(x.ops for x in args if self.owns(x))
+        unnamed_array = any(type(x) is np.ndarray and x.size > WHOLE_UP_TO for x in args)
+        if ops > MOST_OPS or unnamed_array or spec.effect:
+            raise _Unreadable
+        out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
+        formula = Expression(spec, list(map(self.formula, args)), kw)
+        if isinstance(out, tuple):
+            return tuple(Symbol(x, formula._replace(output=i), self, ops) for i, x in enumerate(out))
+        return Symbol(out, formula, self, ops)
+
+    def formula(self, x: Value) -> Any:
+        """What to write for `x`."""
+        return x.formula if self.owns(x) else 0 if x is None else peek(x)
+
+    def symbol(self, x: Value, name: Any) -> Value:
+        """`x` under its name, if it has one."""
+        return Symbol(x, name, self) if type(name) is Name and not hasattr(x, "nnz") else x
+
+    def derivative(self, x: Value, name: Name) -> Symbol:
+        """A stand-in for the tangent or the adjoint of `x`."""
+        return Symbol(np.ones_like(x)[()], name._replace(derivative=True), self)
+
+
+def tangent_formulas(op: Expression, args: Sequence[Value], idxs: list[int], out: Value, first: int) -> Any:
+    """A formula for the tangent of each output of `op`, the first being step number `first`; or None."""
+
+    def rule(level: Symbolic, primals: list[Value], cp: Value) -> Sequence[Value]:
+        assert op.spec.push is not None
+        tangents = [level.derivative(x, op.operands[i]) if i in idxs else None for i, x in enumerate(args)]
+        ct = op.spec.push(idxs, cp, primals, tangents, **op.kw)
+        return ct if isinstance(cp, tuple) else [ct]
+
+    return _formulas(rule, op, args, out, first)
+
+
+def adjoint_formulas(op: Expression, args: Sequence[Value], idxs: list[int], out: Value, first: int) -> Any:
+    """A formula for the term that `op` adds to the adjoint of each operand in `idxs`; or None."""
+
+    def rule(level: Symbolic, primals: list[Value], cp: Value) -> Sequence[Value]:
+        parents = [Node(INPUT, (), (), x, {}) if i in idxs else None for i, x in enumerate(args)]
+        if isinstance(out, tuple):
+            ca: Any = {i: level.derivative(x, Name(first + i)) for i, x in enumerate(out) if is_inexact(x)}
+        else:
+            ca = level.derivative(out, Name(first))
+        return list(map(dense, contributions(Node(op.spec, parents, primals, cp, op.kw), ca)))
+
+    return _formulas(rule, op, args, out, first)
+
+
+def _formulas(rule: Callable[..., Any], op: Expression, args: Sequence[Value], out: Value, first: int) -> Any:
+    # A rule with an effect, or one that may call the user's function, must not run a second time.
+    if op.spec.effect or not all(map(is_literal, op.kw.values())):
+        return None
+    with Symbolic() as level, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        primals = list(map(level.symbol, args, op.operands))
+        if isinstance(out, tuple):
+            cp = tuple(level.symbol(x, Name(first + i)) for i, x in enumerate(out))
+        else:
+            cp = level.symbol(out, Name(first))
+        try:
+            return list(map(level.formula, rule(level, primals, cp)))
+        except Exception:  # The rule has already given its numbers, but reads badly or cannot be traced.
+            return None

@@ -1,0 +1,1 @@
+"""Show the steps as a table, a graph or a page."""

@@ -1,0 +1,163 @@
+"""NumPy's two override protocols: find a function in the registry, and honour `out=` and its like."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from owlad.core.peeling import Layer, is_live, live, untraced
+from owlad.errors import ArgumentTypeError, OwladError, ShapeError, UnsupportedError
+from owlad.tracing.registry import NUMPY, REMEDIES, Function, Value, public_name
+
+STORED = (
+    "A traced value was stored in a plain NumPy array, which would lose its derivative.\n"
+    "Make the array with np.zeros_like(x), or write `import owlad.numpy as np`. "
+    "That module's np.array(a) also turns any plain array into one that can be filled."
+)
+
+UNLABELLED: set[type] = {float, int, np.float64, np.ndarray}
+"""The commonest types of operand, which need not be asked for labels."""
+
+
+def has_labels(x: Any) -> bool:
+    """Whether `x` is a pandas Series or DataFrame, or a traced array that was computed from one."""
+    return hasattr(type(x), "iloc")
+
+
+class Protocols(Layer):
+    """What makes NumPy hand a call with a traced argument to owlad."""
+
+    __slots__ = ()
+    __array_priority__ = 2000.0
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kw: Any) -> Value:
+        if method != "__call__":
+            return _call_function(self, (ufunc, method), getattr(ufunc, method), args, kw)
+        function = NUMPY.get(ufunc)
+        if function is None:
+            return _call_untraced(self, ufunc, ufunc, args, kw)
+        if kw:
+            return _call_ufunc(ufunc, function, args, **kw)
+        if len(args) == 1 or (type(args[0]) in UNLABELLED and type(args[1]) in UNLABELLED):
+            return function(*args)
+        return NUMPY["labelled"](ufunc, *args) if any(map(has_labels, args)) else function(*args)
+
+    def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
+        return _call_function(self, function, function, args, kw)
+
+    def _held(self, result: Value) -> Value:
+        """The plain result of a function of this value, in the form that its caller expects."""
+        return result
+
+    def _stored(self: Value, result: Value) -> Value:
+        """This value, after it has served as the `out` of a function."""
+        self[...] = result
+        return self
+
+
+def _call_function(self: Protocols, key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
+    function = NUMPY.get(key)
+    if function is None:
+        return _call_untraced(self, key, original, args, kw)
+    out = None
+    if kw:
+        kw = {name: x for name, x in kw.items() if x is not np._NoValue}
+        out = kw.pop("out", None)
+        if not args and (first := next(iter(_parameters(original)), "")) in kw:
+            args = (kw.pop(first),)  # owlad may have another name for it.
+    try:
+        result = function(*args, **kw)
+    except (TypeError, UnsupportedError) as error:
+        given = kw if out is None else {**kw, "out": out}
+        if not any(map(is_live, (*args, *given.values()))):
+            return _call_untraced(self, key, original, args, given)
+        if isinstance(error, OwladError) or (mismatch := _mismatch(function, args, kw)) is None:
+            raise
+        # owlad's functions take `out`, and whatever follows it, only by keyword.
+        names = _parameters(original)[: len(args)]
+        if "out" in names:
+            k = names.index("out")
+            return _call_function(self, key, original, args[:k], dict(zip(names[k:], args[k:], strict=True)) | given)
+        raise UnsupportedError(f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out.") from None
+    return result if out is None else _store(out, result)
+
+
+def _mismatch(function: Function, args: Any, kw: dict[str, Any]) -> TypeError | None:
+    try:
+        inspect.signature(function).bind(*args, **kw)
+    except TypeError as mismatch:
+        return mismatch
+    return None
+
+
+def _parameters(function: Function) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:  # NumPy 2.0 gives its C functions no signature.
+        return ["a", "b", "out"] if function is np.dot else []
+
+
+def _call_ufunc(
+    ufunc: np.ufunc, function: Function, args: Any, out: Any = None, where: Value = True, dtype: Any = None, **rest: Any
+) -> Value:
+    if ufunc.signature and ufunc is not np.matmul:
+        function = partial(function, **{name: rest.pop(name) for name in ("axis", "axes", "keepdims") if name in rest})
+    if unknown := rest.keys() - {"casting", "order", "subok"}:
+        raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take {sorted(unknown)}.")
+    if dtype is not None and np.dtype(dtype).kind in "fc":
+        args = [x.astype(dtype) if hasattr(x, "astype") else x for x in args]
+    if where is True:
+        result = function(*args)
+    else:
+        with np.errstate(all="ignore"):  # NumPy would not have evaluated the other entries.
+            result = function(*args)
+        if isinstance(result, tuple):
+            raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take `where`. Use np.where.")
+        result = np.where(where, result, result.dtype.type(0) if out is None else out[0])
+    if dtype is not None:
+        result = result.astype(dtype, copy=False)
+    return result if out is None else _store(out, result, rest.get("casting", "same_kind"))
+
+
+def _store(out: Any, result: Value, casting: Any = "same_kind") -> Value:
+    """Honour ``out=``, which is also how NumPy spells ``plain += x``."""
+    if isinstance(out, tuple):
+        if len(out) > 1:
+            return tuple(r if o is None else _store(o, r, casting) for o, r in zip(out, result, strict=True))
+        (out,) = out
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise ArgumentTypeError(f"Cannot store a {result.dtype} result in a {out.dtype} array.")
+    if result.ndim > out.ndim:
+        raise ShapeError(f"`out` has shape {out.shape}, which does not fit a result of shape {result.shape}.")
+    if isinstance(out, Protocols):
+        return out._stored(result)
+    out[...] = result if out.dtype == object else untraced(result, STORED)
+    return out
+
+
+def _call_untraced(self: Protocols, key: Any, original: Function, args: Any, kw: dict[str, Any]) -> Value:
+    """Run a function that has no rule, which is sound only when nothing is being traced."""
+    if any(map(is_live, (*args, *kw.values()))):
+        remedy = REMEDIES.get(key) or (
+            "Write it with functions that have one, give it rules with owlad.builders.build_siso, "
+            "or wrap its argument in owlad.stop_gradient."
+        )
+        raise UnsupportedError(f"{public_name(key)} has no derivative in owlad. {remedy}")
+    buffers: list[tuple[np.ndarray, Value]] = []
+
+    def plain(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(plain, x))
+        if not isinstance(x, Protocols):
+            return x
+        buffers.append((np.asarray(x) if isinstance(x, np.ndarray) else live(x), x))
+        return buffers[-1][0]
+
+    result = original(*plain(tuple(args)), **{name: plain(x) for name, x in kw.items()})
+    for buffer, x in buffers:
+        if result is buffer:
+            return x
+        if type(result) is np.ndarray and np.may_share_memory(result, buffer):
+            return result
+    return self._held(result) if type(result) is np.ndarray else result

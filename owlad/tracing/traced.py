@@ -1,0 +1,203 @@
+"""What every traced value shares: an array's attributes, and Python's conversions, which must not lose it."""
+
+import contextlib
+import dis
+import math
+import sys
+import warnings
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from owlad.core.peeling import is_live, known, live, peek, untraced
+from owlad.errors import ArgumentTypeError, DerivativeWarning, TracingError
+from owlad.tracing.callers import callers_mention
+from owlad.tracing.methods import Methods, ObjectLoops
+from owlad.tracing.numpy_protocols import STORED, Protocols
+from owlad.tracing.operators import Operators
+from owlad.tracing.registry import Value
+
+CONVERTED = (
+    "A traced value was turned into a plain {kind} (by {kind}(x), a function of `math`, or a store "
+    "into a plain array), which would lose its derivative.\n"
+    "Use NumPy's functions (np.sin, not math.sin); make arrays with np.zeros_like(x), or write "
+    "`import owlad.numpy as np`; or call owlad.stop_gradient(x) if no derivative is wanted."
+)
+_COMPLEX_OBJECTS = (
+    "Complex traced values were put in an object array, whose real part NumPy takes to be the array itself, "
+    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`. "
+    "That module's np.array(a) also turns any plain array into one that can be filled."
+)
+
+
+class Traced(Operators, Methods, ObjectLoops, Protocols):
+    """A stand-in for an array. It belongs to one level, and its primal may belong to a lower one."""
+
+    __slots__ = ()
+
+    @property
+    def __pandas_priority__(self) -> int:
+        """A column leaves an operator to a traced value, but times an untraced array is still a column."""
+        return 5000 if is_live(self) else 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.primal.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.primal.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("len() of a traced scalar, which has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Value]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Value) -> bool:
+        return bool(np.any(self == item))
+
+    def __setitem__(self, index: Any, value: Value) -> None:
+        raise TracingError(
+            "Cannot assign into a scalar, or into a traced value inside a rule or of the manual "
+            "interface. Use owlad.maths.set_slice(x, index, value), which returns a new array."
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """An object array of traced scalars, which is packed again when it meets an op."""
+        if not isinstance(live(self), Traced):
+            return self._plain_array(dtype, copy)
+        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+            # scipy.sparse leaves `A @ x` to `x.__rmatmul__` only when x converts to a 0-d object.
+            return np.empty((), object)
+        if dtype is not None and np.dtype(dtype).kind in "biu":
+            return np.array(known(self.astype(dtype)))
+        if dtype is None and self.shape and self.dtype.kind in "biu":
+            with contextlib.suppress(TracingError):  # Known, this can index a plain array. A batch is never known.
+                return np.array(known(self))
+        if dtype is not None and np.dtype(dtype).kind != "O":
+            raise TracingError(STORED)
+        if self.dtype.kind == "c" and callers_mention("real", "imag"):
+            warnings.warn(_COMPLEX_OBJECTS, DerivativeWarning, stacklevel=2)
+        entries = self._entries()
+        if copy:
+            return entries.reshape(self.shape)
+        # A write to this array could not reach the original, as one to np.asarray(x) would.
+        self._mirrored(entries)
+        alias = entries.reshape(self.shape)
+        alias.flags.writeable = False
+        return alias
+
+    def _entries(self) -> np.ndarray:
+        return np.fromiter(self.ravel() if self.ndim else [self[()]], object, self.size)
+
+    def _mirrored(self, entries: np.ndarray) -> None:
+        """Keep `entries` up to date. An immutable value has nothing to do."""
+
+    def _plain_array(self, dtype: Any, copy: bool | None) -> np.ndarray:
+        return np.array(live(self), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(known(self if self.dtype == bool else self != 0))
+
+    def __int__(self) -> int:
+        return int(known(self.astype(np.int64)))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise ArgumentTypeError(f"A traced {self.dtype} cannot be an index or a size. Use int(x).")
+        return known(self).__index__()
+
+    def __round__(self, digits: int | None = None) -> Value:
+        return int(np.rint(self)) if digits is None else np.round(self, digits)
+
+    def __floor__(self) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self) -> int:
+        return int(np.ceil(self))
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __float__(self) -> float:
+        if _is_formatting(sys._getframe(1)):
+            return float(peek(self))
+        return float(untraced(self, CONVERTED.format(kind="float")))
+
+    def __complex__(self) -> complex:
+        return complex(untraced(self, CONVERTED.format(kind="complex")))
+
+    def __copy__(self) -> Value:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Value:
+        return self.copy("K")
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        message = "A traced value cannot be pickled. Save owlad.stop_gradient(x) instead."
+        return untraced(self, message).__reduce_ex__(protocol)
+
+    def __format__(self, spec: str) -> str:
+        return format(peek(self), spec)
+
+    def __str__(self) -> str:
+        return str(peek(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({peek(self)!r})"
+
+
+def shape_of(x: Value) -> tuple[int, ...]:
+    """The shape of an operand, which may be a Python scalar."""
+    return getattr(x, "shape", ())
+
+
+def dtype_of(x: Value) -> np.dtype:
+    """The dtype of an operand, which may be a Python scalar."""
+    dtype = getattr(x, "dtype", None)
+    return np.asarray(x).dtype if dtype is None else dtype
+
+
+def result_dtype(*operands: Value) -> np.dtype:
+    """NumPy's promotion of the operands, in which Python's scalars are weak."""
+    return np.result_type(*[getattr(x, "dtype", x) for x in operands])
+
+
+def is_complex(x: Value) -> bool:
+    """Whether an operand's dtype is complex."""
+    return dtype_of(x).kind == "c"
+
+
+def is_inexact(x: Value) -> bool:
+    """Whether an operand's dtype can have a derivative."""
+    return dtype_of(x).kind in "fc"
+
+
+def _is_formatting(frame: FrameType) -> bool:
+    """Whether the caller is running ``"%f" % x``, the one use of a float that cannot lose a derivative."""
+    opcode, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return (opcode, argument) == _REMAINDER
+
+
+_REMAINDER = next((i.opcode, i.arg) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")

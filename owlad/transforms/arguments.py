@@ -1,0 +1,183 @@
+"""The border between the user's code and a driver: what goes in, what comes out, and its checks."""
+
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import Array, Scalar, hold
+from owlad.core.broadcasting import cast
+from owlad.core.level import Level
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.modes.snapshots import COPY_LIMIT
+from owlad.tracing.registry import Function, Value
+from owlad.tracing.traced import Traced, dtype_of, live
+from owlad.transforms.error_hints import diagnose
+from owlad.transforms.trees import LEAF, Structure, flatten, leaves_like
+
+
+def numeric(name: str, what: str, x: Any) -> Value:
+    """`x` as a NumPy value, or an error if it is not made of numbers."""
+    x = value_of(x)
+    if type(x) is float or (type(x) is int and not -(2**63) <= x < 2**63):
+        return np.float64(x)
+    if type(x) is np.ndarray or isinstance(x, (Traced, np.generic, numbers.Number)):
+        x = x if hasattr(x, "dtype") else np.asarray(x)[()]
+        if x.dtype.kind in "biufc":
+            return x
+    raise ArgumentTypeError(
+        f"{name}: {what} must be numbers or arrays of them, alone or in tuples, lists, dicts or "
+        f"dataclasses, but one is {type(x).__name__}: {x!r:.60}"
+    )
+
+
+def differentiable(name: str, x: Any) -> Value:
+    """A leaf of a differentiated argument, as a float value that the caller cannot change."""
+    if type(x) is not np.ndarray or x.dtype.kind != "f":
+        x = numeric(name, "the differentiated arguments", x)
+    if x.dtype.kind not in "fc":
+        return x.astype(np.float64)
+    return x.copy("K") if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x
+
+
+def release(x: Value, as_array: bool = False) -> Value:
+    """A driver's result: a new plain array, or a handle if an outer transform is tracing it."""
+    if isinstance(x, Traced) and isinstance(x := live(x), Traced):
+        return x if x.level.manual else hold(x)
+    return np.array(x, order="C") if as_array or x.shape else x[()] if type(x) is np.ndarray else x
+
+
+def check_callable(name: str, f: Any) -> None:
+    """Raise unless `f` is a function."""
+    if not callable(f):
+        raise ArgumentTypeError(
+            f"{name}: expected a function, not {type(f).__name__}. Write {name}(f), not {name}(f(x))."
+        )
+
+
+def _handle(x: Value, leaf: Any) -> Value:
+    return Array(x) if isinstance(leaf, np.ndarray) or x.shape else Scalar(x)
+
+
+def _holders(values: Sequence[Value], i: int) -> tuple[int, int]:
+    return sys.getrefcount(values[i]), 0 if values[i].base is None else sys.getrefcount(values[i].base)
+
+
+_ALONE = {_holders([np.empty(1)], 0), _holders([np.empty(1)[:]], 0)}
+
+
+def _is_spare(values: Sequence[Value], i: int) -> bool:
+    """Whether a large result can be handed over without a copy, since nothing but `values` can reach it."""
+    if type(values[i]) is not np.ndarray or values[i].size < 4096 or _holders(values, i) not in _ALONE:
+        return False
+    x, base = values[i], values[i].base
+    whole = x.flags.owndata or (type(base) is np.ndarray and base.flags.owndata and base.nbytes == x.nbytes)
+    return whole and x.flags.carray
+
+
+class Call:
+    """A call of the user's function, as a function from a list of values to a list of values.
+
+    `inputs` are the leaves of the arguments at `argnums`, and the other arguments pass through.
+    After a run, `outputs` is the structure of the result.
+    """
+
+    outputs: Structure
+
+    def __init__(self, name: str, f: Function, args: Sequence[Any], kw: Any = None, argnums: Any = 0) -> None:
+        self.name, self.f, self.args, self.kw = name, f, args, kw or {}
+        self.several = type(argnums) is not int and isinstance(argnums, (tuple, list, range))
+        self.argnums = list(map(self._position, argnums)) if self.several else [self._position(argnums)]
+        if self.several and len(set(self.argnums)) < len(self.argnums):
+            raise ArgumentError(f"{name}: argnums={argnums} names an argument twice.")
+        self.leaves, self.structure = flatten(tuple(args[i] for i in self.argnums) if self.several else args[argnums])
+        self.inputs = list(map(self.convert, self.leaves))
+
+    def convert(self, leaf: Any) -> Value:
+        """A leaf of the arguments as the value to trace."""
+        return differentiable(self.name, leaf)
+
+    def _position(self, i: Any) -> int:
+        if not isinstance(i, (int, np.integer)) or not -len(self.args) <= i < len(self.args):
+            raise ArgumentTypeError(
+                f"{self.name}: argument {i!r} is to be differentiated, but the call has {len(self.args)} "
+                "positional argument(s). Pass it by position, or change argnums."
+            )
+        return int(i) % len(self.args)
+
+    def run(self, values: Sequence[Value]) -> Any:
+        """What the function returns, given `values` for the inputs."""
+        handles = list(map(_handle, values, self.leaves))
+        args = list(self.args)
+        tree: Any = handles[0] if self.structure is LEAF else self.structure.build(handles)
+        for k, i in enumerate(self.argnums):
+            args[i] = tree[k] if self.several else tree
+        try:
+            return self.f(*args, **self.kw)
+        except Exception as error:
+            if (better := diagnose(error)) is error:
+                raise
+            raise better from error
+
+    def __call__(self, *values: Value) -> list[Value]:
+        leaves, self.outputs = flatten(self.run(values))
+        if not leaves and self.outputs.kind is type(None):
+            raise ArgumentTypeError(f"{self.name}: the function returned None. Is a `return` missing?")
+        return [numeric(self.name, "the function's results", x) for x in leaves]
+
+    def like_inputs(self, values: Sequence[Value]) -> Any:
+        """Results in the structure of the differentiated arguments. The caller gives up `values`."""
+        results = []
+        for i, leaf in enumerate(self.leaves):
+            results.append(values[i] if _is_spare(values, i) else release(values[i], type(leaf) is np.ndarray))
+        return self.structure.build(results)
+
+    def like_outputs(self, values: Sequence[Value]) -> Any:
+        """Results in the structure of the function's own."""
+        return self.outputs.build(map(release, values))
+
+
+class TypedCall(Call):
+    """A call whose inputs keep their dtypes, since they are not differentiated."""
+
+    def convert(self, leaf: Any) -> Value:
+        return numeric(self.name, "the arguments", leaf)
+
+
+def matching(name: str, what: str, tree: Any, structure: Structure, primals: Sequence[Value]) -> list[Value]:
+    """The leaves of a tangent or an adjoint, checked against their primals and cast to them."""
+    leaves = leaves_like(structure, tree)
+    if leaves is None:
+        raise ShapeError(
+            f"{name}: the {what} must have the structure of its primal, with leaves at {structure.paths()}."
+        )
+    values = []
+    for i, (leaf, primal) in enumerate(zip(leaves, primals, strict=True)):
+        x = numeric(name, f"the {what}'s leaves", leaf)
+        if x.shape != primal.shape:
+            raise ShapeError(
+                f"{name}: the {what}{structure.paths()[i]} has shape {x.shape}, but its primal has shape "
+                f"{primal.shape}. They must be the same."
+            )
+        if x.dtype.kind == "c" and dtype_of(primal).kind != "c":
+            raise ArgumentTypeError(f"{name}: the {what} is complex, but its primal is real. Make the primal complex.")
+        values.append(cast(x.copy() if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x, float_dtype(primal)))
+    return values
+
+
+def float_dtype(x: Value) -> np.dtype:
+    """The dtype of a derivative of `x`."""
+    return x.dtype if x.dtype.kind in "fc" else np.dtype(float)
+
+
+def at_level(level: Level, y: Value) -> bool:
+    """Whether a result is traced at `level`. One that is traced above it cannot be read."""
+    if isinstance(y, Traced) and y.level.tag > level.tag:
+        raise TracingError(
+            "The function returned a value that is still traced at a tag made inside it. "
+            "Return its primal, tangent or adjval."
+        )
+    return level.owns(y)

@@ -1,0 +1,1 @@
+"""Find the traced values that a function captures, and make them operands."""

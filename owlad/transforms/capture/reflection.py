@@ -1,0 +1,230 @@
+"""The mutable things in which a function may keep a value: how to read each, and how to copy it."""
+
+import contextlib
+import copy
+import dis
+import functools
+import operator
+import sysconfig
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import SCALARS
+
+_LEAVES = (str, bytes, type, types.ModuleType, types.BuiltinFunctionType, np.generic, np.ufunc)
+_LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "logging", "threading", "builtins", "mpi4py", "enum", "_io")
+_ENGINE = tuple(
+    f"owlad.{name}" for name in ("core", "tracing", "modes", "arrays", "compiler", "solvers", "transforms.capture")
+)
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_ABSENT = object()
+
+
+def is_opaque(x: Any) -> bool:
+    """Whether `x` belongs to a library or to the engine, and is not worth searching."""
+    if type(x) is types.FunctionType:
+        return hasattr(x, "spec") or _package(x) in _LIBRARIES
+    module = type(x).__module__
+    return isinstance(x, _LEAVES) or module.partition(".")[0] in _LIBRARIES or module.startswith(_ENGINE)
+
+
+def _package(f: Any) -> str:
+    return (f.__globals__.get("__name__") or "").partition(".")[0]
+
+
+class Holder:
+    """An object with parts under keys, and a note of what those were when it was first seen."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+        self.before = self.read()
+        self.own: set[Any] | None = None
+        """The keys that the function itself writes to. Until that is known, nothing is frozen."""
+
+    def read(self) -> Any:
+        """The parts as they now are."""
+        raise NotImplementedError
+
+    def write(self, target: Any, parts: Any) -> None:
+        """Make `parts` those of `target`, which is the owner or a copy of it."""
+        raise NotImplementedError
+
+    def parts(self) -> Iterable[tuple[Any, Any]]:
+        """The keys and parts that are to be searched."""
+        return self.before.items()
+
+    def changes(self) -> set[Any]:
+        """The keys whose parts have been replaced, added or removed."""
+        now, before = self.read(), self.before
+        return {key for key in now.keys() | before.keys() if now.get(key, _ABSENT) is not before.get(key, _ABSENT)}
+
+    def settle(self) -> None:
+        """Take the changes so far to be the function's own, and freeze the other parts."""
+        self.own = self.changes()
+
+    def restore(self) -> None:
+        """Give the owner back the parts that it first had."""
+        if self.changes():
+            self.write(self.owner, self.before)
+
+    def holding(self, rebuilt: dict[Any, Any]) -> Any:
+        """The owner with its frozen parts and the `rebuilt` ones: itself, if it has just those."""
+        now = self.read()
+        if self.own is None:
+            parts = now.copy()
+        else:
+            parts = (now if self.own else {}) | {key: x for key, x in self.before.items() if key not in self.own}
+        parts |= {key: x for key, x in rebuilt.items() if x is not self.before[key]}
+        same = len(parts) == len(now) and all(x is now.get(key, _ABSENT) for key, x in parts.items())
+        return self.owner if same else self._copy_with(parts)
+
+    def _copy_with(self, parts: Any) -> Any:
+        try:
+            twin = copy.copy(self.owner)
+        except (TypeError, RecursionError):
+            twin = object.__new__(type(self.owner))
+        if twin is not self.owner:  # A singleton has no copy.
+            self.write(twin, parts)
+        return twin
+
+
+class Items(Holder):
+    """A dict."""
+
+    def read(self) -> Any:
+        return dict(self.owner)
+
+    def write(self, target: Any, parts: Any) -> None:
+        target.clear()
+        target.update(parts)
+
+
+class Attributes(Holder):
+    """An instance, with a `__dict__` or with slots."""
+
+    def read(self) -> Any:
+        parts = dict(getattr(self.owner, "__dict__", ()))
+        for name, slot in _slots(type(self.owner)):  # type: ignore[arg-type]
+            with contextlib.suppress(AttributeError):
+                parts[name] = slot.__get__(self.owner)
+        return parts
+
+    def write(self, target: Any, parts: Any) -> None:
+        slots = dict(_slots(type(target)))  # type: ignore[arg-type]
+        if hasattr(target, "__dict__"):
+            vars(target).clear()
+            vars(target).update({name: x for name, x in parts.items() if name not in slots})
+        for name in slots.keys() & parts.keys():
+            slots[name].__set__(target, parts[name])
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(kind: type) -> tuple[tuple[str, Any], ...]:
+    declared = [item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items()]
+    return tuple((name, slot) for name, slot in declared if isinstance(slot, types.MemberDescriptorType))
+
+
+class Listed(Holder):
+    """A list or a deque, which is frozen or shared as a whole."""
+
+    def read(self) -> Any:
+        return list(self.owner)
+
+    def write(self, target: Any, parts: Any) -> None:
+        target.clear()
+        target.extend(parts)
+
+    def parts(self) -> Iterable[tuple[Any, Any]]:
+        plain = SCALARS.issuperset(map(type, self.before))
+        return enumerate(self.before[:1] if plain else self.before)
+
+    def changes(self) -> set[Any]:
+        return set() if self._holds(self.before) else {...}
+
+    def _holds(self, parts: list[Any]) -> bool:
+        return len(parts) == len(self.owner) and all(map(operator.is_, parts, self.owner))
+
+    def holding(self, rebuilt: dict[Any, Any]) -> Any:
+        frozen = self.own is not None and not self.own
+        if all(x is self.before[i] for i, x in rebuilt.items()) and not (frozen and self.changes()):
+            return self.owner
+        return self._copy_with([rebuilt.get(i, x) for i, x in enumerate(self.before)])
+
+
+class Cell(Holder):
+    """A variable of an enclosing function."""
+
+    def read(self) -> Any:
+        try:
+            return {"value": self.owner.cell_contents}
+        except ValueError:
+            return {}
+
+    def write(self, target: Any, parts: Any) -> None:
+        if parts:
+            target.cell_contents = parts["value"]
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The globals that a function reads, those that it assigns, and the enclosing variables that it assigns."""
+    instructions = list(dis.get_instructions(code))
+    found = [
+        {i.argval for i in instructions if i.opname == op} for op in ("LOAD_GLOBAL", "STORE_GLOBAL", "STORE_DEREF")
+    ]
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            for names, more in zip(found, _names(inner), strict=True):
+                names |= more
+    return frozenset(found[0]), frozenset(found[1]), frozenset(found[2]).intersection(code.co_freevars)
+
+
+class Variables(Holder):
+    """What a function reads from its closure, its globals and its defaults.
+
+    A variable that it assigns, such as a count of calls, is left out, and stays shared. So do all
+    its globals if it assigns one, since a copy would need a namespace of its own.
+    """
+
+    def __init__(self, f: Any) -> None:
+        read, stores_global, stores = _names(f.__code__)
+        self.cells = dict(zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
+        self.assigned = [self.cells[name] for name in stores]
+        self._closed = [name for name, cell in self.cells.items() if name not in stores and Cell(cell).before]
+        foreign = _package(f) == "owlad" or f.__code__.co_filename.startswith(_INSTALLED)
+        self._globals = [] if foreign or stores_global else sorted(read & f.__globals__.keys() - self.cells.keys())
+        super().__init__(f)
+
+    def read(self) -> Any:
+        f = self.owner
+        parts = {name: f.__globals__.get(name, _ABSENT) for name in self._globals}
+        for name in self._closed:
+            try:
+                parts[name] = self.cells[name].cell_contents
+            except ValueError:
+                parts[name] = _ABSENT
+        parts["<defaults>"], parts["<keywords>"] = f.__defaults__, f.__kwdefaults__
+        return parts
+
+    def shell(self) -> Any:
+        """A copy of the function whose variables are still to be set, so that it can be one of them."""
+        f = self.owner
+        closure = tuple(types.CellType() if name in self._closed else cell for name, cell in self.cells.items())
+        return types.FunctionType(f.__code__, {} if self._globals else f.__globals__, f.__name__, None, closure)
+
+    def fill(self, twin: Any, rebuilt: dict[Any, Any]) -> Any:
+        """The function with its frozen variables and the `rebuilt` ones: itself if it has those, or else `twin`."""
+        f, parts = self.owner, self.before | rebuilt
+        if all(map(operator.is_, parts.values(), self.read().values())):
+            return f
+        if self._globals:
+            twin.__globals__.update(f.__globals__, **{name: parts[name] for name in self._globals})
+        for name, cell in zip(self.cells, twin.__closure__ or (), strict=True):
+            if name in self._closed:
+                cell.cell_contents = parts[name]
+        twin.__defaults__, twin.__kwdefaults__ = parts["<defaults>"], parts["<keywords>"]
+        vars(twin).update(vars(f))
+        return twin

@@ -1,0 +1,179 @@
+"""Find the real cause of an error that NumPy or SciPy raised on meeting a traced value."""
+
+import itertools
+import re
+import sys
+import traceback
+from types import FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import holds_traced
+from owlad.arrays.inplace import NoAttribute
+from owlad.core.level import OPEN_LEVELS
+from owlad.errors import BranchError, OwladError, TracingError
+from owlad.modes.batch import Batch
+from owlad.tracing.callers import is_foreign, package_of
+from owlad.tracing.traced import Traced, is_live
+
+_OBJECT_ARRAY = re.compile(
+    r"dtype\('O'\)|dtype[ =]+object|[Oo]bject arrays|object dtype|data type <class 'numpy.object_'>"
+    r"|loop of ufunc does not support argument|ufunc '\w+' not supported for the input types"
+    r"|'(int|float|numpy.float\d+)' object has no attribute '(arctan2|hypot|fmod|conjugate|sqrt)'"
+    r"|No loop matching the specified signature|not a proper array of floats"
+)
+
+_BAD_INDEX = re.compile("only integers, slices|arrays used as indices")
+
+_BATCHED_INDEX = (
+    "A plain NumPy array was indexed with a batched index, or with one that is not an integer.\n"
+    "To take a batched index, make the array with np.asarray after `import owlad.numpy as np`, "
+    "or use np.where(mask, a, b) or owlad.maths.get_fancy(a, index)."
+)
+
+_OBJECT_REMEDY = (
+    "np.array and np.asarray of traced values give object arrays, as do lists of them. "
+    "Write `import owlad.numpy as np` and pass np.array([...]), or build the array with np.stack."
+)
+
+_LINALG = (
+    "block_diag cho_factor cho_solve cholesky det eig eigh eigvals eigvalsh expm inv logm lstsq lu norm pinv qr "
+    "solve solve_continuous_are solve_continuous_lyapunov solve_discrete_are solve_discrete_lyapunov "
+    "solve_sylvester solve_triangular sqrtm svd svdvals"
+)
+
+_REPLACEMENTS = {
+    **{f"scipy.linalg.{name}": f"owlad.linalg.{name}" for name in _LINALG.split()},
+    **{
+        f"{module}.{name}": replacement
+        for module, names, replacement in [
+            ("scipy.linalg", "lu_factor lu_solve solve_banded solveh_banded", "owlad.linalg.solve"),
+            ("scipy.sparse", "spsolve splu factorized cg gmres", "owlad.linalg.linsolve"),
+            ("scipy.special", "logsumexp", "owlad.maths.log_sum_exp"),
+            ("scipy.special", "softmax", "owlad.maths.softmax"),
+            ("scipy.special", "log_softmax", "owlad.nn.log_softmax"),
+            ("scipy.special", "polygamma", "owlad.maths.special.polygamma"),
+            ("scipy.special", "factorial comb perm multigammaln", "scipy.special.gamma or gammaln"),
+            ("scipy.special", "spherical_jn spherical_yn spherical_in spherical_kn", "jv, yv, iv or kv of order n + ½"),
+            ("scipy.integrate", "odeint solve_ivp", "owlad.solvers.odeint"),
+            ("scipy.integrate", "quad quad_vec dblquad tplquad nquad", "owlad.solvers.quad"),
+            ("scipy.integrate", "trapezoid simpson cumulative_trapezoid", "np.trapezoid or np.cumsum"),
+            ("scipy.optimize", "fsolve root root_scalar brentq brenth bisect newton", "owlad.solvers.root"),
+            ("scipy.optimize", "fixed_point", "owlad.solvers.fixed_point"),
+            ("scipy.optimize", "minimize minimize_scalar least_squares", "owlad.solvers.root on the gradient"),
+            ("scipy.interpolate", "interp1d", "np.interp"),
+            ("scipy.signal", "convolve fftconvolve correlate", "np.convolve or np.correlate"),
+            ("scipy.signal", "convolve2d correlate2d", "owlad.nn.conv2d"),
+            ("scipy.spatial", "cdist pdist", "owlad.nn.l2_distance or l1_distance"),
+            ("scipy.spatial", "euclidean", "np.linalg.norm"),
+        ]
+        for name in names.split()
+    },
+}
+
+_BY_MODULE = {
+    "scipy.fft": "the function of the same name in np.fft",
+    "scipy.stats": "the formula, written with NumPy and the ufuncs of scipy.special (ndtr, gammaln, gammainc)",
+    "control": "the function of the same name in owlad.control",
+    "pandas": "arrays: keep traced values out of Series and DataFrames, and use columns only as data",
+}
+
+
+def diagnose(error: Exception) -> Exception:
+    """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
+    if isinstance(error, BranchError) and _in_batch() and _from_numpy_take(error):
+        return TracingError(_BATCHED_INDEX)
+    if isinstance(error, Warning) or (isinstance(error, OwladError) and type(error) is not TracingError):
+        return error
+    cause = _tracing_cause(error)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    own = [i for i, frame in enumerate(frames) if not is_foreign(frame) and package_of(frame) not in ("numpy", "owlad")]
+    # C code that overlooks an error calls the user's function again, and then fails with a SystemError.
+    inside = frames[own[-1] + 1 :] if own and not isinstance(error, SystemError) else frames
+    on_objects = _OBJECT_ARRAY.search(str(error))
+    library = [frame for frame in inside if is_foreign(frame)]
+    if library and (cause or on_objects or any(map(_sees_traced, library))):
+        return _refusal(library)
+    if cause and inside and inside[0].f_code.co_name.startswith("numpy.random."):
+        return TracingError(
+            "A random generator cannot take traced parameters, and would lose their derivatives.\n"
+            "Draw with fixed parameters and transform the draws: loc + scale * rng.standard_normal(n)."
+        )
+    if inside and package_of(inside[0]) == "numpy" and (cause or on_objects):
+        reason = str(cause or error).splitlines()[0]
+        return TracingError(f"{_called(inside[0])} failed on a plain or an object array: {reason}\n{_OBJECT_REMEDY}")
+    if cause:
+        return error if cause is error else TracingError(*cause.args)
+    if on_objects:
+        return TracingError(f"A function failed on an object array: {error}\n{_OBJECT_REMEDY}")
+    if isinstance(error, IndexError) and _BAD_INDEX.search(str(error)) and _sees_traced(frames[-1]) and _in_batch():
+        return TracingError(_BATCHED_INDEX)
+    if isinstance(error, AttributeError) and isinstance(error.obj, Traced) and _is_of_pandas(error.name):
+        return NoAttribute(
+            f"A traced value has no attribute {error.name!r}: a pandas column that meets one keeps only its "
+            "arithmetic, indexing and reductions. Use NumPy's functions on it."
+        )
+    if "read-only" in str(error) and any(map(_is_frozen_alias, frames[-1].f_locals.values())):
+        return TracingError(
+            "np.asarray of a traced array is read-only, because a write to it could not reach the original.\n"
+            "Write to the traced array itself, or write `import owlad.numpy as np`."
+        )
+    return error
+
+
+def _tracing_cause(error: BaseException | None) -> TracingError | None:
+    while error is not None and not isinstance(error, TracingError):
+        error = error.__cause__
+    return error
+
+
+def _is_of_pandas(name: str | None) -> bool:
+    return "pandas" in sys.modules and hasattr(sys.modules["pandas"].Series, name or "")
+
+
+def _from_numpy_take(error: Exception) -> bool:
+    """NumPy's own `take` runs when the array is plain, whatever the index is."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(
+        package_of(a) == "numpy" and a.f_code.co_name == "take" and package_of(b) == "numpy"
+        for a, b in itertools.pairwise(frames)
+    )
+
+
+def _in_batch() -> bool:
+    return any(isinstance(level, Batch) for level in OPEN_LEVELS.get())
+
+
+def _sees_traced(frame: FrameType) -> bool:
+    return any(map(is_live, frame.f_locals.values()))
+
+
+def _is_frozen_alias(x: Any) -> bool:
+    return type(x) is np.ndarray and not x.flags.writeable and holds_traced(x)
+
+
+def _called(frame: FrameType) -> str:
+    """The public name of the function that a frame runs, or that it wraps."""
+    variables = frame.f_locals
+    closed = [variables.get(name) for name in frame.f_code.co_freevars]
+    wrapped = [f for f in closed if type(f) is FunctionType and (f.__module__ or "").startswith(package_of(frame))]
+    module, name = frame.f_globals["__name__"], frame.f_code.co_name.rpartition("._")[2]
+    if "self" in variables and name in ("__init__", "__call__"):
+        module, name = type(variables["self"]).__module__, type(variables["self"]).__name__
+    elif wrapped:
+        module, name = wrapped[0].__module__, wrapped[0].__name__
+    package, *parts = module.split(".")
+    public = package == "scipy" or parts[:1] in (["linalg"], ["fft"], ["testing"])
+    return ".".join(["np" if package == "numpy" else package, *parts[:public], name])
+
+
+def _refusal(frames: list[FrameType]) -> TracingError:
+    names = [_called(frame) for frame in frames]
+    name = next((name for name in names if "._" not in name), names[0])
+    replacement = _REPLACEMENTS.get(name) or _BY_MODULE.get(name.rpartition(".")[0])
+    remedy = f"Use {replacement}." if replacement else "Write it with NumPy, or give it rules with owlad.builders."
+    return TracingError(
+        f"{name} cannot take traced values, and would lose their derivatives.\n"
+        f"{remedy} If no derivative is wanted, pass it owlad.stop_gradient(x)."
+    )
