@@ -1,21 +1,20 @@
-"""Run independent blocks of NumPy work on all cores, each worker calling a single-threaded BLAS.
+"""Run independent blocks of NumPy work on all cores.
 
-BLAS's own threads help only with products. While NumPy copies or exponentiates they spin, and take
-the cores from any other worker. So they are switched off while the workers run.
+There are as many workers as the user allows BLAS threads. BLAS's own threads help only with products, and
+spin while NumPy copies or exponentiates. So they are switched off while workers that call BLAS run.
 """
 
 import contextlib
 import contextvars
-import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,29 +22,14 @@ Result = TypeVar("Result")
 MAX_WORKERS = 8
 """Workers hold the interpreter's lock between NumPy calls, so that more would mostly wait."""
 
-_BLAS_CONTROLS = (
-    ("scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"),
-    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
-    ("openblas_get_num_threads64_", "openblas_set_num_threads64_"),
-    ("openblas_get_num_threads", "openblas_set_num_threads"),
-    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
-)
 
 _IN_TASK = contextvars.ContextVar("owlad_in_task", default=False)
 
 
 @functools.cache
-def blas_controls() -> tuple[Callable[[], int], Callable[[int], Any]] | None:
-    """The functions that get and set the thread count of NumPy's BLAS, if it has them."""
-    # A look-up in NumPy's extension also searches what it links to, except on Windows.
-    bundled = sorted(Path(np.__file__).parent.with_name("numpy.libs").glob("*openblas*.dll"))
-    for path in (np._core._multiarray_umath.__file__, *bundled):
-        with contextlib.suppress(OSError):
-            library = ctypes.CDLL(str(path))
-            for getter, setter in _BLAS_CONTROLS:
-                if hasattr(library, getter) and hasattr(library, setter):
-                    return getattr(library, getter), getattr(library, setter)
-    return None
+def _blas() -> ThreadpoolController:
+    """The BLAS libraries of NumPy and SciPy. Finding them takes milliseconds, so it is done once."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _Shared:
@@ -56,6 +40,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(MAX_WORKERS - 1, "owlad")
         self.holders = 0
         self.allowed = 1
+        self.limit: Any = None
 
 
 _shared = _Shared()
@@ -64,8 +49,8 @@ _shared = _Shared()
 def _start_afresh() -> None:
     """A forked child has none of its parent's threads, so none of them will restore BLAS."""
     global _shared
-    if _shared.holders and (controls := blas_controls()):
-        controls[1](_shared.allowed)
+    if _shared.holders:
+        _shared.limit.restore_original_limits()
     _shared = _Shared()
 
 
@@ -73,33 +58,31 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
 
-@contextlib.contextmanager
-def serial_blas() -> Iterator[int]:
-    """Hold NumPy's BLAS to one thread. Gives the number that the user allowed it, for workers to use.
+def allowed_threads() -> int:
+    """How many threads the user allows BLAS. One that cannot be controlled keeps its own, and leaves room for one."""
+    if _shared.holders:
+        return _shared.allowed
+    return min((library.num_threads for library in _blas().lib_controllers), default=1)
 
-    Holds may nest and overlap, and the last one out restores the count. A BLAS without controls
-    keeps its threads, which leaves room for one worker.
-    """
-    controls, shared = blas_controls(), _shared
-    if controls is None:
-        yield 1
-        return
-    get_threads, set_threads = controls
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Holds may nest and overlap, and the last one out restores the count."""
+    shared = _shared
     with shared.lock:
         if not shared.holders:
-            shared.allowed = get_threads()
-            set_threads(1)
+            shared.allowed, shared.limit = allowed_threads(), _blas().limit(limits=1)
         shared.holders += 1
     try:
-        yield shared.allowed
+        yield
     finally:
         with shared.lock:
             shared.holders -= 1
             if not shared.holders:
-                set_threads(shared.allowed)
+                shared.limit.restore_original_limits()
 
 
-def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(task: Callable[[Item], Result], items: Sequence[Item], calls_blas: bool = False) -> list[Result]:
     """``[task(item) for item in items]``, with the items shared out among threads.
 
     The caller works too, and never waits for a helper that has not started, so calls may nest or
@@ -117,8 +100,8 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         finally:
             pending.clear()
 
-    with serial_blas() as allowed:
-        workers = 1 if _IN_TASK.get() else min(allowed, MAX_WORKERS, len(items))
+    workers = 1 if _IN_TASK.get() else min(allowed_threads(), MAX_WORKERS, len(items))
+    with serial_blas() if calls_blas else contextlib.nullcontext():
         helpers: list[Future[None]] = []
         try:
             with contextlib.suppress(RuntimeError):  # No thread can start while Python shuts down.
@@ -143,3 +126,25 @@ def spans(size: int, step: int) -> list[slice]:
     """`range(size)` cut into the fewest slices of at most `step`, as even as they can be."""
     count = -(-size // max(step, 1))
     return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
+
+
+CHUNKS_FROM = 400_000
+CHUNK_ENTRIES = 1 << 16
+
+
+def in_chunks(function: Callable[..., Any], *args: Any) -> Any:
+    """``function(*args)``, elementwise and in float64. Chunks of a large array stay in cache and use every core."""
+    arrays = [x for x in args if type(x) is np.ndarray and x.ndim]
+    large = bool(arrays) and arrays[0].size >= CHUNKS_FROM
+    # NumPy would lay out the result as its operands are, and a later reshape can tell.
+    if not (large and all(x.shape == arrays[0].shape and (x.ndim == 1 or x.flags.c_contiguous) for x in arrays)):
+        return function(*args)
+    out = np.empty(arrays[0].shape)
+    flat = [x.reshape(-1) if type(x) is np.ndarray and x.ndim else None for x in args]
+
+    def fill(span: slice) -> None:
+        parts = [x if array is None else array[span] for x, array in zip(args, flat, strict=True)]
+        out.reshape(-1)[span] = function(*parts)
+
+    parallel_map(fill, spans(out.size, CHUNK_ENTRIES))
+    return out

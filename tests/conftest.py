@@ -1,18 +1,17 @@
+import contextlib
 import tracemalloc
 
 import pytest
-
-from owlad import threads
+import threadpoolctl
 
 
 @pytest.fixture
 def allow_threads():
-    """Set the thread count of NumPy's BLAS, and so of the pool, until the test ends."""
-    if (controls := threads.blas_controls()) is None:
-        pytest.skip("NumPy's BLAS has no thread controls")
-    before = controls[0]()
-    yield controls[1]
-    controls[1](before)
+    """Set the thread count of BLAS, and so of the pool, until the test ends."""
+    if not threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers:
+        pytest.skip("this BLAS has no thread controls")
+    with contextlib.ExitStack() as limits:
+        yield lambda count: limits.enter_context(threadpoolctl.threadpool_limits(count, "blas"))
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 import owlad
 from owlad.compiler.runtime import toolchain
 from owlad.core.spec import BUILTIN
-from owlad.modes import reverse
 from owlad.modes.batch import Batch
+from owlad.modes.reverse import Tape
 from owlad.transforms.trees import flatten
 from tests.table import all_records
 
@@ -49,7 +49,7 @@ def value_and_gradient(record):
 @pytest.fixture(autouse=True)
 def forgetful_tape(monkeypatch):
     """Make the tape drop whatever a spec says it does not read, however small."""
-    monkeypatch.setattr(reverse, "FORGET_FROM", 0)
+    monkeypatch.setattr(Tape, "forget_from", 0)
 
 
 @pytest.mark.parametrize(("record", "sample", "dtype"), CASES)

@@ -6,19 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 from owlad import threads
 from owlad.threads import parallel_map, serial_blas, spans
 
 
 def blas_threads():
-    return threads.blas_controls()[0]()
+    return max(info["num_threads"] for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")
 
 
-def meet(count):
+def meet(count, calls_blas=True):
     """What each of `count` tasks saw, which can finish only by running side by side."""
     barrier = threading.Barrier(count, timeout=30)
-    return parallel_map(lambda i: (barrier.wait() >= 0, blas_threads(), np.geterr()["divide"]), range(count))
+    return parallel_map(
+        lambda i: (barrier.wait() >= 0, blas_threads(), np.geterr()["divide"]), range(count), calls_blas
+    )
 
 
 def test_workers_run_together_with_serial_blas_and_the_callers_errstate(allow_threads):
@@ -28,21 +31,26 @@ def test_workers_run_together_with_serial_blas_and_the_callers_errstate(allow_th
     assert blas_threads() == 3
 
 
+def test_work_that_calls_no_blas_leaves_it_alone(allow_threads):
+    allow_threads(3)
+    assert meet(3, calls_blas=False) == [(True, 3, "warn")] * 3
+
+
 def test_the_users_limit_is_kept(allow_threads):
     allow_threads(1)
     assert set(parallel_map(lambda i: threading.get_ident(), range(50))) == {threading.get_ident()}
 
 
 def test_a_blas_without_controls_gets_one_worker(monkeypatch):
-    monkeypatch.setattr(threads, "blas_controls", lambda: None)
+    monkeypatch.setattr(threads, "_blas", lambda: threadpoolctl.ThreadpoolController().select(user_api="none"))
     assert set(parallel_map(lambda i: threading.get_ident(), range(50))) == {threading.get_ident()}
 
 
 def test_the_last_hold_restores_blas(allow_threads):
     allow_threads(2)
-    with serial_blas() as outer:
-        with serial_blas() as inner:
-            assert outer == inner == 2
+    with serial_blas():
+        with serial_blas():
+            assert threads.allowed_threads() == 2
         assert blas_threads() == 1
     assert blas_threads() == 2
 
@@ -51,7 +59,7 @@ def test_calls_nest_and_come_from_many_threads(allow_threads):
     allow_threads(4)
 
     def table(n):
-        return parallel_map(lambda i: parallel_map(lambda j: n * i * j, range(5)), range(6))
+        return parallel_map(lambda i: parallel_map(lambda j: n * i * j, range(5), True), range(6), True)
 
     with ThreadPoolExecutor(12) as callers:
         for n, got in enumerate(callers.map(table, range(30))):
@@ -68,7 +76,7 @@ def test_a_workers_error_reaches_the_caller(allow_threads):
         return 1 / (threading.get_ident() == caller)
 
     with pytest.raises(ZeroDivisionError):
-        parallel_map(task, range(2))
+        parallel_map(task, range(2), calls_blas=True)
     assert blas_threads() == 2
 
 

@@ -7,9 +7,11 @@ import numpy as np
 from multipledispatch import Dispatcher
 
 from owlad.arrays.handles import Handle, hold
+from owlad.core.level import live
+from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import Traced, live
+from owlad.tracing.registry import HOOKS, NUMPY
+from owlad.tracing.traced import Traced
 
 SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_, np.complex128})
 
@@ -77,4 +79,14 @@ def _from_other(x: Any) -> Value:
     return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
 
 
-NUMPY[np.asarray] = pack
+def read_only(x: Any) -> Any:
+    """`x` with each plain array in it as a view that cannot be written to."""
+    if type(x) in (tuple, list):
+        return type(x)(map(read_only, x))
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.flags.writeable = False
+    return x
+
+
+HOOKS.pack = pack

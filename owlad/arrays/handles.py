@@ -6,7 +6,6 @@ behind an `Array`, which is how aliases and views come to see it, as they do in 
 
 import math
 import operator
-import sys
 import warnings
 from typing import Any
 
@@ -16,15 +15,15 @@ from owlad.arrays.indices import Index, Shape, conform, covers, is_basic, is_tra
 from owlad.arrays.inplace import ArrayAttributes, NoAttribute
 from owlad.arrays.layout import Memory, SharedBuffer, axis_order
 from owlad.arrays.write_log import WriteLog
-from owlad.core.level import Level, running
+from owlad.core.level import Level, is_live, live, peek, running
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
-from owlad.tracing.callers import is_foreign, nearest_caller
+from owlad.tracing.callers import calling_module, is_foreign, nearest_module
 from owlad.tracing.numpy_protocols import UNLABELLED, has_labels
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import Traced, is_live, live, peek
+from owlad.tracing.registry import HOOKS, NUMPY
+from owlad.tracing.traced import Traced
 
-MAX_DEPTH = 8
-"""The longest chain of views. A view beyond it reads its root directly."""
+_NUMPY_METHODS = "numpy._core._methods"
 
 _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
@@ -36,12 +35,12 @@ def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
     def forward(self: Value, other: Value) -> Value:
         if type(other) in UNLABELLED or not has_labels(other):
             return NUMPY[ufunc](self, other)
-        return NUMPY["labelled"](ufunc, self, other)
+        return HOOKS.with_labels(ufunc, self, other)
 
     def reflected(self: Value, other: Value) -> Value:
         if type(other) in UNLABELLED or not has_labels(other):
             return NUMPY[ufunc](other, self)
-        return NUMPY["labelled"](ufunc, other, self)
+        return HOOKS.with_labels(ufunc, other, self)
 
     return forward, reflected
 
@@ -78,7 +77,7 @@ class Handle(Traced):
 def _comparison(ufunc: np.ufunc) -> Function:
     def compare(self: Value, other: Value) -> Value:
         # An optimiser that only compares values would return a result with no derivative at all.
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.optimize") and is_live(self):
+        if calling_module().startswith("scipy.optimize") and is_live(self):
             raise TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives.")
         return NUMPY[ufunc](self, other)
 
@@ -103,7 +102,7 @@ class Scalar(Handle):
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         # np.mean of a list ends in `np.float64(total / n)`, unless the total says that it is an array.
-        return _Ndarray if sys._getframe(1).f_globals is vars(np._core._methods) else self.dtype.type
+        return _Ndarray if calling_module() == _NUMPY_METHODS else self.dtype.type
 
     @property
     def __len__(self) -> Any:  # type: ignore[override]
@@ -113,9 +112,7 @@ class Scalar(Handle):
         return hold(self.primal[normalise(index)])
 
     def _stored(self, result: Value) -> Value:
-        return (
-            result if nearest_caller(numpy_too=False).f_globals is vars(np._core._methods) else super()._stored(result)
-        )
+        return result if nearest_module(numpy_too=False) == _NUMPY_METHODS else super()._stored(result)
 
 
 class _Ndarray(np.ndarray):
@@ -158,8 +155,8 @@ class Array(ArrayAttributes, Handle):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        reshaped = self.reshape(shape) if not hasattr(self, "_viewed") else None
-        if type(self) is not Array or type(self._log) is SharedBuffer or type(reshaped) is not View:
+        reshaped: Value = self.reshape(shape) if not hasattr(self, "_viewed") else None
+        if type(self) is not Array or type(self._log) is SharedBuffer or type(reshaped) is not HOOKS.view:
             raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
         self._value, self._memory = reshaped.primal, None
         del self._viewed
@@ -189,33 +186,33 @@ class Array(ArrayAttributes, Handle):
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         # A library that believed this would pass the handle to C, instead of converting it first.
-        return type(self) if is_foreign(sys._getframe(1)) else _Ndarray
+        return type(self) if is_foreign(calling_module()) else _Ndarray
 
     def __getitem__(self, index: Any) -> Value:
         index = normalise(index)
         if not is_basic(index):
             return hold(self.read(index))
         if self._log is None and self._value is not None and (not self.depth or self.version == self.root.version):
-            value = NUMPY[slice](self._value, {"index": index})
+            value = HOOKS.get_basic(self._value, index=index)
             if not value.shape and ... not in index:
                 return Scalar(value) if isinstance(value, Traced) else value
         elif selection(self.shape, index) or ... in index:
             value = None  # Read when it is needed: this view may only be written to.
         else:
             return hold(self.read(index, 1))
-        view = View(self, operator.itemgetter(index), value, index)
+        view = HOOKS.view(self, operator.itemgetter(index), value, index)
         return view if isinstance(value, Traced) else view.offered()
 
     def __setitem__(self, index: Any, value: Value) -> None:
         index, dtype = normalise(index), self.dtype
-        value = live(value if isinstance(value, Traced) else NUMPY[np.asarray](value))
+        value = live(value if isinstance(value, Traced) else HOOKS.pack(value))
         if not isinstance(value, Traced):
             value = np.array(value, dtype)[()]
         elif value.dtype.kind == "c" and dtype.kind != "c":
             warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 2)
         if not is_basic(index):
             if is_traced(index):
-                self.write((...,), NUMPY[operator.setitem](self.primal, [(index, value)]))
+                self.write((...,), HOOKS.put(self.primal, [(index, value)]))
                 return
             index = tuple(part.copy() if type(part) is np.ndarray else part for part in index)
         self.write(index, conform(value, selection(self.shape, index), dtype))
@@ -225,12 +222,12 @@ class Array(ArrayAttributes, Handle):
         if type(self) is Array and self._log is None and part is None:
             source, value = peek(self._value), recipe(live(self._value))
             if source.flags.c_contiguous and np.may_share_memory(peek(value), source):
-                view = View(self, recipe, value)
+                view = HOOKS.view(self, recipe, value)
                 return view if isinstance(value, Traced) else view.offered()
         layout = recipe(self.layout)
         if not np.may_share_memory(layout, self.layout):
             return hold(recipe(live(self)))
-        view = View(self, recipe, None, layout=layout)
+        view = HOOKS.view(self, recipe, None, layout=layout)
         view.part = part or self.part
         return view.offered()
 
@@ -240,12 +237,12 @@ class Array(ArrayAttributes, Handle):
             value = self._log.read(index, math.prod(selection(self.shape, index)) if size is None else size)
             if value is not None:
                 return value
-        return NUMPY[operator.getitem](self.primal, index)
+        return HOOKS.getitem(self.primal, index)
 
     def write(self, index: Index, value: Value) -> None:
         """Store a value that already has the shape and dtype of the entries at a plain `index`."""
         if self._memory is not None:
-            _check_writeable(self._memory.layout)
+            check_writeable(self._memory.layout)
         if type(self._log) is SharedBuffer and isinstance(value, Traced):
             self._stop_sharing()
         self.version += 1
@@ -274,7 +271,7 @@ class Array(ArrayAttributes, Handle):
 
     def write_places(self, places: np.ndarray, value: Value) -> None:
         """Store a value with the shape of `places`, and this array's dtype, at those positions."""
-        _check_writeable(self.layout)
+        check_writeable(self.layout)
         if not places.size:
             return
         root = self.root
@@ -300,93 +297,12 @@ class Array(ArrayAttributes, Handle):
         self._log = None
 
 
-class View(Array):
-    """An ndarray that is `recipe` of its `parent`, and reads and writes through it.
-
-    `index` is set when the recipe is plain slicing, and `part` when the entries are the real or the
-    imaginary parts of the root's. `version` is the root's, as last seen.
-    """
-
-    __slots__ = ("_layout", "depth", "index", "parent", "part", "recipe", "root")
-    root: Array
-
-    def __init__(
-        self, parent: Array, recipe: Function, value: Value, index: Any = None, layout: np.ndarray | None = None
-    ) -> None:
-        self._value, self._log, self._layout = value, None, layout
-        self.parent, self.recipe, self.index = parent, recipe, index
-        self.root, self.part, self.depth = parent.root, parent.part, parent.depth + 1
-        self.version = self.root.version
-        parent._viewed = True
-        if self.depth > MAX_DEPTH:
-            self._layout = self.layout
-            self.parent, self.recipe, self.index, self.depth = self.root, None, None, 1  # type: ignore[assignment]
-
-    def offered(self) -> Value:
-        """This view; or NumPy's own, for a library that needs one, if nothing in it is traced."""
-        buffer = self.buffer() if is_foreign(nearest_caller()) else None
-        return self if buffer is None else buffer
-
-    @property
-    def primal(self) -> Value:  # type: ignore[override]
-        if self._value is not None and self.version == self.root.version:
-            return self._value
-        if self.index is not None:
-            value = self.parent.read(self.index)
-        else:
-            value = self.read_places(self.places(...)) if self.recipe is None else self.recipe(self.parent.primal)
-        if type(self.root._log) is not SharedBuffer:  # Others write to that without counting.
-            self._value, self.version = value, self.root.version
-        return value
-
-    @property  # type: ignore[misc]
-    def shape(self) -> Shape:
-        return (self.layout if self._value is None else self._value).shape
-
-    @shape.setter
-    def shape(self, shape: Any) -> None:
-        raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.root.dtype if self.part is None else np.finfo(self.root.dtype).dtype
-
-    @property
-    def layout(self) -> np.ndarray:
-        if self._layout is None:
-            self._layout = np.asarray(self.recipe(self.parent.layout))
-        return self._layout
-
-    def read(self, index: Index, size: int | None = None) -> Value:
-        stale = self._value is None or self.version != self.root.version
-        if stale and self.root._log is not None and not is_traced(index):
-            size = math.prod(selection(self.shape, index)) if size is None else size
-            if size == 1 or 4 * size < self.size:
-                return self.read_places(self.places(index))
-        return NUMPY[operator.getitem](self.primal, index)
-
-    def write(self, index: Index, value: Value) -> None:
-        if self.index is not None and covers(index):
-            if self._layout is not None:
-                _check_writeable(self._layout)
-            self.parent.write(self.index, value)
-        else:
-            self.write_places(self.places(index), value)
-
-    def buffer(self) -> np.ndarray | None:
-        if (whole := self.root.buffer()) is None:
-            return None
-        if self.recipe is not None:
-            return np.asarray(self.recipe(self.parent.buffer()))
-        return self.memory.window(whole, self.layout, self.dtype)
-
-
-UNLABELLED.update({Scalar, Array, View})
+UNLABELLED.update({Scalar, Array})
 
 
 def fillable() -> bool:
     """Whether the user's code, inside a transform, is asking: only it might store traced values."""
-    return running() and not is_foreign(nearest_caller())
+    return running() and not is_foreign(nearest_module())
 
 
 def hold(value: Value) -> Value:
@@ -403,7 +319,8 @@ def hold(value: Value) -> Value:
     return value
 
 
-def _check_writeable(layout: np.ndarray) -> None:
+def check_writeable(layout: np.ndarray) -> None:
+    """Raise if NumPy would refuse a write to an array with this layout."""
     if not layout.flags.writeable:
         raise ArgumentError("assignment destination is read-only, as it is in NumPy. Write to a copy.")
 

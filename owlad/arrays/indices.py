@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast
+from owlad.core.level import known, live
+from owlad.core.spec import Value
 from owlad.errors import IndexingError, ShapeError
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import Traced, known, live
+from owlad.tracing.registry import HOOKS
+from owlad.tracing.traced import Traced
 
 Index = tuple[Any, ...]
 Shape = tuple[int, ...]
@@ -40,7 +42,7 @@ def _normalise_part(part: Any) -> Any:
         return part
     if type(part) is np.int64:
         return int(part)
-    part = live(NUMPY[np.asarray](part))
+    part = live(HOOKS.pack(part))
     if not isinstance(part, Traced):
         part = np.asarray(part)
         part = part if part.size or part.dtype == bool else part.astype(np.intp)

@@ -7,9 +7,10 @@ import numpy as np
 
 from owlad.arrays.indices import is_traced, normalise
 from owlad.core.broadcasting import cast
+from owlad.core.level import live
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError, UnsupportedError
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import live
+from owlad.tracing.registry import HOOKS, NUMPY
 
 
 class NoAttribute(UnsupportedError, AttributeError):
@@ -169,7 +170,7 @@ class Flat:
 
     def __setitem__(self, index: Any, value: Value) -> None:
         """As in NumPy, the values repeat if there are too few."""
-        values = np.ravel(live(NUMPY[np.asarray](value)))
+        values = np.ravel(live(HOOKS.pack(value)))
         if is_traced(index := normalise(index)):
             entries = self.copy()
             entries[index] = _cycled(values, entries[index].shape, entries.dtype) if values.size > 1 else values[0]

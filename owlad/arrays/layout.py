@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 
 from owlad.arrays.indices import Index
+from owlad.core.level import peek
+from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.modes.snapshots import COPY_LIMIT
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import peek
 
 
 def axis_order(value: Value) -> list[int]:

@@ -13,13 +13,16 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import Array, Handle, Scalar, View, hold
+from owlad.arrays.handles import Array, Handle, Scalar, hold
 from owlad.arrays.indices import normalise
+from owlad.arrays.views import View
+from owlad.core.broadcasting import is_complex, result_dtype
+from owlad.core.level import live
+from owlad.core.spec import Function, Value
 from owlad.modes.forward import DF
 from owlad.modes.reverse import DR
 from owlad.tracing.numpy_protocols import has_labels
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_complex, live, result_dtype
+from owlad.tracing.traced import Traced
 
 _REALS = (int, float, np.int64, np.float64)
 

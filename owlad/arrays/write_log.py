@@ -4,12 +4,11 @@ Applying each write would copy the whole array, and make a loop over its entries
 writes are logged, small reads are answered from the log, and the log is flushed as one op.
 """
 
-import operator
-
 import numpy as np
 
 from owlad.arrays.indices import Index, is_basic, unravel
-from owlad.tracing.registry import NUMPY, Value
+from owlad.core.spec import Value
+from owlad.tracing.registry import HOOKS
 
 ENTRIES_PER_OP = 1000
 """About how many entries a flush and its adjoint get through in the time that one traced op takes."""
@@ -31,7 +30,7 @@ class WriteLog:
 
     def flush(self) -> Value:
         """The array with every write applied."""
-        return NUMPY[operator.setitem](self.base, self.writes)
+        return HOOKS.put(self.base, self.writes)
 
     def append(self, index: Index, value: Value) -> None:
         """Log a write. ``y[i] += v`` writes the same value twice, and is logged once."""
@@ -69,7 +68,7 @@ class WriteLog:
                 value, entries = self.writes[k][1], entries[0] if len(entries) == 1 else entries
                 taken = value[unravel(place.flat[entries], value.shape)] if value.shape else value
                 patches.append((unravel(entries, writer.shape), taken))
-        return NUMPY[operator.setitem](self.base[index], patches) if patches else self.base[index]
+        return HOOKS.put(self.base[index], patches) if patches else self.base[index]
 
     def _tabulate(self) -> None:
         """For each entry, note the last write to it (or −1) and its flat place in that write's value."""

@@ -1,88 +1,15 @@
-"""The builders. Each brings one shape of spec to the general form, and returns the op."""
+"""The builders. Each brings one shape of rules to the general form that levels read, and returns the op."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
-from owlad.arrays.conversion import SCALARS, pack
-from owlad.arrays.handles import Handle, hold
-from owlad.builders.rule_checks import constants, screen
+from owlad.arrays.conversion import pack
+from owlad.builders.make_op import make_op
+from owlad.builders.signatures import BothDf, Df, Dr, ManyDf, ManyDr, PairDf, PairDr
 from owlad.core.broadcasting import filled
-from owlad.core.effects import journalled
-from owlad.core.level import bind
-from owlad.core.spec import BUILTIN, Op, Spec
-from owlad.errors import ArgumentTypeError
-from owlad.modes.batch import over_leading_axes
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Op, Value, Values
 
 
-def build_op(
-    label: str,
-    ff: Function,
-    push: Function | None = None,
-    pull: Function | None = None,
-    *,
-    cores: Sequence[int] | None = None,
-    arity: int | None = None,
-    **marks: Any,
-) -> Op:
-    """Build an op from the general form; without rules, an op that has no derivative.
-
-    `marks` are the attributes of `Spec`. `cores` says that `ff` broadcasts over all but that many
-    trailing axes of each operand, which gives the op its batch rule.
-    """
-    spec = Spec(label, ff, push, pull, **marks)
-    if spec.effect:
-        spec.ff = journalled(ff)
-    if cores is not None:
-        spec.batch = over_leading_axes(spec, cores)
-    if spec.builtin:
-        assert BUILTIN.setdefault(label, spec) is spec, f"two ops are labelled {label}"
-
-    def op(*args: Value, **kw: Any) -> Value:
-        if not spec.builtin:
-            kw = constants(label, kw)
-            if arity is not None and len(args) != arity:
-                raise ArgumentTypeError(
-                    f"{label} takes {arity} operand(s), not {len(args)}. Pass constants by keyword."
-                )
-        values, held = list(args), False
-        for i, x in enumerate(args):
-            if type(x) not in SCALARS:
-                x = values[i] = pack(x)
-                if isinstance(x, Handle):
-                    values[i], held = x.primal, True
-        out = bind(spec, values, kw)
-        return hold(out) if held else out
-
-    return attach(spec, op)
-
-
-def attach(spec: Spec, function: Function) -> Op:
-    """Make `function` the op of `spec`."""
-    function.__name__ = function.__qualname__ = spec.label
-    function.__doc__ = f"The op `{spec.label}`, in every mode and at every order."
-    spec.op = cast(Op, function)
-    spec.op.spec = spec
-    return spec.op
-
-
-def _build(
-    label: str, rules: dict[str, Any], push: Function, pull: Function, several: bool = False, **marks: Any
-) -> Op:
-    given = {name: rule for name, rule in rules.items() if rule is not None or name not in ("df_dab", "dr_ab")}
-    for name, rule in given.items():
-        if not callable(rule):
-            raise ArgumentTypeError(f"{label}: `{name}` must be a function, not {type(rule).__name__}.")
-    modules = [getattr(rule, "__module__", None) or "" for name, rule in given.items() if name != "ff"]
-    marks.setdefault("builtin", all(module.startswith("owlad.") for module in modules))
-    op = build_op(str(label), rules["ff"], push, pull, **marks)
-    vars(op.spec).update(rules, ff=op.spec.ff)
-    if not op.spec.builtin:
-        screen(op.spec, several)
-    return op
-
-
-def build_siso(label: str, ff: Function, df: Function, dr: Function, **marks: Any) -> Op:
+def build_siso(label: str, ff: Function, df: Df | None, dr: Dr | None, **marks: Any) -> Op:
     """Build an op with a single input and a single output.
 
     Parameters
@@ -96,12 +23,13 @@ def build_siso(label: str, ff: Function, df: Function, dr: Function, **marks: An
     dr : ``dr(ap, cp, ca)``
         The input's adjoint, from the output's adjoint `ca`.
     **marks
-        Optional facts that make the op faster, such as `batch` or `linear`: see `Spec`.
+        Optional facts about the op, such as ``pointwise=True`` or its C expression `c`.
 
     Notes
     -----
     Rules are written in plain NumPy, and are themselves traced at higher orders. Keywords given
-    to the op are constants, and are passed on to all three functions.
+    to the op are constants, and are passed on to all three functions. In every builder, either
+    rule may be None: it is then derived by transposing the other.
 
     Examples
     --------
@@ -115,10 +43,10 @@ def build_siso(label: str, ff: Function, df: Function, dr: Function, **marks: An
     >>> print(owlad.grad(cube)(2.0), owlad.diff(cube, 3)(2.0))
     12.0 6.0
     """
-    return _build_single(label, ff, df, dr, False, marks)
+    return _build_single(label, ff, df, dr, several=False, **marks)
 
 
-def build_siao(label: str, ff: Function, df: Function, dr: Function, **marks: Any) -> Op:
+def build_siao(label: str, ff: Function, df: Df | None, dr: Dr | None, **marks: Any) -> Op:
     """Build an op with a single input and a tuple of outputs.
 
     As `build_siso`, but `ff` and `df` return tuples, and `cp` and `ca` are tuples. An output that
@@ -136,28 +64,28 @@ def build_siao(label: str, ff: Function, df: Function, dr: Function, **marks: An
     >>> print(owlad.grad(lambda x: sincos(x)[0])(0.0))
     1.0
     """
-    return _build_single(label, ff, df, dr, True, marks)
+    return _build_single(label, ff, df, dr, several=True, **marks)
 
 
-def _build_single(label: str, ff: Function, df: Function, dr: Function, several: bool, marks: dict[str, Any]) -> Op:
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
-        return df(cp, args[0], tangents[0], **kw)
+def _build_single(label: str, ff: Function, df: Any, dr: Any, **marks: Any) -> Op:
+    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
+        return df(cp, args[0], tangents[0], *args[1:], **kw)
 
-    def pull(idxs: Any, args: Any, cp: Value, ca: Value, /, **kw: Any) -> Any:
-        return (dr(args[0], cp, ca, **kw),)
+    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
+        return (dr(args[0], cp, ca, *args[1:], **kw),)
 
-    return _build(label, {"ff": ff, "df": df, "dr": dr}, push, pull, several, arity=1, **marks)
+    return make_op(label, ff, push, pull, {"df": df, "dr": dr}, arity=1, **marks)
 
 
 def build_piso(
     label: str,
     ff: Function,
-    df_da: Function,
-    df_db: Function,
-    dr_a: Function,
-    dr_b: Function,
-    df_dab: Function | None = None,
-    dr_ab: Function | None = None,
+    df_da: PairDf | None,
+    df_db: PairDf | None,
+    dr_a: PairDr | None,
+    dr_b: PairDr | None,
+    df_dab: BothDf | None = None,
+    dr_ab: PairDr | None = None,
     **marks: Any,
 ) -> Op:
     """Build an op with a pair of inputs and a single output.
@@ -187,27 +115,26 @@ def build_piso(
     >>> print(owlad.grad(lambda x: times(x, x))(3.0))
     6.0
     """
+    rules: Any = dict(df_da=df_da, df_db=df_db, dr_a=dr_a, dr_b=dr_b, df_dab=df_dab, dr_ab=dr_ab)
 
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
-        (ap, bp), (at, bt) = args, tangents
-        if bt is None:
-            return df_da(cp, ap, at, bp, **kw)
-        if at is None:
-            return df_db(cp, ap, bp, bt, **kw)
-        if df_dab is not None:
-            return df_dab(cp, ap, at, bp, bt, **kw)
-        return pack(df_da(cp, ap, at, bp, **kw)) + pack(df_db(cp, ap, bp, bt, **kw))
+    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
+        (ap, bp, *extras), at, bt = args, tangents[0], tangents[1]
+        if at is not None and bt is not None and df_dab is not None:
+            return df_dab(cp, ap, at, bp, bt, *extras, **kw)
+        from_a = None if at is None else rules["df_da"](cp, ap, at, bp, *extras, **kw)
+        from_b = None if bt is None else rules["df_db"](cp, ap, bp, bt, *extras, **kw)
+        return from_a if bt is None else from_b if at is None else pack(from_a) + pack(from_b)
 
-    def pull(idxs: Any, args: Any, cp: Value, ca: Value, /, **kw: Any) -> Any:
+    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
+        ap, bp, *extras = args
         if dr_ab is not None and len(idxs) == 2:
-            return dr_ab(*args, cp, ca, **kw)
-        return [(dr_a, dr_b)[i](*args, cp, ca, **kw) for i in idxs]
+            return dr_ab(ap, bp, cp, ca, *extras, **kw)
+        return [rules["dr_b" if i else "dr_a"](ap, bp, cp, ca, *extras, **kw) for i in idxs]
 
-    rules = {"ff": ff, "df_da": df_da, "df_db": df_db, "dr_a": dr_a, "dr_b": dr_b, "df_dab": df_dab, "dr_ab": dr_ab}
-    return _build(label, rules, push, pull, arity=2, **marks)
+    return make_op(label, ff, push, pull, rules, arity=2, several=False, **marks)
 
 
-def build_aiso(label: str, ff: Function, df: Function, dr: Function, **marks: Any) -> Op:
+def build_aiso(label: str, ff: Function, df: ManyDf | None, dr: ManyDr | None, **marks: Any) -> Op:
     """Build an op with any number of inputs and a single output.
 
     Parameters
@@ -215,7 +142,7 @@ def build_aiso(label: str, ff: Function, df: Function, dr: Function, **marks: An
     ff : ``ff(*inputs)``
     df : ``df(idxs, cp, inputs, tangents)``
         The output's tangent. `idxs` are the positions of the traced inputs. `tangents` lines up
-        with `inputs`, and is zero at the other positions.
+        with `inputs`, and is zero at the other positions; or None, with the mark ``zeros=False``.
     dr : ``dr(idxs, inputs, cp, ca)``
         One adjoint for each of `idxs`.
 
@@ -231,8 +158,39 @@ def build_aiso(label: str, ff: Function, df: Function, dr: Function, **marks: An
     >>> print(owlad.grad(lambda x: total(x, 1.0, x))(3.0))
     2.0
     """
+    return _build_many(label, ff, df, dr, several=False, **marks)
 
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
-        return df(idxs, cp, args, filled(args, tangents), **kw)
 
-    return _build(label, {"ff": ff, "df": df, "dr": dr}, push, dr, **marks)
+def build_op(label: str, ff: Function, df: ManyDf | None = None, dr: ManyDr | None = None, **marks: Any) -> Op:
+    """Build an op with any number of inputs and of outputs.
+
+    As `build_aiso`, but `ff` may return a tuple. Then so does `df`, and `cp` and `ca` are tuples. With
+    neither rule, the op has no derivative, like an index. If it gives floats, say so with ``constant=True``.
+
+    Examples
+    --------
+    >>> import owlad
+    >>> sum_and_product = build_op(
+    ...     "sum_and_product",
+    ...     ff=lambda a, b: (a + b, a * b),
+    ...     df=lambda idxs, cp, inputs, t: (t[0] + t[1], t[0] * inputs[1] + inputs[0] * t[1]),
+    ... )
+    >>> print(owlad.grad(lambda x: sum(sum_and_product(x, 2.0)))(5.0))
+    3.0
+    """
+    if df is None and dr is None:
+        return make_op(label, ff, None, None, {}, **marks)
+    return _build_many(label, ff, df, dr, **marks)
+
+
+def _build_many(label: str, ff: Function, df: Any, dr: Any, extras: int = 0, zeros: bool = True, **marks: Any) -> Op:
+    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
+        count = len(args) - extras
+        inputs, tangents = args[:count], tangents[:count]
+        return df(idxs, cp, inputs, filled(inputs, tangents) if zeros else tangents, *args[count:], **kw)
+
+    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
+        count = len(args) - extras
+        return dr(idxs, args[:count], cp, ca, *args[count:], **kw)
+
+    return make_op(label, ff, push, pull, {"df": df, "dr": dr}, extras=extras, **marks)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 from owlad.arrays.conversion import SCALARS, pack
 from owlad.arrays.handles import Array, Handle, hold
 from owlad.arrays.squared_norms import SQUARES, remembering
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import live
+from owlad.core.level import live
+from owlad.core.spec import Function, Value
+from owlad.tracing.registry import NUMPY
 
 F = TypeVar("F", bound=Function)
 

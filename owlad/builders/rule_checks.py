@@ -1,38 +1,40 @@
-"""Screen the functions of a user's spec, so that a mistake in one is an error, not a wrong number."""
+"""Check each call of a user's `ff`, `df` and `dr`, so that a mistake in one is an error, not a wrong number."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from owlad.arrays.conversion import holds_traced, value_of
+from owlad.arrays.conversion import holds_traced, read_only, value_of
+from owlad.core.broadcasting import dtype_of, is_complex, is_inexact, result_dtype, shape_of
 from owlad.core.level import OPEN_LEVELS, closure_error
-from owlad.core.spec import Spec
+from owlad.core.spec import Function, Spec, Value
 from owlad.errors import RuleError, TracingError
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, dtype_of, is_complex, is_inexact, result_dtype, shape_of
+from owlad.tracing.traced import Traced
 
 Shape = tuple[int, ...]
 
 
-def screen(spec: Spec, several: bool) -> None:
-    """Wrap the functions of `spec`, an op with one output or with `several`, in checks."""
-    label, ff, push, pull = spec.label, spec.ff, spec.push, spec.pull
-    assert push is not None and pull is not None
+def add_checks(spec: Spec, arity: int | None, several: bool | None, extras: Any, constant: bool) -> None:
+    """Wrap the functions of `spec` in checks. The other arguments are as in `make_op`."""
+    label, ff = spec.label, spec.ff
+    push: Any = spec.push
+    pull: Any = spec.pull
 
-    def screened_ff(*args: Value, **kw: Any) -> Value:
+    def checked_ff(*args: Value, **kw: Any) -> Value:
         out = _run(label, ff, *args, **kw)
         if several and not isinstance(out, (tuple, list)):
             raise RuleError(f"{label}: ff must return a tuple of outputs. For one output, use build_siso.")
-        if not several and isinstance(out, tuple):
+        if several is False and isinstance(out, tuple):
             raise RuleError(f"{label}: ff returned a tuple. For several outputs, use build_siao.")
-        given = out if several else [out]
+        is_tuple = several or isinstance(out, tuple)
+        given = out if is_tuple else [out]
         outs = [_number(label, "ff", x) for x in given]
         if any(isinstance(x, Traced) for x in outs):
             raise closure_error(label)
         # The result may be an operand, or a buffer that ff will fill again.
         outs = [x.copy() if type(x) is np.ndarray else x for x in outs]
-        if floats := [x for x in args if is_inexact(x)]:
+        if push is not None and (floats := [x for x in args if is_inexact(x)]):
             # An integer would have no derivative, and Python's scalars have no precision of their own.
             precision, none_inexact = np.finfo(result_dtype(*floats)).dtype, not any(map(is_inexact, outs))
             weak = [none_inexact or type(x) in (float, complex) for x in given]
@@ -40,26 +42,38 @@ def screen(spec: Spec, several: bool) -> None:
                 x.astype(np.result_type(precision, 1j if is_complex(x) else 0)) if w else x
                 for x, w in zip(outs, weak, strict=True)
             ]
-        return tuple(outs) if several else outs[0]
+        return tuple(outs) if is_tuple else outs[0]
 
-    def screened_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
+    def check_inputs(idxs: Sequence[int], args: Any, cp: Value) -> None:
+        if push is None and any(map(is_inexact, cp if isinstance(cp, tuple) else [cp])):
+            raise RuleError(f"{label} has no rules. Give it df or dr; or constant=True, if its derivative is zero.")
+        if extras and idxs[-1] >= (arity or len(args) - extras):
+            raise RuleError(f"{label}: operand {idxs[-1]} is an extra, and cannot be differentiated. Make it an input.")
+
+    def checked_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
+        check_inputs(idxs, args, cp)
+        if push is None:
+            return (None,) * len(cp) if isinstance(cp, tuple) else None
         ct = _run(label, push, idxs, cp, args, tangents, **kw)
         operands = [shape_of(args[i]) for i in idxs] if _is_broadcast(cp, args, kw) else []
-        if not several:
+        if not isinstance(cp, tuple):
             return _tangent(label, ct, cp, operands)
         if not isinstance(ct, (tuple, list)) or len(ct) != len(cp):
             raise RuleError(f"{label}: df must return a tuple of {len(cp)} tangents, one for each output.")
         return tuple(_tangent(label, t, c, operands) for t, c in zip(ct, cp, strict=True))
 
-    def screened_pull(idxs: Sequence[int], args: Any, cp: Value, ca: Value, /, **kw: Any) -> list[Value]:
+    def checked_pull(idxs: Sequence[int], args: Any, cp: Value, ca: Value, /, **kw: Any) -> list[Value]:
+        check_inputs(idxs, args, cp)
         terms = _run(label, pull, idxs, args, cp, ca, **kw)
         if not isinstance(terms, (tuple, list)) or len(terms) != len(idxs):
             raise RuleError(f"{label}: dr must return a tuple of {len(idxs)} adjoints, one for each traced input.")
         others = [shape_of(x) for x in (*args, *kw.values())]
         return [_adjoint(label, term, shape_of(args[i]), others) for i, term in zip(idxs, terms, strict=True)]
 
-    screened_ff.__wrapped__ = ff  # type: ignore[attr-defined]
-    spec.ff, spec.push, spec.pull = screened_ff, screened_push, screened_pull
+    checked_ff.__wrapped__ = ff  # type: ignore[attr-defined]
+    spec.ff = checked_ff
+    if push is not None or not constant:
+        spec.push, spec.pull = checked_push, checked_pull
 
 
 def constants(label: str, kw: dict[str, Any]) -> dict[str, Any]:
@@ -85,19 +99,10 @@ def _frozen(x: Any) -> Any:
     return x.copy() if type(x) is np.ndarray else x
 
 
-def _read_only(x: Any) -> Any:
-    if type(x) in (tuple, list):
-        return type(x)(map(_read_only, x))
-    if type(x) is np.ndarray:
-        x = x.view()
-        x.flags.writeable = False
-    return x
-
-
 def _run(label: str, function: Function, /, *args: Any, **kw: Any) -> Any:
     token = OPEN_LEVELS.set(())
     try:
-        return function(*_read_only(args), **kw)
+        return function(*read_only(args), **kw)
     except ValueError as error:
         if "read-only" not in str(error):
             raise
@@ -152,4 +157,4 @@ def _adjoint(label: str, term: Any, shape: Shape, others: list[Shape]) -> Value:
             f"{label}: dr returned shape {term.shape}, but the input has shape {shape}. "
             "An adjoint must have the shape of its primal."
         )
-    return term
+    return read_only(term)  # It may be a buffer of the user's.

@@ -7,10 +7,11 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast
+from owlad.core.level import live
+from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError, OwladError, ShapeError
 from owlad.modes.batch import Batched
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, live
+from owlad.tracing.traced import Traced
 
 
 def real(name: str, label: str, x: Any) -> Value:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.handles import Array
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, DerivativeWarning
-from owlad.tracing.registry import Function, Value
 
 
 def check_finite(name: str, *arrays: np.ndarray) -> None:
@@ -37,7 +37,7 @@ def _doubtful_dr(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple
 
 
 _doubtful = build_op(
-    "doubtful", lambda x, flag, **kw: np.where(flag, x, x)[()], _doubtful_df, _doubtful_dr, cores=(0, 0)
+    "doubtful", lambda x, flag, **kw: np.where(flag, x, x)[()], _doubtful_df, _doubtful_dr, zeros=False, cores=(0, 0)
 )
 
 

@@ -9,8 +9,8 @@ from owlad.control.arguments import matrix, reals, state_matrix, symmetric
 from owlad.control.derivative_checks import Deferred
 from owlad.control.lti.poles import spectrum
 from owlad.control.lti.statespace import is_discrete, is_system, read
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, LinAlgError
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 

@@ -1,11 +1,46 @@
-"""Give a rule's result the shape and dtype of its primal, so that no rule has to."""
+"""Shapes and dtypes. A rule's result is fitted to its primal's here, so that no rule has to do that."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import dtype_of, shape_of
+from owlad.core.spec import Value
+
+
+def shape_of(x: Value) -> tuple[int, ...]:
+    """The shape of an operand, which may be a Python scalar."""
+    return getattr(x, "shape", ())
+
+
+def dtype_of(x: Value) -> np.dtype:
+    """The dtype of an operand, which may be a Python scalar."""
+    dtype = getattr(x, "dtype", None)
+    return np.asarray(x).dtype if dtype is None else dtype
+
+
+def result_dtype(*operands: Value) -> np.dtype:
+    """NumPy's promotion of the operands, in which Python's scalars are weak."""
+    return np.result_type(*[getattr(x, "dtype", x) for x in operands])
+
+
+def is_complex(x: Value) -> bool:
+    """Whether an operand's dtype is complex."""
+    return dtype_of(x).kind == "c"
+
+
+def is_inexact(x: Value) -> bool:
+    """Whether an operand's dtype can have a derivative."""
+    return dtype_of(x).kind in "fc"
+
+
+def float_dtype(x: Value) -> np.dtype:
+    """The dtype of a derivative of `x`."""
+    return x.dtype if x.dtype.kind in "fc" else np.dtype(float)
+
+
+def zero_derivative(y: Value) -> Value:
+    """The derivative of a result that does not depend on the inputs."""
+    return np.zeros(y.shape, float_dtype(y))[()]
 
 
 def zeros(like: Value) -> Value:

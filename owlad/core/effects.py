@@ -5,10 +5,10 @@ import functools
 from contextvars import ContextVar
 from typing import Any
 
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Value
 
 
-class Journal:
+class EffectLog:
     """The results of the effects that have happened. After `rewind`, they are read back in order."""
 
     def __init__(self) -> None:
@@ -20,19 +20,22 @@ class Journal:
         self.position = 0
 
 
-JOURNAL: ContextVar[Journal | None] = ContextVar("owlad_journal", default=None)
+EFFECT_LOG: ContextVar[EffectLog | None] = ContextVar("owlad_effect_log", default=None)
+
+EFFECTS_BARRED: ContextVar[bool] = ContextVar("owlad_effects_barred", default=False)
+"""Set while a solver runs a function as often as it sees fit, which other processes could not follow."""
 
 
-def journalled(ff: Function) -> Function:
-    """The `ff` of an op with an effect, run at most once for each place in a journal."""
+def logged(ff: Function) -> Function:
+    """The `ff` of an op with an effect, run at most once for each place in a log."""
 
     @functools.wraps(ff)
     def once(*args: Value, **kw: Any) -> Value:
-        if (journal := JOURNAL.get()) is None:
+        if (log := EFFECT_LOG.get()) is None:
             return ff(*args, **kw)
-        if journal.position == len(journal.results):
-            journal.results.append(copy.deepcopy(ff(*args, **kw)))
-        journal.position += 1
-        return journal.results[journal.position - 1]
+        if log.position == len(log.results):
+            log.results.append(copy.deepcopy(ff(*args, **kw)))
+        log.position += 1
+        return log.results[log.position - 1]
 
     return once

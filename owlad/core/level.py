@@ -1,17 +1,14 @@
-"""Levels, and the one step that every op takes: hand the spec to the highest level present."""
+"""Levels, their values, and `bind`: the one step that every op takes, which hands it to the highest level present."""
 
 import itertools
+import math
 from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
-from owlad.core.spec import Spec
-from owlad.errors import ArgumentTypeError, RuleError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, live
-
-Keywords = dict[str, Any]
+from owlad.core.spec import Keywords, Spec, Value
+from owlad.errors import ArgumentTypeError, RuleError, TracingError
 
 # Tags only ever grow. A depth counter would give an escaped value, or another thread's, our tag.
 fresh_tag = itertools.count(1).__next__
@@ -20,15 +17,40 @@ OPEN_LEVELS: ContextVar[tuple["Level", ...]] = ContextVar("owlad_levels", defaul
 """The levels of the transforms that are running, outermost first."""
 
 
+class Layer:
+    """An immutable value of one level, around a primal of a lower one. `Traced` makes it act as an array."""
+
+    __slots__ = ("hints",)
+
+    level: "Level"
+    primal: Value
+    hints: dict[Spec, Value]  # The factorisations of this value, once there are any.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.primal.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.primal.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
 class Level:
     """One running transform. As a context manager, it is open inside the block."""
 
-    manual = False
+    manual = False  # It belongs to Owl's manual interface, and never closes.
     differentiates = True
-    keeps_sources = False
-    """Whether tapes inside this level must note the user's line for each op."""
-    advice = ""
-    """Added to the error for a value that is forced out of this level."""
+    keeps_sources = False  # Tapes inside this level must note the user's line for each op.
+    in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
+    advice = ""  # Added to the error for a value that is forced out of this level.
 
     def __init__(self, tag: float | None = None) -> None:
         self.tag = fresh_tag() if tag is None else tag
@@ -60,7 +82,16 @@ class Level:
 
     def owns(self, x: Value) -> bool:
         """Whether `x` is traced at this level."""
-        return isinstance(x, Traced) and x.level is self
+        return isinstance(x, Layer) and x.level is self
+
+    def owns_result(self, y: Value) -> bool:
+        """As `owns`, for what the user's function returned. A value of a higher level is an error."""
+        if isinstance(y, Layer) and y.level.tag > self.tag:
+            raise TracingError(
+                "The function returned a value that is still traced at a tag made inside it. "
+                "Return its primal, tangent or adjval."
+            )
+        return self.owns(y)
 
     def lower(self, spec: Spec, primals: Any, kw: Keywords) -> Value:
         """Call the op again, on operands that this level has peeled."""
@@ -79,10 +110,10 @@ class Level:
 
     def beneath(self, spec: Spec, x: Value) -> Value:
         """Check that a result of `spec` is not traced at this level or above, and give it a dtype."""
-        if not isinstance(x, Traced):
+        if not isinstance(x, Layer):
             return np.asarray(x)[()] if type(x) in (float, int, complex, bool) else x
         x = live(x)
-        if isinstance(x, Traced) and x.level.tag >= self.tag:
+        if isinstance(x, Layer) and x.level.tag >= self.tag:
             raise closure_error(spec.label)
         return x
 
@@ -91,7 +122,7 @@ def bind(spec: Spec, args: Any, kw: Keywords) -> Value:
     """Apply an op to operands that are plain or traced, but are not handles."""
     top = None
     for x in args:
-        if isinstance(x, Traced) and (top is None or x.level.tag > top.tag):
+        if isinstance(x, Layer) and (top is None or x.level.tag > top.tag):
             top = x.level
     if top is None:
         return spec.ff(*args, **kw)
@@ -100,8 +131,44 @@ def bind(spec: Spec, args: Any, kw: Keywords) -> Value:
     return bind(spec, [live(x) for x in args], kw)
 
 
+def live(x: Value) -> Value:
+    """`x` without its handle, and without the levels that it has outlived."""
+    while isinstance(x, Layer) and not x.level.open:
+        x = x.level.outlived(x)
+    return x
+
+
+def known(x: Value) -> Value:
+    """The plain value of `x`, for Python to branch on. A batch refuses; a graph adds a guard."""
+    while isinstance(x := live(x), Layer):
+        x = x.level.known(x)
+    return x
+
+
+def peek(x: Value) -> Value:
+    """The plain array under `x`, for display only: no level learns that it was read."""
+    while isinstance(x, Layer):
+        x = x.primal
+    return x
+
+
+def is_live(x: Any) -> bool:
+    """Whether `x`, or anything in a nest of sequences and object arrays, is traced at an open level."""
+    if type(x) in (list, tuple) or (type(x) is np.ndarray and x.dtype == object):
+        return any(map(is_live, x.flat if type(x) is np.ndarray else x))
+    return isinstance(live(x), Layer)
+
+
+def untraced(x: Value, message: str) -> Value:
+    """The plain value of `x`, or an error with `message` if that would lose a derivative."""
+    x = live(x)
+    if isinstance(x, Layer):
+        raise TracingError(message + x.level.advice)
+    return x
+
+
 def running() -> bool:
-    """Whether the caller is inside a transform, and not inside a user's spec."""
+    """Whether the caller is inside a transform, and not inside a user's rule."""
     return bool(OPEN_LEVELS.get())
 
 

@@ -1,56 +1,43 @@
-"""The general form of an op's spec: the one form that every level reads."""
+"""An op's spec: its value, its rules, and all else that is known about it, in the one form that every level reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from owlad.tracing.registry import Function
+Value: TypeAlias = Any
+"""A NumPy array, a scalar, or a traced stand-in for one."""
+
+Values: TypeAlias = Sequence[Value]
+Keywords: TypeAlias = dict[str, Any]
+Function: TypeAlias = Callable[..., Any]
+
+
+class Laws(NamedTuple):
+    """Identities that hold for every float, NaN and inf included, and so may simplify a graph."""
+
+    neutral: float | None = None  # op(a, neutral) = a
+    commutative: bool = False  # op(a, b) = op(b, a)
+    involution: bool = False  # op(op(a)) = a
+    last_wins: bool = False  # op(op(a, **first), **second) = op(a, **second)
+    converts: bool = False  # op(a) = a, if the two have one shape and dtype
+    transparent: bool = False  # The outputs are the first operands: the op is there only for its rules.
 
 
 @dataclass(eq=False, repr=False)
 class Spec:
-    """An op's value and rules, and the marks that let levels treat it better.
+    """An op's value and rules, and its marks. A builder makes one, and the op keeps it as `op.spec`.
+
+    A builder takes the marks as keywords. The manual's "Writing an op" describes those that users need.
 
     Attributes
     ----------
     ff : ``ff(*args, **kw)``
         The value, on plain arrays. An op with several outputs returns a tuple.
-    push : ``push(idxs, cp, args, tangents, **kw)``
-        The output's tangent. `tangents` lines up with `args`, and holds None outside `idxs`.
-        None marks an op without a derivative.
-    pull : ``pull(idxs, args, cp, ca, **kw)``
-        One adjoint for each of `idxs`. Either rule may give None for a zero.
-    batch : ``batch(args, batched, **kw)``
-        The op over a leading axis, which the operands flagged in `batched` carry, as must every
-        output. Without it the op is looped.
-    reads
-        For each operand, the values that its adjoint needs: "a" and "b" are the first two
-        operands and "c" is the output. The tape keeps only the shapes of the others. "A" is
-        a first operand that `dr` only hands on, beside a hint that stands for its entries.
-    linear
-        `push` reads no float primal, so Taylor coefficients pass through it one by one.
-    bilinear
-        The op is linear in each of its first two operands, so its series is a Cauchy product.
-    quotient
-        The position of r, for an op that solves L c = r with L linear in the other operands
-        (as a / b does). Its series then costs O(k²) instead of O(k³).
-    series : ``series(idxs, order, args, terms, **kw)``
-        The terms up to `order` of each output, for an op whose `push` calls it on a larger problem.
-        `terms` lines up with `args`: `order` + 1 arrays at each of `idxs`, and None elsewhere.
-    pointwise
-        Each output entry depends on the matching entries of the broadcast operands alone.
-    partials
-        For an elementwise op, one ``(t, c, *args) -> t * ∂c/∂arg`` for each operand.
-    moves
-        The op only copies or adds up entries, so `pull` also says which entries were used.
-    ragged
-        The output's shape depends on the operands' values.
-    hint
-        The op factorises its one operand, for other ops to take beside it. A tape shares the last.
-    effect
-        The op acts on the outside world: no sweep or pass may skip, merge or reorder it.
-    builtin
-        The op is owlad's own. Only users' rules are screened.
+    push, pull : ``push(idxs, cp, args, tangents, **kw)``, ``pull(idxs, args, cp, ca, **kw)``
+        The output's tangent, and an adjoint for each operand in `idxs`; None stands for a zero.
+        `tangents` lines up with `args`. An op without a derivative has neither rule.
+    df, dr, df_da, df_db, df_dab, dr_a, dr_b, dr_ab, partials
+        The rules as the builder was given them. `partials` are those of `elementwise`.
     """
 
     label: str
@@ -58,24 +45,44 @@ class Spec:
     push: Function | None = None
     pull: Function | None = None
     _: KW_ONLY
-    batch: Function | None = None
-    reads: Sequence[str] | None = None
-    linear: bool = False
-    bilinear: bool = False
-    quotient: int | None = None
-    series: Function | None = None
-    pointwise: bool = False
+    df: Function | None = None
+    dr: Function | None = None
+    df_da: Function | None = None
+    df_db: Function | None = None
+    df_dab: Function | None = None
+    dr_a: Function | None = None
+    dr_b: Function | None = None
+    dr_ab: Function | None = None
     partials: Sequence[Function] | None = None
-    moves: bool = False
-    ragged: bool = False
-    hint: bool = False
-    effect: bool = False
-    builtin: bool = True
-    op: "Op" = field(init=False)
 
-    def __post_init__(self) -> None:
-        if self.reads is None and self.bilinear:
-            self.reads = ("b", "a")
+    # What kind of op it is.
+    builtin: bool = True  # It is owlad's own, so its rules are trusted, and are not checked at each call.
+    pointwise: bool = False  # Each output entry depends only on the matching entries of the broadcast operands.
+    linear: bool = False  # `push` reads no float primal, so Taylor terms pass through it one by one.
+    bilinear: bool = False  # It is linear in each of two operands, so its series is a Cauchy product.
+    quotient: int | None = None  # It solves L c = r, as a / b does, for r at this position and L linear in the rest.
+    moves: bool = False  # It only copies or adds up entries, so `pull` also says which entries were used.
+    ragged: bool = False  # The output's shape depends on the operands' values.
+    hint: bool = False  # It factorises its one operand. Calls on the same traced value share the result.
+    effect: bool = False  # It acts on the outside world: no sweep or pass may skip, merge or reorder it.
+
+    # What the modes can use.
+    batch: Function | None = None  # batch(args, batched, **kw): the op over a first axis. Without it, a loop.
+    reads: Sequence[Collection[str]] | None = None  # For each input, which of "ap", "bp" and "cp" its adjoint needs.
+    by_hint: bool = False  # A hint stands for the first operand's entries, so the tape need not keep them.
+    series: Function | None = None  # series(idxs, order, args, terms, **kw): each output's terms up to `order`.
+    series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.
+
+    # How it is compiled and printed. owlad/maths/forms.py describes `c` and `structure`.
+    c: Any = None  # The C expression for one entry, such as "{0} * {1}".
+    structure: Any = None  # For an op that is not pointwise, the kind of loop that computes it.
+    decomposition: Function | None = None  # The same value from other ops, for one with neither of those.
+    laws: Laws = field(default_factory=Laws)
+    python: str | Function | None = None  # Its expression in an exported module, such as "np.sum({0}, {axis})".
+    symbol: str | None = None  # Its operator in a printed formula, such as "*".
+    operator: Function | None = None  # The Python operator that it stands for, such as `operator.mul`.
+
+    op: "Op" = field(init=False)
 
     def __repr__(self) -> str:
         return f"<spec of {self.label}>"

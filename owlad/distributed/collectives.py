@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.handles import hold
-from owlad.builders.build import attach, build_op
+from owlad.builders.builtin import build_op
+from owlad.builders.make_op import attach
 from owlad.core.level import bind
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.distributed import kernels
 from owlad.distributed.communicator import Comm, communicator, rank, size
 from owlad.distributed.handshake import shake_hands
 from owlad.distributed.lockstep import in_step
 from owlad.errors import ArgumentError, ArgumentTypeError, OwladError, ShapeError
-from owlad.tracing.registry import Function, Value
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import numeric
 
@@ -52,7 +52,7 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
         # Only the first axis means anything to a collective, so the whole batch travels as the last.
         return np.moveaxis(bind(op.spec, [np.moveaxis(args[0], 0, -1)], kw), -1, 0)
 
-    op = attach(build_op(f"mpi_{name}", ff, push, pull, batch=batch, linear=True, effect=True).spec, call)
+    op = attach(build_op(f"mpi_{name}", ff, push, pull, zeros=False, batch=batch, linear=True, effect=True).spec, call)
     return op
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Function, Value
 from owlad.distributed.collectives import all_gather, all_reduce
 from owlad.distributed.communicator import Comm, rank, size
 from owlad.distributed.lockstep import SHARE, agree, check_alike
-from owlad.tracing.registry import Function, Value
 from owlad.transforms import grad
-from owlad.transforms.arguments import Call, release
+from owlad.transforms.arguments import Call, named, release
 from owlad.transforms.directions import Directions, in_blocks
-from owlad.transforms.grad import Argnums, gradient_of, named
+from owlad.transforms.grad import Argnums, gradient_of
 from owlad.transforms.jacobian import check_mode, jacobian_of
 from owlad.transforms.trees import flatten
 

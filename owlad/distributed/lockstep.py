@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
-from owlad.core.level import OPEN_LEVELS, Level
-from owlad.core.spec import Op
+from owlad.builders.builtin import build_op
+from owlad.core.effects import EFFECTS_BARRED
+from owlad.core.level import OPEN_LEVELS, Level, known, live
+from owlad.core.spec import Op, Value
 from owlad.distributed.communicator import Comm, size
 from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
 from owlad.errors import ArgumentError, UnsupportedError
@@ -23,9 +24,7 @@ from owlad.modes.batch import Batch, batch_size
 from owlad.modes.forward import Forward
 from owlad.modes.reverse import Tape
 from owlad.modes.taylor import Taylor
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, known, live
-from owlad.transforms.ranks import IN_STEP, SOLVING
+from owlad.tracing.traced import Traced
 
 SHARE: ContextVar[str] = ContextVar("owlad_share", default="")
 """Which share of a Jacobian's directions this rank is working on. Two shares must not be mixed."""
@@ -85,7 +84,8 @@ def agree(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> list[int]:
     """The greatest of each of `numbers` over the ranks; an error on all if their intents differ."""
     if size(comm) == 1:
         return list(numbers)
-    IN_STEP.update(OPEN_LEVELS.get())
+    for level in OPEN_LEVELS.get():
+        level.in_step = True
     greatest = _handshake(_tied(np.array(numbers, np.int64)), comm=comm, intent=intent)
     return known(greatest).tolist() if numbers else []
 
@@ -94,7 +94,7 @@ def in_step(comm: Comm, intent: str, x: Value) -> Value:
     """`x`, traced at every level at which any rank's is."""
     if size(comm) == 1:
         return x
-    if SOLVING.get():
+    if EFFECTS_BARRED.get():
         raise UnsupportedError(
             f"{intent}: a solver sees one rank's unknowns and chooses its own steps, so its function cannot "
             "call a collective. Gather the data before the solve, or write the iteration as a loop."

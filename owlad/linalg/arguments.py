@@ -1,22 +1,16 @@
 """What every function here does to its arguments, and how it complains."""
 
-import os
-import sys
-import warnings
-from types import FrameType
-
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from owlad.arrays.conversion import pack
-from owlad.builders.elementwise import elementwise
+from owlad.builders.builtin import elementwise
 from owlad.core.broadcasting import cast
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError, DerivativeWarning, LinAlgError, NonFiniteError, ShapeError, TracingError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import known
 
 _DOUBLE = np.dtype(np.float64)
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class AccuracyWarning(DerivativeWarning, LinAlgWarning):
@@ -86,7 +80,7 @@ def _finite_ff(x: np.ndarray, name: str, argument: str) -> np.ndarray:
     return x
 
 
-finite = elementwise("finite", _finite_ff, lambda t, c, x, name, argument: t, keywords=True, linear=True)
+finite = elementwise("finite", _finite_ff, lambda cp, x, t, name, argument: t, linear=True)
 """`x`, which must be finite: `require_finite` for a value that may be traced."""
 
 
@@ -96,12 +90,3 @@ def decided(flag: Value, otherwise: bool) -> bool:
         return bool(known(flag))
     except TracingError:
         return otherwise
-
-
-def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:
-    """Warn, at the user's line."""
-    frame: FrameType = sys._getframe()
-    depth = 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, category, stacklevel=depth)

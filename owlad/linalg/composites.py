@@ -9,10 +9,10 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import composite, implements
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_matrix
 from owlad.linalg.direct.solve import inv, linsolve
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
-from owlad.core.broadcasting import cast
-from owlad.core.spec import Op
+from owlad.core.broadcasting import cast, is_complex
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import decided, floats, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint, lu_solve
@@ -21,9 +21,8 @@ from owlad.linalg.equations.sylvester import schur_hint, solve_hinted
 from owlad.linalg.kernels.lapack import each
 from owlad.linalg.spectral.repeated_values import watch
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_complex
-from owlad.transforms.modes import push_forward
+from owlad.modes.forward import push_forward
+from owlad.tracing.traced import Traced
 
 EXP_RADIUS, LOG_RADIUS = 2.0, 0.25
 """The size to which A, and log A, is halved before a Padé approximant stands in for the function."""
@@ -41,6 +40,7 @@ def _build(label: str, ff: Function, slope: Function, cores: tuple[int, ...]) ->
         ff,
         lambda idxs, cp, args, tangents, **kw: slope(cp, args, tangents[0], **kw),
         lambda idxs, args, cp, ca, **kw: [adjoint(slope(cp, args, adjoint(ca), **kw))],
+        zeros=False,
         cores=cores,
     )
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import dtype_of, is_inexact
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.linalg.arguments import matrix
 from owlad.linalg.direct.lu_solve import inverse, lu_hint
@@ -14,8 +17,6 @@ from owlad.maths.ops.casts import cast
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import kept_shape, l2norm, l2norm_sqr
 from owlad.maths.ops.shapes import Shape, as_axes
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import dtype_of, is_inexact, known
 
 
 def _largest(a: Value, axis: Any) -> Value:

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from owlad.builders.build import build_op, build_siso
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.builders.builtin import build_op, build_siso, linear
+from owlad.core.spec import Op, Value
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 ASYMMETRY = 2 / 3
 """A matrix counts as symmetric if it is so to this power of its dtype's eps: 4e-11 in float64."""
@@ -67,7 +65,8 @@ def _read_ff(t: np.ndarray, symmetric: np.ndarray, lower: bool, back: bool) -> n
 _read: Op = linear(
     "hermitian_read",
     _read_ff,
-    lambda ca, ap, symmetric, lower, back: _read(ca, symmetric, lower=lower, back=not back),
+    lambda ap, cp, ca, symmetric, lower, back: _read(ca, symmetric, lower=lower, back=not back),
+    extras=1,
     cores=(2, 0),
 )
 

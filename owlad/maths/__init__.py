@@ -1,6 +1,6 @@
 """Owl's vocabulary of array operations. Importing it also teaches NumPy's own names their rules."""
 
-from owlad.maths.numpy_api import (  # noqa: F401
+from owlad.maths.numpy_api import (  # noqa: F401 (importing these registers NumPy's functions)
     apply_along,
     diff_trapezoid,
     einsum,
@@ -8,8 +8,6 @@ from owlad.maths.numpy_api import (  # noqa: F401
     flip_roll_insert,
     histograms,
     inplace,
-    inspection,
-    integers,
     linspace_interp,
     nan_reductions,
     pad,

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import conform, normalise
+from owlad.arrays.indices import conform, normalise
 from owlad.builders.composite import composite
+from owlad.core.broadcasting import result_dtype, shape_of
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.index_operands import selected_shape
 from owlad.maths.ops.indexing import getitem, put, scatter
 from owlad.maths.ops.reductions import l2norm
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, result_dtype, shape_of
+from owlad.tracing.traced import Traced
 
 
 @composite

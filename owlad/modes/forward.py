@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from owlad.core.broadcasting import fit_tangent, zeros
+from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, zeros
 from owlad.core.hooks import WATCHER
-from owlad.core.level import Keywords, Level
-from owlad.core.spec import Spec
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_inexact
+from owlad.core.level import Level, live
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.tracing.traced import Traced
 
 
 class DF(Traced):
@@ -48,3 +47,13 @@ class Forward(Level):
         if watcher := WATCHER.get():
             watcher.tangent(spec, ct, tangents)
         return DF(cp, ct, self)
+
+
+def push_forward(f: Function, primals: Values, tangents: Values) -> tuple[list[Value], list[Value]]:
+    """The results of `f` and their tangents. An input whose tangent is None is a constant."""
+    with Forward() as level:
+        ys = f(*[p if t is None else DF(p, t, level) for p, t in zip(primals, tangents, strict=True)])
+        pairs = [(y.primal, y.tangent) if level.owns_result(y) else (y, zero_derivative(y)) for y in map(live, ys)]
+    if watcher := WATCHER.get():
+        watcher.results([t for _, t in pairs])
+    return [p for p, _ in pairs], [t for _, t in pairs]

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from owlad.tracing.registry import Function, Value
+from owlad.core.broadcasting import cast, fit_adjoint, shape_of, unbroadcast, zeros
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.tracing.traced import Traced
 
 _MOST_COPIES, _FEW_PIECES = 4, 16
@@ -29,6 +30,15 @@ class Partial:
         """Values that are right inside the mask, and the mask."""
         raise NotImplementedError
 
+    def fit(self, primal: Value, keep_mask: bool) -> Value:
+        """This adjoint, summed back to the shape of its primal."""
+        return self
+
+    def __add__(self, other: Value) -> Value:
+        return _add(self, other)
+
+    __radd__ = __add__
+
 
 class Masked(Partial):
     """``np.where(mask, value, 0)``, put off until the adjoint leaves the elementwise ops."""
@@ -44,6 +54,13 @@ class Masked(Partial):
 
     def split(self) -> tuple[Value, Value]:
         return self.value, self.mask
+
+    def fit(self, primal: Value, keep_mask: bool) -> Value:
+        shape = shape_of(self.value)
+        if shape == primal.shape:
+            return Masked(cast(self.value, primal.dtype), self.mask)
+        total = fit_adjoint(self.dense(), primal)
+        return masked(total, unbroadcast(np.broadcast_to(self.mask, shape), primal.shape) != 0) if keep_mask else total
 
 
 class Scattered(Partial):
@@ -80,6 +97,10 @@ class Scattered(Partial):
 class Outputs(dict[int, Value]):
     """The adjoints of an op's several outputs, by position."""
 
+    def __add__(self, other: "Outputs") -> "Outputs":
+        self.update(other)
+        return self
+
 
 def dense(adjoint: Value) -> Value:
     """Any adjoint as an ordinary array."""
@@ -99,27 +120,69 @@ def masked(adjoint: Value, mask: Value) -> Value:
     return Masked(adjoint, mask)
 
 
-def accumulate(total: Value, term: Value) -> Value:
-    """The sum of two adjoints of one value. A Scattered `total` is extended in place."""
-    if total is None:
-        return term
-    if type(total) is type(term) is np.float64:
-        return total + term
+def _add(total: Value, term: Value) -> Value:
+    """The sum of two adjoints, of which the first is partial. A Scattered one is extended in place."""
     if type(term) is Scattered and type(total) is not Scattered:
         total, term = term, total
-    if type(total) is Scattered:
-        if type(term) is Scattered:
-            if total.masks or term.masks:
-                total.masks = total.used()
-                total.masks += term.used()
-            total.pieces += term.pieces
-            total.entries += term.entries
-            term = term.rest
-        if term is not None:
-            total.rest = accumulate(total.rest, term)
-        # Many large pieces would hold many times the memory of their sum.
-        overgrown = total.entries > _MOST_COPIES * total.like.size and len(total.pieces) > _FEW_PIECES
-        return masked(*total.split()) if overgrown and total.like.size > _FEW_PIECES else total
-    if type(total) is Masked and type(term) is Masked:
-        return masked(total.dense() + term.dense(), total.mask | term.mask)
-    return dense(total) + dense(term)
+    if type(total) is Masked:
+        whole = total.dense() + dense(term)
+        return masked(whole, total.mask | term.mask) if type(term) is Masked else whole
+    if type(term) is Scattered:
+        if total.masks or term.masks:
+            total.masks = total.used()
+            total.masks += term.used()
+        total.pieces += term.pieces
+        total.entries += term.entries
+        term = term.rest
+    if term is not None:
+        total.rest = term if total.rest is None else total.rest + term
+    # Many large pieces would hold many times the memory of their sum.
+    overgrown = total.entries > _MOST_COPIES * total.like.size and len(total.pieces) > _FEW_PIECES
+    return masked(*total.split()) if overgrown and total.like.size > _FEW_PIECES else total
+
+
+def can_use(spec: Spec) -> bool:
+    """Whether an op can tell, from the mask of its output's adjoint, those of its operands'."""
+    return spec.pointwise or spec.moves
+
+
+def separate(spec: Spec, cp: Value, ca: Value, parents_can_use: bool) -> tuple[Value, Value]:
+    """An adjoint as `spec.pull` takes it; and its mask, or None unless this op or one behind it can use that."""
+    useful = can_use(spec) and (parents_can_use or not spec.linear)
+    if isinstance(cp, tuple):
+        given = ca or {}
+        pairs = [separate(spec, x, given.get(i), parents_can_use) for i, x in enumerate(cp)]
+        masks = [i in given and (True if mask is None else mask) for i, (_, mask) in enumerate(pairs)]
+        partly = useful and spec.moves and any(mask is not True for mask in masks)
+        values = [value if partly or mask is None else np.where(mask, value, 0) for value, mask in pairs]
+        return tuple(values), masks if partly else None
+    if not (useful and isinstance(ca, Partial)):
+        return zeros(cp) if ca is None else dense(ca), None
+    value, mask = ca.split()
+    if not isinstance(mask, Traced) and np.all(mask):
+        return value, None
+    return (ca.dense() if type(ca) is Masked and not spec.pointwise else value), mask
+
+
+def pull(spec: Spec, idxs: list[int], args: Values, cp: Value, ca: Value, mask: Value, kw: Keywords) -> list[Value]:
+    """`spec.pull`, with each term restricted to the entries that `mask` reaches."""
+    assert spec.pull is not None
+    if spec.pointwise:
+        with np.errstate(all="ignore"):
+            return [term if term is None else masked(term, mask) for term in spec.pull(idxs, args, cp, ca, **kw)]
+    # An op that only moves entries moves a mask in the same way.
+    used = tuple(map(_weights, mask, cp)) if isinstance(cp, tuple) else _weights(mask, cp)
+    return list(map(_narrow, spec.pull(idxs, args, cp, ca, **kw), spec.pull(idxs, args, cp, used, **kw)))
+
+
+def _weights(mask: Value, cp: Value) -> Value:
+    return np.broadcast_to(mask, cp.shape).astype(np.float32)
+
+
+def _narrow(term: Value, reached: Value) -> Value:
+    if term is None or reached is None:
+        return None
+    if type(term) is Scattered:
+        term.masks = [(index, weight != 0) for index, weight in reached.pieces]
+        return term
+    return masked(term, dense(reached) != 0)

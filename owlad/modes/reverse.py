@@ -1,65 +1,32 @@
-"""Reverse mode: a flat tape of nodes, written as ops run. sweeping.py reads it back."""
+"""Reverse mode: a tape records each op as it runs, and a pullback sweeps it backwards."""
 
-import gc
-from collections.abc import Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
-from owlad.core.hooks import WATCHER, Source, user_source
-from owlad.core.level import OPEN_LEVELS, Keywords, Level
-from owlad.core.spec import Spec
+from owlad.core.broadcasting import is_inexact, zeros
+from owlad.core.hooks import SWEEPING, WATCHER, Source
+from owlad.core.level import OPEN_LEVELS, Level, live
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.errors import RuleError
+from owlad.modes.masked_adjoints import Outputs, dense
 from owlad.modes.snapshots import Snapshots
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_inexact
+from owlad.modes.sweep import Rule, Steps, Terms, contributions, sweep
+from owlad.tracing.callers import user_source
+from owlad.tracing.traced import Traced
 
 INPUT = Spec("input", lambda a: a)
-OUTPUT = Spec("output", lambda outputs, position: outputs[position])
-
-FORGET_FROM = 256
-"""Entries from which it pays to swap an array that `dr` does not read for its shape."""
-
-_COLLECT_AFTER = 50_000
-
-
-class Node:
-    """One op on a tape. `parents` lines up with `args`, and holds None for a constant.
-
-    `lean` holds the op's partials when they can be applied as they are, with nothing to
-    broadcast, cast or conjugate. For a linear op with keywords, it holds the transpose.
-    """
-
-    __slots__ = ("adjoint", "args", "kw", "lean", "out", "parents", "source", "spec")
-    source: Source
-
-    def __init__(
-        self, spec: Spec, parents: Any, args: Any, out: Value, kw: Keywords, lean: Sequence[Function] | None = None
-    ) -> None:
-        self.spec = spec
-        self.parents = parents
-        self.args = args
-        self.out = out
-        self.kw = kw
-        self.lean = lean
-        self.adjoint: Value = None
-
-
-class Blank:
-    """The shape and dtype of an array that the tape has let go."""
-
-    __slots__ = ("dtype", "ndim", "shape", "size")
-
-    def __init__(self, x: Value) -> None:
-        self.shape, self.dtype, self.ndim, self.size = x.shape, x.dtype, x.ndim, x.size
+OUTPUT = Spec("output", lambda outputs, position: outputs[position], moves=True)
 
 
 class DR(Traced):
-    """A primal, and the node that collects its adjoint."""
+    """A primal, and the node of the step that made it."""
 
     __slots__ = ("level", "node", "primal")
     level: "Tape"
 
-    def __init__(self, primal: Value, node: Node, level: "Tape") -> None:
+    def __init__(self, primal: Value, node: Any, level: "Tape") -> None:
         self.primal = primal
         self.node = node
         self.level = level
@@ -68,88 +35,120 @@ class DR(Traced):
 class Tape(Level):
     """The level of `grad` and `vjp`."""
 
+    forget_from = 256  # The entries from which it pays to drop an array that no reverse rule reads.
+
     def __init__(self, tag: float | None = None) -> None:
         super().__init__(tag)
-        self.nodes: list[Node] = []
-        self.record = self.nodes.append
+        self.steps = Steps()
+        self.record: Function = self.steps.add
         self.snapshots = Snapshots()
-        self.keeps_sources = WATCHER.get() is not None
         for level in OPEN_LEVELS.get():
             self.keeps_sources |= level.keeps_sources
-        self.fast = not self.keeps_sources
-        self._hint: Any = None
-
-    def __enter__(self) -> Self:
-        # Nodes form no cycles, yet Python's collector would spend half of a scalar loop searching them.
-        self._thresholds = gc.get_threshold()
-        if 0 < self._thresholds[0] < _COLLECT_AFTER:
-            gc.set_threshold(_COLLECT_AFTER)
-        return super().__enter__()
-
-    def __exit__(self, *exception: object) -> None:
-        if 0 < self._thresholds[0] < _COLLECT_AFTER:
-            gc.set_threshold(*self._thresholds)
-        self.fast, self._hint = False, None
-        super().__exit__(*exception)
+        self.keeps_sources |= WATCHER.get() is not None
 
     def input(self, primal: Value) -> DR:
         """Start tracing `primal`."""
         self.snapshots.watch(primal)
-        return DR(primal, Node(INPUT, (), (), primal, {}), self)
+        return DR(primal, self.record(INPUT, _keep_adjoint, (), (), primal, {}), self)
 
-    lift = input  # type: ignore[assignment]
+    def lift(self, x: Value) -> Value:
+        return self.input(x)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        primals, parents = list(args), [None] * len(args)
-        for i, x in enumerate(args):
-            if type(x) is DR and x.level is self:
-                primals[i], parents[i] = x.primal, x.node  # type: ignore[call-overload]
-        if spec.hint:  # A solve and a determinant of one matrix share its factors.
-            if (hint := self._hint) is None or hint[0] != (spec, parents):
-                hint = self._hint = (spec, parents), self.lower(spec, primals, kw)
-            return hint[1]
+        primals = [x.primal if type(x) is DR and x.level is self else x for x in args]
+        parents = tuple([None if x is primal else x.node for x, primal in zip(args, primals, strict=True)])
         cp = self.lower(spec, primals, kw)
-        if spec.pull is None:
+        if spec.pull is None or not (isinstance(cp, tuple) or is_inexact(cp)):
             return cp
-        if not isinstance(cp, tuple):
-            return DR(cp, self.note(spec, parents, primals, cp, kw), self) if is_inexact(cp) else cp
-        node = self.note(spec, parents, primals, cp, kw)
-        return tuple(self._output(node, i, x) if is_inexact(x) else x for i, x in enumerate(cp))
+        node = self.note(spec, contributions, parents, primals, cp, kw)
+        if isinstance(cp, tuple):
+            return tuple(self._output(node, i, x) if is_inexact(x) else x for i, x in enumerate(cp))
+        return DR(cp, node, self)
 
-    def note(self, spec: Spec, parents: Any, primals: list[Value], cp: Value, kw: Keywords, lean: Any = None) -> Node:
-        """Record an op, keeping only what its adjoints will read."""
-        reads = _reads(spec, parents)
+    def note(self, spec: Spec, rule: Rule, parents: Any, primals: Values, cp: Value, kw: Keywords) -> Any:
+        """Record a step, with only the values that its reverse rule will read."""
+        reads, kept = _reads(spec, parents), list(primals)
         for i, x in enumerate(primals):
             if not hasattr(x, "dtype"):
                 continue
-            is_read = x.dtype.kind not in "fc" or ("ab"[i] in reads if i < 2 else not spec.linear)
-            if is_read and parents[i] is None:
-                primals[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
-            elif not is_read and x.size >= FORGET_FROM:
-                primals[i] = _stand_in(x) if i == 0 and "A" in reads else Blank(x)
-        if "c" not in reads and not isinstance(cp, tuple) and cp.size >= FORGET_FROM:
+            is_read = x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
+            if spec.by_hint and i == 0:  # Only a lower level that traces the matrix still needs it.
+                kept[i] = x if isinstance(x, Traced) or x.size < self.forget_from else _zeros_without_memory(x)
+            elif is_read and parents[i] is None:  # The user may refill a plain array before the sweep.
+                kept[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
+            elif not is_read and x.size >= self.forget_from:
+                kept[i] = Blank(x)
+        if "cp" not in reads and not isinstance(cp, tuple) and cp.size >= self.forget_from:
             cp = Blank(cp)
-        node = Node(spec, parents, primals, cp, kw, lean)
         if self.keeps_sources:
-            node.source = user_source()
-        self.record(node)
-        return node
+            rule = partial(_on_behalf_of, user_source(), rule)
+        return self.record(spec, rule, parents, tuple(kept), cp, kw)
 
-    def _output(self, node: Node, position: int, primal: Value) -> DR:
-        output = Node(OUTPUT, (node,), (), primal, {"position": position})
-        self.record(output)
-        return DR(primal, output, self)
+    def _output(self, node: Any, position: int, primal: Value) -> DR:
+        return DR(primal, self.record(OUTPUT, _pass_to_op, (node,), (), primal, {"position": position}), self)
 
 
-def _reads(spec: Spec, parents: Any) -> str:
-    """The letters of the values that the adjoints of the traced operands need."""
-    if spec.linear:
-        return ""
-    if spec.reads is None:
-        return "abc"
-    return "".join([letters for letters, parent in zip(spec.reads, parents, strict=False) if parent is not None])
+class Pullback:
+    """Runs `f` on a tape. Called with an adjoint for each of its results `ys`, it gives one for each input."""
+
+    def __init__(self, f: Function, primals: Values) -> None:
+        self.ys: list[Value] = []
+        self._primals = primals
+        self._outputs: list[int | None] = []
+        with Tape() as self.tape:
+            for y in map(live, f(*map(self.tape.input, primals))):
+                traced = self.tape.owns_result(y)
+                self.ys.append(y.primal if traced else y)
+                self._outputs.append(y.node if traced else None)
+
+    def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
+        """A seed may be None for zero. If this is the `last` call, the tape is freed as it goes."""
+        self.tape.snapshots.verify(last)
+        adjoints: dict[int, Value] = {}
+        for node, seed in zip(self._outputs, seeds, strict=True):
+            if node is not None and seed is not None:
+                adjoints[node] = adjoints[node] + seed if node in adjoints else seed
+        token = SWEEPING.set(user_source() if self.tape.keeps_sources else SWEEPING.get())
+        try:
+            sweep(self.tape.steps, adjoints, last)
+            # The inputs are the first nodes.
+            return [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
+        finally:
+            SWEEPING.reset(token)
 
 
-def _stand_in(x: Value) -> Value:
-    """An operand whose entries a hint stands for. Only a lower level that traces it still needs it."""
-    return x if isinstance(x, Traced) else np.broadcast_to(x.dtype.type(0), x.shape)
+def _keep_adjoint(steps: Steps, node: int, ca: Value) -> Terms:
+    return ((node, ca),)
+
+
+def _pass_to_op(steps: Steps, node: int, ca: Value) -> Terms:
+    """The rule of one of an op's several outputs. The op's own rule runs once it has all their adjoints."""
+    return ((steps.parents[node][0], Outputs({steps.keywords[node]["position"]: ca})),)  # type: ignore[return-value]
+
+
+def _on_behalf_of(source: Source, rule: Rule, steps: Steps, node: int, ca: Value) -> Terms:
+    SWEEPING.set(source)  # Whoever started the sweep resets this.
+    return rule(steps, node, ca)
+
+
+def _reads(spec: Spec, parents: Any) -> Any:
+    """The names of the values that the adjoints of the traced operands need."""
+    if spec.linear or spec.reads is None:
+        return () if spec.linear else ("ap", "bp", "cp")
+    return [name for names, parent in zip(spec.reads, parents, strict=False) if parent is not None for name in names]
+
+
+def _zeros_without_memory(x: Value) -> np.ndarray:
+    return np.broadcast_to(x.dtype.type(0), x.shape)
+
+
+class Blank:
+    """The shape and dtype of an array that the tape has dropped."""
+
+    __slots__ = ("dtype", "ndim", "shape", "size")
+
+    def __init__(self, x: Value) -> None:
+        self.shape, self.dtype, self.ndim, self.size = x.shape, x.dtype, x.ndim, x.size
+
+    def __array__(self, *args: Any, **kw: Any) -> NoReturn:
+        raise RuleError("A reverse rule read a value that its op's `reads` or `linear` mark leaves out. Mend the mark.")

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from owlad.core.spec import Value
 from owlad.errors import TracingError
-from owlad.tracing.registry import Value
 
 COPY_LIMIT = 1 << 20
 """Bytes above which an array is fingerprinted: copying a data matrix would double a gradient's cost."""
 
 KEY_LIMIT = 1 << 16
-"""Bytes up to which `freeze` keys an array by its entries."""
+"""Bytes up to which `constant_key` keys an array by its entries."""
 
 _SHARE_FROM = 2048
 _GRID_BYTES = 8192
@@ -80,16 +80,16 @@ def _fingerprint(x: np.ndarray, whole: bool) -> bytes:
     return grid.sum(axis=0).tobytes() + grid.sum(axis=1).tobytes() + data[cut:].tobytes()
 
 
-def freeze(x: Any) -> Any:
+def constant_key(x: Any) -> Any:
     """A hashable key that is equal only for equal constants.
 
     Large arrays and unhashable objects go by identity, so the key's holder must keep `x` alive.
     """
     kind = type(x)
     if kind in (tuple, list):
-        return tuple(map(freeze, x))
+        return tuple(map(constant_key, x))
     if kind is dict:
-        return tuple((name, freeze(value)) for name, value in x.items())
+        return tuple((name, constant_key(value)) for name, value in x.items())
     if kind is slice:
         return slice, x.start, x.stop, x.step
     if kind is float or kind is complex:

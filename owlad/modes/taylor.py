@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.broadcasting import fit_tangent, zeros
+from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, zeros
 from owlad.core.hooks import WATCHER
-from owlad.core.level import Keywords, Level, bind
-from owlad.core.spec import Spec
+from owlad.core.level import Level, bind, live
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
-from owlad.modes.snapshots import KEY_LIMIT, freeze
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_inexact
+from owlad.modes.snapshots import KEY_LIMIT, constant_key
+from owlad.tracing.traced import Traced
 
 MAX_SERIES = 300_000
 """The most series that the expansion of one op may make."""
@@ -121,7 +120,7 @@ class Expansion(Level):
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         # Sharing closes cycles such as sin → cos → sin, which brings O(k³) down to O(k²).
-        if not spec.effect and (found := self._shared.get((spec, freeze(args), freeze(kw)))):
+        if not spec.effect and (found := self._shared.get((spec, constant_key(args), constant_key(kw)))):
             return found[0]
         self._users_ops += not spec.builtin
         if len(self._made) > MAX_SERIES or self._users_ops > self._most_users_ops:
@@ -153,7 +152,7 @@ class Expansion(Level):
             for x in filter(self.owns, outputs):
                 x.expand = partial(self._expand, spec, idxs, args, kw, out)
         if rule is None or self._shared:
-            self._shared[spec, freeze(args), freeze(kw)] = out, (args, kw)
+            self._shared[spec, constant_key(args), constant_key(kw)] = out, (args, kw)
         return out
 
     def _new(self, first: Value, sources: Sequence[Lazy], ahead: int = 0) -> Lazy:
@@ -165,7 +164,8 @@ class Expansion(Level):
         assert spec.push is not None
         if len(self._made) == 1 and not spec.builtin:  # A sound rule calls users' ops a few times an order.
             self._most_users_ops = 500 + 3 * self.order**2
-        slopes = spec.push(idxs, out, args, [self._slope(x) if self.owns(x) else None for x in args], **kw)
+        tangents = [self._slope(x) if self.owns(x) else None for x in args]
+        slopes = (spec.series_push or spec.push)(idxs, out, args, tangents, **kw)
         pairs = zip(out, slopes, strict=True) if isinstance(out, tuple) else [(out, slopes)]
         for c, slope in pairs:
             if self.owns(c):
@@ -253,3 +253,13 @@ def _sum(terms: Any) -> Value:
         if term is not None:
             total = term if total is None else total + term
     return total
+
+
+def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:
+    """The terms up to `order` of each result of `f`, given the first terms of each input."""
+    with Taylor(order) as level:
+        ys = f(*[Series([*terms, *[None] * order][: order + 1], level) for terms in series])
+        expansions = [y.terms if level.owns_result(y) else [y, *[None] * order] for y in map(live, ys)]
+    if watcher := WATCHER.get():
+        watcher.results([t for terms in expansions for t in terms[1:]])
+    return [[zero_derivative(terms[0]) if term is None else term for term in terms] for terms in expansions]

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
 from owlad.core.level import OPEN_LEVELS
+from owlad.core.spec import Value
 from owlad.errors import ShapeError
-from owlad.linalg.arguments import warn
 from owlad.maths.ops import reductions
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.shapes import as_axes
 from owlad.maths.ops.transcendental import softplus
 from owlad.modes.batch import Batch
 from owlad.nn.arguments import array, in_range, probability, reals, seed_word
-from owlad.tracing.registry import Value
+from owlad.tracing.callers import warn
 
 
 @composite

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.core.broadcasting import cast
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, known
+from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import numeric
 
 

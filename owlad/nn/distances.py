@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from owlad.builders.build import build_piso, build_siso
+from owlad.builders.builtin import build_piso, build_siso
 from owlad.builders.composite import composite
-from owlad.core.spec import Op
+from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import l2norm
 from owlad.nn.arguments import reals
 from owlad.threads import spans
-from owlad.tracing.registry import Value
 
 BLOCK_ENTRIES = 1 << 15
 """The differences that are held at once."""
@@ -111,7 +110,7 @@ _l1_distance = build_siso(
     lambda cp, ap, at, split: _pair_dot(at, detach(ap), split=split, signs=True),
     lambda ap, cp, ca, split: _pair_sum(ca, detach(ap), split=split, signs=True),
     cores=(2,),
-    reads=("a",),
+    reads=["ap"],
 )
 
 _l2_distance = build_siso(

@@ -6,11 +6,11 @@ import numpy as np
 
 from owlad.builders.composite import composite
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.transcendental import softplus
 from owlad.nn.arguments import array, in_range, reals
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 
 MIN_SQUARED_DISTANCE = 1e-8

@@ -7,10 +7,10 @@ import numpy as np
 
 from owlad.arrays.conversion import holds_traced, pack
 from owlad.arrays.handles import Array, Handle, fillable, hold
-from owlad.core.level import running
+from owlad.core.level import is_live, live, running
+from owlad.core.spec import Function, Value
 from owlad.tracing.numpy_protocols import has_labels
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_live, live
+from owlad.tracing.traced import Traced
 
 _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block)
 

@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import DerivativeWarning
+from owlad.modes.taylor import expand
 from owlad.solvers.problem import Problem, join, split
-from owlad.tracing.registry import Function, Value
 from owlad.transforms.capture.lift import restrict
-from owlad.transforms.modes import Values, expand
 
 _SMALLEST = 1e-5
 _NUDGE = 1e-7

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from owlad.core.level import Level
+from owlad.core.level import Level, live
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import NonFiniteError
 from owlad.maths.ops.comparisons import detach
-from owlad.modes.batch import Batch, Flags
+from owlad.modes.batch import Batch, Flags, map_items
+from owlad.modes.taylor import expand
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem
 from owlad.solvers.user_function import UserFunction
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, live
-from owlad.transforms.modes import Values, expand, map_items
+from owlad.tracing.traced import Traced
 
 
 def _levels_of(x: Value) -> Iterator[Level]:

@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
+from owlad.core.effects import EFFECTS_BARRED
 from owlad.core.level import OPEN_LEVELS, bind
+from owlad.core.spec import Function, Value, Values
 from owlad.modes.batch import Flags, align
 from owlad.solvers.problem import Method, Problem, constant
 from owlad.solvers.user_function import UserFunction
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Values
-from owlad.transforms.ranks import SOLVING
 
 
 def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collection[int]) -> tuple[Value, ...]:
@@ -56,13 +55,13 @@ def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collec
 
 
 def _outside_transforms(run: Function, args: Values, ranks: Sequence[int], problem: Problem) -> tuple[Value, ...]:
-    levels, solving = OPEN_LEVELS.set(()), SOLVING.set(True)
+    levels, barred = OPEN_LEVELS.set(()), EFFECTS_BARRED.set(True)
     try:
         problem.verify()
         return _over_items(run, args, ranks, problem.posed)
     finally:
         OPEN_LEVELS.reset(levels)
-        SOLVING.reset(solving)
+        EFFECTS_BARRED.reset(barred)
 
 
 def _solve(problem: Problem, args: Values) -> tuple[Value, ...]:
@@ -109,6 +108,7 @@ _solution = build_op(
     _solution_ff,
     _first_order(_solution_series),
     _solution_dr,
+    zeros=False,
     series=_solution_series,
     batch=_solution_batch,
 )
@@ -159,6 +159,7 @@ _adjoint = build_op(
     _adjoint_ff,
     _first_order(_adjoint_series),
     _adjoint_dr,
+    zeros=False,
     series=_adjoint_series,
     batch=_adjoint_batch,
 )

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.modes.batch import Batch, Flags, batch_size
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Value, Values
+from owlad.modes.batch import Batch, Flags, batch_size, map_items
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
+from owlad.modes.taylor import expand
 from owlad.transforms.capture.lift import restrict
 from owlad.transforms.directions import in_blocks, units
-from owlad.transforms.modes import Pullback, Values, expand, map_items, push_forward
 
 
 class Method:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.integrate
 
 from owlad.arrays.conversion import holds_traced
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
@@ -17,8 +18,6 @@ from owlad.solvers.leibniz import drift, order_of
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.user_function import UserFunction, positive, real
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Values
 
 MAX_SEPARATE = 5000
 """The most entries that each get a subdivision of their own. More than that share one."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, dtype_of
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, dtype_of
+from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.capture.lift import Lifted, agree, as_user_value
 from owlad.transforms.error_hints import diagnose

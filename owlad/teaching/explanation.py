@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.emit.escaping import one_line
+from owlad.core.level import peek
+from owlad.core.spec import Function
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.teaching.notation import counted, summary
 from owlad.teaching.record.runs import ForwardRun, ReverseRun, Run
@@ -17,8 +19,6 @@ from owlad.teaching.render.graph import as_dot
 from owlad.teaching.render.page import as_page
 from owlad.teaching.render.table import as_table
 from owlad.teaching.steps import Step, Story
-from owlad.tracing.registry import Function
-from owlad.tracing.traced import peek
 from owlad.transforms.arguments import Call, check_callable
 from owlad.transforms.trees import flatten
 
@@ -129,7 +129,7 @@ def explain(
         if argnums is None and len(call.argnums) > 1:
             error.add_note("explain differentiates every numeric argument. Leave a count or an index out with argnums.")
         raise
-    steps = run.journal.steps(max_steps, digits)
+    steps = run.journal.rows(max_steps, digits)
     gradient = run.differentiate(steps)
     title = one_line(f"{getattr(f, '__name__', type(f).__name__)}, in {mode} mode")
     notes = _notes(run, seed is None, digits)

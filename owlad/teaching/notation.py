@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.compiler.emit.escaping import one_line
-from owlad.core.spec import Spec
+from owlad.core.spec import Spec, Value
+from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import Slot, assemble
-from owlad.tracing.registry import Value
 
 WHOLE_UP_TO = 4
 """The most entries of an array that are all shown."""
@@ -19,20 +19,7 @@ WHOLE_UP_TO = 4
 _MOST_OPERANDS = 6
 _LITERALS = (Number, str, slice, NoneType, EllipsisType, Slot, np.dtype, np.generic, np.ndarray)
 _COMPARISON, _SUM, _PRODUCT, _NEGATION, _POWER, _ATOM = range(6)
-_INFIX = {
-    "add": (" + ", _SUM),
-    "sub": (" - ", _SUM),
-    "mul": (" * ", _PRODUCT),
-    "div": (" / ", _PRODUCT),
-    "matmul": (" @ ", _PRODUCT),
-    "pow": ("**", _POWER),
-    "less": (" < ", _COMPARISON),
-    "less_equal": (" <= ", _COMPARISON),
-    "greater": (" > ", _COMPARISON),
-    "greater_equal": (" >= ", _COMPARISON),
-    "equal": (" == ", _COMPARISON),
-    "not_equal": (" != ", _COMPARISON),
-}
+_BINDINGS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "@": _PRODUCT, "**": _POWER}
 
 
 class Name(NamedTuple):
@@ -95,12 +82,13 @@ def spell(x: Any, name: Callable[[Name], str], digits: int, tightness: int = _CO
         text = name(x) if type(x) is Name else summary(x, digits)
         is_complex = text.endswith("j") and text.lstrip("-")[:1].isdigit()
         binding = _COMPARISON if is_complex or text.startswith("-") else _ATOM
-    elif x.spec.builtin and x.spec.label in _INFIX:
-        symbol, binding = _INFIX[x.spec.label]
+    elif x.spec.symbol and len(x.operands) == 2 and not x.kw and x.output is None:
+        binding = _BINDINGS.get(x.spec.symbol, _COMPARISON)
+        symbol = "**" if binding == _POWER else f" {one_line(x.spec.symbol)} "
         text = part(x.operands[0], binding + (binding == _POWER)) + symbol + part(x.operands[1], binding + 1)
-    elif x.spec.builtin and x.spec.label == "neg":
-        text, binding = "-" + part(x.operands[0], _POWER), _NEGATION
-    elif x.spec.builtin and x.spec.label == "getitem":
+    elif x.spec.symbol and len(x.operands) == 1 and not x.kw and x.output is None:
+        text, binding = one_line(x.spec.symbol) + part(x.operands[0], _POWER), _NEGATION
+    elif type(x.spec.structure) is Selected:
         (index,) = assemble([x.kw["index"]], list(map(part, x.operands[1:])))
         text, binding = part(x.operands[0], _ATOM) + index_text(index), _ATOM
     else:
@@ -122,8 +110,8 @@ def index_text(index: Sequence[Any]) -> str:
 
 def _call(x: Expression, parts: list[str]) -> str:
     kw = x.kw
-    if x.spec.builtin and x.spec.label in ("put", "scatter"):
-        start = int(x.spec.label == "put")
+    if type(x.spec.structure) is Written:
+        start = int(not x.spec.structure.adds)
         stop = start + len(kw["indices"])
         pieces = zip(assemble(kw["indices"], parts[stop:]), parts[start:stop], strict=True)
         parts, kw = parts[:start] + [f"{value} at {index_text(index)}" for index, value in pieces], {}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from owlad.tracing.registry import Value
+from owlad.core.spec import Value
 
 CUT = -1
 """The number of the row that stands for the steps that are not shown."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Value
 
 
 def method(function: Function) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.peeling import Layer, is_live, live, untraced
+from owlad.core.level import Layer, is_live, live, untraced
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, OwladError, ShapeError, UnsupportedError
-from owlad.tracing.registry import NUMPY, REMEDIES, Function, Value, public_name
+from owlad.tracing.registry import HOOKS, NUMPY, REMEDIES, public_name
 
 STORED = (
     "A traced value was stored in a plain NumPy array, which would lose its derivative.\n"
@@ -41,7 +42,7 @@ class Protocols(Layer):
             return _call_ufunc(ufunc, function, args, **kw)
         if len(args) == 1 or (type(args[0]) in UNLABELLED and type(args[1]) in UNLABELLED):
             return function(*args)
-        return NUMPY["labelled"](ufunc, *args) if any(map(has_labels, args)) else function(*args)
+        return HOOKS.with_labels(ufunc, *args) if any(map(has_labels, args)) else function(*args)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
         return _call_function(self, function, function, args, kw)

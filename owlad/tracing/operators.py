@@ -1,11 +1,30 @@
 """Python's operators on traced values. Each looks up the op behind its NumPy ufunc."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from owlad.tracing.registry import NUMPY, Value
+from owlad.core.spec import Value
+from owlad.tracing.registry import HOOKS, NUMPY
+
+
+def binary(ufunc: np.ufunc, reflected: bool = False) -> Any:
+    """An operator. As NEP 13 asks, it leaves the work to an operand that has opted out of ufuncs."""
+
+    def method(self: Value, other: Value) -> Value:
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        return NUMPY[ufunc](other, self) if reflected else NUMPY[ufunc](self, other)
+
+    return method
+
+
+def _pair(ufunc: np.ufunc) -> tuple[Any, Any]:
+    return binary(ufunc), binary(ufunc, reflected=True)
+
+
+def _unary(ufunc: np.ufunc) -> Any:
+    return lambda self: NUMPY[ufunc](self)
 
 
 class Operators:
@@ -13,83 +32,34 @@ class Operators:
 
     __slots__ = ()
 
-    def __add__(self, other: Value) -> Value:
-        return NUMPY[np.add](self, other)
+    __add__, __radd__ = _pair(np.add)
+    __sub__, __rsub__ = _pair(np.subtract)
+    __mul__, __rmul__ = _pair(np.multiply)
+    __truediv__, __rtruediv__ = _pair(np.divide)
+    __floordiv__, __rfloordiv__ = _pair(np.floor_divide)
+    __mod__, __rmod__ = _pair(np.remainder)
+    __pow__, __rpow__ = _pair(np.power)
+    __matmul__, __rmatmul__ = _pair(np.matmul)
+    __and__, __rand__ = _pair(np.bitwise_and)
+    __or__, __ror__ = _pair(np.bitwise_or)
+    __xor__, __rxor__ = _pair(np.bitwise_xor)
+    __lshift__, __rlshift__ = _pair(np.left_shift)
+    __rshift__, __rrshift__ = _pair(np.right_shift)
 
-    def __radd__(self, other: Value) -> Value:
-        return NUMPY[np.add](other, self)
+    __lt__ = binary(np.less)
+    __le__ = binary(np.less_equal)
+    __gt__ = binary(np.greater)
+    __ge__ = binary(np.greater_equal)
+    __eq__ = binary(np.equal)
+    __ne__ = binary(np.not_equal)
 
-    def __sub__(self, other: Value) -> Value:
-        return NUMPY[np.subtract](self, other)
+    __neg__ = _unary(np.negative)
+    __pos__ = _unary(np.positive)
+    __abs__ = _unary(np.absolute)
+    __invert__ = _unary(np.invert)
 
-    def __rsub__(self, other: Value) -> Value:
-        return NUMPY[np.subtract](other, self)
-
-    def __mul__(self, other: Value) -> Value:
-        return NUMPY[np.multiply](self, other)
-
-    def __rmul__(self, other: Value) -> Value:
-        return NUMPY[np.multiply](other, self)
-
-    def __truediv__(self, other: Value) -> Value:
-        return NUMPY[np.divide](self, other)
-
-    def __rtruediv__(self, other: Value) -> Value:
-        return NUMPY[np.divide](other, self)
-
-    def __floordiv__(self, other: Value) -> Value:
-        return NUMPY[np.floor_divide](self, other)
-
-    def __rfloordiv__(self, other: Value) -> Value:
-        return NUMPY[np.floor_divide](other, self)
-
-    def __mod__(self, other: Value) -> Value:
-        return NUMPY[np.remainder](self, other)
-
-    def __rmod__(self, other: Value) -> Value:
-        return NUMPY[np.remainder](other, self)
-
-    def __pow__(self, other: Value) -> Value:
-        return NUMPY[np.power](self, other)
-
-    def __rpow__(self, other: Value) -> Value:
-        return NUMPY[np.power](other, self)
-
-    def __matmul__(self, other: Value) -> Value:
-        return NUMPY[np.matmul](self, other)
-
-    def __rmatmul__(self, other: Value) -> Value:
-        return NUMPY[np.matmul](other, self)
-
-    def __and__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_and](self, other)
-
-    def __rand__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_and](other, self)
-
-    def __or__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_or](self, other)
-
-    def __ror__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_or](other, self)
-
-    def __xor__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_xor](self, other)
-
-    def __rxor__(self, other: Value) -> Value:
-        return NUMPY[np.bitwise_xor](other, self)
-
-    def __lshift__(self, other: Value) -> Value:
-        return NUMPY[np.left_shift](self, other)
-
-    def __rlshift__(self, other: Value) -> Value:
-        return NUMPY[np.left_shift](other, self)
-
-    def __rshift__(self, other: Value) -> Value:
-        return NUMPY[np.right_shift](self, other)
-
-    def __rrshift__(self, other: Value) -> Value:
-        return NUMPY[np.right_shift](other, self)
+    # By identity: a cache keyed by value would hand one traced value another's derivative.
+    __hash__ = object.__hash__
 
     def __divmod__(self, other: Value) -> Value:
         return self // other, self % other
@@ -97,38 +67,5 @@ class Operators:
     def __rdivmod__(self, other: Value) -> Value:
         return other // self, other % self
 
-    def __neg__(self) -> Value:
-        return NUMPY[np.negative](self)
-
-    def __pos__(self) -> Value:
-        return NUMPY[np.positive](self)
-
-    def __abs__(self) -> Value:
-        return NUMPY[np.absolute](self)
-
-    def __invert__(self) -> Value:
-        return NUMPY[np.invert](self)
-
-    def __lt__(self, other: Value) -> Value:
-        return NUMPY[np.less](self, other)
-
-    def __le__(self, other: Value) -> Value:
-        return NUMPY[np.less_equal](self, other)
-
-    def __gt__(self, other: Value) -> Value:
-        return NUMPY[np.greater](self, other)
-
-    def __ge__(self, other: Value) -> Value:
-        return NUMPY[np.greater_equal](self, other)
-
-    def __eq__(self, other: Value) -> Value:
-        return NUMPY[np.equal](self, other)
-
-    def __ne__(self, other: Value) -> Value:
-        return NUMPY[np.not_equal](self, other)
-
-    # By identity: a cache keyed by value would hand one traced value another's derivative.
-    __hash__ = object.__hash__
-
     def __getitem__(self, index: Any) -> Value:
-        return NUMPY[operator.getitem](self, index)
+        return HOOKS.getitem(self, index)

@@ -1,22 +1,38 @@
 """The one table from NumPy's callables to owlad's, behind operators and both override protocols.
 
 Rules are written in plain NumPy and reach other ops through this table, so no op imports another.
-A key is a ufunc, a NumPy function, a pair such as ``(np.add, "reduce")``, or `operator.getitem`
-or `operator.setitem`. Under `slice` is the quick ``(a, {"index": index})`` for a normalised basic index.
+A key is a ufunc, a NumPy function, or a pair such as ``(np.add, "reduce")``.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
-Value: TypeAlias = Any
-"""A NumPy array, a scalar, or a traced stand-in for one."""
-
-Function: TypeAlias = Callable[..., Any]
+from owlad.core.spec import Function, Value
 
 NUMPY: dict[Any, Function] = {}
 
 REMEDIES: dict[Any, str] = {}
 """What to do instead, for the callables that are refused by name."""
+
+
+class Hooks:
+    """What traced values need of the packages above this one, which fill these in when they are imported."""
+
+    pack: Callable[[Any], Value]
+    """A list or an object array as one value."""
+    getitem: Callable[[Value, Any], Value]
+    """``a[index]``."""
+    get_basic: Function
+    """The same, quickly, as ``get_basic(a, index=index)`` for a normalised index without arrays."""
+    put: Callable[[Value, Any], Value]
+    """A copy of `a` after a list of writes (index, value)."""
+    view: Function
+    """The class `View`."""
+    with_labels: Function
+    """``with_labels(ufunc, *operands)``, where an operand has pandas' labels."""
+
+
+HOOKS = Hooks()
 
 
 def public_name(key: Any) -> str:

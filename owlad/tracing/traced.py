@@ -1,23 +1,18 @@
 """What every traced value shares: an array's attributes, and Python's conversions, which must not lose it."""
 
 import contextlib
-import dis
-import math
-import sys
-import warnings
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from owlad.core.peeling import is_live, known, live, peek, untraced
-from owlad.errors import ArgumentTypeError, DerivativeWarning, TracingError
-from owlad.tracing.callers import callers_mention
+from owlad.core.level import is_live, known, live, peek, untraced
+from owlad.core.spec import Value
+from owlad.errors import ArgumentTypeError, TracingError
+from owlad.tracing.callers import caller_is_formatting, callers_take_parts, calling_module, warn
 from owlad.tracing.methods import Methods, ObjectLoops
 from owlad.tracing.numpy_protocols import STORED, Protocols
 from owlad.tracing.operators import Operators
-from owlad.tracing.registry import Value
 
 CONVERTED = (
     "A traced value was turned into a plain {kind} (by {kind}(x), a function of `math`, or a store "
@@ -27,8 +22,7 @@ CONVERTED = (
 )
 _COMPLEX_OBJECTS = (
     "Complex traced values were put in an object array, whose real part NumPy takes to be the array itself, "
-    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`. "
-    "That module's np.array(a) also turns any plain array into one that can be filled."
+    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`."
 )
 
 
@@ -41,22 +35,6 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
     def __pandas_priority__(self) -> int:
         """A column leaves an operator to a traced value, but times an untraced array is still a column."""
         return 5000 if is_live(self) else 0
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.primal.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.primal.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
@@ -87,7 +65,7 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
         """An object array of traced scalars, which is packed again when it meets an op."""
         if not isinstance(live(self), Traced):
             return self._plain_array(dtype, copy)
-        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+        if calling_module() == "scipy.sparse._base":
             # scipy.sparse leaves `A @ x` to `x.__rmatmul__` only when x converts to a 0-d object.
             return np.empty((), object)
         if dtype is not None and np.dtype(dtype).kind in "biu":
@@ -97,8 +75,8 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
                 return np.array(known(self))
         if dtype is not None and np.dtype(dtype).kind != "O":
             raise TracingError(STORED)
-        if self.dtype.kind == "c" and callers_mention("real", "imag"):
-            warnings.warn(_COMPLEX_OBJECTS, DerivativeWarning, stacklevel=2)
+        if self.dtype.kind == "c" and callers_take_parts():
+            warn(_COMPLEX_OBJECTS)
         entries = self._entries()
         if copy:
             return entries.reshape(self.shape)
@@ -141,7 +119,7 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
         return int(self)
 
     def __float__(self) -> float:
-        if _is_formatting(sys._getframe(1)):
+        if caller_is_formatting():
             return float(peek(self))
         return float(untraced(self, CONVERTED.format(kind="float")))
 
@@ -166,38 +144,3 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({peek(self)!r})"
-
-
-def shape_of(x: Value) -> tuple[int, ...]:
-    """The shape of an operand, which may be a Python scalar."""
-    return getattr(x, "shape", ())
-
-
-def dtype_of(x: Value) -> np.dtype:
-    """The dtype of an operand, which may be a Python scalar."""
-    dtype = getattr(x, "dtype", None)
-    return np.asarray(x).dtype if dtype is None else dtype
-
-
-def result_dtype(*operands: Value) -> np.dtype:
-    """NumPy's promotion of the operands, in which Python's scalars are weak."""
-    return np.result_type(*[getattr(x, "dtype", x) for x in operands])
-
-
-def is_complex(x: Value) -> bool:
-    """Whether an operand's dtype is complex."""
-    return dtype_of(x).kind == "c"
-
-
-def is_inexact(x: Value) -> bool:
-    """Whether an operand's dtype can have a derivative."""
-    return dtype_of(x).kind in "fc"
-
-
-def _is_formatting(frame: FrameType) -> bool:
-    """Whether the caller is running ``"%f" % x``, the one use of a float that cannot lose a derivative."""
-    opcode, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return (opcode, argument) == _REMAINDER
-
-
-_REMAINDER = next((i.opcode, i.arg) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")

@@ -1,20 +1,19 @@
-"""The border between the user's code and a driver: what goes in, what comes out, and its checks."""
+"""Convert and check the arguments of a transformed function, and hand its results back."""
 
 import numbers
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from owlad.arrays.conversion import value_of
+from owlad.arrays.conversion import read_only, value_of
 from owlad.arrays.handles import Array, Scalar, hold
-from owlad.core.broadcasting import cast
-from owlad.core.level import Level
-from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.core.broadcasting import cast, dtype_of, float_dtype
+from owlad.core.level import live
+from owlad.core.spec import Function, Value
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.modes.snapshots import COPY_LIMIT
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, dtype_of, live
+from owlad.tracing.traced import Traced
 from owlad.transforms.error_hints import diagnose
 from owlad.transforms.trees import LEAF, Structure, flatten, leaves_like
 
@@ -62,20 +61,15 @@ def _handle(x: Value, leaf: Any) -> Value:
     return Array(x) if isinstance(leaf, np.ndarray) or x.shape else Scalar(x)
 
 
-def _holders(values: Sequence[Value], i: int) -> tuple[int, int]:
-    return sys.getrefcount(values[i]), 0 if values[i].base is None else sys.getrefcount(values[i].base)
+def _owner(x: Value) -> np.ndarray | None:
+    """The array whose memory the adjoint `x` fills, if the sweep made it and may give it away.
 
-
-_ALONE = {_holders([np.empty(1)], 0), _holders([np.empty(1)[:]], 0)}
-
-
-def _is_spare(values: Sequence[Value], i: int) -> bool:
-    """Whether a large result can be handed over without a copy, since nothing but `values` can reach it."""
-    if type(values[i]) is not np.ndarray or values[i].size < 4096 or _holders(values, i) not in _ALONE:
-        return False
-    x, base = values[i], values[i].base
-    whole = x.flags.owndata or (type(base) is np.ndarray and base.flags.owndata and base.nbytes == x.nbytes)
-    return whole and x.flags.carray
+    What a sweep only borrows is flagged read-only: the caller's seeds, and the results of users' rules.
+    """
+    if type(x) is not np.ndarray or not x.shape or not x.flags.carray:
+        return None
+    owner = x if x.base is None else x.base
+    return owner if type(owner) is np.ndarray and owner.flags.owndata and owner.nbytes == x.nbytes else None
 
 
 class Call:
@@ -128,11 +122,13 @@ class Call:
             raise ArgumentTypeError(f"{self.name}: the function returned None. Is a `return` missing?")
         return [numeric(self.name, "the function's results", x) for x in leaves]
 
-    def like_inputs(self, values: Sequence[Value]) -> Any:
-        """Results in the structure of the differentiated arguments. The caller gives up `values`."""
-        results = []
-        for i, leaf in enumerate(self.leaves):
-            results.append(values[i] if _is_spare(values, i) else release(values[i], type(leaf) is np.ndarray))
+    def like_inputs(self, adjoints: Sequence[Value]) -> Any:
+        """A sweep's results, in the structure of the differentiated arguments. No two share memory."""
+        results, given = [], set()
+        for x, leaf in zip(adjoints, self.leaves, strict=True):
+            spare = (owner := _owner(x)) is not None and id(owner) not in given
+            given.add(id(owner))
+            results.append(x if spare else release(x, type(leaf) is np.ndarray))
         return self.structure.build(results)
 
     def like_outputs(self, values: Sequence[Value]) -> Any:
@@ -164,20 +160,14 @@ def matching(name: str, what: str, tree: Any, structure: Structure, primals: Seq
             )
         if x.dtype.kind == "c" and dtype_of(primal).kind != "c":
             raise ArgumentTypeError(f"{name}: the {what} is complex, but its primal is real. Make the primal complex.")
-        values.append(cast(x.copy() if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x, float_dtype(primal)))
+        if type(x) is np.ndarray:
+            x = x.copy() if x.nbytes <= COPY_LIMIT else read_only(x)
+        values.append(cast(x, float_dtype(primal)))
     return values
 
 
-def float_dtype(x: Value) -> np.dtype:
-    """The dtype of a derivative of `x`."""
-    return x.dtype if x.dtype.kind in "fc" else np.dtype(float)
-
-
-def at_level(level: Level, y: Value) -> bool:
-    """Whether a result is traced at `level`. One that is traced above it cannot be read."""
-    if isinstance(y, Traced) and y.level.tag > level.tag:
-        raise TracingError(
-            "The function returned a value that is still traced at a tag made inside it. "
-            "Return its primal, tangent or adjval."
-        )
-    return level.owns(y)
+def named(name: str, f: Function, transformed: Function) -> Function:
+    """Give a transformed function a name that says where it came from."""
+    check_callable(name, f)
+    transformed.__name__ = transformed.__qualname__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
+    return transformed

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentTypeError, BranchError
-from owlad.modes.batch import Batch
-from owlad.tracing.registry import Function, Value
+from owlad.modes.batch import Batch, map_items
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
+from owlad.modes.taylor import expand
 from owlad.transforms.arguments import Call, check_callable
-from owlad.transforms.modes import Pullback, Values, expand, map_items, push_forward
 from owlad.transforms.taylor import check_order
 
 # For double and for single precision: the steps of the differences, and the relative error allowed.

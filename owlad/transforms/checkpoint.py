@@ -8,19 +8,19 @@ import numpy as np
 
 from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import hold
-from owlad.builders.build import build_op
-from owlad.core.level import OPEN_LEVELS, Keywords, Level, bind
-from owlad.core.spec import Spec
+from owlad.builders.builtin import build_op
+from owlad.core.broadcasting import is_inexact
+from owlad.core.level import OPEN_LEVELS, Level, bind, live, peek
+from owlad.core.spec import Function, Keywords, Laws, Spec, Value, Values
 from owlad.errors import TracingError
 from owlad.maths.ops.comparisons import detach
-from owlad.modes.batch import Batch, batch_size, spread
-from owlad.modes.reverse import Tape
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_inexact, live, peek
-from owlad.transforms.arguments import numeric
+from owlad.modes.batch import Batch, batch_size, map_items, spread
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback, Tape
+from owlad.modes.taylor import expand
+from owlad.tracing.traced import Traced
+from owlad.transforms.arguments import named, numeric
 from owlad.transforms.capture.lift import Lifted, agree, restrict
-from owlad.transforms.grad import named
-from owlad.transforms.modes import Pullback, Values, expand, map_items, push_forward
 from owlad.transforms.trees import Structure, flatten
 
 _CHANGED = (
@@ -98,8 +98,10 @@ _recompute = build_op(
     lambda *args, run, count: args[:count],
     _recompute_df,
     _recompute_dr,
+    zeros=False,
     series=_recompute_series,
     batch=_recompute_batch,
+    laws=Laws(transparent=True),
 )
 
 

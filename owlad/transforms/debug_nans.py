@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from owlad.core.hooks import WATCHER, Source, user_source
-from owlad.core.level import running
-from owlad.core.spec import Spec
+from owlad.core.hooks import WATCHER, Source
+from owlad.core.level import peek, running
+from owlad.core.spec import Spec, Value
 from owlad.errors import NonFiniteError
 from owlad.modes.masked_adjoints import Scattered, dense
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import peek
+from owlad.tracing.callers import user_source
 
 
 class Fault(NamedTuple):

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from owlad.core.spec import Spec
+from owlad.core.broadcasting import shape_of
+from owlad.core.level import peek
+from owlad.core.spec import Function, Spec, Value, Values
 from owlad.errors import ArgumentError
-from owlad.modes.batch import Batch, Batched
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import peek
+from owlad.modes.batch import Batch, Batched, map_items
+from owlad.modes.sweep import Steps
 from owlad.transforms.capture.lift import agree
-from owlad.transforms.modes import Values, map_items
-from owlad.transforms.ranks import IN_STEP
 
 BLOCK_ENTRIES = 1 << 22
 """About how many entries of intermediate results a block of directions may hold at once."""
@@ -43,6 +42,21 @@ def units(values: Values) -> tuple[Directions, int]:
         return stacks
 
     return rows, int(offsets[-1])
+
+
+def peak_entries(steps: Steps) -> int:
+    """The most adjoint entries that are alive at once in a sweep of `steps`."""
+    sizes = [math.prod(shape_of(out)) for out in steps.outs]
+    alive: set[int] = set()
+    now = peak = 0
+    for node in reversed(range(len(sizes))):
+        for each in (node, *steps.parents[node]):
+            if each is not None and each not in alive:
+                alive.add(each)
+                now += sizes[each]
+        peak = max(peak, now)
+        now -= sizes[node] if steps.parents[node] else 0
+    return peak
 
 
 class _Measured(Batch):
@@ -86,7 +100,7 @@ def in_blocks(
     """The results of `f` on each of the `rows` of directions: stacked, or their `total`.
 
     `entries` is the memory that one direction needs. If it is not known, a first small block
-    measures it. Ranks that are in step keep to blocks of that first size.
+    measures it. A level that is `in_step` keeps to blocks of that first size.
     """
     blocks: list[Sequence[Value]] = []
     start = rows.start
@@ -102,7 +116,7 @@ def in_blocks(
             block = [x.sum(axis=0) for x in block]
             block = [x + y for x, y in zip(block, blocks.pop(), strict=True)] if blocks else block
         blocks.append(block)
-        if isinstance(level, _Measured) and level not in IN_STEP:
+        if isinstance(level, _Measured) and not level.in_step:
             entries = level.peak + sum(math.prod(x.shape[1:]) for x in stacks)
         start = stop
     return list(blocks[0]) if len(blocks) == 1 else [np.concatenate(parts) for parts in zip(*blocks, strict=True)]

@@ -11,11 +11,11 @@ import numpy as np
 
 from owlad.arrays.conversion import holds_traced
 from owlad.arrays.inplace import NoAttribute
-from owlad.core.level import OPEN_LEVELS
+from owlad.core.level import OPEN_LEVELS, is_live
 from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
-from owlad.tracing.callers import is_foreign, package_of
-from owlad.tracing.traced import Traced, is_live
+from owlad.tracing.callers import is_foreign, module_of, package_of
+from owlad.tracing.traced import Traced
 
 _OBJECT_ARRAY = re.compile(
     r"dtype\('O'\)|dtype[ =]+object|[Oo]bject arrays|object dtype|data type <class 'numpy.object_'>"
@@ -88,11 +88,15 @@ def diagnose(error: Exception) -> Exception:
         return error
     cause = _tracing_cause(error)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    own = [i for i, frame in enumerate(frames) if not is_foreign(frame) and package_of(frame) not in ("numpy", "owlad")]
+    own = [
+        i
+        for i, frame in enumerate(frames)
+        if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")
+    ]
     # C code that overlooks an error calls the user's function again, and then fails with a SystemError.
     inside = frames[own[-1] + 1 :] if own and not isinstance(error, SystemError) else frames
     on_objects = _OBJECT_ARRAY.search(str(error))
-    library = [frame for frame in inside if is_foreign(frame)]
+    library = [frame for frame in inside if is_foreign(module_of(frame))]
     if library and (cause or on_objects or any(map(_sees_traced, library))):
         return _refusal(library)
     if cause and inside and inside[0].f_code.co_name.startswith("numpy.random."):
@@ -100,7 +104,7 @@ def diagnose(error: Exception) -> Exception:
             "A random generator cannot take traced parameters, and would lose their derivatives.\n"
             "Draw with fixed parameters and transform the draws: loc + scale * rng.standard_normal(n)."
         )
-    if inside and package_of(inside[0]) == "numpy" and (cause or on_objects):
+    if inside and _package(inside[0]) == "numpy" and (cause or on_objects):
         reason = str(cause or error).splitlines()[0]
         return TracingError(f"{_called(inside[0])} failed on a plain or an object array: {reason}\n{_OBJECT_REMEDY}")
     if cause:
@@ -122,6 +126,10 @@ def diagnose(error: Exception) -> Exception:
     return error
 
 
+def _package(frame: FrameType) -> str:
+    return package_of(module_of(frame))
+
+
 def _tracing_cause(error: BaseException | None) -> TracingError | None:
     while error is not None and not isinstance(error, TracingError):
         error = error.__cause__
@@ -136,7 +144,7 @@ def _from_numpy_take(error: Exception) -> bool:
     """NumPy's own `take` runs when the array is plain, whatever the index is."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return any(
-        package_of(a) == "numpy" and a.f_code.co_name == "take" and package_of(b) == "numpy"
+        _package(a) == "numpy" and a.f_code.co_name == "take" and _package(b) == "numpy"
         for a, b in itertools.pairwise(frames)
     )
 
@@ -157,7 +165,7 @@ def _called(frame: FrameType) -> str:
     """The public name of the function that a frame runs, or that it wraps."""
     variables = frame.f_locals
     closed = [variables.get(name) for name in frame.f_code.co_freevars]
-    wrapped = [f for f in closed if type(f) is FunctionType and (f.__module__ or "").startswith(package_of(frame))]
+    wrapped = [f for f in closed if type(f) is FunctionType and (f.__module__ or "").startswith(_package(frame))]
     module, name = frame.f_globals["__name__"], frame.f_code.co_name.rpartition("._")[2]
     if "self" in variables and name in ("__init__", "__call__"):
         module, name = type(variables["self"]).__module__, type(variables["self"]).__name__

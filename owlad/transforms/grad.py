@@ -7,27 +7,20 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Scalar
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.modes.reverse import DR
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import DR, Pullback
 from owlad.modes.snapshots import COPY_LIMIT
 from owlad.threads import parallel_map
-from owlad.tracing.registry import Function, Value
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import Call, check_callable, matching, numeric, release
-from owlad.transforms.modes import Pullback, push_forward
+from owlad.transforms.arguments import Call, check_callable, matching, named, numeric, release
 from owlad.transforms.trees import children, tree_map
 
 Argnums = int | Sequence[int]
 
 _ONE = np.float64(1)
-
-
-def named(name: str, f: Function, transformed: Function) -> Function:
-    """Give a transformed function a name that says where it came from."""
-    check_callable(name, f)
-    transformed.__name__ = transformed.__qualname__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
-    return transformed
 
 
 def one_number(name: str, result: Any) -> Value:

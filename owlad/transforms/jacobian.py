@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.core.broadcasting import cast
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value, Values
 from owlad.errors import ArgumentError
-from owlad.modes.sweep import peak_entries
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.arguments import Call, release
-from owlad.transforms.directions import Directions, in_blocks, repeatable, units
-from owlad.transforms.grad import Argnums, gradient_of, named, value_and_grad
-from owlad.transforms.modes import Pullback, Values, expand, push_forward
-from owlad.transforms.ranks import IN_STEP
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
+from owlad.modes.taylor import expand
+from owlad.transforms.arguments import Call, named, release
+from owlad.transforms.directions import Directions, in_blocks, peak_entries, repeatable, units
+from owlad.transforms.grad import Argnums, gradient_of, value_and_grad
 
 Sweeps = Callable[[Function, Directions, range, int | None], list[Value]]
 
@@ -76,8 +75,8 @@ def _input_last(block: Value, output_axes: int) -> Value:
 def _reverse(pullback: Pullback, xs: Values, sweeps: Sweeps) -> list[list[Value]]:
     directions, count = units(pullback.ys)
     entries = None
-    if pullback.tape not in IN_STEP:
-        entries = max(peak_entries(pullback.tape.nodes), count + sum(x.size for x in xs))
+    if not pullback.tape.in_step:
+        entries = max(peak_entries(pullback.tape.steps), count + sum(x.size for x in xs))
     stacks = sweeps(lambda *seeds: pullback(seeds), directions, range(count), entries)
     columns = [[_from_gradients(*pair) for pair in _cut(stack, pullback.ys)] for stack in stacks]
     return [[column[i] for column in columns] for i in range(len(pullback.ys))]
@@ -98,8 +97,8 @@ def check_mode(mode: str) -> None:
 
 
 def _goes_backwards(pullback: Pullback, xs: Values, mode: str) -> bool:
-    if pullback.tape in IN_STEP:
-        # Between ranks the modes differ: a Jacobian then agrees with vjp, and a Hessian with hvp.
+    if pullback.tape.in_step:
+        # Sizes may not decide. A Jacobian then agrees with vjp, and a Hessian with hvp.
         return mode != "symmetric"
     return mode != "auto" or units(pullback.ys)[1] <= units(xs)[1]
 

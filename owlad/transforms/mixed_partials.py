@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.matmul import matmul
-from owlad.tracing.registry import Function, Value
+from owlad.modes.forward import push_forward
+from owlad.modes.taylor import expand
 from owlad.transforms.arguments import Call, check_callable
 from owlad.transforms.directions import in_blocks, repeatable
 from owlad.transforms.jacobian import check_holomorphic
-from owlad.transforms.modes import expand, push_forward
 from owlad.transforms.taylor import check_factorial, check_order
 from owlad.transforms.trees import LEAF
 

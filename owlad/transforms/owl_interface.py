@@ -7,25 +7,41 @@ and lives for as long as something that was computed from it.
 import numbers
 import weakref
 from collections.abc import Iterator
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import pack, value_of
-from owlad.core.broadcasting import cast, zeros
+from owlad.core.broadcasting import cast, dtype_of, zeros
 from owlad.core.level import Level, fresh_tag
+from owlad.core.spec import Spec, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.modes.forward import DF, Forward
 from owlad.modes.masked_adjoints import dense
-from owlad.modes.reverse import DR, INPUT, Node, Tape
+from owlad.modes.reverse import DR, Tape
 from owlad.modes.snapshots import Snapshots
-from owlad.modes.sweep import step
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, dtype_of
+from owlad.modes.sweep import Rule, Steps, Terms, sweep
+from owlad.tracing.traced import Traced
 
 
 class _ManualForward(Forward):
     manual = True
+
+
+class _Node:
+    """A step that links to the nodes of its operands, and keeps the adjoint that it was last given."""
+
+    __slots__ = ("adjoint", "parents", "rule", "spec", "values")
+
+    def __init__(self, spec: Spec, rule: Rule, parents: Any, *values: Any) -> None:
+        self.spec, self.rule, self.parents, self.values = spec, rule, parents, values
+        self.adjoint: Value = None
+
+    def apply(self, steps: Steps, node: int, ca: Value) -> Terms:
+        self.adjoint = ca
+        return self.rule(steps, node, ca)
 
 
 class _ManualTape(Tape):
@@ -33,8 +49,16 @@ class _ManualTape(Tape):
 
     def __init__(self, tag: float) -> None:
         super().__init__(tag)
-        self.record = lambda node: self.nodes.append(node) if node.spec.effect else None
+        self.effects: list[_Node] = []
+        self.record = partial(_link, self.effects)
         self.snapshots = Snapshots(limit=np.inf)
+
+
+def _link(effects: list[_Node], spec: Spec, *step: Any) -> _Node:
+    node = _Node(spec, *step)
+    if spec.effect:  # Every sweep must pass it.
+        effects.append(node)
+    return node
 
 
 _levels: "weakref.WeakValueDictionary[int, Level]" = weakref.WeakValueDictionary()
@@ -81,13 +105,11 @@ def reverse_prop(seed: Value, y: Value) -> None:
         raise ArgumentTypeError("reverse_prop: y is not a DR. Compute it from a value made by make_reverse.")
     if np.shape(seed) != y.shape:
         raise ShapeError(f"reverse_prop: the seed has shape {np.shape(seed)}, but it must have y's, {y.shape}.")
-    nodes = _ancestors([*y.level.nodes, y.node])
-    for node in nodes:
+    steps, places = Steps(), dict[_Node, int]()
+    for node in _ancestors([*y.level.effects, y.node]):
         node.adjoint = None
-    y.node.adjoint = cast(_copy(seed), y.dtype)
-    for node in nodes:
-        if (node.adjoint is not None or node.spec.effect) and node.spec is not INPUT:
-            step(node, node.adjoint)
+        places[node] = steps.add(node.spec, node.apply, list(map(places.get, node.parents)), *node.values)
+    copy_context().run(sweep, steps, {places[y.node]: cast(_copy(seed), y.dtype)})
 
 
 def primal(x: Value) -> Value:
@@ -139,11 +161,11 @@ def _level(name: str, kind: Any, tag: int) -> Any:
     return level
 
 
-def _ancestors(roots: list[Node]) -> list[Node]:
-    """`roots` and the nodes that they depend on, each before its parents, and the last root first."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(roots))]
+def _ancestors(roots: list[_Node]) -> list[_Node]:
+    """`roots` and the nodes that they depend on, each after its parents."""
+    order: list[_Node] = []
+    seen: set[_Node] = set()
+    stack: list[tuple[Any, Iterator[_Node]]] = [(None, iter(roots))]
     while stack:
         node, parents = stack[-1]
         parent = next((p for p in parents if p is not None and p not in seen), None)
@@ -153,4 +175,4 @@ def _ancestors(roots: list[Node]) -> list[Node]:
         else:
             seen.add(parent)
             stack.append((parent, iter(parent.parents)))
-    return order[-2::-1]
+    return order[:-1]

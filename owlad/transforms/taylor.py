@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, NonFiniteError, ShapeError
-from owlad.tracing.registry import Function, Value
+from owlad.modes.forward import push_forward
+from owlad.modes.taylor import expand
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import Call, check_callable, matching
-from owlad.transforms.grad import named
-from owlad.transforms.modes import expand, push_forward
+from owlad.transforms.arguments import Call, check_callable, matching, named
 from owlad.transforms.trees import LEAF
 
 MAX_ORDER = 300

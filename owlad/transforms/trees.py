@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from owlad.core.spec import Function
 from owlad.errors import ArgumentTypeError
-from owlad.tracing.registry import Function
 from owlad.tracing.traced import Traced
 
 

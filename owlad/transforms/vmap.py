@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, IndexingError, ShapeError
-from owlad.modes.batch import Batch
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.arguments import TypedCall
-from owlad.transforms.grad import named
-from owlad.transforms.modes import map_items
+from owlad.modes.batch import Batch, map_items
+from owlad.transforms.arguments import TypedCall, named
 from owlad.transforms.trees import children, flatten, tree_map
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import owlad
 import owlad.numpy
-from owlad.arrays import handles, write_log
+from owlad.arrays import views, write_log
 from tests.arrays.programs import SHAPE, compile_lines, grow
 
 SEEDS = range(int(os.environ.get("OWLAD_PROGRAMS", 40)))
@@ -29,7 +29,7 @@ def program(request, monkeypatch):
     seed = request.param
     if seed % 2:  # Take the paths of large arrays and long chains.
         monkeypatch.setattr(write_log, "ENTRIES_PER_OP", -100)
-        monkeypatch.setattr(handles, "MAX_DEPTH", 1)
+        monkeypatch.setattr(views, "MAX_DEPTH", 1)
     x, v = np.random.default_rng(seed).uniform(-1, 1, (2, *SHAPE))
     lines, names = grow(seed, x)
     traced = compile_lines(lines, names, owlad.numpy)

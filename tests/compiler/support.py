@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from owlad.compiler.runtime import toolchain
+from owlad.core.spec import BUILTIN
 from owlad.transforms.trees import flatten
 
 needs_cc = pytest.mark.skipif(toolchain.compiler() is None, reason="no C compiler")
@@ -98,3 +99,11 @@ def random_program(seed):
 
     draw = np.random.default_rng(seed + 2)
     return f, [(draw.uniform(-1, 1, sizes), draw.uniform(-1, 1, sizes[1])) for _ in range(2)]
+
+
+def every_c_form(a, b):
+    """By label, the result of each elementwise op that has a C expression or a decomposition."""
+    specs = [spec for spec in BUILTIN.values() if spec.pointwise and (spec.c or spec.decomposition)]
+    specs = [spec for spec in specs if spec.label not in ("cast", "where", "invert") and "bitwise" not in spec.label]
+    counts = [getattr(spec.ff, "nin", None) or spec.ff.__code__.co_argcount for spec in specs]
+    return {spec.label: spec.op(*(a, b)[:count]) for spec, count in zip(specs, counts, strict=True)}

@@ -16,12 +16,12 @@ from owlad.compiler.graph.nodes import GuardError, Listing, Node
 from owlad.compiler.graph.passes import values_only
 from owlad.compiler.graph.record import record
 from owlad.compiler.runtime import cpu, cuda, toolchain
-from owlad.core.effects import JOURNAL, Journal
+from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import WATCHER
 from owlad.core.level import OPEN_LEVELS
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError
-from owlad.modes.snapshots import freeze
-from owlad.tracing.registry import Function, Value
+from owlad.modes.snapshots import constant_key
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import TypedCall, check_callable, numeric, release
 from owlad.transforms.trees import LEAF, Structure, flatten, tree_map
@@ -115,7 +115,7 @@ def _static_key(x: Any) -> Hashable:
             f"jit: a static argument must be hashable, so that a change is seen, but one is a {type(x).__name__}. "
             "Pass a tuple, pass numbers and arrays as ordinary arguments, or capture it in a closure."
         ) from None
-    return x, freeze(x)
+    return x, constant_key(x)
 
 
 class _Jitted:
@@ -128,18 +128,18 @@ class _Jitted:
         self.has_effects = False
         self.lock = threading.Lock()
 
-    def call(self, args: tuple[Any, ...], kw: dict[str, Any], journal: Journal | None = None) -> Any:
+    def call(self, args: tuple[Any, ...], kw: dict[str, Any], log: EffectLog | None = None) -> Any:
         # Inside a transform, its level must see each op. An outer jit compiles those too.
         if OPEN_LEVELS.get():
             return self.f(*args, **kw)
         if WATCHER.get():
             return _eagerly(_split(self.f, args, kw, self.static))
-        if self.has_effects and journal is None:
-            token = JOURNAL.set(journal := Journal())
+        if self.has_effects and log is None:
+            token = EFFECT_LOG.set(log := EffectLog())
             try:
-                return self.call(args, kw, journal)
+                return self.call(args, kw, log)
             finally:
-                JOURNAL.reset(token)
+                EFFECT_LOG.reset(token)
 
         values: Sequence[Value] = args
         key: Hashable = None if kw or self.static else _quick_key(args)
@@ -153,11 +153,11 @@ class _Jitted:
             try:
                 results = variant.run(*values)
             except GuardError:
-                if journal:
-                    journal.rewind()
+                if log:
+                    log.rewind()
                 continue
             except (ArithmeticError, ValueError, IndexError) as error:
-                if journal or isinstance(error, CompileError):
+                if log or isinstance(error, CompileError):
                     raise
                 return _eagerly(_split(self.f, args, kw, self.static))  # The function may catch what its op raised.
             if variant is not variants[0]:

@@ -9,9 +9,10 @@ from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote
 from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
 from owlad.compiler.graph.passes import optimise, values_only
 from owlad.compiler.graph.record import record
+from owlad.core.level import known
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, known
+from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import TypedCall, check_callable, numeric, release
 from owlad.transforms.trees import Structure, leaves_like
 

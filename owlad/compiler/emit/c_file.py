@@ -10,7 +10,7 @@ from owlad.compiler.emit.escaping import quote_source
 from owlad.compiler.graph.nodes import GUARD_TYPE, PICK, Listing
 from owlad.compiler.lowering import c_types
 from owlad.compiler.lowering.ir import Call, Program, Statement, Target
-from owlad.compiler.lowering.lower import lower
+from owlad.compiler.lowering.lower import in_c_terms, lower
 from owlad.errors import CompileError
 
 HEADERS = "#include <math.h>\n#include <stdint.h>"
@@ -30,7 +30,8 @@ def lower_whole(listing: Listing, target: Target, language: str) -> tuple[Progra
         types = ", ".join(x.type or "an object" for x in calls[0].args)
         raise CompileError(
             f"{language} has no form for the op {labels} (first on {types}, at {quote_source(calls[0].source)}). "
-            "Write it with arithmetic, sums, products and constant indices, or use owlad.jit, which calls its ff."
+            "Write it with arithmetic, sums, products and constant indices, or use owlad.jit, which calls its ff. "
+            'An op of your own needs an ff that is written so, or an expression such as c="exp(-{0})".'
         )
     return program, [step for step in program.steps if isinstance(step, Statement)]
 
@@ -73,6 +74,7 @@ def header_comment(signature: str, listing: Listing, notes: Sequence[str]) -> st
 
 def standalone(listing: Listing, name: str) -> str:
     """The source of the function `name`. It allocates nothing, and keeps no state."""
+    listing = in_c_terms(listing, Target(), trace_ff=True)
     program, statements = lower_whole(listing, Target(), "C")
     writer = Writer(program, lines=True)
     ((run, buffers),) = writer.functions([statements])
@@ -100,7 +102,6 @@ def standalone(listing: Listing, name: str) -> str:
         HEADERS,
         "\n".join(["typedef struct {", *fields, f"}} {name}_work;"]),
         *constant_pools(program, "static"),
-        *writer.helpers(),
         *writer.definitions,
         "\n".join([signature, "{", *body, f"    return {run};", "}"]),
     ]

@@ -9,6 +9,7 @@ from owlad.compiler.emit.escaping import c_string
 from owlad.compiler.emit.reroll import Block, find_blocks
 from owlad.compiler.lowering import c_types
 from owlad.compiler.lowering.ir import Address, Buffer, Literal, Nest, Program, Ref, Statement
+from owlad.maths.ops.arithmetic import add
 
 
 def pointer(buffer: Buffer, writable: bool = True) -> str:
@@ -34,16 +35,6 @@ class Writer:
         if self.lines and statement.source:
             return f"#line {max(statement.source.line or 1, 1)} {c_string(statement.source.file)}\n{text}"
         return text
-
-    def helpers(self) -> list[str]:
-        """The small functions that the definitions call."""
-        text = "\n".join(self.definitions)
-        return [
-            f"{self.qualifier} inline {c_types.for_dtype(helper, dtype)}"
-            for name, helper in c_types.HELPERS.items()
-            for dtype in (c_types.F64, c_types.F32)
-            if c_types.for_dtype(f"{name}@(", dtype) in text
-        ]
 
     def parameters(self, *nests: Nest) -> list[str]:
         """The declarations of the nests' parameters, p0, p1…"""
@@ -99,7 +90,7 @@ class Writer:
             if self.vector and k == vector and not nest.serial:
                 if k < outer:
                     head.insert(0, "#pragma omp simd")
-                elif nest.combine == "add" and dtype != c_types.BOOL:
+                elif nest.combine is add and dtype != c_types.BOOL:
                     head.insert(0, "#pragma omp simd reduction(+ : total)")
             body = [*head, *body, indent + "}"]
             if k == outer:

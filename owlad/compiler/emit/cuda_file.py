@@ -9,6 +9,7 @@ from owlad.compiler.emit.reroll import Block
 from owlad.compiler.graph.nodes import CONSTANT, Listing
 from owlad.compiler.lowering import c_types
 from owlad.compiler.lowering.ir import Buffer, Statement, Target
+from owlad.compiler.lowering.lower import in_c_terms
 
 _PRELUDE = """#include <cuda_runtime.h>
 
@@ -41,6 +42,7 @@ def _is_elementwise(listing: Listing) -> bool:
 
 def standalone(listing: Listing, name: str) -> str:
     """The kernels, and the host function `name`, which copies in, launches them and copies out."""
+    listing = in_c_terms(listing, Target(), trace_ff=True)
     target = Target(unroll=1, split_from=0, parts=1 << 62, items=True, merged_items=_is_elementwise(listing))
     program, statements = lower_whole(listing, target, "CUDA")
     writer, kernels = _KernelWriter(program, lines=True, qualifier="__device__ static"), _kernels(statements)
@@ -100,7 +102,6 @@ def standalone(listing: Listing, name: str) -> str:
         header_comment(signature, listing, notes),
         f"{HEADERS}\n{_PRELUDE}",
         *constant_pools(program, "__device__ static"),
-        *writer.helpers(),
         *writer.definitions,
         "\n".join([signature, "{", *(f"    {line}" for line in host), "}"]),
     ]

@@ -1,56 +1,12 @@
 """A graph as a Python module to read and keep."""
 
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from owlad.compiler.emit.escaping import identifier, quote_source
 from owlad.compiler.emit.python_statements import Writer, dtype_name
-from owlad.compiler.graph.nodes import CONSTANT, PICK, Listing, Node
-from owlad.compiler.graph.passes import optimise
-from owlad.compiler.graph.record import record
-from owlad.core.level import Keywords
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced
+from owlad.compiler.graph.decompose import decomposed
+from owlad.compiler.graph.nodes import CONSTANT, Listing
 from owlad.transforms.trees import Structure
-
-
-def _inline_users_ops(listing: Listing) -> Listing:
-    """Replace each op of a user's by the NumPy code of its `ff`, where that can be traced."""
-    new, nodes = {x: x for x in listing.inputs}, []
-    parts: dict[Node, Sequence[Node]] = {}
-    for node in listing.nodes:
-        args = [new[x] for x in node.args]
-        if node.spec is PICK and node.args[0] in parts:
-            new[node] = parts[node.args[0]][node.kw["position"]]
-        elif (inner := None if node.spec.builtin else _trace_ff(node)) is None:
-            new[node] = node if node.spec is CONSTANT else Node(node.spec, args, node.kw, node.shape, node.dtype, node)
-            nodes.append(new[node])
-        else:
-            new.update(zip(inner.inputs, args, strict=True))
-            for x in inner.nodes:
-                new[x] = (
-                    x if x.spec is CONSTANT else Node(x.spec, [new[a] for a in x.args], x.kw, x.shape, x.dtype, node)
-                )
-                nodes.append(new[x])
-            parts[node] = [new[x] for x in inner.outputs]
-            new[node] = parts[node][0]
-    return optimise(listing._replace(nodes=nodes, outputs=[new[x] for x in listing.outputs]))
-
-
-def _trace_ff(node: Node) -> Listing | None:
-    def ff(*args: Value, kw: Keywords = node.kw) -> list[Value]:
-        out = node.spec.ff.__wrapped__(*args, **kw)  # type: ignore[attr-defined]
-        return list(out) if isinstance(out, (tuple, list)) else [out]
-
-    try:
-        with np.errstate(all="ignore"):
-            inner, _, faithful = record("ff", ff, [np.ones(x.shape, x.dtype) for x in node.args])
-    except Exception:  # Whatever the cause, the ff is then imported or refused.
-        return None
-    plain = all(x.dtype is not None and x.dtype.kind != "O" and not isinstance(x.value, Traced) for x in inner.outputs)
-    return inner if faithful and plain and not any(x.stays for x in inner.nodes) else None
 
 
 def _nest(structure: Structure, leaves: list[str]) -> str:
@@ -78,8 +34,7 @@ def _accessors(structure: Structure, prefix: str) -> list[str]:
 
 def module(listing: Listing, arguments: Structure, results: Structure) -> str:
     """The graph as a module with one function, each line beside the user's line that it came from."""
-    if not all(node.spec.builtin for node in listing.nodes):
-        listing = _inline_users_ops(listing)
+    listing = decomposed(listing, lambda node: node.spec.builtin, trace_ff=True)
     writer, name = Writer(listing, None), identifier(listing.name)
     inputs = iter(listing.inputs)
     parameters, body = [], []

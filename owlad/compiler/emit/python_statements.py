@@ -9,57 +9,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 
 from owlad.compiler.emit.escaping import identifier
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node
-from owlad.core.spec import BUILTIN
+from owlad.core.spec import BUILTIN, Function
 from owlad.errors import ArgumentError, CompileError
+from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import Slot
-from owlad.tracing.registry import Function
-
-_OPERATORS = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@"},
-    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="},
-}
-
-# {0}, {1}… are the operands, {all} is all of them, and the other fields are the op's keywords.
-_EXPRESSIONS = {
-    "neg": "-{0}",
-    "matmul": "{0} @ {1}",
-    "where": "np.where({all})",
-    "cast": "np.asarray({0}).astype({dtype})",
-    "real": "np.real({0})",
-    "imag": "np.imag({0})",
-    "copy": "np.copy({0}, {order})",
-    "round": "np.round({0}, {decimals})",
-    "reshape": "np.reshape({0}, {shape})",
-    "transpose": "np.transpose({0}, {axes})",
-    "broadcast": "np.broadcast_to({0}, {shape})",
-    "stack": "np.stack([{all}], {axis})",
-    "concatenate": "np.concatenate([{all}], {axis})",
-    "trace": "np.trace({0}, {offset}, -2, -1)",
-    "cumprod": "np.cumprod({0}, -1)",
-    "nonzero": "np.nonzero({0})",
-    **{
-        name: f"np.{name}({{0}}, {{axis}})"
-        for name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "cumsum")
-    },
-}
-
-# Ops whose `ff` is tuned for speed, each with a plain statement of the same value.
-_PLAIN = {
-    "relu": "np.maximum({0}, 0)",
-    "softplus": "np.logaddexp({0}, 0)",
-    "sigmoid": "1 / (1 + np.exp(-{0}))",
-    "softsign": "{0} / (1 + np.abs({0}))",
-    "sech2": "(1 / np.cosh({0})) ** 2",
-    "one_minus_square": "(1 - {0}) * (1 + {0})",
-    "gap": "np.where({0} == {1}, 0, {0} - {1})",
-    "gate": "np.where({1} == 0, 0, {0} * {1})",
-    "share": "np.add({0} > {1}, {0} >= {1}, dtype={result}) / 2",
-    "l2norm": "np.hypot.reduce(np.abs({0}), {axis}, initial=0)",
-}
 
 _LONGEST_LITERAL = 400
 
@@ -131,7 +89,7 @@ class Writer:
             return f"{dtype_name(x.dtype)}({self.literal(x.item(), node)})"
         if kind is np.ndarray and x.dtype.kind in "biufc":
             return self._array(x, node)
-        if hasattr(x, "nnz"):
+        if scipy.sparse.issparse(x):
             self.imports.add("import scipy.sparse")
             x = x.tocsr()
             return f"scipy.sparse.csr_array({self.literal((x.data, x.indices, x.indptr), node)}, {x.shape})"
@@ -161,7 +119,7 @@ class Writer:
                 return f"{prefix}.{ff.__name__}"
         if node.spec.builtin:
             self.imports.add("import owlad.compiler")
-            return self._bind(ff, f"owlad.compiler.kernel({node.label!a})")
+            return self._bind(ff, f"owlad.compiler.kernel({node.spec.label!a})")
         ff = ff.__wrapped__  # type: ignore[attr-defined]
         home, name = getattr(ff, "__module__", None) or "scipy.special", getattr(ff, "__name__", "")
         if home == "__main__" or getattr(sys.modules.get(home), name, None) is not ff:
@@ -173,7 +131,7 @@ class Writer:
         return self._bind(ff, f"getattr(importlib.import_module({home!a}), {name!a})")
 
     def statements(self, node: Node) -> list[str]:
-        label, name, args = node.label, self.names[node], [self.operand(x) for x in node.args]
+        spec, name, args = node.spec, self.names[node], [self.operand(x) for x in node.args]
         if node.spec in (GUARD, GUARD_TYPE):
             holds = f"np.array_equal({args[0]}, {args[-1]})"
             if node.spec is GUARD_TYPE:
@@ -186,20 +144,19 @@ class Writer:
             return [f"if not {holds}: raise {error}"]
         if node.spec is PICK:
             return [f"{name} = {args[0]}[{node.kw['position']}]"]
-        if label == "getitem":
+        if type(spec.structure) is Selected:
             return [f"{name} = {args[0]}[{_index(node.kw['index'], args[1:])}]"]
-        if label in ("scatter", "put") and self.scope is None:
+        if type(spec.structure) is Written and self.scope is None:
             return self._writes(node, name, args)
-        sparse = any(x.dtype is None for x in node.args)
         # A Python complex would take over an operator from a float64, and give a result that is not NumPy's.
         python_wins = type(node.args[0].value) is complex and not node.shape
-        if label in _OPERATORS and not (python_wins or (label == "matmul" and (sparse or self.scope is not None))):
-            return [f"{name} = {args[0]} {_OPERATORS[label]} {args[1]}"]
+        if spec.builtin and spec.symbol and spec.pointwise and len(args) == 2 and not python_wins:
+            return [f"{name} = {args[0]} {spec.symbol} {args[1]}"]
         keywords = {key: self.literal(value, node) for key, value in node.kw.items()}
-        form = None if self.scope is not None else _EXPRESSIONS.get(label) or _PLAIN.get(label)
-        if label == "softplus" and node.dtype.kind == "c":
-            form = None
-        if form and not (sparse and len(node.shape) > 2):
+        # In a form, {0}, {1}… are the operands, {all} is all of them, {result} is the result's dtype, and the other
+        # fields are keywords. A function in its place chooses the form from the result and the operands.
+        form = spec.python(node, *node.args) if callable(spec.python) else spec.python
+        if form and self.scope is None:
             result = dtype_name(node.dtype) if node.dtype is not None else ""
             return [f"{name} = {form.format(*args, all=', '.join(args), result=result, **keywords)}"]
         options = [
@@ -209,7 +166,7 @@ class Writer:
         return [f"{name} = {call}"]
 
     def _writes(self, node: Node, name: str, args: list[str]) -> list[str]:
-        adding, indices = node.label == "scatter", node.kw["indices"]
+        adding, indices = node.spec.structure.adds, node.kw["indices"]
         lines = [
             f"{name} = np.zeros({node.shape}, {dtype_name(node.dtype)})"
             if adding

@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.core.hooks import Source
-from owlad.core.level import Keywords, bind
-from owlad.core.spec import Spec
+from owlad.core.level import bind, known
+from owlad.core.spec import Keywords, Spec, Value
 from owlad.errors import ArgumentError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import known
 
 
 class GuardError(ArgumentError):
@@ -67,11 +65,6 @@ class Node:
         self.backward: bool = like.backward if like else False
         self.fortran: bool = like.fortran if like else False
         self.value: Value = None
-
-    @property
-    def label(self) -> str:
-        """The op's label if it is owlad's own. A user's op that is called "sin" is not the sine."""
-        return self.spec.label if self.spec.builtin else ""
 
     @property
     def stays(self) -> bool:

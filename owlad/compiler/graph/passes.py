@@ -4,32 +4,40 @@ Only rewrites that are exact for every float, NaN and inf included, are made: x�
 x·0 and x − x stay.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from owlad.compiler.graph.nodes import CONSTANT, PICK, Listing, Node, constant
-from owlad.core.spec import BUILTIN
-from owlad.modes.snapshots import freeze
+from owlad.compiler.graph.nodes import CONSTANT, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
+from owlad.maths.forms import Product
+from owlad.maths.ops.arithmetic import mul
+from owlad.maths.ops.shapes import broadcast_op
+from owlad.modes.snapshots import constant_key
 
 _FOLD_LIMIT = 1 << 16
-
-# The constant that makes an op the identity, and the sides on which it may stand.
-_NEUTRAL = {"mul": (1, (0, 1)), "div": (1, (1,)), "pow": (1, (1,)), "sub": (0, (1,)), "gate": (1, (1,))}
+_BROADCAST = broadcast_op.spec
 
 
-def optimise(listing: Listing) -> Listing:
-    """Fold constants, simplify, share common subexpressions, and drop dead code."""
-    rewriter = _Rewriter()
-    new = {x: x for x in listing.inputs}
-    for node in without_dead_code(listing).nodes:
-        if node.spec is CONSTANT:
-            new[node] = rewriter.constant(node.value)
-        else:
-            new[node] = rewriter.add(
-                Node(node.spec, [new[x] for x in node.args], node.kw, node.shape, node.dtype, node)
-            )
-    return without_dead_code(listing._replace(nodes=rewriter.nodes, outputs=[new[x] for x in listing.outputs]))
+Expand = Callable[[Node], Listing | None]
+"""Gives the graph that is to stand in place of a node, if there is one."""
+
+
+def optimise(listing: Listing, expand: Expand = lambda node: None) -> Listing:
+    """Build a graph again: `expand` nodes, fold constants, simplify, share subexpressions, and drop dead code."""
+    rewriter = _Rewriter(expand)
+    outputs = rewriter.splice(without_dead_code(listing), listing.inputs)
+    return without_dead_code(listing._replace(nodes=rewriter.nodes, outputs=outputs))
+
+
+def values_only(listing: Listing) -> Listing:
+    """The graph for a backend, which needs no derivatives: ops that are there only for their rules are dropped."""
+    return optimise(listing, lambda node: _operands_of(node) if node.spec.laws.transparent else None)
+
+
+def _operands_of(node: Node) -> Listing:
+    inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in node.args]
+    return Listing(node.spec.label, inputs, [], inputs)
 
 
 def without_dead_code(listing: Listing) -> Listing:
@@ -45,9 +53,29 @@ def without_dead_code(listing: Listing) -> Listing:
 class _Rewriter:
     """Builds the new list, one node at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, expand: Expand) -> None:
         self.nodes: list[Node] = []
+        self._expand = expand
         self._shared: dict[Any, Node] = {}
+
+    def splice(self, listing: Listing, operands: Sequence[Node], within: Node | None = None) -> list[Node]:
+        """Add the nodes of `listing` on these `operands`, and give its outputs. It stands for the node `within`."""
+        new: dict[Node, Any] = dict(zip(listing.inputs, operands, strict=True))
+        expanded: set[Node] = set()
+        for node in listing.nodes:
+            args = [new[x] for x in node.args]
+            if node.spec is CONSTANT:
+                new[node] = self.constant(node.value)
+            elif node.spec in (PICK, GUARD_TYPE) and node.args[0] in expanded:  # Its type is now certain.
+                new[node] = args[0][node.kw["position"]] if node.spec is PICK else None
+                expanded.add(node)
+            elif inner := self._expand(copy := Node(node.spec, args, node.kw, node.shape, node.dtype, within or node)):
+                outputs = self.splice(inner, args, copy)
+                new[node] = outputs if node.dtype is None else outputs[0]
+                expanded.add(node)
+            else:
+                new[node] = self.add(copy)
+        return [new[x] for x in listing.outputs]
 
     def _share(self, key: Any, node: Node) -> Node:
         if node.spec.effect or self._shared.setdefault(key, node) is node:
@@ -58,38 +86,38 @@ class _Rewriter:
     def constant(self, value: Any) -> Node:
         """A constant. One that repeats along an axis, as the seed of a sum does, becomes a broadcast."""
         core = _without_repeats(value) if type(value) is np.ndarray and value.size > 1 else value
-        node = self._share(freeze(core), constant(core))
+        node = self._share(constant_key(core), constant(core))
         return node if core is value else self._broadcast(node, constant(value))
 
     def _broadcast(self, x: Node, like: Node) -> Node:
         if x.shape == like.shape:
             return x
-        return self.add(Node(BUILTIN["broadcast"], [x], {"shape": like.shape}, like.shape, x.dtype, like))
+        return self.add(Node(_BROADCAST, [x], {"shape": like.shape}, like.shape, x.dtype, like))
 
     def add(self, node: Node) -> Node:
         """The node to use for `node`, whose operands are already rewritten."""
-        label, args = node.label, node.args
-        foldable = node.dtype is not None and node.size <= _FOLD_LIMIT and label != "broadcast" and not node.stays
+        spec, args = node.spec, node.args
+        foldable = node.dtype is not None and node.size <= _FOLD_LIMIT and spec is not _BROADCAST and not node.stays
         if foldable and all(x.spec is CONSTANT for x in args):
             with np.errstate(all="ignore"):
                 return self.constant(node.spec.ff(*[x.value for x in args], **node.kw))
-        if node.spec.pointwise and label != "broadcast" and any(x.label == "broadcast" for x in args):
+        if node.spec.pointwise and spec is not _BROADCAST and any(x.spec is _BROADCAST for x in args):
             # The op broadcasts by itself, so it can work on the smaller arrays.
-            cores = [x.args[0] if x.label == "broadcast" and _is_strong(x.args[0]) else x for x in args]
+            cores = [x.args[0] if x.spec is _BROADCAST and _is_strong(x.args[0]) else x for x in args]
             if cores != args:
                 shape = np.broadcast_shapes(*[x.shape for x in cores])
                 return self._broadcast(self.add(Node(node.spec, cores, node.kw, shape, node.dtype, node)), node)
-        if label == "matmul" and all(len(x.shape) > 1 for x in args) and args[0].shape[-1] == 1:
+        if type(spec.structure) is Product and all(len(x.shape) > 1 for x in args) and args[0].shape[-1] == 1:
             # An outer product is elementwise, and so can be fused.
-            return self.add(Node(BUILTIN["mul"], args, {}, node.shape, node.dtype, node))
+            return self.add(Node(mul.spec, args, {}, node.shape, node.dtype, node))
         same = _identity(node)
         if same is not None and (same.shape, same.dtype) == (node.shape, node.dtype):
             return same
-        if label in ("reshape", "broadcast") and args[0].label == label:
+        if spec.laws.last_wins and args[0].spec is spec:
             return self.add(Node(node.spec, args[0].args, node.kw, node.shape, node.dtype, node))
-        if label in ("add", "mul") and node.dtype.kind != "c":
+        if spec.laws.commutative and node.dtype.kind != "c":
             args = sorted(args, key=id)
-        return self._share((node.spec, tuple(args), freeze(node.kw) if node.kw else None), node)
+        return self._share((node.spec, tuple(args), constant_key(node.kw) if node.kw else None), node)
 
 
 def _is_strong(x: Node) -> bool:
@@ -98,18 +126,15 @@ def _is_strong(x: Node) -> bool:
 
 def _identity(node: Node) -> Node | None:
     """An operand that `node` may equal, if their types agree."""
-    label, args = node.label, node.args
-    if label in _NEUTRAL and node.dtype.kind != "c":
-        neutral, sides = _NEUTRAL[label]
-        for side in sides:
+    laws, args = node.spec.laws, node.args
+    if laws.neutral is not None and node.dtype.kind != "c":
+        for side in (0, 1) if laws.commutative else (1,):
             x = args[side]
-            if x.spec is CONSTANT and not x.shape and x.value == neutral and not np.signbit(np.real(x.value)):
+            if x.spec is CONSTANT and not x.shape and x.value == laws.neutral and not np.signbit(np.real(x.value)):
                 return args[1 - side]
-    if label in ("positive", "cast", "reshape", "broadcast"):
-        return args[0]
-    if label == "neg" and args[0].label == "neg":
+    if laws.involution and args[0].spec is node.spec:
         return args[0].args[0]
-    return None
+    return args[0] if laws.converts else None
 
 
 def _without_repeats(array: np.ndarray) -> Any:
@@ -123,19 +148,3 @@ def _without_repeats(array: np.ndarray) -> Any:
 
 def _same_bits(first: np.ndarray, last: np.ndarray, whole: np.ndarray) -> bool:
     return first.tobytes() == last.tobytes() and np.broadcast_to(first, whole.shape).tobytes() == whole.tobytes()
-
-
-def values_only(listing: Listing) -> Listing:
-    """The graph for a backend, which needs no derivatives: ops that only shape those are dropped."""
-    new: dict[Node, Node] = {x: x for x in listing.inputs}
-    nodes = []
-    for node in listing.nodes:
-        args = [new[x] for x in node.args]
-        if node.label == "stop_gradient":
-            new[node] = args[0]
-        elif node.spec is PICK and args[0].label == "checkpoint":
-            new[node] = args[0].args[node.kw["position"]]
-        else:
-            new[node] = node if node.spec is CONSTANT else Node(node.spec, args, node.kw, node.shape, node.dtype, node)
-            nodes.append(new[node])
-    return optimise(listing._replace(nodes=nodes, outputs=[new[x] for x in listing.outputs]))

@@ -1,24 +1,26 @@
 """The level that records a graph. It runs each op on example values, which gives every shape."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from owlad.compiler.graph.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
-from owlad.core.hooks import SWEEPING, user_source
-from owlad.core.level import Keywords, Level
-from owlad.core.spec import BUILTIN, Spec
+from owlad.core.broadcasting import is_inexact
+from owlad.core.hooks import SWEEPING
+from owlad.core.level import Level, live
+from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import CompileError, TracingError
-from owlad.modes.snapshots import Snapshots, freeze
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_inexact, live
+from owlad.maths.ops.casts import cast_op
+from owlad.maths.ops.shapes import transpose_op
+from owlad.modes.snapshots import Snapshots, constant_key
+from owlad.tracing.callers import user_source
+from owlad.tracing.traced import Traced
 
 MAX_NODES = 250_000
 
 _PYTHON_SCALARS = (float, int, bool, complex)
-_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "positive", "pow", "abs", "floor_divide", "remainder"})
-_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 
 
 class Recorded(Traced):
@@ -47,11 +49,10 @@ class Recorder(Level):
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
-        label = spec.label if spec.builtin else ""
         if spec.pointwise and any(self.owns(x) and x.weak for x in args):
-            if all(weak) and label == "pow" and not any(map(is_inexact, args)):
+            if all(weak) and spec.operator is operator.pow and not any(map(is_inexact, args)):
                 return pow(*map(self._python, args))  # Python's integers neither wrap nor refuse 2 ** -1.
-            args = self._promote(label, args, weak)
+            args = self._promote(spec, args, weak)
         operands = [self.node_of(x) for x in args]
         try:
             out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
@@ -60,11 +61,11 @@ class Recorder(Level):
             raise
         node = self._add(spec, operands, kw, out)
         if not isinstance(out, tuple):
-            return self._result(spec, out, node, all(weak) and label in _ARITHMETIC | _COMPARISONS)
+            return self._result(spec, out, node, all(weak) and spec.operator is not None)
         return tuple(self._result(spec, x, self._add(PICK, [node], {"position": i}, x)) for i, x in enumerate(out))
 
     def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
-        if spec.ragged or not spec.builtin:
+        if spec.ragged or not (spec.builtin or spec.c):
             self._add(GUARD_TYPE, [node], {"shape": node.shape, "dtype": node.dtype})
         return Recorded(out, node, self, weak)
 
@@ -72,18 +73,18 @@ class Recorder(Level):
         """The Python scalar that `x` stands for, under a guard."""
         return self.known(x).item() if self.owns(x) and x.weak else x
 
-    def _promote(self, label: str, args: Any, weak: list[bool]) -> list[Value]:
+    def _promote(self, spec: Spec, args: Any, weak: list[bool]) -> list[Value]:
         """Treat Python's scalars as Python and NumPy do: True + True is 2, and float32 × 0.1 is float32."""
         if all(weak):
-            counts = [label in _ARITHMETIC and self.owns(x) and x.dtype == bool for x in args]
+            counts = [spec.operator is not None and self.owns(x) and x.dtype == bool for x in args]
             return [self._cast(x, np.dtype(int)) if flag else x for x, flag in zip(args, counts, strict=True)]
         dtype = np.result_type(*[(x.primal.item() if x.weak else x.dtype) if self.owns(x) else x for x in args])
-        if label == "ldexp" or (dtype.kind in "iu" and dtype != np.int64):
+        if _takes_mixed_types(spec.ff) or (dtype.kind in "iu" and dtype != np.int64):
             return list(map(self._python, args))  # A cast could wrap, where NumPy widens or raises.
         return [self._cast(x, dtype) if self.owns(x) and x.weak and x.dtype != bool else x for x in args]
 
     def _cast(self, x: Value, dtype: np.dtype) -> Value:
-        return self.apply(BUILTIN["cast"], [x], {"dtype": dtype})
+        return self.apply(cast_op.spec, [x], {"dtype": dtype})
 
     def _add(self, spec: Spec, operands: Sequence[Node], kw: Keywords, out: Value = None) -> Node:
         if len(self.nodes) >= MAX_NODES:
@@ -106,13 +107,13 @@ class Recorder(Level):
                 "trace: the function captures a traced value, which a graph cannot hold. Pass it as an argument."
             )
         if type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc:  # So that a matrix and its transpose are held once.
-            return self._add(BUILTIN["transpose"], [self.node_of(x.T)], {"axes": (1, 0)}, x)
+            return self._add(transpose_op.spec, [self.node_of(x.T)], {"axes": (1, 0)}, x)
         if type(x) is np.ndarray and 0 in x.strides:
             core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
             x = np.broadcast_to(self._snapshots.keep(core, "trace"), x.shape)
         else:
             x = self._snapshots.keep(x, "trace")
-        if (key := freeze(x)) not in self._constants:
+        if (key := constant_key(x)) not in self._constants:
             self._constants[key] = constant(x), x
             self.nodes.append(self._constants[key][0])
         return self._constants[key][0]
@@ -129,6 +130,11 @@ class Recorder(Level):
             "A value was used after the jit or trace that recorded it had returned. "
             "Return it from the function, instead of storing it outside."
         )
+
+
+def _takes_mixed_types(ff: Function) -> bool:
+    """Whether `ff` is a ufunc whose operands never share a dtype, as ldexp's float and integer do not."""
+    return isinstance(ff, np.ufunc) and all(len(set(types[: ff.nin])) > 1 for types in ff.types)
 
 
 def record(name: str, f: Function, examples: Sequence[Value]) -> tuple[Listing, list[Value], bool]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering.ir import Ref
+from owlad.maths.forms import Selected, Source
 from owlad.maths.ops.index_operands import Index
 
 
@@ -72,14 +73,16 @@ def select(shape: Sequence[int], index: Index, point: Point) -> Point:
     )
 
 
+def sources(view: Node) -> Sequence[Source] | None:
+    """Where each axis of a view's operand is read; None for a reshape that no strides describe."""
+    shape = view.args[0].shape
+    if type(view.spec.structure) is Selected:
+        return [(span.start, span.step, axis) for span, axis in region(shape, view.kw["index"])]
+    return view.spec.structure.sources(shape, view.shape, **view.kw)
+
+
 def through(view: Node, point: Point) -> Point:
     """The entry of a view's operand that is at `point` of the view."""
-    shape = view.args[0].shape
-    if view.label == "getitem":
-        return select(shape, view.kw["index"], point)
-    if view.label == "transpose":
-        return tuple(point[view.kw["axes"].index(axis)] for axis in range(len(shape)))
-    if view.label == "reshape":
-        long_axes = (p for p, n in zip(point, view.shape, strict=True) if n != 1)
-        return tuple(ZERO if n == 1 else next(long_axes) for n in shape)
-    return broadcast(point, shape)
+    return tuple(
+        (ZERO if axis is None else point[axis]).scaled(start, step) for start, step, axis in sources(view) or ()
+    )

@@ -13,6 +13,7 @@ from owlad.compiler.lowering.affine import Point, Position
 from owlad.compiler.lowering.fusion import Kind, constant_indices
 from owlad.compiler.lowering.ir import Address, Buffer, Literal, Nest, Program, Ref, Statement, Target, contiguous
 from owlad.core.hooks import Source
+from owlad.core.spec import Op
 
 Operand = Statement | Literal
 Entry = Callable[["Scope", Point], Operand]
@@ -59,7 +60,7 @@ def points(shape: Sequence[int]) -> list[Point]:
     return list(itertools.product(*[map(Position, range(n)) for n in shape]))
 
 
-class Values:
+class LoopBuilder:
     """A node's entries are scalars (`cells`), are in memory (`arrays`), or are computed where they are read."""
 
     def __init__(self, kinds: dict[Node, Kind], target: Target) -> None:
@@ -100,15 +101,9 @@ class Values:
                 self._positions[node] = self.positions(node.args[0].shape, constant_indices(node)[0])  # type: ignore[index]
             at = scope.load(self._positions[node], point)
             return scope.emit("({0})[{1}]", [Address(source.buffer, source.offset), at], node.dtype, node.source)
-        text, dtypes = c_types.form(node)  # type: ignore[misc]
-        operands = [
-            scope.cast(self.broadcast(x, scope, point), dtype)
-            for x, dtype in zip(node.args, dtypes, strict=True)
-            if "{1}" in text or x is node.args[0]
-        ]
-        return (
-            operands[0] if text == "{0}" else scope.emit(text, operands if "{" in text else [], node.dtype, node.source)
-        )
+        text, read = c_types.form(node)  # type: ignore[misc]
+        operands = [scope.cast(self.broadcast(x, scope, point), dtype) for x, dtype in read]
+        return operands[0] if text == "{0}" else scope.emit(text, operands, node.dtype, node.source)
 
     def positions(self, shape: tuple[int, ...], index: Any) -> Ref:
         """The flat positions that a constant index selects, as a constant array."""
@@ -168,7 +163,7 @@ class Values:
         return out
 
     def loop(
-        self, extents: Sequence[int], entry: Entry, out: Ref, combine: str | None = None, at: Ref | None = None
+        self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None = None, at: Ref | None = None
     ) -> None:
         """Store `entry` at every point of `out`, or combine it with what is there."""
         steps = math.prod(extents)
@@ -179,7 +174,7 @@ class Values:
             place, value = affine.locate(out, point, 0), self.top.cast(entry(self.top, point), out.buffer.dtype)
             self.top.emit(f"{{0}} = {c_types.combiner(combine, value.dtype) if combine else '{1}'};", [place, value])
 
-    def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: str | None, at: Ref | None = None) -> Nest:
+    def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None, at: Ref | None = None) -> Nest:
         """The loops for `loop`, in a good order, with those that run through memory as one merged."""
         scope, point = Scope([], len(extents)), affine.counters(extents)
         scope.source = self.top.source

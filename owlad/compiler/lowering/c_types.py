@@ -1,146 +1,69 @@
-"""The C expression for each elementwise op, shared by the C and the CUDA emitters."""
+"""C's types and constants, and the expression that an elementwise op's spec gives for one entry."""
 
 import math
+import numbers
 import re
 from typing import Any
 
 import numpy as np
 
 from owlad.compiler.graph.nodes import CONSTANT, Node
+from owlad.core.spec import Op
+from owlad.maths.forms import C
 
 BOOL, F32, F64, I64 = map(np.dtype, (bool, np.float32, np.float64, np.int64))
 
 TYPES = {F64: "double", F32: "float", I64: "int64_t", np.dtype(np.int32): "int32_t", BOOL: "uint8_t"}
 
-LIBM = {
-    **{name: name for name in "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc".split()},  # noqa: SIM905
-    **{name: name for name in "exp exp2 expm1 log log2 log10 log1p cbrt pow hypot atan2".split()},  # noqa: SIM905
-}
-"""The ops that are a function of C's maths library."""
-
-# {0}, {1}… are the operands, already cast. `@` marks a function that takes the suffix f for floats.
-_ANY_NUMBER = {
-    "add": "{0} + {1}",
-    "sub": "{0} - {1}",
-    "mul": "{0} * {1}",
-    "neg": "-{0}",
-    "sqr": "{0} * {0}",
-    "relu": "{0} < 0 ? 0 : {0}",
-    "max2": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
-    "min2": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
-    "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}",
-}
-_FLOAT = {
-    **{
-        label: f"{name}@({{0}}, {{1}})" if name in ("pow", "hypot", "atan2") else f"{name}@({{0}})"
-        for label, name in LIBM.items()
-    },
-    **{name: f"{name}@({{0}})" for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
-    "div": "{0} / {1}",
-    "reciprocal": "1 / {0}",
-    "abs": "fabs@({0})",
-    "sigmoid": "1 / (1 + exp@(-{0}))",
-    "softplus": "({0} < 0 ? 0 : {0}) + log1p@(exp@(-fabs@({0})))",
-    "softsign": "{0} / (1 + fabs@({0}))",
-    "sech2": "owlad_sech2@({0})",
-    "logaddexp": "({0} > {1} ? {0} : {1}) + log1p@(exp@({0} == {1} ? 0 : -fabs@({0} - {1})))",
-    "remainder": "owlad_remainder@({0}, {1})",
-    "floor_divide": "owlad_floor_divide@({0}, {1})",
-    "one_minus_square": "(1 - {0}) * (1 + {0})",
-    "gap": "{0} == {1} ? 0 : {0} - {1}",
-    "gate": "{1} == 0 ? 0 : {0} * {1}",
-    "share": "{0} > {1} ? 1.0f : {0} == {1} ? 0.5f : 0.0f",
-}
-_COMPARISONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
-}
-_TESTS = {
-    **{label: f"{{0}} {sign} {{1}}" for label, sign in _COMPARISONS.items()},
-    "isnan": "{0} != {0}",
-    "isinf": "fabs({0}) == INFINITY",
-    "isfinite": "fabs({0}) < INFINITY",
-    "signbit": "copysign(1.0, {0}) < 0",
-}
-_LOGIC = {
-    **dict.fromkeys(("logical_and", "bitwise_and", "mul", "min2"), "{0} & {1}"),
-    **dict.fromkeys(("logical_or", "bitwise_or", "add", "max2"), "{0} | {1}"),
-    **dict.fromkeys(("logical_xor", "bitwise_xor"), "{0} ^ {1}"),
-    **dict.fromkeys(("logical_not", "invert"), "!{0}"),
-}
-_INTEGER = {"max2": "{0} > {1} ? {0} : {1}", "min2": "{0} < {1} ? {0} : {1}", "abs": "{0} < 0 ? -{0} : {0}"}
-_FORMS = {"b": _LOGIC, "i": _ANY_NUMBER | _INTEGER, "f": _ANY_NUMBER | _FLOAT}
+# The functions of <math.h>, each of which has a form for floats with the suffix f.
+_MATHS = re.compile(
+    r"\b(a?(?:sin|cos|tan)h?|atan2|erfc?|exp(?:2|m1)?|log(?:2|10|1p)?|cbrt|sqrt|pow|hypot|[lt]gamma"
+    r"|floor|ceil|rint|round|trunc|fabs|fma|fmax|fmin|fmod|copysign)\("
+)
+_SLOW = re.compile(r"\b(?!fabs|copysign)[a-z_0-9]+\(")
+_OPERAND, _KEYWORD = re.compile(r"\{(\d+)\}"), re.compile(r"\{([^\d}][^}]*)\}")
 
 
-def _product(n: int) -> str:
-    """{0} to a positive power, by squaring. The compiler shares the repeated halves."""
-    return "{0}" if n == 1 else f"({_product(n // 2)} * {_product(n // 2)}{' * {0}' * (n % 2)})"
+def _expressions(c: C | str) -> C:
+    return C(c) if isinstance(c, str) else c
 
 
-_POWERS = {0: "1", 0.5: "sqrt@({0})"} | {n: "1 / " * (n < 0) + _product(abs(n)) for n in range(-16, 17) if n}
-
-HELPERS = {
-    "owlad_sech2": "T owlad_sech2@(T a) { T e = exp@(-2 * fabs@(a)); return 4 * e / ((1 + e) * (1 + e)); }",
-    "owlad_floor_divide": (
-        "T owlad_floor_divide@(T a, T b) { T r = fmod@(a, b); "
-        "return b == 0 ? a / b : rint@((a - r) / b) - (r != 0 && (r < 0) != (b < 0)); }"
-    ),
-    "owlad_remainder": (
-        "T owlad_remainder@(T a, T b) { T r = fmod@(a, b); "
-        "return r == 0 ? copysign@((T)0, b) : (r < 0) != (b < 0) ? r + b : r; }"
-    ),
-}
-"""Functions that forms call, for the C type T."""
-
-REDUCTIONS = {
-    "sum": ("add", 0),
-    "prod": ("mul", 1),
-    "max": ("max2", -math.inf),
-    "min": ("min2", math.inf),
-    "any": ("add", 0),
-    "all": ("mul", 1),
-}
-"""For each reduction, the op that combines two entries and its neutral value."""
-
-_SLOW = re.compile(r"\b(?!fabs)[a-z_0-9]+\(")
+def _for_kind(c: C, dtype: np.dtype) -> Any:
+    return c.floats if dtype.kind == "f" else c.integers if dtype.kind == "i" else c.booleans
 
 
-def for_dtype(text: str, dtype: np.dtype) -> str:
-    """A form or a helper, with the functions and the type for `dtype`."""
-    return re.sub(r"\bT\b", TYPES[dtype], text).replace("@", "f" if dtype == F32 else "")
+def combiner(op: Op, dtype: np.dtype) -> str:
+    """The expression of an op that a loop accumulates with, such as a sum's `add`."""
+    return _for_kind(op.spec.c, dtype)
 
 
-def combiner(label: str, dtype: np.dtype) -> str:
-    """The form of add, mul, max2 or min2."""
-    return _FORMS[dtype.kind][label]
-
-
-def form(node: Node) -> tuple[str, list[np.dtype]] | None:
-    """An elementwise op's expression, and the dtype that each operand is cast to first."""
-    label, dtype, count = node.label, node.dtype, len(node.args)
-    if label == "cast":
-        return "{0}", [dtype]
-    if label == "where":
-        return "{0} ? {1} : {2}", [BOOL, dtype, dtype]
-    if node.kw:
+def form(node: Node) -> tuple[str, list[tuple[Node, np.dtype]]] | None:
+    """An elementwise op's expression, and each operand that it reads with the dtype to cast it to."""
+    if node.spec.c is None or (text := _for_kind(c := _expressions(node.spec.c), node.dtype)) is None:
         return None
-    if label in _TESTS:
-        common = np.result_type(*[x.value if x.spec is CONSTANT else x.dtype for x in node.args])
-        if common.kind == "i":  # NumPy compares integers exactly, whatever their width.
-            common = I64 if all(abs(x.value) < 2**63 for x in node.args if type(x.value) is int) else None
-        return (
-            (_TESTS[label], [common if label in _COMPARISONS else F64] * count)
-            if common is not None and common in TYPES
-            else None
-        )
-    text = _FORMS[dtype.kind].get(label)
-    if label == "pow" and text and node.args[1].spec is CONSTANT and not node.args[1].shape:
-        text = _POWERS.get(node.args[1].value, text)
-    return None if text is None else (text.replace("@", "f" if dtype == F32 else ""), [dtype] * count)
+    if callable(text):
+        text = text(*[x.value if x.spec is CONSTANT and not x.shape else None for x in node.args])
+    dtypes = c.operands(node.dtype, _common_dtype(node)) if c.operands else [node.dtype] * len(node.args)
+    read = sorted(set(map(int, _OPERAND.findall(text))))
+    if any(i >= len(dtypes) or dtypes[i] is None or np.dtype(dtypes[i]) not in TYPES for i in read):
+        return None
+    # A user's expression must name each keyword, since any of them may change the value.
+    if not node.spec.builtin and set(_KEYWORD.findall(text)) != node.kw.keys():
+        return None
+    if not all(isinstance(node.kw[name], numbers.Real) for name in _KEYWORD.findall(text)):
+        return None
+    text = _MATHS.sub(r"\1f(", text) if node.dtype == F32 else text
+    text = _KEYWORD.sub(lambda found: literal(node.kw[found[1]], node.dtype), text)
+    text = _OPERAND.sub(lambda found: f"{{{read.index(int(found[1]))}}}", text)
+    return text, [(node.args[i], np.dtype(dtypes[i])) for i in read]
+
+
+def _common_dtype(node: Node) -> np.dtype | None:
+    common = np.result_type(*[x.value if x.spec is CONSTANT else x.dtype for x in node.args])
+    if common.kind != "i":
+        return common
+    # NumPy compares integers exactly, whatever their width.
+    return I64 if all(abs(x.value) < 2**63 for x in node.args if type(x.value) is int) else None
 
 
 def is_slow(text: str) -> bool:

@@ -4,10 +4,11 @@ import enum
 from collections import defaultdict
 from typing import Any
 
-from owlad.arrays.write_log import is_basic
+from owlad.arrays.indices import is_basic
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, Listing, Node
-from owlad.compiler.lowering import c_types
+from owlad.compiler.lowering import affine, c_types
 from owlad.compiler.lowering.ir import Target
+from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Running, Selected, Written
 from owlad.maths.ops.index_operands import Index, Slot, assemble
 
 _MAX_DEPTH = 48
@@ -36,7 +37,7 @@ FUSIBLE = (Kind.MAP, Kind.VIEW, Kind.GATHER)
 
 def constant_indices(node: Node) -> list[Index] | None:
     """The indices of a getitem, scatter or put; None if one of their arrays varies."""
-    templates = [node.kw["index"]] if node.label == "getitem" else node.kw["indices"]
+    templates = [node.kw["index"]] if type(node.spec.structure) is Selected else node.kw["indices"]
     count = sum(part is Slot.ARRAY for template in templates for part in template)
     arrays = node.args[len(node.args) - count :]
     values = [_constant_value(x) for x in arrays]
@@ -44,14 +45,14 @@ def constant_indices(node: Node) -> list[Index] | None:
 
 
 def _constant_value(x: Node) -> Any:
-    if x.label in ("broadcast", "transpose") and (value := _constant_value(x.args[0])) is not None:
+    if type(x.spec.structure) is Rearranged and (value := _constant_value(x.args[0])) is not None:
         return x.spec.ff(value, **x.kw)
     return x.value
 
 
 def classify(node: Node, target: Target) -> Kind:
     """The way in which `node` is computed."""
-    label, args = node.label, node.args
+    args = node.args
     if node.spec is CONSTANT:
         return Kind.GIVEN
     if not all(x.dtype in c_types.TYPES for x in args):
@@ -60,26 +61,26 @@ def classify(node: Node, target: Target) -> Kind:
         return Kind.GUARD if args[0].size == 1 else Kind.CALL
     if node.dtype not in c_types.TYPES:
         return Kind.CALL
-    if label in ("transpose", "broadcast", "copy"):
-        return Kind.VIEW
-    if label == "reshape":
-        only_unit_axes = [n for n in node.shape if n != 1] == [n for n in args[0].shape if n != 1]
-        return Kind.VIEW if only_unit_axes else Kind.RESHAPE
-    if label in ("getitem", "scatter", "put"):
-        if (indices := constant_indices(node)) is None:
-            return Kind.CALL
-        return Kind.ASSEMBLE if label != "getitem" else Kind.VIEW if is_basic(indices[0]) else Kind.GATHER
-    if label in ("stack", "concatenate"):
-        return Kind.ASSEMBLE
-    if label in c_types.REDUCTIONS or label in ("l2norm", "trace"):
-        return Kind.REDUCE
-    if label == "matmul":
-        # A product with a vector is bound by memory, so BLAS has no edge, and it cannot be fused.
-        with_vector = min(len(x.shape) for x in args) == 1 or 1 in node.shape[-2:]
-        return Kind.PRODUCT if with_vector or node.size * args[0].shape[-1] <= target.largest_product else Kind.CALL
-    if label in ("cumsum", "cumprod", "recurrence"):
-        return Kind.SCAN
-    return Kind.MAP if node.spec.pointwise and c_types.form(node) else Kind.CALL
+    match node.spec.structure:
+        case Rearranged():
+            return Kind.RESHAPE if affine.sources(node) is None else Kind.VIEW
+        case Selected():
+            indices = constant_indices(node)
+            return Kind.CALL if indices is None else Kind.VIEW if is_basic(indices[0]) else Kind.GATHER
+        case Written():
+            return Kind.CALL if constant_indices(node) is None else Kind.ASSEMBLE
+        case Joined():
+            return Kind.ASSEMBLE
+        case Reduced():
+            return Kind.REDUCE
+        case Running():
+            return Kind.SCAN
+        case Product():
+            # A product with a vector is bound by memory, so BLAS has no edge, and it cannot be fused.
+            with_vector = min(len(x.shape) for x in args) == 1 or 1 in node.shape[-2:]
+            small = node.size * args[0].shape[-1] <= target.largest_product
+            return Kind.PRODUCT if with_vector or small else Kind.CALL
+    return Kind.MAP if c_types.form(node) else Kind.CALL
 
 
 def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> set[Node]:

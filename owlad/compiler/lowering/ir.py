@@ -10,6 +10,7 @@ import numpy as np
 
 from owlad.compiler.graph.nodes import Node
 from owlad.core.hooks import Source
+from owlad.core.spec import Op
 
 
 class Target(NamedTuple):
@@ -102,7 +103,7 @@ class Nest:
     body: list[Statement]
     value: Any
     out: Ref
-    combine: str | None = None
+    combine: Op | None = None
     at: Any = None
     serial: bool = False
     start: Literal | None = None

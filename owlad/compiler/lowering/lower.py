@@ -1,42 +1,48 @@
 """Turn a graph into a program, node by node."""
 
+from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering import c_types, lower_reductions, lower_writes, parallel
 from owlad.compiler.lowering.affine import ZERO
-from owlad.compiler.lowering.builder import Values, points
+from owlad.compiler.lowering.builder import LoopBuilder, points
 from owlad.compiler.lowering.fusion import FUSIBLE, Kind, choose_stored, classify
 from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Target, contiguous
+
+
+def in_c_terms(listing: Listing, target: Target, trace_ff: bool) -> Listing:
+    """The graph with its ops decomposed, wherever that saves a call to Python. Users' `ff` count if `trace_ff`."""
+    return decomposed(listing, lambda node: classify(node, target) is not Kind.CALL, trace_ff)
 
 
 def lower(listing: Listing, target: Target) -> Program:
     """The program that computes a graph."""
     kinds = dict.fromkeys(listing.inputs, Kind.GIVEN) | {node: classify(node, target) for node in listing.nodes}
-    stored, values = choose_stored(listing, kinds, target), Values(kinds, target)
-    program = values.program
+    stored, builder = choose_stored(listing, kinds, target), LoopBuilder(kinds, target)
+    program = builder.program
     for i, node in enumerate(listing.inputs):
-        program.held[node] = values.arrays[node] = Ref(
+        program.held[node] = builder.arrays[node] = Ref(
             Buffer("input", node.dtype, node.size, i), 0, contiguous(node.shape)
         )
     for i, node in enumerate(listing.outputs):
         in_c = node.dtype in c_types.TYPES and kinds[node] is not Kind.CALL
         program.outputs.append(output := Buffer("output", node.dtype, node.size, i) if in_c else node)
         if isinstance(output, Buffer):
-            values.homes.setdefault(node, output)
+            builder.homes.setdefault(node, output)
 
     for node in listing.nodes:
-        values.top.source = node.source
+        builder.top.source = node.source
         if kinds[node] not in FUSIBLE:
-            _LOWER[kinds[node]](values, node)
+            _LOWER[kinds[node]](builder, node)
         elif node.size <= target.unroll:
-            values.cells[node] = [values.compute(values.top, node, point) for point in points(node.shape)]
+            builder.cells[node] = [builder.compute(builder.top, node, point) for point in points(node.shape)]
         elif node in stored:
-            values.arrays[node] = values.copy(node, values.new_array(node))
+            builder.arrays[node] = builder.copy(node, builder.new_array(node))
 
     for node, output in zip(listing.outputs, program.outputs, strict=True):
-        if isinstance(output, Buffer) and getattr(values.arrays.get(node), "buffer", None) is not output:
-            values.top.source = node.source
-            values.homes.pop(node, None)
-            values.copy(node, Ref(output, 0, contiguous(node.shape)))
+        if isinstance(output, Buffer) and getattr(builder.arrays.get(node), "buffer", None) is not output:
+            builder.top.source = node.source
+            builder.homes.pop(node, None)
+            builder.copy(node, Ref(output, 0, contiguous(node.shape)))
     _drop_unused(program)
     parallel.gather(program, target)
     program.allocate()
@@ -53,29 +59,29 @@ def _drop_unused(program: Program) -> None:
     program.steps = steps[::-1]
 
 
-def _call(values: Values, node: Node) -> None:
+def _call(builder: LoopBuilder, node: Node) -> None:
     held = (Kind.GIVEN, Kind.CALL)
-    values.program.steps.append(Call(node, [x if values.kinds[x] in held else values.array(x) for x in node.args]))
+    builder.program.steps.append(Call(node, [x if builder.kinds[x] in held else builder.array(x) for x in node.args]))
 
 
-def _guard(values: Values, node: Node) -> None:
-    values.top.emit(
-        "if ({0} != {1}) return 1;", [values.entry(values.top, x, (ZERO,) * len(x.shape)) for x in node.args]
+def _guard(builder: LoopBuilder, node: Node) -> None:
+    builder.top.emit(
+        "if ({0} != {1}) return 1;", [builder.entry(builder.top, x, (ZERO,) * len(x.shape)) for x in node.args]
     )
 
 
-def _reshape(values: Values, node: Node) -> None:
+def _reshape(builder: LoopBuilder, node: Node) -> None:
     (a,) = node.args
-    if node.size <= values.target.unroll:
-        values.cells[node] = [values.entry(values.top, a, point) for point in points(a.shape)]
+    if node.size <= builder.target.unroll:
+        builder.cells[node] = [builder.entry(builder.top, a, point) for point in points(a.shape)]
         return
-    if node in values.homes and a not in values.arrays:
-        values.homes.setdefault(a, values.homes[node])
-    values.arrays[node] = values.array(a, dense=True)._replace(strides=contiguous(node.shape))
+    if node in builder.homes and a not in builder.arrays:
+        builder.homes.setdefault(a, builder.homes[node])
+    builder.arrays[node] = builder.array(a, dense=True)._replace(strides=contiguous(node.shape))
 
 
 _LOWER = {
-    Kind.GIVEN: lambda values, node: None,
+    Kind.GIVEN: lambda builder, node: None,
     Kind.CALL: _call,
     Kind.GUARD: _guard,
     Kind.RESHAPE: _reshape,

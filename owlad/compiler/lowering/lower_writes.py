@@ -8,57 +8,57 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.write_log import is_basic
+from owlad.arrays.indices import is_basic
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering import affine, c_types
 from owlad.compiler.lowering.affine import ZERO, Point
-from owlad.compiler.lowering.builder import Operand, Scope, Values, points
+from owlad.compiler.lowering.builder import LoopBuilder, Operand, Scope, points
 from owlad.compiler.lowering.fusion import constant_indices
 from owlad.compiler.lowering.ir import Literal, Ref
+from owlad.core.spec import Op
+from owlad.maths.forms import Joined
+from owlad.maths.ops.arithmetic import add
 from owlad.maths.ops.index_operands import Index
-from owlad.maths.ops.indexing import along
 
 _MAX_BOXES = 9
 
 
 def _pieces(node: Node) -> list[tuple[Index, Node]]:
     """An array that is put together from others, as (index, value) in the order of writing."""
-    if node.label == "stack":
-        return [(along(node.kw["axis"], i), x) for i, x in enumerate(node.args)]
-    if node.label == "concatenate":
-        ends = itertools.pairwise([0, *itertools.accumulate(x.shape[node.kw["axis"]] for x in node.args)])
-        return [(along(node.kw["axis"], slice(*pair)), x) for pair, x in zip(ends, node.args, strict=True)]
+    structure = node.spec.structure
+    if type(structure) is Joined:
+        return list(zip(structure.places([x.shape for x in node.args], **node.kw), node.args, strict=True))
     indices = constant_indices(node) or []
-    return list(zip([(...,), *indices] if node.label == "put" else indices, node.args, strict=False))
+    return list(zip(indices if structure.adds else [(...,), *indices], node.args, strict=False))
 
 
-def assemble(values: Values, node: Node) -> None:
+def assemble(builder: LoopBuilder, node: Node) -> None:
     """Write, or for a scatter add, each piece into its place."""
-    pieces, adding = [(index, x) for index, x in _pieces(node) if x.size], node.label == "scatter"
-    if node.size <= values.target.unroll:
-        _assemble_cells(values, node, pieces, adding)
+    pieces, adding = [(index, x) for index, x in _pieces(node) if x.size], getattr(node.spec.structure, "adds", False)
+    if node.size <= builder.target.unroll:
+        _assemble_cells(builder, node, pieces, adding)
         return
-    out = values.new_array(node)
-    if not (len(pieces) <= _MAX_BOXES and _assemble_boxes(values, node, pieces, adding, out)):
+    out = builder.new_array(node)
+    if not (len(pieces) <= _MAX_BOXES and _assemble_boxes(builder, node, pieces, adding, out)):
         if adding:
-            values.loop(node.shape, lambda scope, point: Literal(0, node.dtype), out)
+            builder.loop(node.shape, lambda scope, point: Literal(0, node.dtype), out)
         for index, x in pieces:
-            _write(values, node, out, index, x, "add" if adding else None)
-    values.arrays[node] = out
+            _write(builder, node, out, index, x, add if adding else None)
+    builder.arrays[node] = out
 
 
-def _write(values: Values, node: Node, out: Ref, index: Index, x: Node, combine: str | None) -> None:
-    shape, entry = np.broadcast_to(False, node.shape)[index].shape, functools.partial(values.broadcast, x)
+def _write(builder: LoopBuilder, node: Node, out: Ref, index: Index, x: Node, combine: Op | None) -> None:
+    shape, entry = np.broadcast_to(False, node.shape)[index].shape, functools.partial(builder.broadcast, x)
     if is_basic(index):
-        values.loop(
+        builder.loop(
             shape,
             entry,
             affine.locate(out, affine.select(node.shape, index, affine.counters(shape)), len(shape)),
             combine,
         )
     else:
-        at = values.positions(node.shape, index)
-        values.loop(
+        at = builder.positions(node.shape, index)
+        builder.loop(
             shape or [1],
             entry,
             out._replace(strides=(0,) * (len(shape) or 1)),
@@ -67,20 +67,20 @@ def _write(values: Values, node: Node, out: Ref, index: Index, x: Node, combine:
         )
 
 
-def _assemble_cells(values: Values, node: Node, pieces: list[tuple[Index, Node]], adding: bool) -> None:
-    top = values.top
+def _assemble_cells(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, Node]], adding: bool) -> None:
+    top = builder.top
     cells: list[Any] = [None] * node.size
     for index, x in pieces:
         targets = np.asarray(np.arange(node.size).reshape(node.shape)[index])
         for target, point in zip(targets.flat, points(targets.shape), strict=True):
-            cell = top.cast(values.broadcast(x, top, point), node.dtype)
+            cell = top.cast(builder.broadcast(x, top, point), node.dtype)
             if adding and cells[target] is not None:
-                cell = top.emit(c_types.combiner("add", node.dtype), [cells[target], cell], node.dtype)
+                cell = top.emit(c_types.combiner(add, node.dtype), [cells[target], cell], node.dtype)
             cells[target] = cell
-    values.cells[node] = [Literal(0, node.dtype) if cell is None else cell for cell in cells]
+    builder.cells[node] = [Literal(0, node.dtype) if cell is None else cell for cell in cells]
 
 
-def _assemble_boxes(values: Values, node: Node, pieces: list[tuple[Index, Node]], adding: bool, out: Ref) -> bool:
+def _assemble_boxes(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, Node]], adding: bool, out: Ref) -> bool:
     """Cut the array along the edges of its slices, so that each entry is written once. False if that cannot be done."""
     if not all(is_basic(index) for index, _ in pieces):
         return False
@@ -105,11 +105,11 @@ def _assemble_boxes(values: Values, node: Node, pieces: list[tuple[Index, Node]]
             for position, (low, _), (span, axis) in zip(point, box, region, strict=True):
                 if axis is not None:
                     inner[axis] = position.scaled(low - span.start, 1)
-            terms.append(scope.cast(values.broadcast(x, scope, tuple(inner)), node.dtype))
-        add = c_types.combiner("add", node.dtype)
-        return functools.reduce(lambda a, b: scope.emit(add, [a, b], node.dtype), terms or [Literal(0, node.dtype)])
+            terms.append(scope.cast(builder.broadcast(x, scope, tuple(inner)), node.dtype))
+        plus = c_types.combiner(add, node.dtype)
+        return functools.reduce(lambda a, b: scope.emit(plus, [a, b], node.dtype), terms or [Literal(0, node.dtype)])
 
     for box in itertools.product(*map(itertools.pairwise, edges)):
         corner = sum(low * stride for (low, _), stride in zip(box, out.strides, strict=True))
-        values.loop([high - low for low, high in box], functools.partial(entry, box), out._replace(offset=corner))
+        builder.loop([high - low for low, high in box], functools.partial(entry, box), out._replace(offset=corner))
     return True

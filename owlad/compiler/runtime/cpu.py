@@ -14,11 +14,11 @@ from owlad.compiler.emit.c_file import HEADERS
 from owlad.compiler.emit.c_functions import Writer, pointer
 from owlad.compiler.graph.nodes import CONSTANT, INPUT, GuardError, Listing, Node
 from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Statement, Target
-from owlad.compiler.lowering.lower import lower
+from owlad.compiler.lowering.lower import in_c_terms, lower
 from owlad.compiler.runtime import toolchain
 from owlad.compiler.runtime.cache import load
+from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
-from owlad.tracing.registry import Function, Value
 
 TARGET = Target(largest_product=40_000, split_from=300_000, parts=128)
 WORK_PER_THREAD = 1_500_000
@@ -82,7 +82,7 @@ def _compile(program: Program, segments: Sequence[Sequence[Statement]]) -> list[
             for i, (name, buffer) in enumerate(buffers.items())
         ]
         entries.append("\n".join([f"int segment{k}(void *arrays)", "{", *lines, f"    return {run};", "}"]))
-    code = "\n\n".join([*writer.helpers(), *writer.definitions, *entries])
+    code = "\n\n".join([*writer.definitions, *entries])
     declarations, libraries = toolchain.vector_maths(code)
     runtime = resources.files(__package__).joinpath("runtime.h").read_text()
     offsets = f"#define OWLAD_ITEMS {_ITEMS}\n#define OWLAD_ARRAY_DATA {_ARRAY_DATA}"
@@ -165,6 +165,7 @@ class _Driver:
 
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of new ones."""
+    listing = in_c_terms(listing, TARGET, trace_ff=False)
     program = lower(listing, TARGET)
     groups: list[Any] = [
         (is_call, list(steps)) for is_call, steps in itertools.groupby(program.steps, lambda s: isinstance(s, Call))

@@ -10,8 +10,8 @@ import numpy as np
 from owlad.compiler.emit import cuda_file
 from owlad.compiler.graph.nodes import GuardError, Listing
 from owlad.compiler.runtime.cache import load
+from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
-from owlad.tracing.registry import Function, Value
 
 
 @functools.cache

@@ -8,7 +8,11 @@ import re
 import shlex
 import shutil
 
-from owlad.compiler.lowering import c_types
+_VECTORISED = (
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "erf", "erfc"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "pow", "hypot", "atan2"),
+)
+"""The functions of which glibc may have vector forms."""
 
 # None of these changes a value. Contraction is off so that a recomputed entry equals its first computation.
 _FLAGS = (
@@ -41,7 +45,7 @@ def _vector_functions() -> dict[str, int]:
         return {}
     return {
         name + suffix: count
-        for name in c_types.LIBM
+        for name in _VECTORISED
         for suffix, lanes in (("", 4), ("f", 8))
         for count in (1, 2)
         if hasattr(library, f"_ZGVdN{lanes}{'v' * count}_{name}{suffix}")
@@ -53,7 +57,7 @@ def vector_maths(code: str) -> tuple[list[str], list[str]]:
     declarations = []
     for name, count in _vector_functions().items():
         if re.search(rf"\b{name}\(", code):
-            kind = "double" if name in c_types.LIBM else "float"
+            kind = "double" if name in _VECTORISED else "float"
             declarations.append(
                 f'__attribute__((simd("notinbranch"), const)) {kind} {name}({", ".join([kind] * count)});'
             )

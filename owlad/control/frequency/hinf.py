@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from owlad import linalg
-from owlad.builders.build import build_siso
+from owlad.builders.builtin import build_siso
 from owlad.control.derivative_checks import doubtful
 from owlad.control.frequency.ops import frequency_op, hinted_op, response_at, search_op
 from owlad.control.frequency.search import Response, between, local_peaks
 from owlad.control.lti.poles import stable_poles
 from owlad.control.lti.statespace import is_discrete, matrices, read
-from owlad.tracing.registry import Value
+from owlad.core.spec import Value
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
 from owlad.transforms.arguments import release
-from owlad.transforms.modes import Pullback, push_forward
 
 _TIED = (
     "hinf_norm: the peak is reached at more than one frequency, or by a repeated singular value, so the norm "

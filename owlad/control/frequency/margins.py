@@ -10,8 +10,8 @@ from owlad.control.derivative_checks import doubtful
 from owlad.control.frequency.ops import frequency_op, response_at, search_op
 from owlad.control.frequency.search import ORDINARY, Response, between, ranges, root_between
 from owlad.control.lti.statespace import is_discrete, matrices, period, read
+from owlad.core.spec import Function, Value
 from owlad.errors import ShapeError
-from owlad.tracing.registry import Function, Value
 from owlad.transforms.arguments import release
 
 _TIED = (

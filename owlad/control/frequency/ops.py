@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.control.derivative_checks import check_finite
 from owlad.control.frequency.search import Response
 from owlad.control.lti.responses import transfer
 from owlad.core.level import bind
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.modes.batch import spread
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Pullback
+from owlad.modes.reverse import Pullback
 
 
 def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
@@ -55,7 +54,7 @@ def hinted_op(label: str, gradient: Function) -> Op:
         # With every operand spread, a pullback keeps the items' gradients apart.
         return bind(op.spec, spread(args, batched), kw)
 
-    op = build_op(label, lambda hint, *rest, **kw: np.array(hint)[()], push, pull, batch=batch)
+    op = build_op(label, lambda hint, *rest, **kw: np.array(hint)[()], push, pull, zeros=False, batch=batch)
     return op
 
 

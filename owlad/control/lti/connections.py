@@ -9,9 +9,10 @@ from owlad import linalg
 from owlad.control.arguments import block, common_dtype, every_item, real
 from owlad.control.lti.statespace import StateSpace, is_discrete, is_system, matrices, publish, read
 from owlad.core.broadcasting import cast
+from owlad.core.level import peek
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, LinAlgError, ShapeError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, peek
+from owlad.tracing.traced import Traced
 
 
 def series(*systems: Any) -> StateSpace:

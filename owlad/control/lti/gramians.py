@@ -7,11 +7,10 @@ import numpy as np
 from owlad import linalg
 from owlad.control.arguments import symmetric
 from owlad.control.derivative_checks import doubtful
-from owlad.control.lti.poles import stable
-from owlad.control.lti.spectra import SEPARATION, eigenvalues
+from owlad.control.lti.poles import SEPARATION, eigenvalues, stable
 from owlad.control.lti.statespace import is_discrete, matrices, read
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError
-from owlad.tracing.registry import Value
 from owlad.transforms.arguments import release
 
 

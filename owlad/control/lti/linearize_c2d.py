@@ -10,8 +10,8 @@ from owlad.control.arguments import block, every_item, real, reals, vector
 from owlad.control.lti.realisation import Matrices
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, publish, read, sample_time
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.tracing.registry import Function, Value
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import check_callable, release
 from owlad.transforms.jacobian import jacobian

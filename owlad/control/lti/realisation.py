@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 
 from owlad.control.arguments import every_item, reals, vector
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 
 Matrices = tuple[Value, Value, Value, Value]

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from owlad import linalg
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.control.arguments import block, every_item, real, vector
 from owlad.control.derivative_checks import check_finite, doubtful
 from owlad.control.lti.linearize_c2d import with_held_input
 from owlad.control.lti.realisation import RANK_TOLERANCE, minimal
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period, read
 from owlad.core.broadcasting import cast
+from owlad.core.level import peek
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, peek
+from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 
 

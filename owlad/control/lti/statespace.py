@@ -7,8 +7,8 @@ import numpy as np
 
 from owlad.control.arguments import every_item, matrix, real, reals, state_matrix
 from owlad.control.lti.realisation import Matrices, companion, realise
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 

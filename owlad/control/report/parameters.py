@@ -9,9 +9,9 @@ import numpy as np
 
 from owlad.control.arguments import real
 from owlad.core.broadcasting import cast
+from owlad.core.level import peek
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import peek
 from owlad.transforms.arguments import check_callable, release
 from owlad.transforms.trees import LEAF, Structure, children
 

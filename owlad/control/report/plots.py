@@ -9,10 +9,10 @@ from owlad.control.arguments import reals, state_matrix
 from owlad.control.lti.poles import spectrum
 from owlad.control.lti.statespace import is_discrete, is_system, read
 from owlad.control.report.parameters import CHANGE, Parameters
+from owlad.core.level import peek
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError
 from owlad.extras import require
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import peek
 from owlad.transforms.jacobian import jacobian
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -8,10 +8,10 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.control.report.parameters import Parameters
 from owlad.control.report.tables import Report, Reports
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
-from owlad.tracing.registry import Function, Value
+from owlad.modes.reverse import Pullback
 from owlad.transforms.arguments import Call
-from owlad.transforms.modes import Pullback
 from owlad.transforms.trees import children
 
 

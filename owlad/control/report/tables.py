@@ -10,10 +10,10 @@ import numpy as np
 
 from owlad.control.report import plots
 from owlad.control.report.parameters import CHANGE, Parameters, entries, members
+from owlad.core.level import peek
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError
 from owlad.extras import require
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import peek
 from owlad.transforms.arguments import release
 from owlad.transforms.grad import value_and_grad
 from owlad.transforms.jacobian import jacobian

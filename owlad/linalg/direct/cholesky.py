@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_siso
+from owlad.builders.builtin import build_siso
 from owlad.builders.composite import composite, implements
+from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.triangular import divide, divide_right, multiply
@@ -14,7 +15,6 @@ from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.kernels.small_batches import many_small
 from owlad.linalg.triangles import diagonal, read_adjoint, read_tangent, triangle
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 
 def _cholesky_ff(a: np.ndarray, name: str, argument: str) -> np.ndarray:

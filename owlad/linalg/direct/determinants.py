@@ -4,17 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite, implements
-from owlad.core.spec import Op
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import inverse, invert, lu_hint
 from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import is_complex
 
 GAP = 1e-2
 """The ratio of neighbouring singular values below which det·inv would cancel at second order."""
@@ -49,7 +48,7 @@ def _slogdet_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[V
     return [adjoint(inverse(*args, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))]
 
 
-_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, cores=(2, 2, 1), reads=("Abc",))
+_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, zeros=False, cores=(2, 2, 1), by_hint=True)
 
 
 def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:
@@ -62,6 +61,7 @@ _det = build_op(
     _det_ff,
     lambda idxs, cp, args, tangents: np.sum(_adjugate(*args).mT * tangents[0], axis=(-2, -1)),
     lambda idxs, args, cp, ca: [adjoint(_adjugate(*args)) * ca[..., None, None]],
+    zeros=False,
     cores=(2, 2, 1),
 )
 
@@ -125,7 +125,8 @@ _adjugate: Op = build_op(
     "adjugate",
     _adjugate_ff,
     lambda idxs, cp, args, tangents: _adjugate_slope(args, tangents[0]),
-    lambda idxs, args, cp, ca: [adjoint(_adjugate_slope(args, adjoint(ca)))],  # A Hessian is symmetric.
+    lambda idxs, args, cp, ca: [adjoint(_adjugate_slope(args, adjoint(ca)))],
+    zeros=False,  # A Hessian is symmetric.
     cores=(2, 2, 1),
 )
 

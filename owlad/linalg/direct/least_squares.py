@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite, implements
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.linalg.arguments import MatrixShapeError, decided, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.spectral import repeated_values
@@ -15,8 +17,7 @@ from owlad.linalg.triangles import from_triangle, mirror
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
 from owlad.maths.ops.reductions import l2norm_sqr
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, known
+from owlad.tracing.traced import Traced
 
 
 def _assemble(s: Value, u: Value, v: Value, kept: Value) -> Value:
@@ -55,7 +56,7 @@ def _pinv_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     return [beyond_range(adjoint(ca) / c) @ gram + adjoint(cp) @ (adjoint(in_null_space(change)) - change)]
 
 
-_pinv = build_op("pinv", lambda a, *hint: _assemble(*hint), _pinv_df, _pinv_dr, cores=(2, 1, 2, 2, 1))
+_pinv = build_op("pinv", lambda a, *hint: _assemble(*hint), _pinv_df, _pinv_dr, zeros=False, cores=(2, 1, 2, 2, 1))
 
 
 def _kept(s: Value, rtol: Value, atol: Value = 0.0) -> Value:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
+from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
 from owlad.linalg.direct.triangular import build_solver
@@ -10,7 +11,6 @@ from owlad.linalg.kernels.lapack import as_columns, each, each_system, routine
 from owlad.linalg.kernels.small_batches import factorise_all, many_small, solve_all
 from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 Hint = tuple[Value, ...]
 
@@ -90,7 +90,8 @@ inverse = build_op(
     _inverse_ff,
     lambda idxs, cp, args, tangents, name: -(cp @ tangents[0] @ cp),
     lambda idxs, args, cp, ca, name: [-(adjoint(cp) @ ca @ adjoint(cp))],
+    zeros=False,
     cores=(2, 2, 1),
-    reads=("c",),
+    reads=["cp"],
 )
 """``inverse(a, *hint, name)``."""

@@ -7,9 +7,9 @@ import scipy.linalg
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op, linear
 from owlad.builders.composite import composite, implements
-from owlad.builders.elementwise import linear
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
@@ -18,7 +18,6 @@ from owlad.linalg.kernels.lapack import each
 from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import diagonal, diagonal_matrix, mirror
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 
 class QRResult(NamedTuple):
@@ -36,7 +35,7 @@ def _full_rank_ff(t: np.ndarray, r: np.ndarray, name: str) -> np.ndarray:
     return np.broadcast_to(t, np.broadcast_shapes(t.shape[:-2], r.shape[:-2]) + t.shape[-2:])
 
 
-_full_rank = linear("full_rank", _full_rank_ff, lambda ca, ap, r, name: ca, cores=(2, 2))
+_full_rank = linear("full_rank", _full_rank_ff, lambda ap, cp, ca, r, name: ca, extras=1, cores=(2, 2))
 
 
 def _qr_hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
@@ -64,7 +63,7 @@ def _qr_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]
     return [divide_right(name, _full_rank(c, args[2], name=name), r, lower=False, back=True)]
 
 
-_qr = build_op("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, cores=(2, 2, 2))
+_qr = build_op("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, zeros=False, cores=(2, 2, 2))
 
 
 def _factor_qr(name: str, a: Value, full: bool = False) -> tuple[Value, Value, Value]:
@@ -145,7 +144,7 @@ def _lu_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     return [args[1] @ divide_right("lu", f, u, lower=False, back=True)]
 
 
-_lu = build_op("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, cores=(2, 2, 2, 2))
+_lu = build_op("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, zeros=False, cores=(2, 2, 2, 2))
 
 
 @composite

@@ -7,6 +7,7 @@ from multipledispatch import Dispatcher
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import composite, implements
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.arguments import MatrixShapeError, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.cholesky import factor
@@ -17,7 +18,6 @@ from owlad.linalg.direct.triangular import divide
 from owlad.linalg.triangles import diagonal, diagonal_matrix, from_triangle, triangle
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import SPARSE
-from owlad.tracing.registry import Function, Value
 
 
 def _system(name: str, solver: Function, a: Value, b: Value, trans: bool = False, square: bool = True) -> Value:

@@ -6,12 +6,11 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.builders.builtin import linear
+from owlad.core.spec import Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
 from owlad.linalg.kernels.lapack import as_columns
-from owlad.tracing.registry import Value
 
 
 def _solve_ff(b: np.ndarray, factors: Any, back: bool) -> np.ndarray:
@@ -21,7 +20,7 @@ def _solve_ff(b: np.ndarray, factors: Any, back: bool) -> np.ndarray:
 _solve: Op = linear(
     "solve_sparse",
     _solve_ff,
-    lambda ca, ap, factors, back: _solve(ca, factors=factors, back=not back),
+    lambda ap, cp, ca, factors, back: _solve(ca, factors=factors, back=not back),
     cores=(2,),
 )
 

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op, build_piso
-from owlad.core.spec import Op
+from owlad.builders.builtin import build_op, build_piso
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
 from owlad.linalg.kernels.lapack import as_columns, each_system, routine
 from owlad.linalg.kernels.small_batches import many_small, substitute
 from owlad.linalg.triangles import diagonal, outer, triangle
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Function, Value
 
 
 def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[int, ...] = ()) -> Op:
@@ -38,8 +37,17 @@ def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[
             return [ba]
         return [entries(outer(cp, -ba) if back else outer(-ba, cp), **kw), ba][: len(idxs)]
 
-    reads = ("Ac", "A") if hint_cores else ("ac", "a")
-    op = build_op(label, ff, push, pull, cores=(2, 2, *hint_cores), quotient=1, reads=reads)
+    op = build_op(
+        label,
+        ff,
+        push,
+        pull,
+        zeros=False,
+        cores=(2, 2, *hint_cores),
+        quotient=1,
+        reads=["ap cp", "ap"],
+        by_hint=bool(hint_cores),
+    )
     return op
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
 from owlad.core.level import bind
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint, lu_hint, lu_solve
@@ -15,7 +16,6 @@ from owlad.linalg.kernels.lyapunov import MARGINAL, SCHUR, SINGULAR, Reduction, 
 from owlad.linalg.kernels.schur import EPS, double, size
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 HINT_CORES = (0, 2, 2, 2)
 
@@ -93,9 +93,9 @@ def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool, back: 
     return [_coefficient(fa, back), s][: len(idxs)]
 
 
-_MARKS: dict[str, Any] = {"cores": (2, 2, *HINT_CORES), "reads": ("ac", "a")}
-_continuous = build_op("lyapunov", _solve_ff, _solve_df, _solve_dr, quotient=1, **_MARKS)
-_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, **_MARKS)
+_MARKS: dict[str, Any] = {"cores": (2, 2, *HINT_CORES), "reads": ["ap cp", "ap"]}
+_continuous = build_op("lyapunov", _solve_ff, _solve_df, _solve_dr, zeros=False, quotient=1, **_MARKS)
+_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, zeros=False, **_MARKS)
 
 # The discrete equation is quadratic in A, so it is no quotient, and its series would cost O(k³). Its
 # tangent therefore solves the pair X − YAᴴ = Q, Y − AX = P, which is linear in A. A pair is stacked on axis −3.
@@ -130,7 +130,9 @@ def _pair_dr(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str) 
     return [s if i else _coefficient(adjoint(u) @ y + v @ adjoint(x), back) for i in idxs]
 
 
-_pair = build_op("discrete_lyapunov_pair", _pair_ff, _pair_df, _pair_dr, cores=(2, 3, *HINT_CORES), quotient=1)
+_pair = build_op(
+    "discrete_lyapunov_pair", _pair_ff, _pair_df, _pair_dr, zeros=False, cores=(2, 3, *HINT_CORES), quotient=1
+)
 
 
 def solve_hinted(name: str, a: Value, q: Value, hint: Any, discrete: bool, back: bool, given: bool = False) -> Value:

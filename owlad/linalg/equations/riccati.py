@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
 from owlad.core.level import bind
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, finite, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint, lu_hint, lu_solve
@@ -23,7 +24,6 @@ from owlad.linalg.kernels.schur import double, size
 from owlad.linalg.triangles import diagonal, diagonal_matrix, hermitian_part, is_hermitian
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 from owlad.tracing.traced import Traced
 
 _NAMES = {False: "care", True: "dare"}
@@ -94,7 +94,9 @@ def _riccati_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool) -> l
     return [rules[i]() for i in idxs]
 
 
-_riccati = build_op("riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, cores=(2,) * 7 + HINT_CORES)
+_riccati = build_op(
+    "riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, zeros=False, cores=(2,) * 7 + HINT_CORES
+)
 
 
 def _checked_ff(*data: np.ndarray, discrete: bool) -> np.ndarray:
@@ -110,6 +112,7 @@ _checked = build_op(
     _checked_ff,
     lambda idxs, cp, args, tangents, discrete: tangents[0],
     lambda idxs, args, cp, ca, discrete: [ca],
+    zeros=False,
     cores=(2,) * 7,
 )
 """X, after a look at its residual in the descriptor equation. The other operands must be detached."""

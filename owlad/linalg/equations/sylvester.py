@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
+from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.kernels.lapack import each, each_system
 from owlad.linalg.kernels.schur import EPS, double, schur, size, triangular_sylvester
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
 
 _HINT_CORES = (2, 2, 1) * 2
 
@@ -70,7 +70,7 @@ def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str,
     return [rules[i]() for i in idxs]
 
 
-_solve = build_op("sylvester", _solve_ff, _solve_df, _solve_dr, cores=(2, 2, 2, *_HINT_CORES), quotient=2)
+_solve = build_op("sylvester", _solve_ff, _solve_df, _solve_dr, zeros=False, cores=(2, 2, 2, *_HINT_CORES), quotient=2)
 
 
 def solve_hinted(name: str, a: Value, b: Value, c: Value, hint: Any, back: bool = False, given: bool = False) -> Value:

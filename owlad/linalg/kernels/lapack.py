@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from owlad.tracing.registry import Function
+from owlad.core.spec import Function
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 

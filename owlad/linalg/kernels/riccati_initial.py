@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from owlad.core.spec import Function
 from owlad.linalg.kernels.lapack import routine
 from owlad.linalg.kernels.schur import EPS, schur, size
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Function
 
 DOUBLING_FROM = 12
 """The number of states from which doubling comes before an invariant subspace."""

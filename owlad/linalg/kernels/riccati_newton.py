@@ -7,12 +7,13 @@ import numpy as np
 import scipy.linalg
 
 from owlad.errors import LinAlgError
-from owlad.linalg.arguments import AccuracyWarning, warn
+from owlad.linalg.arguments import AccuracyWarning
 from owlad.linalg.kernels.lyapunov import MARGINAL, SINGULAR, Reduction, reduce, solve_reduced
 from owlad.linalg.kernels.riccati_initial import Problem, divide, starts
 from owlad.linalg.kernels.schur import EPS, size
 from owlad.linalg.triangles import hermitian_part
 from owlad.maths.ops.matmul import adjoint
+from owlad.tracing.callers import warn
 
 TARGET = 2e-13
 """The relative residual at which refinement stops, unless a thin margin makes X sensitive to it."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from owlad.core.spec import Function
 from owlad.errors import ConvergenceError
 from owlad.linalg.kernels.lapack import routine
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Function
 
 EPS = np.finfo(float).eps
 

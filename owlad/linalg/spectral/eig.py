@@ -6,8 +6,10 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite, implements
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Value
 from owlad.linalg.arguments import decided, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, factorise, invert, lu_solve
 from owlad.linalg.kernels.lapack import each, routine
@@ -15,8 +17,7 @@ from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_complex
+from owlad.tracing.traced import Traced
 
 _REPEATED = repeated_values.REPEATED.format("eig")
 _DEFECTIVE = (
@@ -99,8 +100,8 @@ def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     return [divide(repeated_values.over_gaps(adjoint(v) @ ca, conj(_values(*args)), close) @ adjoint(v), back=True)]
 
 
-_values = build_op("eigvals", lambda a, w, *rest: w, _values_df, _values_dr, cores=_CORES)
-_vectors = build_op("eig_vectors", lambda a, w, v, *rest: v, _vectors_df, _vectors_dr, cores=_CORES)
+_values = build_op("eigvals", lambda a, w, *rest: w, _values_df, _values_dr, zeros=False, cores=_CORES)
+_vectors = build_op("eig_vectors", lambda a, w, v, *rest: v, _vectors_df, _vectors_dr, zeros=False, cores=_CORES)
 
 
 _NUMPY_NARROWS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"

@@ -9,8 +9,10 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError
 from owlad.linalg.arguments import MatrixShapeError, floats, matrix, require_finite
 from owlad.linalg.direct.cholesky import factor
@@ -19,8 +21,7 @@ from owlad.linalg.direct.triangular import divide, divide_right
 from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import from_triangle, hermitian_part, read_adjoint, read_tangent, triangle
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_complex
+from owlad.tracing.traced import Traced
 
 _REPEATED = repeated_values.REPEATED.format("eigh")
 
@@ -68,8 +69,10 @@ def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list
     return [read_adjoint(ap, v @ repeated_values.over_gaps(adjoint(v) @ ca, w, close) @ adjoint(v), lower)]
 
 
-_values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values_dr, cores=_CORES)
-_vectors = build_op("eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, cores=_CORES)
+_values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values_dr, zeros=False, cores=_CORES)
+_vectors = build_op(
+    "eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, zeros=False, cores=_CORES
+)
 
 
 def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tuple[Value, Value, bool]:

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import Array, Handle, View, hold
+from owlad.arrays.handles import Array, Handle, hold
 from owlad.arrays.indices import is_basic, normalise
-from owlad.builders.build import build_op
-from owlad.builders.elementwise import linear
-from owlad.linalg.arguments import warn
+from owlad.arrays.views import View
+from owlad.builders.builtin import build_op, linear
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Value
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import Traced, is_complex
+from owlad.tracing.callers import warn
+from owlad.tracing.registry import HOOKS
+from owlad.tracing.traced import Traced
 
 ROUNDING = 32
 """The factorisation moves a value by up to this many times √n · eps · ‖A‖."""
@@ -70,14 +72,15 @@ def _alarm_ff(a: Value, suspect: Value, message: str) -> Value:
     return _same(a, suspect, message)
 
 
-alarm = linear("alarm", _alarm_ff, lambda ca, ap, suspect, message: ca, pointwise=True)
+alarm = linear("alarm", _alarm_ff, lambda ap, cp, ca, suspect, message: ca, extras=1, pointwise=True)
 _watch = build_op(
     "watch",
     _same,
     lambda idxs, cp, args, tangents, message: alarm(tangents[0], args[1], message=message),
     lambda idxs, args, cp, ca, message: [alarm(ca, args[1], message=message)],
+    zeros=False,
     pointwise=True,
-    reads=("",),
+    reads=["bp"],
 )
 
 
@@ -123,7 +126,7 @@ class Vectors(Array):
 
 
 def _take(a: Value, index: Any) -> Value:
-    return NUMPY[operator.getitem](a, index)
+    return HOOKS.getitem(a, index)
 
 
 def is_held(*arguments: Value) -> bool:
@@ -167,6 +170,7 @@ _complement = build_op(
     # Q⊥ stays orthogonal to Q, and turns no further than that needs.
     lambda idxs, cp, args, tangents: -(args[0] @ (adjoint(tangents[0]) @ cp)),
     lambda idxs, args, cp, ca: [-(cp @ (adjoint(ca) @ args[0]))],
+    zeros=False,
     cores=(2, 2),
 )
 

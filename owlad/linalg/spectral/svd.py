@@ -6,16 +6,17 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Value
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.spectral import repeated_values
 from owlad.linalg.spectral.eigh import eigh, eigvalsh
 from owlad.linalg.triangles import hermitian_part
 from owlad.maths.ops.matmul import adjoint
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_complex
+from owlad.tracing.traced import Traced
 
 _REPEATED = repeated_values.REPEATED.format("svd")
 
@@ -96,8 +97,10 @@ def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
     return [u @ (core @ adjoint(v) + adjoint(repeated_values.divide_where(va - v @ right, s[..., None, :], null)))]
 
 
-_values = build_op("svdvals", lambda a, s, *rest: s, _values_df, _values_dr, cores=_CORES)
-_vectors = build_op("svd_vectors", lambda a, s, u, v, *rest: (u, v), _vectors_df, _vectors_dr, cores=_CORES)
+_values = build_op("svdvals", lambda a, s, *rest: s, _values_df, _values_dr, zeros=False, cores=_CORES)
+_vectors = build_op(
+    "svd_vectors", lambda a, s, u, v, *rest: (u, v), _vectors_df, _vectors_dr, zeros=False, cores=_CORES
+)
 
 
 def thin_hint(name: str, a: Value) -> Hint:

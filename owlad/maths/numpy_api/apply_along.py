@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.arrays.handles import Handle, hold, normalise
+from owlad.arrays.handles import Handle, hold
+from owlad.arrays.indices import normalise
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import dtype_of
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.indexing import getitem, put
 from owlad.maths.ops.shapes import as_array, as_axis, as_ints
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import dtype_of
 
 
 @implements(np.apply_along_axis, wrap=None)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.composite import composite, implements, viewing
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, result_dtype
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.matmul import matmul
 from owlad.maths.ops.shapes import Shape, as_array
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, result_dtype
+from owlad.tracing.traced import Traced
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 

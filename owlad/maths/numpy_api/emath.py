@@ -3,9 +3,10 @@
 import numpy as np
 
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import is_complex
+from owlad.core.level import known
+from owlad.core.spec import Function, Value
 from owlad.maths.ops.shapes import as_array
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import is_complex, known
 
 
 def _widened(x: Value, limit: float | None = None) -> Value:

@@ -7,16 +7,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import implements, viewing
 from owlad.core.broadcasting import cast
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.concatenate import concatenate, stack, tile
 from owlad.maths.ops.indexing import along, getitem
 from owlad.maths.ops.shapes import as_array, as_axes, as_axis, as_ints
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import Traced, known
+from owlad.tracing.registry import NUMPY
+from owlad.tracing.traced import Traced
 
 MOST_SLICES = 8
 """The most slices that are worth joining, in place of one read with an index array."""

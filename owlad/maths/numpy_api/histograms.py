@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import normalise
-from owlad.builders.build import build_op, build_siso
+from owlad.arrays.indices import normalise
+from owlad.builders.builtin import build_op, build_siso
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, result_dtype, shape_of
+from owlad.core.level import known
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.diff_trapezoid import diff
 from owlad.maths.numpy_api.linspace_interp import linspace
@@ -19,8 +21,6 @@ from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.indexing import scatter
 from owlad.maths.ops.shapes import as_array
 from owlad.maths.ops.sorting import searchsorted
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import known, result_dtype, shape_of
 
 _counts = build_op("bincount", np.bincount, ragged=True)
 

@@ -9,12 +9,14 @@ from owlad.arrays.conversion import pack, value_of
 from owlad.arrays.handles import Array
 from owlad.arrays.indices import conform, is_traced, normalise
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, dtype_of, shape_of
+from owlad.core.level import known
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError, TracingError
 from owlad.maths.ops.index_operands import selected_shape
 from owlad.maths.ops.indexing import getitem, scatter
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import STORED, Traced, dtype_of, known, shape_of
+from owlad.tracing.numpy_protocols import STORED
+from owlad.tracing.traced import Traced
 
 
 def _writes(key: Any) -> Function:

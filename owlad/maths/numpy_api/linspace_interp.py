@@ -7,7 +7,8 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, is_complex, result_dtype, shape_of
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.diff_trapezoid import diff
 from owlad.maths.numpy_api.stack_split import with_axes
@@ -16,8 +17,6 @@ from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.reductions import in_dtype
 from owlad.maths.ops.shapes import as_array
 from owlad.maths.ops.sorting import searchsorted
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import is_complex, result_dtype, shape_of
 
 
 def _counter(num: int, *ends: Value) -> np.ndarray:

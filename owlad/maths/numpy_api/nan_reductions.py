@@ -6,12 +6,12 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import is_complex, is_inexact
+from owlad.core.spec import Function, Value
 from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import included
 from owlad.maths.ops.shapes import as_array
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import is_complex, is_inexact
 
 
 def _replaced(a: Value, neutral: Value) -> Value:

@@ -6,11 +6,11 @@ import numpy as np
 
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.numpy_api.flip_roll_insert import cut, pick
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.shapes import as_array, as_axis
-from owlad.tracing.registry import Function, Value
 
 _STATISTICS: dict[str, Function] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import Array, View
-from owlad.core.peeling import known
+from owlad.arrays.handles import Array
+from owlad.arrays.views import View
+from owlad.core.level import known
+from owlad.core.spec import Function, Value
 from owlad.errors import UnsupportedError
-from owlad.tracing.callers import package_of
+from owlad.tracing.callers import calling_module, package_of
 from owlad.tracing.numpy_protocols import has_labels
-from owlad.tracing.registry import NUMPY, Function, Value
+from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 
 _SKIPPING: dict[Any, Function] = {
@@ -112,7 +114,7 @@ class Labelled(View):
         return _apply(ufunc, *args)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
-        if function in _SKIPPING and args and args[0] is self and _from_user():
+        if function in _SKIPPING and args and args[0] is self and _is_users(calling_module()):
             axis = args[1] if len(args) > 1 else kw.get("axis")
             return self._reduced(_SKIPPING[function](self.values, *args[1:], **kw), axis)
         result = super().__array_function__(function, types, tuple(map(_unlabelled, args)), kw)
@@ -125,13 +127,13 @@ class Labelled(View):
         return label in self.axes[-1]
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(self.axes[1] if self.ndim == 2 and _from_user() else self.values)
+        return iter(self.axes[1] if self.ndim == 2 and _is_users(calling_module()) else self.values)
 
     def __getitem__(self, key: Any) -> Value:
-        return (_Indexer(self) if _from_user() else self.values)[key]
+        return (_Indexer(self) if _is_users(calling_module()) else self.values)[key]
 
     def __setitem__(self, key: Any, value: Value) -> None:
-        (_Indexer(self) if _from_user() else self.values)[key] = value
+        (_Indexer(self) if _is_users(calling_module()) else self.values)[key] = value
 
 
 class _Indexer:
@@ -162,9 +164,9 @@ class _Indexer:
         return np.unravel_index(np.asarray(chosen), array.shape), getattr(chosen, "axes", [])
 
 
-def _from_user() -> bool:
-    """Whether the method that asks was called by the user's code. Libraries expect an array."""
-    return package_of(sys._getframe(2)) not in ("owlad", "numpy", "scipy")
+def _is_users(module: str) -> bool:
+    """Whether a module that calls a method expects pandas' meaning. Libraries expect an array."""
+    return package_of(module) not in ("owlad", "numpy", "scipy")
 
 
 def _label(values: Value, axes: list[Any]) -> Value:
@@ -197,4 +199,4 @@ def _apply(function: Function, *args: Value) -> Value:
     return _label(result, longest)
 
 
-NUMPY["labelled"] = _apply
+HOOKS.with_labels = _apply

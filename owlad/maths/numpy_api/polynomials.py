@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_siso
+from owlad.builders.builtin import build_siso
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, is_complex, result_dtype
+from owlad.core.level import known, peek
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.concatenate import concatenate, stack
 from owlad.maths.ops.convolve import convolve
 from owlad.maths.ops.shapes import as_array, as_float
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_complex, known, peek, result_dtype
+from owlad.tracing.traced import Traced
 
 MINORS_UP_TO = 10
 """The largest matrix whose np.poly is summed from its 2ⁿ minors, which are smooth where eigenvalues are not."""

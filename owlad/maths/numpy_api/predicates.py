@@ -1,16 +1,20 @@
-"""Questions about values, and the places where they hold. Each answer is piecewise constant."""
+"""Questions about an array: where a condition holds, its type, its text. No answer has a derivative."""
 
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
+from owlad.arrays.handles import Array
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
+from owlad.core.broadcasting import dtype_of, is_complex, shape_of
+from owlad.core.level import known, peek
+from owlad.core.spec import Function, Value
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.shapes import as_array
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, dtype_of, is_complex, shape_of
+from owlad.tracing.registry import NUMPY
+from owlad.tracing.traced import Traced
 
 _isclose = elementwise("isclose", np.isclose)
 
@@ -79,3 +83,27 @@ def _flatnonzero(a: Value) -> Value:
 @implements(np.argwhere)
 def _argwhere(a: Value) -> Value:
     return stack(np.nonzero(np.atleast_1d(a)), 1)[:, : a.ndim]
+
+
+def _as_text(function: Function) -> None:
+    NUMPY[function] = lambda a, *args, **kw: function(np.asarray(peek(a)), *args, **kw)
+
+
+_as_text(np.array2string)
+_as_text(np.array_str)
+_as_text(np.array_repr)
+
+NUMPY[np.common_type] = lambda *arrays: np.common_type(*(np.empty(0, x.dtype) for x in arrays))
+NUMPY[np.min_scalar_type] = lambda a, /: a.dtype if a.shape else np.min_scalar_type(known(a))
+
+
+def _of_layouts(function: Function) -> None:
+    @implements(function, wrap=None)
+    def shares(a: Value, b: Value, /, *args: Any, **kw: Any) -> bool:
+        if isinstance(a, Array) and isinstance(b, Array):
+            return function(a.layout, b.layout, *args, **kw)
+        return isinstance(a, Traced) and a is b and bool(a.shape)
+
+
+_of_layouts(np.shares_memory)
+_of_layouts(np.may_share_memory)

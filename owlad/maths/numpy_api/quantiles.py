@@ -7,7 +7,8 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
+from owlad.core.broadcasting import cast, is_complex
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.maths.numpy_api.statistics import aligned_weights
 from owlad.maths.numpy_api.take_choose import take_along_axis
@@ -16,8 +17,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import kept_shape
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_float
 from owlad.maths.ops.sorting import argsort
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, is_complex
+from owlad.tracing.traced import Traced
 
 
 def _continuous(alpha: float, beta: float) -> Function:

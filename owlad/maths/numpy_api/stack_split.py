@@ -7,11 +7,12 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import shape_of
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.concatenate import concatenate, split
 from owlad.maths.ops.shapes import as_array, reshape
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import shape_of
+from owlad.tracing.registry import NUMPY
 
 
 def with_axes(a: Value, ndim: int) -> Value:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.composite import implements
+from owlad.core.spec import Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.matmul import matmul, tensordot
 from owlad.maths.ops.shapes import as_array
-from owlad.tracing.registry import Value
 
 
 @implements(np.inner)

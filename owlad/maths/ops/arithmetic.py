@@ -1,83 +1,148 @@
 """The four operations, powers and roots.
 
-Each rule is ``t`` times a partial derivative, given the output ``c`` and the operands.
+A rule gives the output's tangent, from the output `cp`, the operands `ap` and `bp`, and the tangent `at` or `bt` of
+one of them. The marks after the rules say what the tape must keep, and how the op is simplified, compiled and printed.
 """
+
+import operator
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.modes.taylor import Series
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, result_dtype, shape_of
+from owlad.core.broadcasting import result_dtype, shape_of
+from owlad.core.spec import Laws, Value, Values
+from owlad.maths.forms import C, any_number
+from owlad.tracing.traced import Traced
 
-neg = elementwise("neg", np.negative, lambda t, c, a: -t, linear=True)
-positive = elementwise("positive", np.positive, lambda t, c, a: t, linear=True)
-add = elementwise("add", np.add, lambda t, c, a, b: t, lambda t, c, a, b: t, linear=True)
-
-
-def _sub_df(idxs: list[int], cp: Value, args: Value, tangents: Value) -> Value:
-    at, bt = tangents
-    return at if bt is None else -bt if at is None else at - bt
-
-
-sub = elementwise("sub", np.subtract, lambda t, c, a, b: t, lambda t, c, a, b: -t, push=_sub_df, linear=True)
-mul = elementwise("mul", np.multiply, lambda t, c, a, b: t * b, lambda t, c, a, b: t * a, bilinear=True)
-
-
-def _div_df(idxs: list[int], cp: Value, args: Value, tangents: Value) -> Value:
-    # b c = a, so b c′ = a′ − c b′.
-    return _sub_df(idxs, cp, args, (tangents[0], None if tangents[1] is None else cp * tangents[1])) / args[1]
-
-
+add = elementwise(
+    "add",
+    np.add,
+    lambda cp, ap, at, bp: at,
+    lambda cp, ap, bp, bt: bt,
+    linear=True,
+    laws=Laws(commutative=True),
+    c=any_number("{0} + {1}", booleans="{0} | {1}"),
+    symbol="+",
+    operator=operator.add,
+)
+sub = elementwise(
+    "sub",
+    np.subtract,
+    lambda cp, ap, at, bp: at,
+    lambda cp, ap, bp, bt: -bt,
+    df_dab=lambda cp, ap, at, bp, bt: at - bt,
+    linear=True,
+    laws=Laws(neutral=0),
+    c=any_number("{0} - {1}"),
+    symbol="-",
+    operator=operator.sub,
+)
+mul = elementwise(
+    "mul",
+    np.multiply,
+    lambda cp, ap, at, bp: at * bp,
+    lambda cp, ap, bp, bt: bt * ap,
+    bilinear=True,
+    laws=Laws(neutral=1, commutative=True),
+    c=any_number("{0} * {1}", booleans="{0} & {1}"),
+    symbol="*",
+    operator=operator.mul,
+)
+# b c = a, so b c′ = a′ − c b′.
 div = elementwise(
     "div",
     np.divide,
-    lambda t, c, a, b: t / b,
-    lambda t, c, a, b: -t * c / b,
-    push=_div_df,
-    reads=("b", "bc"),
+    lambda cp, ap, at, bp: at / bp,
+    lambda cp, ap, bp, bt: -bt * cp / bp,
+    df_dab=lambda cp, ap, at, bp, bt: (at - cp * bt) / bp,
+    reads=["bp", "bp cp"],
     quotient=0,
+    laws=Laws(neutral=1),
+    c="{0} / {1}",
+    symbol="/",
+    operator=operator.truediv,
 )
-reciprocal = elementwise("reciprocal", np.reciprocal, lambda t, c, a: -t * c * c, reads=("c",))
-sqr = elementwise("sqr", np.square, lambda t, c, a: 2 * t * a, reads=("a",))
-sqrt = elementwise("sqrt", np.sqrt, lambda t, c, a: 0.5 * t / c, reads=("c",))
-cbrt = elementwise("cbrt", np.cbrt, lambda t, c, a: t / (3 * c * c), reads=("c",))
+neg = elementwise(
+    "neg",
+    np.negative,
+    lambda cp, ap, at: -at,
+    linear=True,
+    laws=Laws(involution=True),
+    c=any_number("-{0}"),
+    python="-{0}",
+    symbol="-",
+    operator=operator.neg,
+)
+positive = elementwise(
+    "positive", np.positive, lambda cp, ap, at: at, linear=True, laws=Laws(converts=True), operator=operator.pos
+)
+
+reciprocal = elementwise("reciprocal", np.reciprocal, lambda cp, ap, at: -at * cp * cp, reads=["cp"], c="1 / {0}")
+sqr = elementwise("sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], c=any_number("{0} * {0}"))
+sqrt = elementwise("sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], c="sqrt({0})")
+cbrt = elementwise("cbrt", np.cbrt, lambda cp, ap, at: at / (3 * cp * cp), reads=["cp"], c="cbrt({0})")
 
 
-def _lowered_power(t: Value, a: Value, b: Value) -> Value:
+def _pow_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
     # Differentiating an integer power must end at a⁰: going on to 0·a⁻¹ would be NaN at a = 0.
-    if isinstance(b, Traced):
-        return t * (b * a ** np.where((b == 0) & (a == 0), 0, b - 1))
-    if shape_of(b):
-        return t * (b * a ** np.where(b == 0, 0, b - 1))
-    return t * b if b in (0, 1) else t * (b * (a if b == 2 else a ** (b - 1)))
+    if type(bp) is int and bp == 2:
+        return at * (ap + ap)
+    if hasattr(bp, "dtype") and bp.dtype != cp.dtype:
+        bp = bp.astype(cp.dtype)  # So that b − 1 does not round.
+    if isinstance(bp, Traced):
+        return at * (bp * ap ** np.where((bp == 0) & (ap == 0), 0, bp - 1))
+    if shape_of(bp):
+        return at * (bp * ap ** np.where(bp == 0, 0, bp - 1))
+    return at * bp if bp in (0, 1) else at * (bp * (ap if bp == 2 else ap ** (bp - 1)))
 
 
-def _pow_da(t: Value, c: Value, a: Value, b: Value) -> Value:
-    if type(b) is int and b == 2:
-        return t * (a + a)
-    if hasattr(b, "dtype") and b.dtype != c.dtype:
-        b = b.astype(c.dtype)  # So that b − 1 does not round.
-    if not isinstance(c, Series):
-        return _lowered_power(t, a, b)
-    # In a series the chain aᵇ⁻¹, aᵇ⁻², … cancels unless it ends, so b·c / a takes its place where it can.
-    ends = (b == np.floor(np.real(b))) & (np.real(b) >= 0)
-    if not isinstance(ends, Traced) and np.all(ends):
-        return _lowered_power(t, a, b)
-    lower = ends | (a == 0)
-    if not isinstance(lower, Traced) and not np.any(lower):
-        return b * c * t / a
-    return np.where(lower, _lowered_power(t, a, b), b * c * t / np.where(lower, 1, a))
-
-
-def _pow_db(t: Value, c: Value, a: Value, b: Value) -> Value:
+def _pow_db(cp: Value, ap: Value, bp: Value, bt: Value) -> Value:
     # 0ᵇ is 0 for every b > 0, so its slope is 0, not 0·log 0.
-    return t * (c * np.log(np.where((a == 0) & (c == 0), 1, a).astype(c.dtype)))
+    return bt * (cp * np.log(np.where((ap == 0) & (cp == 0), 1, ap).astype(cp.dtype)))
 
 
-pow = elementwise("pow", np.power, _pow_da, _pow_db, reads=("ab", "ac"))
+def _pow_series_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
+    # In a series the chain aᵇ⁻¹, aᵇ⁻², … cancels unless it ends, so b·c / a takes its place where it can.
+    ends = (bp == np.floor(np.real(bp))) & (np.real(bp) >= 0)
+    if not isinstance(ends, Traced) and np.all(ends):
+        return _pow_da(cp, ap, at, bp)
+    lower = ends | (ap == 0)
+    if not isinstance(lower, Traced) and not np.any(lower):
+        return bp * cp * at / ap
+    return np.where(lower, _pow_da(cp, ap, at, bp), bp * cp * at / np.where(lower, 1, ap))
+
+
+def _pow_series_push(idxs: list[int], cp: Value, args: Values, tangents: Values) -> Value:
+    (ap, bp), (at, bt) = args, tangents
+    terms = [_pow_db(cp, ap, bp, bt) if i else _pow_series_da(cp, ap, at, bp) for i in idxs]
+    return sum(terms[1:], terms[0])
+
+
+def _pow_c(a: Value, b: Value) -> str:
+    """A small constant power is a product, made by squaring. The C compiler shares the repeated halves."""
+    if b in (0, 0.5, 1):
+        return {0: "1", 0.5: "sqrt({0})", 1: "{0}"}[b]
+    if b not in range(-16, 17):
+        return "pow({0}, {1})"
+    return (
+        f"1 / {_pow_c(a, -b)}" if b < 0 else f"({_pow_c(a, b // 2)} * {_pow_c(a, b // 2)}{' * {0}' if b % 2 else ''})"
+    )
+
+
+pow = elementwise(
+    "pow",
+    np.power,
+    _pow_da,
+    _pow_db,
+    reads=["ap bp", "ap cp"],
+    series_push=_pow_series_push,
+    laws=Laws(neutral=1),
+    c=C(_pow_c),
+    symbol="**",
+    operator=operator.pow,
+)
 
 
 @implements(np.float_power)
@@ -86,14 +151,15 @@ def _float_power(a: Value, b: Value) -> Value:
     return pow(a * np.ones((), np.promote_types(result_dtype(a, b), float)), b)
 
 
-def _hypot_partial(t: Value, c: Value, a: Value) -> Value:
-    return t * (a / np.where(c == 0, np.inf, c))
+def _hypot_df(cp: Value, ap: Value, at: Value) -> Value:
+    return at * (ap / np.where(cp == 0, np.inf, cp))
 
 
 hypot = elementwise(
     "hypot",
     np.hypot,
-    lambda t, c, a, b: _hypot_partial(t, c, a),
-    lambda t, c, a, b: _hypot_partial(t, c, b),
-    reads=("ac", "bc"),
+    lambda cp, ap, at, bp: _hypot_df(cp, ap, at),
+    lambda cp, ap, bp, bt: _hypot_df(cp, bp, bt),
+    reads=["ap cp", "bp cp"],
+    c="hypot({0}, {1})",
 )

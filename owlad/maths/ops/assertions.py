@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from owlad.builders.elementwise import elementwise
+from owlad.builders.builtin import elementwise
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError
-from owlad.tracing.registry import Value
 
 
 class ZeroError(ArgumentError, ZeroDivisionError):
@@ -23,8 +23,8 @@ def _nonzero_ff(a: Value, message: str) -> Value:
     return a
 
 
-within = elementwise("within", _within_ff, lambda t, c, a, **kw: t, keywords=True, linear=True)
+within = elementwise("within", _within_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` unless low ≤ a ≤ high."""
 
-nonzero_or = elementwise("nonzero_or", _nonzero_ff, lambda t, c, a, **kw: t, keywords=True, linear=True)
+nonzero_or = elementwise("nonzero_or", _nonzero_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` if any entry is zero."""

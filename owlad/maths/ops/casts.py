@@ -6,20 +6,34 @@ import numpy as np
 
 from owlad.arrays.conversion import pack, value_of
 from owlad.arrays.handles import Array, Handle, fillable, hold
+from owlad.builders.builtin import linear
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import linear
+from owlad.core.broadcasting import dtype_of, is_complex
+from owlad.core.level import is_live, peek
+from owlad.core.spec import Function, Laws, Value
+from owlad.maths.forms import BROADCAST, C
 from owlad.maths.ops.arithmetic import hypot
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import Traced, dtype_of, is_complex, is_live, peek
+from owlad.tracing.registry import NUMPY
+from owlad.tracing.traced import Traced
 
-implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see builders/magnitudes.py.
+implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see arrays/squared_norms.py.
 
 # The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
-_cast = linear("cast", lambda a, dtype: np.asarray(a).astype(dtype)[()], lambda ca, ap, dtype: ca, pointwise=True)
-_real = linear("real", np.real, lambda ca, ap: ca, pointwise=True)
-_imag = linear("imag", np.imag, lambda ca, ap: 1j * ca, pointwise=True)
-_conj = linear("conj", np.conjugate, lambda ca, ap: np.conj(ca), pointwise=True)
-_copy = linear("copy", np.copy, lambda ca, ap, order: ca, pointwise=True)
+cast_op = linear(
+    "cast",
+    lambda a, dtype: np.asarray(a).astype(dtype)[()],
+    lambda ap, cp, ca, dtype: ca,
+    pointwise=True,
+    laws=Laws(converts=True),
+    c=C("{0}", "{0}", "{0}"),
+    python="np.asarray({0}).astype({dtype})",
+)
+_real = linear("real", np.real, lambda ap, cp, ca: ca, pointwise=True, python="np.real({0})")
+_imag = linear("imag", np.imag, lambda ap, cp, ca: 1j * ca, pointwise=True, python="np.imag({0})")
+_conj = linear("conj", np.conjugate, lambda ap, cp, ca: np.conj(ca), pointwise=True)
+_copy = linear(
+    "copy", np.copy, lambda ap, cp, ca, order: ca, pointwise=True, structure=BROADCAST, python="np.copy({0}, {order})"
+)
 
 
 @implements(np.astype, wrap=None)
@@ -30,7 +44,7 @@ def cast(a: Value, dtype: Any, *, copy: bool = True) -> Value:
         return np.array(a, object)
     if dtype_of(a) == dtype and isinstance(a, Traced):
         return np.copy(a) if copy and (a.shape or isinstance(a, Array)) else a
-    return _cast(a, dtype=dtype)
+    return cast_op(a, dtype=dtype)
 
 
 @implements(np.copy, wrap=None)

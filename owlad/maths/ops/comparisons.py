@@ -1,28 +1,64 @@
-"""Piecewise constant ops. Differentiating levels return their plain result; the others trace it."""
+"""Comparisons, logic and rounding. These ops are piecewise constant, so they have no rules."""
+
+import operator
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op, elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
+from owlad.core.broadcasting import is_inexact
+from owlad.core.spec import Laws, Value
 from owlad.errors import ShapeError
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import is_inexact
+from owlad.maths.forms import C
+from owlad.tracing.registry import NUMPY
 
-floor = elementwise("floor", np.floor)
-ceil = elementwise("ceil", np.ceil)
+floor = elementwise("floor", np.floor, c="floor({0})")
+ceil = elementwise("ceil", np.ceil, c="ceil({0})")
+elementwise("rint", np.rint, c="rint({0})")
+elementwise("trunc", np.trunc, c="trunc({0})")
 
-for _ufunc in (
-    *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
-    *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
-    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.rint, np.trunc, np.floor_divide, np.spacing),
-    *(np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm),
+for _comparison, _symbol, _operator in (
+    (np.less, "<", operator.lt),
+    (np.less_equal, "<=", operator.le),
+    (np.greater, ">", operator.gt),
+    (np.greater_equal, ">=", operator.ge),
+    (np.equal, "==", operator.eq),
+    (np.not_equal, "!=", operator.ne),
 ):
+    _c = C(booleans=f"{{0}} {_symbol} {{1}}", operands=lambda result, common: (common, common))
+    elementwise(_comparison.__name__, _comparison, c=_c, symbol=_symbol, operator=_operator)
+
+for _ufunc, _test in (
+    (np.isnan, "{0} != {0}"),
+    (np.isinf, "fabs({0}) == INFINITY"),
+    (np.isfinite, "fabs({0}) < INFINITY"),
+    (np.signbit, "copysign(1.0, {0}) < 0"),
+):
+    elementwise(_ufunc.__name__, _ufunc, c=C(booleans=_test, operands=lambda result, common: (float,)))
+
+for _logical, _bitwise, _expression in (
+    (np.logical_and, np.bitwise_and, "{0} & {1}"),
+    (np.logical_or, np.bitwise_or, "{0} | {1}"),
+    (np.logical_xor, np.bitwise_xor, "{0} ^ {1}"),
+    (np.logical_not, np.invert, "!{0}"),
+):
+    elementwise(_logical.__name__, _logical, c=C(booleans=_expression))
+    elementwise(_bitwise.__name__, _bitwise, c=C(booleans=_expression))
+
+for _ufunc in (np.spacing, np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm):
     elementwise(_ufunc.__name__, _ufunc)
 
-_round = elementwise("round", np.round)
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    # a − r is a multiple of b, whereas a / b may round up to a whole number.
+    r = np.fmod(a, b)
+    return np.where(b == 0, np.divide(a, b), np.rint((a - r) / b) - ((r != 0) & ((r < 0) != (b < 0))))
+
+
+elementwise("floor_divide", np.floor_divide, decomposition=_floor_divide, operator=operator.floordiv)
+
+_round = elementwise("round", np.round, python="np.round({0}, {decimals})")
 
 
 @implements(np.round, np.around)
@@ -31,10 +67,10 @@ def round(a: Value, decimals: int = 0) -> Value:
     return _round(a, decimals=decimals) if decimals or not is_inexact(pack(a)) else NUMPY[np.rint](a)
 
 
-detach = elementwise("stop_gradient", lambda a: a)
+detach = elementwise("stop_gradient", lambda a: a, laws=Laws(transparent=True))
 """The identity, without a derivative."""
 
-_nonzero = build_op("nonzero", np.nonzero, ragged=True)
+_nonzero = build_op("nonzero", np.nonzero, ragged=True, python="np.nonzero({0})")
 
 
 @implements(np.nonzero)

@@ -1,47 +1,84 @@
 """Joining arrays, splitting them, and repeating their entries."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_op
+from owlad.arrays.handles import Array
+from owlad.arrays.views import View
+from owlad.builders.builtin import build_aiso, build_siao
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast, filled
-from owlad.core.spec import Op
+from owlad.core.broadcasting import cast, shape_of
+from owlad.core.level import known, live
+from owlad.core.spec import Op, Value, Values
 from owlad.errors import ShapeError
+from owlad.maths.forms import Joined
+from owlad.maths.ops.index_operands import Index
 from owlad.maths.ops.indexing import along, getitem
-from owlad.maths.ops.shapes import as_axis, as_ints
+from owlad.maths.ops.shapes import Shape, as_axis, as_ints
 from owlad.modes.batch import spread
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, known, shape_of
+from owlad.tracing.traced import Traced
 
 
-def _concatenate_dr(idxs: Any, args: Any, cp: Value, ca: Value, axis: int) -> list[Value]:
-    ends = [0, *itertools.accumulate(x.shape[axis] for x in args)]
-    return [ca[along(axis, slice(ends[i], ends[i + 1]))] for i in idxs]
+def _blocks(shapes: Sequence[Shape], axis: int) -> list[Index]:
+    """Where arrays of these shapes lie, once they are joined along `axis`."""
+    ends = [0, *itertools.accumulate(shape[axis] for shape in shapes)]
+    return [along(axis, slice(*pair)) for pair in itertools.pairwise(ends)]
 
 
-_concatenate: Op = build_op(
+def _concatenate_dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, axis: int) -> Values:
+    blocks = _blocks([x.shape for x in inputs], axis)
+    return [ca[blocks[i]] for i in idxs]
+
+
+_concatenate: Op = build_aiso(
     "concatenate",
-    lambda *args, axis: np.concatenate(args, axis),
-    lambda idxs, cp, args, tangents, axis: _concatenate(*filled(args, tangents), axis=axis),
+    lambda *inputs, axis: np.concatenate(inputs, axis),
+    lambda idxs, cp, inputs, tangents, axis: _concatenate(*tangents, axis=axis),
     _concatenate_dr,
     batch=lambda args, batched, axis: _concatenate(*spread(args, batched), axis=axis + 1),
     linear=True,
     moves=True,
+    structure=Joined(_blocks),
+    python="np.concatenate([{all}], {axis})",
 )
 
-_stack: Op = build_op(
+_stack: Op = build_aiso(
     "stack",
-    lambda *args, axis: np.stack(args, axis) if axis else np.array(args),
-    lambda idxs, cp, args, tangents, axis: _stack(*filled(args, tangents), axis=axis),
-    lambda idxs, args, cp, ca, axis: [ca[along(axis, i)] for i in idxs],
+    lambda *inputs, axis: np.stack(inputs, axis) if axis else np.array(inputs),
+    lambda idxs, cp, inputs, tangents, axis: _stack(*tangents, axis=axis),
+    lambda idxs, inputs, cp, ca, axis: [ca[along(axis, i)] for i in idxs],
     batch=lambda args, batched, axis: _stack(*spread(args, batched), axis=axis + 1),
     linear=True,
     moves=True,
+    structure=Joined(lambda shapes, axis: [along(axis, i) for i in range(len(shapes))]),
+    python="np.stack([{all}], {axis})",
+)
+
+
+def _parts(cuts: Shape, axis: int) -> list[Index]:
+    return [along(axis, slice(*ends)) for ends in itertools.pairwise([0, *cuts, None])]
+
+
+def _split_ff(a: Value, cuts: Shape, axis: int) -> tuple[Value, ...]:
+    return tuple(a[part] for part in _parts(cuts, axis))
+
+
+# The cuts ascend, so the parts do not overlap, and joining them is the adjoint.
+_split: Op = build_siao(
+    "split",
+    _split_ff,
+    lambda cp, ap, at, cuts, axis: _split(at, cuts=cuts, axis=axis),
+    lambda ap, cp, ca, cuts, axis: _concatenate(*ca, axis=axis),
+    batch=lambda args, batched, cuts, axis: _split(args[0], cuts=cuts, axis=axis + 1),
+    linear=True,
+    moves=True,
+    decomposition=_split_ff,
+    python="np.split({0}, {cuts}, {axis})",
 )
 
 
@@ -82,7 +119,15 @@ def _array_split(a: Value, indices_or_sections: Any, axis: int = 0) -> list[Valu
     axis = as_axis(axis, a.ndim)
     if not np.ndim(cuts):
         cuts = np.cumsum([len(part) for part in np.array_split(np.empty(a.shape[axis], bool), cuts)])[:-1]
-    return [a[along(axis, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None])]
+    cuts = as_ints(cuts)
+    parts = _parts(cuts, axis)
+    if not isinstance(live(a), Traced) or sorted(cuts) != list(cuts) or min(cuts, default=0) < 0:
+        return [a[part] for part in parts]
+    values = _split(live(a), cuts=cuts, axis=axis)
+    if not isinstance(a, Array):
+        return list(values)
+    # As in NumPy, a write to a part reaches the whole.
+    return [View(a, operator.itemgetter(part), value, part) for part, value in zip(parts, values, strict=True)]
 
 
 @implements(np.split, wrap=None)

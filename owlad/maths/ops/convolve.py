@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from owlad.builders.build import build_piso
+from owlad.builders.builtin import build_piso
 from owlad.builders.composite import implements
-from owlad.core.spec import Op
+from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.casts import conj
-from owlad.tracing.registry import Value
 
 
 def _windows(n: int, m: int) -> dict[str, tuple[int, int]]:

@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
-from owlad.builders.build import build_piso, build_siso
+from owlad.builders.builtin import build_piso, build_siso, linear
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.forms import Reduced, Running
 from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
+from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.piecewise import gate
 from owlad.maths.ops.reductions import in_dtype, included, over_axes, reduce, unreduce
 from owlad.maths.ops.shapes import Shape
-from owlad.tracing.registry import Function, Value
 
 _cumsum: Op = linear(
     "cumsum",
     np.cumsum,
-    lambda ca, ap, axis: np.flip(_cumsum(np.flip(ca, axis), axis=axis), axis),
+    lambda ap, cp, ca, axis: np.flip(_cumsum(np.flip(ca, axis), axis=axis), axis),
     batch=lambda args, batched, axis: _cumsum(args[0], axis=axis + 1),
+    structure=Running(add),
+    python="np.cumsum({0}, {axis})",
 )
 
 
@@ -69,6 +71,7 @@ _recurrence: Op = build_piso(
     _recurrence_dr,
     cores=(1, 1),
     quotient=1,
+    structure=Running(add),
 )
 """c_k = a_k c_(k−1) + b_k along the last axis, from c_0 = b_0."""
 
@@ -79,6 +82,8 @@ _cumprod = build_siso(
     lambda cp, ap, at: _recurrence(ap, _delayed(cp, 1) * at),
     lambda ap, cp, ca: conj(_delayed(cp, 1)) * _recurrence_adjoint(ap, ca),
     cores=(1,),
+    structure=Running(mul),
+    python="np.cumprod({0}, -1)",
 )
 
 
@@ -157,7 +162,9 @@ _prod = build_siso(
     lambda cp, ap, at, axis: np.sum(at * _others(ap, axis), axis),
     lambda ap, cp, ca, axis: unreduce(ca, ap.shape, axis) * conj(_others(ap, axis)),
     batch=over_axes("prod"),
-    reads=("a",),
+    reads=["ap"],
+    structure=Reduced(mul, 1),
+    python="np.prod({0}, {axis})",
 )
 
 

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
+from owlad.builders.builtin import linear
 from owlad.builders.composite import composite, implements, viewing
-from owlad.builders.elementwise import linear
+from owlad.core.broadcasting import shape_of
 from owlad.core.level import bind
+from owlad.core.spec import Function, Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.indexing import scatter
 from owlad.maths.ops.reductions import in_dtype
 from owlad.maths.ops.shapes import as_axes, stretch
 from owlad.modes.masked_adjoints import masked
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import Traced, shape_of
+from owlad.tracing.registry import NUMPY
+from owlad.tracing.traced import Traced
 
 
 def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
@@ -39,12 +41,20 @@ def _last_diagonal(x: Value, /, *, offset: int = 0) -> Value:
     return diagonal(x, offset, -2, -1)
 
 
-def _trace_dr(ca: Value, ap: Value, offset: int) -> Value:
+def _trace_dr(ap: Value, cp: Value, ca: Value, offset: int) -> Value:
     spread = stretch(ca[..., None, None] if ca.shape else ca, ap.shape)
     return masked(spread, np.eye(*ap.shape[-2:], k=offset, dtype=bool))
 
 
-_trace = linear("trace", lambda a, offset: a.trace(offset, -2, -1), _trace_dr, cores=(2,), moves=True)
+_trace = linear(
+    "trace",
+    lambda a, offset: a.trace(offset, -2, -1),
+    _trace_dr,
+    cores=(2,),
+    moves=True,
+    decomposition=lambda a, offset: np.sum(_diagonal(a, offset, -2, -1), -1),
+    python="np.trace({0}, {offset}, -2, -1)",
+)
 
 
 @implements(np.trace)

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from owlad.builders.builtin import linear
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.flip_roll_insert import cut
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.shapes import as_axis, as_ints
-from owlad.tracing.registry import Function, Value
 
 _DUAL = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 """The adjoint of a transform is the opposite one, with the factor 1/n left where it was."""
@@ -32,19 +31,19 @@ def _multiplicity(n: int, axis: int, dtype: np.dtype) -> np.ndarray:
     return np.where((bins == 0) | (2 * bins == n), 1, 2).astype(np.finfo(dtype).dtype).reshape(-1, *(1,) * (-1 - axis))
 
 
-def _fft_dr(ca: Value, ap: Value, n: int, axis: int, norm: Any) -> Value:
+def _fft_dr(ap: Value, cp: Value, ca: Value, n: int, axis: int, norm: Any) -> Value:
     return _resized(_ifft(ca, n=n, axis=axis, norm=_DUAL[norm]), ap, axis)
 
 
-def _ifft_dr(ca: Value, ap: Value, n: int, axis: int, norm: Any) -> Value:
+def _ifft_dr(ap: Value, cp: Value, ca: Value, n: int, axis: int, norm: Any) -> Value:
     return _resized(_fft(ca, n=n, axis=axis, norm=_DUAL[norm]), ap, axis)
 
 
-def _rfft_dr(ca: Value, ap: Value, n: int, axis: int, norm: Any) -> Value:
+def _rfft_dr(ap: Value, cp: Value, ca: Value, n: int, axis: int, norm: Any) -> Value:
     return _resized(_irfft(ca / _multiplicity(n, axis, ca.dtype), n=n, axis=axis, norm=_DUAL[norm]), ap, axis)
 
 
-def _irfft_dr(ca: Value, ap: Value, n: int, axis: int, norm: Any) -> Value:
+def _irfft_dr(ap: Value, cp: Value, ca: Value, n: int, axis: int, norm: Any) -> Value:
     return _resized(_rfft(ca, n=n, axis=axis, norm=_DUAL[norm]) * _multiplicity(n, axis, ca.dtype), ap, axis)
 
 

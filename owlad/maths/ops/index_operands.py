@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.handles import selection
-from owlad.arrays.write_log import is_basic
-from owlad.tracing.registry import Value
+from owlad.arrays.indices import is_basic, selection
+from owlad.core.spec import Value
 from owlad.tracing.traced import Traced
 
 Index = tuple[Any, ...]

@@ -1,24 +1,23 @@
 """Reading, adding at and writing NumPy indices: three linear ops that are each other's adjoints."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.arrays.handles import conform, normalise
-from owlad.arrays.write_log import is_basic
-from owlad.builders import fast_path
-from owlad.builders.build import build_op
-from owlad.builders.elementwise import linear
-from owlad.core.broadcasting import filled
+from owlad.arrays.indices import conform, is_basic, normalise
+from owlad.builders.builtin import build_aiso, linear
+from owlad.builders.fast_path import with_fast_path
+from owlad.core.broadcasting import filled, shape_of
 from owlad.core.level import bind
+from owlad.core.spec import Value
+from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import BatchedIndex, Index, assemble, check_masks, selected_shape, separate
 from owlad.modes.batch import batch_size, spread
 from owlad.modes.masked_adjoints import Scattered, masked
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import Traced, shape_of
+from owlad.tracing.registry import HOOKS
+from owlad.tracing.traced import Traced
 
 Pieces = Sequence[tuple[Index, Value]]
 
@@ -27,7 +26,7 @@ def getitem(a: Value, index: Any) -> Value:
     """``a[index]``."""
     index = normalise(index)
     if is_basic(index):
-        return _slice(a, {"index": index})
+        return _getitem(a, index=index)
     check_masks(a.shape, index)
     (template,), arrays = separate([index])
     return bind(_getitem.spec, (a, *arrays), {"index": template})
@@ -37,7 +36,7 @@ def _getitem_ff(a: Value, *arrays: Value, index: Index) -> Value:
     return a[assemble([index], arrays)[0] if arrays else index]
 
 
-def _getitem_dr(ca: Value, ap: Value, *arrays: Value, index: Index) -> Scattered:
+def _getitem_dr(ap: Value, cp: Value, ca: Value, *arrays: Value, index: Index) -> Scattered:
     return Scattered(scatter, ap, assemble([index], arrays)[0] if arrays else index, ca)
 
 
@@ -48,8 +47,10 @@ def _getitem_batch(args: Any, batched: Any, index: Index) -> Value:
     return lifted.to_items(getitem(a, lifted.index))
 
 
-_getitem = linear("getitem", _getitem_ff, _getitem_dr, batch=_getitem_batch, moves=True)
-_slice = fast_path.linear(_getitem.spec, _getitem_dr)
+_getitem = linear(
+    "getitem", _getitem_ff, _getitem_dr, batch=_getitem_batch, moves=True, extras=..., structure=Selected()
+)
+_getitem = with_fast_path(_getitem)
 
 
 def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Pieces:
@@ -109,7 +110,17 @@ def _scatter_batch(args: Any, batched: Any, indices: Any, shape: tuple[int, ...]
     return scatter((size, *shape), dtype, _batched_pieces(args, batched, indices, size, shape))
 
 
-_scatter = build_op("scatter", _scatter_ff, _scatter_df, _scatter_dr, batch=_scatter_batch, linear=True, moves=True)
+_scatter = build_aiso(
+    "scatter",
+    _scatter_ff,
+    _scatter_df,
+    _scatter_dr,
+    zeros=False,
+    batch=_scatter_batch,
+    linear=True,
+    moves=True,
+    structure=Written(adds=True),
+)
 
 
 def put(a: Value, writes: Pieces) -> Value:
@@ -173,11 +184,21 @@ def _put_batch(args: Any, batched: Any, indices: Any) -> Value:
     return put(a, _batched_pieces(args[1:], batched[1:], indices, size, a.shape[1:]))
 
 
-_put = build_op("put", _put_ff, _put_df, _put_dr, batch=_put_batch, linear=True, moves=True)
+_put = build_aiso(
+    "put",
+    _put_ff,
+    _put_df,
+    _put_dr,
+    zeros=False,
+    batch=_put_batch,
+    linear=True,
+    moves=True,
+    structure=Written(adds=False),
+)
 
-NUMPY[slice] = _slice
-NUMPY[operator.getitem] = getitem
-NUMPY[operator.setitem] = put
+HOOKS.get_basic = _getitem
+HOOKS.getitem = getitem
+HOOKS.put = put
 
 
 def along(axis: int, part: Any) -> Index:

@@ -8,16 +8,17 @@ import scipy.sparse
 from multipledispatch import Dispatcher
 
 from owlad.arrays.conversion import pack
-from owlad.builders import fast_path
-from owlad.builders.build import attach, build_piso
+from owlad.builders.builtin import build_piso
 from owlad.builders.composite import implements
-from owlad.core.spec import Op
+from owlad.builders.fast_path import with_fast_path
+from owlad.core.broadcasting import is_complex, shape_of
+from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
+from owlad.maths.forms import Product
 from owlad.maths.ops.shapes import as_axes
 from owlad.modes.batch import align
 from owlad.threads import parallel_map, spans
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import is_complex, shape_of
+from owlad.tracing.registry import NUMPY
 
 SPARSE = (scipy.sparse.sparray, scipy.sparse.spmatrix)
 
@@ -46,7 +47,9 @@ def _dense_dense(a: Value, b: Value) -> Value:
     if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size * b.shape[-1] >= _THREADS_FROM and len(a) >= 8:
         # BLAS keeps each small product on one thread, so the stack is shared out instead.
         c = np.empty(a.shape[:-1] + b.shape[-1:], np.result_type(a, b))
-        parallel_map(lambda part: np.matmul(a[part], b[part], out=c[part]), spans(len(a), -(-len(a) // 4)))
+        parallel_map(
+            lambda part: np.matmul(a[part], b[part], out=c[part]), spans(len(a), -(-len(a) // 4)), calls_blas=True
+        )
         return c
     return a @ b
 
@@ -118,8 +121,11 @@ matmul: Op = build_piso(
     _matmul_dr_b,
     batch=_matmul_batch,
     bilinear=True,
+    structure=Product(),
+    python=lambda c, a, b: None if len(c.shape) > 2 and (a.dtype is None or b.dtype is None) else "{0} @ {1}",
+    symbol="@",
 )
-matmul = attach(matmul.spec, fast_path.product(matmul.spec, matmul, _matmul_dr_a, _matmul_dr_b))
+matmul = with_fast_path(matmul, most_axes=2)
 matmul.__doc__ = "``a @ b``. Either operand may be a constant `scipy.sparse` matrix."
 NUMPY[np.matmul] = NUMPY[np.linalg.matmul] = matmul
 

@@ -6,41 +6,51 @@ import numpy as np
 import scipy.special
 
 from owlad.arrays.conversion import pack
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.broadcasting import cast
-from owlad.core.spec import Op
+from owlad.core.broadcasting import cast, is_complex
+from owlad.core.level import known
+from owlad.core.spec import Op, Value
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, share
 from owlad.maths.ops.shapes import as_array, as_float
 from owlad.maths.ops.transcendental import gap, sigmoid
-from owlad.tracing.registry import NUMPY, Value
-from owlad.tracing.traced import is_complex, known
+from owlad.tracing.registry import NUMPY
 
 _DEGREE, _LN2 = math.pi / 180, math.log(2)
 
-NUMPY[np.radians] = elementwise("deg2rad", np.deg2rad, lambda t, c, a: t * _DEGREE, linear=True)
-NUMPY[np.degrees] = elementwise("rad2deg", np.rad2deg, lambda t, c, a: t / _DEGREE, linear=True)
+NUMPY[np.radians] = elementwise("deg2rad", np.deg2rad, lambda cp, ap, at: at * _DEGREE, linear=True)
+NUMPY[np.degrees] = elementwise("rad2deg", np.rad2deg, lambda cp, ap, at: at / _DEGREE, linear=True)
 
-implements(np.fabs, wrap=None)(elementwise("fabs", np.fabs, lambda t, c, a: t * np.sign(a), reads=("a",)))
+implements(np.fabs, wrap=None)(
+    elementwise("fabs", np.fabs, lambda cp, ap, at: at * np.sign(ap), reads=["ap"], c="fabs({0})")
+)
 elementwise(
     "logaddexp2",
     np.logaddexp2,
-    lambda t, c, a, b: t * sigmoid(_LN2 * gap(a, b)),
-    lambda t, c, a, b: t * sigmoid(_LN2 * gap(b, a)),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: at * sigmoid(_LN2 * gap(ap, bp)),
+    lambda cp, ap, bp, bt: bt * sigmoid(_LN2 * gap(bp, ap)),
+    reads=["ap bp", "ap bp"],
 )
 
 
-def _flat(t: Value, *values: Value) -> Value:
-    """The partial in an operand that only picks a branch."""
-    return gate(t, False)
+def _flat_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
+    """The rule in an operand that only picks a branch."""
+    return gate(at, False)
 
 
-elementwise("copysign", np.copysign, lambda t, c, a, b: t * (np.sign(a) * np.sign(c)), _flat)
-elementwise("nextafter", np.nextafter, lambda t, c, a, b: t, _flat)
-elementwise("heaviside", np.heaviside, _flat, lambda t, c, a, b: gate(t, a == 0))
-elementwise("fmod", np.fmod, lambda t, c, a, b: t, lambda t, c, a, b: -t * np.rint((a - c) / b))
+def _flat_db(cp: Value, ap: Value, bp: Value, bt: Value) -> Value:
+    return gate(bt, False)
+
+
+elementwise(
+    "copysign", np.copysign, lambda cp, ap, at, bp: at * (np.sign(ap) * np.sign(cp)), _flat_db, c="copysign({0}, {1})"
+)
+elementwise("nextafter", np.nextafter, lambda cp, ap, at, bp: at, _flat_db)
+elementwise("heaviside", np.heaviside, _flat_da, lambda cp, ap, bp, bt: gate(bt, ap == 0))
+elementwise(
+    "fmod", np.fmod, lambda cp, ap, at, bp: at, lambda cp, ap, bp, bt: -bt * np.rint((ap - cp) / bp), c="fmod({0}, {1})"
+)
 
 
 def _share_unless_nan(a: Value, b: Value, weight: Value) -> Value:
@@ -50,24 +60,24 @@ def _share_unless_nan(a: Value, b: Value, weight: Value) -> Value:
 elementwise(
     "fmax",
     np.fmax,
-    lambda t, c, a, b: gate(t, _share_unless_nan(a, b, share(a, b))),
-    lambda t, c, a, b: gate(t, _share_unless_nan(b, a, share(b, a))),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(ap, bp))),
+    lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(bp, ap))),
+    reads=["ap bp", "ap bp"],
 )
 elementwise(
     "fmin",
     np.fmin,
-    lambda t, c, a, b: gate(t, _share_unless_nan(a, b, share(b, a))),
-    lambda t, c, a, b: gate(t, _share_unless_nan(b, a, share(a, b))),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(bp, ap))),
+    lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(ap, bp))),
+    reads=["ap bp", "ap bp"],
 )
 
 
-def _ldexp_partial(t: Value, c: Value, a: Value, exponent: Value) -> Value:
-    return _ldexp(t, exponent)
+def _ldexp_df(cp: Value, ap: Value, at: Value, exponent: Value) -> Value:
+    return _ldexp(at, exponent)
 
 
-_ldexp: Op = elementwise("ldexp", np.ldexp, _ldexp_partial, None, linear=True)
+_ldexp: Op = elementwise("ldexp", np.ldexp, _ldexp_df, None, linear=True)
 _exponent = elementwise("exponent", lambda a: np.frexp(a)[1])
 
 
@@ -77,7 +87,7 @@ def _frexp(a: Value) -> tuple[Value, Value]:
     return _ldexp(a, -exponent), exponent
 
 
-_fraction = elementwise("fraction", lambda a: np.modf(a)[0], lambda t, c, a: t, linear=True)
+_fraction = elementwise("fraction", lambda a: np.modf(a)[0], lambda cp, ap, at: at, linear=True)
 
 
 @implements(np.modf)

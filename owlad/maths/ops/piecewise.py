@@ -1,18 +1,18 @@
 """Ops that choose between branches. At a kink, abs and relu have slope 0, and ties share equally."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_aiso, elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
+from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.forms import C, any_number
 from owlad.modes.masked_adjoints import masked
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import dtype_of, is_complex, result_dtype
 
 
 def _where_df(idxs: list[int], cp: Value, args: Any, tangents: Any) -> Value:
@@ -23,7 +23,19 @@ def _where_dr(idxs: list[int], args: Any, cp: Value, ca: Value) -> list[Value]:
     return [masked(ca, args[0] if i == 1 else np.logical_not(args[0])) for i in idxs]
 
 
-_where = build_op("where", lambda *args: np.where(*args)[()], _where_df, _where_dr, linear=True, pointwise=True)
+_CHOICE = "{0} ? {1} : {2}"
+
+_where = build_aiso(
+    "where",
+    lambda *args: np.where(*args)[()],
+    _where_df,
+    _where_dr,
+    zeros=False,
+    linear=True,
+    pointwise=True,
+    c=C(_CHOICE, _CHOICE, _CHOICE, operands=lambda result, common: (bool, result, result)),
+    python="np.where({all})",
+)
 
 
 @implements(np.where)
@@ -43,7 +55,16 @@ def _gate_ff(a: Value, weight: Value) -> Value:
         return c if np.isfinite(c.sum()) else np.where(weight == 0, 0, c)[()]
 
 
-gate: Op = elementwise("gate", _gate_ff, lambda t, c, a, weight: gate(t, weight), None, bilinear=True)
+gate: Op = elementwise(
+    "gate",
+    _gate_ff,
+    lambda cp, ap, at, weight: gate(at, weight),
+    None,
+    bilinear=True,
+    laws=Laws(neutral=1),
+    c="{1} == 0 ? 0 : {0} * {1}",
+    python="np.where({1} == 0, 0, {0} * {1})",
+)
 """a·weight for a piecewise constant weight, where a weight of 0 gives 0 even if a is infinite."""
 
 
@@ -51,30 +72,65 @@ def _share_ff(a: Value, b: Value) -> Value:
     return np.add(a > b, a >= b, dtype=np.finfo(result_dtype(a, b, 0.5)).dtype) * 0.5
 
 
-share = elementwise("share", _share_ff)
+share = elementwise(
+    "share",
+    _share_ff,
+    c="{0} > {1} ? 1.0f : {0} == {1} ? 0.5f : 0.0f",
+    python="np.add({0} > {1}, {0} >= {1}, dtype={result}) / 2",
+)
 """1 where a > b, ½ where a = b, and 0 elsewhere."""
 
 max2 = elementwise(
     "max2",
     np.maximum,
-    lambda t, c, a, b: gate(t, share(a, b)),
-    lambda t, c, a, b: gate(t, share(b, a)),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: gate(at, share(ap, bp)),
+    lambda cp, ap, bp, bt: gate(bt, share(bp, ap)),
+    reads=["ap bp", "ap bp"],
+    c=C("({0} > {1}) | ({0} != {0}) ? {0} : {1}", "{0} > {1} ? {0} : {1}", "{0} | {1}"),
 )
 min2 = elementwise(
     "min2",
     np.minimum,
-    lambda t, c, a, b: gate(t, share(b, a)),
-    lambda t, c, a, b: gate(t, share(a, b)),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: gate(at, share(bp, ap)),
+    lambda cp, ap, bp, bt: gate(bt, share(ap, bp)),
+    reads=["ap bp", "ap bp"],
+    c=C("({0} < {1}) | ({0} != {0}) ? {0} : {1}", "{0} < {1} ? {0} : {1}", "{0} & {1}"),
 )
-relu = elementwise("relu", lambda a: np.maximum(a, 0), lambda t, c, a: gate(t, c > 0), reads=("c",))
+relu = elementwise(
+    "relu",
+    lambda a: np.maximum(a, 0),
+    lambda cp, ap, at: gate(at, cp > 0),
+    reads=["cp"],
+    c=any_number("{0} < 0 ? 0 : {0}"),
+    python="np.maximum({0}, 0)",
+)
 relu.__doc__ = "max(a, 0), entry by entry, with slope 0 at 0."
 
-remainder = elementwise("remainder", np.remainder, lambda t, c, a, b: t, lambda t, c, a, b: -t * (a // b))
 
-_sign = elementwise("sign", np.sign)
-_abs = elementwise("abs", np.absolute, lambda t, c, a: t * _sign(a), reads=("a",))
+def _remainder(a: Value, b: Value) -> Value:
+    # C's remainder has the sign of a, and Python's has that of b.
+    r = np.fmod(a, b)
+    return np.where(r == 0, np.copysign(r, b), np.where((r < 0) != (b < 0), r + b, r))
+
+
+remainder = elementwise(
+    "remainder",
+    np.remainder,
+    lambda cp, ap, at, bp: at,
+    lambda cp, ap, bp, bt: -bt * (ap // bp),
+    decomposition=_remainder,
+    operator=operator.mod,
+)
+
+_sign = elementwise("sign", np.sign, c=any_number("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}"))
+_abs = elementwise(
+    "abs",
+    np.absolute,
+    lambda cp, ap, at: at * _sign(ap),
+    reads=["ap"],
+    c=C("fabs({0})", "{0} < 0 ? -{0} : {0}"),
+    operator=operator.abs,
+)
 
 
 @implements(np.absolute, wrap=None)

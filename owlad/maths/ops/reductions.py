@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.arrays.handles import Array, hold
+from owlad.arrays.handles import Array
 from owlad.arrays.squared_norms import remembering
-from owlad.builders import fast_path
-from owlad.builders.build import build_op, build_siso
+from owlad.builders.builtin import build_op, build_siso, linear
 from owlad.builders.composite import composite, implements
-from owlad.builders.elementwise import linear
-from owlad.core.broadcasting import cast
+from owlad.builders.fast_path import with_fast_path
+from owlad.core.broadcasting import cast, dtype_of, is_complex, is_inexact, shape_of
 from owlad.core.level import bind
-from owlad.core.spec import BUILTIN, Op
+from owlad.core.spec import BUILTIN, Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.forms import Reduced
+from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.comparisons import detach
-from owlad.maths.ops.piecewise import gate
+from owlad.maths.ops.piecewise import gate, max2, min2
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch
 from owlad.modes.reverse import DR
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import dtype_of, is_complex, is_inexact, shape_of
+from owlad.tracing.registry import NUMPY
 
 
 def kept_shape(shape: Shape, axis: Shape) -> Shape:
@@ -46,7 +46,7 @@ def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
     a = pack(a)
     shape = shape_of(a)
     axes = as_axes(axis, len(shape)) if shape or axis not in (0, -1) else ()
-    c = _quick_sum(a, {"axis": axes}) if op is _sum else bind(op.spec, (a,), {"axis": axes})
+    c = op(a, axis=axes)
     return c.reshape(kept_shape(shape, axes)) if keepdims else c
 
 
@@ -65,12 +65,20 @@ def included(a: Value, where: Value, neutral: Value) -> Value:
     return np.where(where, a, in_dtype(neutral, a.dtype))
 
 
-def _sum_dr(ca: Value, ap: Value, axis: Shape) -> Value:
+def _sum_dr(ap: Value, cp: Value, ca: Value, axis: Shape) -> Value:
     return stretch(unreduce(ca, ap.shape, axis), ap.shape)
 
 
-_sum = linear("sum", np.add.reduce, _sum_dr, batch=over_axes("sum"), moves=True)
-_quick_sum = fast_path.linear(_sum.spec, _sum_dr)
+_sum = linear(
+    "sum",
+    np.add.reduce,
+    _sum_dr,
+    batch=over_axes("sum"),
+    moves=True,
+    structure=Reduced(add, 0),
+    python="np.sum({0}, {axis})",
+)
+_sum = with_fast_path(_sum)
 
 
 @composite
@@ -112,7 +120,7 @@ def _of_all_entries(function: Function, average: bool) -> Function:
     def call(a: Value, *args: Any, **kw: Any) -> Value:
         if args or kw or type(a) is not Array or type(x := a.primal) is not DR or x.primal.dtype.char != "d":
             return function(a, *args, **kw)
-        total = hold(_quick_sum(x, {"axis": tuple(range(x.primal.ndim))}))
+        total = _sum(a, axis=tuple(range(x.primal.ndim)))
         return total / x.primal.size if average else total
 
     return call
@@ -126,13 +134,15 @@ def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
     return hits / hits.sum(axis=axis, keepdims=True)
 
 
-def _extremum(label: str, ufunc: np.ufunc, *keys: Any) -> None:
+def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> None:
     op = build_siso(
         label,
         ufunc.reduce,
         lambda cp, ap, at, axis: _sum(gate(at, _tie_shares(ap, cp, axis)), axis=axis),
         lambda ap, cp, ca, axis: gate(unreduce(ca, ap.shape, axis), _tie_shares(ap, cp, axis)),
         batch=over_axes(label),
+        structure=structure,
+        python=f"np.{label}({{0}}, {{axis}})",
     )
 
     @implements(*keys)
@@ -150,12 +160,13 @@ def _extremum(label: str, ufunc: np.ufunc, *keys: Any) -> None:
         return ufunc(reduce(op, included(a, where, initial), axis, keepdims), initial)
 
 
-_extremum("max", np.maximum, np.max, np.amax)
-_extremum("min", np.minimum, np.min, np.amin)
+_extremum("max", np.maximum, Reduced(max2, -math.inf), np.max, np.amax)
+_extremum("min", np.minimum, Reduced(min2, math.inf), np.min, np.amin)
 
 
-def _truth_test(function: Function) -> None:
-    op = build_op(function.__name__, function, batch=over_axes(function.__name__))
+def _truth_test(function: Function, structure: Reduced) -> None:
+    label = function.__name__
+    op = build_op(label, function, batch=over_axes(label), structure=structure, python=f"np.{label}({{0}}, {{axis}})")
 
     @implements(function)
     def test(a: Value, axis: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
@@ -163,7 +174,12 @@ def _truth_test(function: Function) -> None:
 
 
 def _position(function: Function) -> None:
-    op: Op = build_op(function.__name__, function, batch=lambda args, batched, axis: op(args[0], axis=axis + 1))
+    op: Op = build_op(
+        function.__name__,
+        function,
+        batch=lambda args, batched, axis: op(args[0], axis=axis + 1),
+        python=f"np.{function.__name__}({{0}}, {{axis}})",
+    )
 
     @implements(function)
     def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
@@ -171,8 +187,8 @@ def _position(function: Function) -> None:
         return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
 
 
-_truth_test(np.any)
-_truth_test(np.all)
+_truth_test(np.any, Reduced(add, 0))
+_truth_test(np.all, Reduced(mul, 1))
 _position(np.argmax)
 _position(np.argmin)
 
@@ -218,6 +234,14 @@ def _l2norm_ff(a: Value, axis: Shape) -> Value:
     return np.ldexp(np.sqrt(np.add.reduce(np.ldexp(a, -exponent) ** 2, axis)), exponent.reshape(c.shape))[()]
 
 
+def _scaled_norm(a: Value, axis: Shape) -> Value:
+    """m·√Σ(a/m)², with m the largest |a|, so that no square overflows or underflows."""
+    largest = np.max(np.abs(a), axis, keepdims=True, initial=0)
+    scale = np.where((largest > 0) & (largest < np.inf), largest, 1)
+    root = np.sqrt(np.sum(np.square(a / scale), axis))
+    return scale.reshape(root.shape) * root
+
+
 def _direction(ap: Value, cp: Value, axis: Shape) -> Value:
     return ap / unreduce(np.where(cp == 0, 1, cp), ap.shape, axis)
 
@@ -228,6 +252,8 @@ _l2norm = build_siso(
     lambda cp, ap, at, axis: _sum(np.real(conj(_direction(ap, cp, axis)) * at), axis=axis),
     lambda ap, cp, ca, axis: _direction(ap, cp, axis) * unreduce(ca, ap.shape, axis),
     batch=over_axes("l2norm"),
+    decomposition=_scaled_norm,
+    python="np.hypot.reduce(np.abs({0}), {axis}, initial=0)",
 )
 
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
+from owlad.builders.builtin import linear
 from owlad.builders.composite import implements, viewing
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.core.broadcasting import shape_of
+from owlad.core.level import peek
+from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, peek, shape_of
+from owlad.maths.forms import BROADCAST, Rearranged, Source
+from owlad.tracing.traced import Traced
 
 Shape = tuple[int, ...]
 
@@ -62,20 +64,32 @@ def shifted(axes: Shape) -> Shape:
     return tuple(i + 1 for i in axes)
 
 
+def _reshape_sources(old: Shape, new: Shape, /, shape: Shape) -> list[Source] | None:
+    if [n for n in old if n != 1] != [n for n in new if n != 1]:
+        return None
+    long_axes = (axis for axis, n in enumerate(new) if n != 1)
+    return [(0, 1, None if n == 1 else next(long_axes)) for n in old]
+
+
 _reshape: Op = linear(
     "reshape",
     lambda a, shape: np.asarray(a).reshape(shape),
-    lambda ca, ap, shape: ca.reshape(ap.shape),
+    lambda ap, cp, ca, shape: ca.reshape(ap.shape),
     batch=lambda args, batched, shape: _reshape(args[0], shape=args[0].shape[:1] + shape),
     moves=True,
+    laws=Laws(converts=True, last_wins=True),
+    structure=Rearranged(_reshape_sources),
+    python="np.reshape({0}, {shape})",
 )
 
-_transpose: Op = linear(
+transpose_op: Op = linear(
     "transpose",
     lambda a, axes: a.transpose(axes),
-    lambda ca, ap, axes: _transpose(ca, axes=tuple(map(axes.index, range(len(axes))))),
-    batch=lambda args, batched, axes: _transpose(args[0], axes=(0, *shifted(axes))),
+    lambda ap, cp, ca, axes: transpose_op(ca, axes=tuple(map(axes.index, range(len(axes))))),
+    batch=lambda args, batched, axes: transpose_op(args[0], axes=(0, *shifted(axes))),
     moves=True,
+    structure=Rearranged(lambda old, new, axes: [(0, 1, axes.index(axis)) for axis in range(len(old))]),
+    python="np.transpose({0}, {axes})",
 )
 
 
@@ -87,16 +101,25 @@ def _broadcast_ff(a: Value, shape: Shape) -> Value:
 
 def _broadcast_batch(args: Any, batched: Any, shape: Shape) -> Value:
     size, *item = args[0].shape
-    return _broadcast(reshape(args[0], (size, *(1,) * (len(shape) - len(item)), *item)), shape=(size, *shape))
+    return broadcast_op(reshape(args[0], (size, *(1,) * (len(shape) - len(item)), *item)), shape=(size, *shape))
 
 
-_broadcast = linear("broadcast", _broadcast_ff, lambda ca, ap, shape: ca, batch=_broadcast_batch, pointwise=True)
+broadcast_op = linear(
+    "broadcast",
+    _broadcast_ff,
+    lambda ap, cp, ca, shape: ca,
+    batch=_broadcast_batch,
+    pointwise=True,
+    laws=Laws(converts=True, last_wins=True),
+    structure=BROADCAST,
+    python="np.broadcast_to({0}, {shape})",
+)
 
 
 def stretch(a: Value, shape: Shape) -> Value:
     """`np.broadcast_to` for rules, whose shapes need no checking."""
     if isinstance(a, Traced):
-        return a if a.shape == shape else _broadcast(a, shape=shape)
+        return a if a.shape == shape else broadcast_op(a, shape=shape)
     return _broadcast_ff(a, shape)
 
 
@@ -105,7 +128,7 @@ def _broadcast_to(a: Value, shape: Any, subok: bool = False) -> Value:
     shape = as_ints(shape)
     if np.broadcast_shapes(shape_of(a), shape) != shape:
         raise ShapeError(f"broadcast_to: cannot broadcast shape {shape_of(a)} to {shape}.")
-    return _broadcast(a, shape=shape)
+    return broadcast_op(a, shape=shape)
 
 
 def _item(a: Value) -> np.ndarray:
@@ -152,7 +175,7 @@ def transpose(a: Value, axes: Any = None) -> Value:
     order = tuple(range(ndim - 1, -1, -1)) if axes is None else as_axes(axes, ndim)
     if len(order) != ndim:
         raise ShapeError(f"transpose: the axes {axes} do not match an array of shape {shape_of(a)}.")
-    return a if order == tuple(range(ndim)) else _transpose(a, axes=order)
+    return a if order == tuple(range(ndim)) else transpose_op(a, axes=order)
 
 
 @implements(np.swapaxes, wrap=viewing)
@@ -161,7 +184,7 @@ def swap(a: Value, axis1: int = -2, axis2: int = -1) -> Value:
     order = list(range(len(shape_of(a))))
     i, j = as_axis(axis1, len(order)), as_axis(axis2, len(order))
     order[i], order[j] = j, i
-    return _transpose(a, axes=tuple(order))
+    return transpose_op(a, axes=tuple(order))
 
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose, wrap=None)(swap)

@@ -6,10 +6,9 @@ recurrence multiplies an error by k/y, and run downwards by y/k: one of the two 
 
 import numpy as np
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
-from owlad.tracing.registry import Value
+from owlad.core.spec import Op, Value
 
 
 def _sine_derivatives(y: np.ndarray) -> list[np.ndarray]:
@@ -46,9 +45,7 @@ def _sinc_ff(a: Value, order: int) -> Value:
     return (np.pi**order * f).astype(a.dtype).reshape(a.shape)[()]
 
 
-_sinc: Op = elementwise(
-    "sinc", _sinc_ff, lambda t, c, a, order: t * _sinc(a, order=order + 1), keywords=True, reads=("a",)
-)
+_sinc: Op = elementwise("sinc", _sinc_ff, lambda cp, ap, at, order: at * _sinc(ap, order=order + 1), reads=["ap"])
 
 
 @implements(np.sinc)

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import cast
-from owlad.core.spec import Op
+from owlad.core.broadcasting import cast, is_complex
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
 from owlad.maths.numpy_api.take_choose import take_along_axis
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.shapes import as_array, as_ints
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import is_complex
 
 
 def _ordering(label: str, ff: Function) -> Op:

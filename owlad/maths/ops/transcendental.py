@@ -8,53 +8,72 @@ import math
 import numpy as np
 import scipy.special
 
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.builders.builtin import elementwise
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentTypeError
-from owlad.tracing.registry import NUMPY, Function, Value
-from owlad.tracing.traced import is_complex
+from owlad.tracing.registry import NUMPY
 
 _LN2, _LN10 = math.log(2), math.log(10)
-_A, _C = ("a",), ("c",)
 
-exp = elementwise("exp", np.exp, lambda t, c, a: t * c, reads=_C)
-exp2 = elementwise("exp2", np.exp2, lambda t, c, a: t * c * _LN2, reads=_C)
-expm1 = elementwise("expm1", np.expm1, lambda t, c, a: t * np.exp(a), reads=_A)
-log = elementwise("log", np.log, lambda t, c, a: t / a, reads=_A)
-log2 = elementwise("log2", np.log2, lambda t, c, a: t / a / _LN2, reads=_A)
-log10 = elementwise("log10", np.log10, lambda t, c, a: t / a / _LN10, reads=_A)
-log1p = elementwise("log1p", np.log1p, lambda t, c, a: t / (1 + a), reads=_A)
+exp = elementwise("exp", np.exp, lambda cp, ap, at: at * cp, reads=["cp"], c="exp({0})")
+exp2 = elementwise("exp2", np.exp2, lambda cp, ap, at: at * cp * _LN2, reads=["cp"], c="exp2({0})")
+expm1 = elementwise("expm1", np.expm1, lambda cp, ap, at: at * np.exp(ap), reads=["ap"], c="expm1({0})")
+log = elementwise("log", np.log, lambda cp, ap, at: at / ap, reads=["ap"], c="log({0})")
+log2 = elementwise("log2", np.log2, lambda cp, ap, at: at / ap / _LN2, reads=["ap"], c="log2({0})")
+log10 = elementwise("log10", np.log10, lambda cp, ap, at: at / ap / _LN10, reads=["ap"], c="log10({0})")
+log1p = elementwise("log1p", np.log1p, lambda cp, ap, at: at / (1 + ap), reads=["ap"], c="log1p({0})")
 
-sin = elementwise("sin", np.sin, lambda t, c, a: t * np.cos(a), reads=_A)
-cos = elementwise("cos", np.cos, lambda t, c, a: -t * np.sin(a), reads=_A)
-tan = elementwise("tan", np.tan, lambda t, c, a: t * (1 + c * c), reads=_C)
-sinh = elementwise("sinh", np.sinh, lambda t, c, a: t * np.cosh(a), reads=_A)
-cosh = elementwise("cosh", np.cosh, lambda t, c, a: t * np.sinh(a), reads=_A)
+sin = elementwise("sin", np.sin, lambda cp, ap, at: at * np.cos(ap), reads=["ap"], c="sin({0})")
+cos = elementwise("cos", np.cos, lambda cp, ap, at: -at * np.sin(ap), reads=["ap"], c="cos({0})")
+tan = elementwise("tan", np.tan, lambda cp, ap, at: at * (1 + cp * cp), reads=["cp"], c="tan({0})")
+sinh = elementwise("sinh", np.sinh, lambda cp, ap, at: at * np.cosh(ap), reads=["ap"], c="sinh({0})")
+cosh = elementwise("cosh", np.cosh, lambda cp, ap, at: at * np.sinh(ap), reads=["ap"], c="cosh({0})")
+
+
+def _sech2(a: Value) -> Value:
+    # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a is all rounding by a = 19.
+    e = np.exp(-2 * (np.where(np.real(a) < 0, -a, a) if is_complex(a) else np.abs(a)))
+    return 4 * e / np.square(1 + e)
 
 
 def _sech2_ff(a: Value) -> Value:
-    # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a is all rounding by a = 19.
+    """The same, with fewer temporary arrays."""
     if is_complex(a) or not np.ndim(a):
-        e = np.exp(-2 * np.where(np.real(a) < 0, -a, a))
-        return 4 * e / np.square(1 + e)
+        return _sech2(a)
     e = np.exp(e := -2 * np.abs(a), out=e)
     denominator = np.square(denominator := 0.5 + 0.5 * e, out=denominator)
     return np.divide(e, denominator, out=e)
 
 
-sech2 = elementwise("sech2", _sech2_ff, lambda t, c, a: -2 * t * (c * np.tanh(a)))
-tanh = elementwise("tanh", np.tanh, lambda t, c, a: t * sech2(a), reads=_A)
+sech2 = elementwise(
+    "sech2",
+    _sech2_ff,
+    lambda cp, ap, at: -2 * at * (cp * np.tanh(ap)),
+    decomposition=_sech2,
+    python="(1 / np.cosh({0})) ** 2",
+)
+tanh = elementwise("tanh", np.tanh, lambda cp, ap, at: at * sech2(ap), reads=["ap"], c="tanh({0})")
 
 # 1 − a² as an op: the factored form keeps its value accurate near 1, and the rule its slope near 0.
-one_minus_square = elementwise("one_minus_square", lambda a: (1 - a) * (1 + a), lambda t, c, a: -2 * t * a, reads=_A)
+one_minus_square = elementwise(
+    "one_minus_square",
+    lambda a: (1 - a) * (1 + a),
+    lambda cp, ap, at: -2 * at * ap,
+    reads=["ap"],
+    c="(1 - {0}) * (1 + {0})",
+    python="(1 - {0}) * (1 + {0})",
+)
 
-atan = elementwise("atan", np.arctan, lambda t, c, a: t / (1 + a * a), reads=_A)
-atanh = elementwise("atanh", np.arctanh, lambda t, c, a: t / one_minus_square(a), reads=_A)
+atan = elementwise("atan", np.arctan, lambda cp, ap, at: at / (1 + ap * ap), reads=["ap"], c="atan({0})")
+atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
 
 
 def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function) -> Op:
     """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side."""
-    return elementwise(label, ufunc, lambda t, c, a: t / (from_output(c) if is_complex(a) else from_input(a)))
+    return elementwise(
+        label, ufunc, lambda cp, ap, at: at / (from_output(cp) if is_complex(ap) else from_input(ap)), c=label + "({0})"
+    )
 
 
 asin = _inverse("asin", np.arcsin, np.cos, lambda a: np.sqrt(one_minus_square(a)))
@@ -71,9 +90,10 @@ def _over_square_radius(x: Value, a: Value, b: Value) -> Value:
 atan2 = elementwise(
     "atan2",
     np.arctan2,
-    lambda t, c, a, b: t * _over_square_radius(b, a, b),
-    lambda t, c, a, b: -t * _over_square_radius(a, a, b),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: at * _over_square_radius(bp, ap, bp),
+    lambda cp, ap, bp, bt: -bt * _over_square_radius(ap, ap, bp),
+    reads=["ap bp", "ap bp"],
+    c="atan2({0}, {1})",
 )
 
 
@@ -81,7 +101,14 @@ def _sigmoid_ff(a: Value) -> Value:
     return 0.5 + 0.5 * np.tanh(0.5 * a) if is_complex(a) else scipy.special.expit(a)
 
 
-sigmoid = elementwise("sigmoid", _sigmoid_ff, lambda t, c, a: 0.25 * t * sech2(0.5 * a), reads=_A)
+sigmoid = elementwise(
+    "sigmoid",
+    _sigmoid_ff,
+    lambda cp, ap, at: 0.25 * at * sech2(0.5 * ap),
+    reads=["ap"],
+    c="1 / (1 + exp(-{0}))",
+    python="1 / (1 + np.exp(-{0}))",
+)
 sigmoid.__doc__ = "1 / (1 + exp(−a)), entry by entry, without overflow."
 NUMPY[scipy.special.expit] = sigmoid
 
@@ -93,14 +120,23 @@ def _gap_ff(a: Value, b: Value) -> Value:
 
 
 # a − b, but 0 between equal infinities, so that two impossible paths share their weight.
-gap = elementwise("gap", _gap_ff, lambda t, c, a, b: t, lambda t, c, a, b: -t, linear=True)
+gap = elementwise(
+    "gap",
+    _gap_ff,
+    lambda cp, ap, at, bp: at,
+    lambda cp, ap, bp, bt: -bt,
+    linear=True,
+    c="{0} == {1} ? 0 : {0} - {1}",
+    python="np.where({0} == {1}, 0, {0} - {1})",
+)
 
 logaddexp = elementwise(
     "logaddexp",
     np.logaddexp,
-    lambda t, c, a, b: t * sigmoid(gap(a, b)),
-    lambda t, c, a, b: t * sigmoid(gap(b, a)),
-    reads=("ab", "ab"),
+    lambda cp, ap, at, bp: at * sigmoid(gap(ap, bp)),
+    lambda cp, ap, bp, bt: bt * sigmoid(gap(bp, ap)),
+    reads=["ap bp", "ap bp"],
+    c="({0} > {1} ? {0} : {1}) + log1p(exp({0} == {1} ? 0 : -fabs({0} - {1})))",
 )
 
 
@@ -108,7 +144,14 @@ def _softplus_ff(a: Value) -> Value:
     return np.log1p(np.exp(a)) if is_complex(a) else np.maximum(a, 0) + np.log1p(np.exp(-np.abs(1.0 * a)))
 
 
-softplus = elementwise("softplus", _softplus_ff, lambda t, c, a: t * sigmoid(a), reads=_A)
+softplus = elementwise(
+    "softplus",
+    _softplus_ff,
+    lambda cp, ap, at: at * sigmoid(ap),
+    reads=["ap"],
+    c="({0} < 0 ? 0 : {0}) + log1p(exp(-fabs({0})))",
+    python=lambda c, a: None if is_complex(c) else "np.logaddexp({0}, 0)",
+)
 softplus.__doc__ = "log(1 + exp a), entry by entry, without overflow."
 
 
@@ -119,6 +162,11 @@ def _softsign_slope(a: Value) -> Value:
 
 
 softsign = elementwise(
-    "softsign", lambda a: a / (1 + np.abs(1.0 * a)), lambda t, c, a: t * _softsign_slope(a), reads=_A
+    "softsign",
+    lambda a: a / (1 + np.abs(1.0 * a)),
+    lambda cp, ap, at: at * _softsign_slope(ap),
+    reads=["ap"],
+    c="{0} / (1 + fabs({0}))",
+    python="{0} / (1 + np.abs({0}))",
 )
 softsign.__doc__ = "a / (1 + |a|), entry by entry, for a real a."

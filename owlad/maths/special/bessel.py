@@ -3,12 +3,11 @@
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import UnsupportedError
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, polish
-from owlad.tracing.registry import Function, Value
 
 
 def _over_orders(ufunc: np.ufunc, stencil: list[float], v: np.ndarray, x: np.ndarray, n: int) -> tuple[Value, Value]:
@@ -40,9 +39,9 @@ def _bessel(derivative: Function, general: tuple[np.ufunc, ...], fixed: tuple[np
     """The ops of the `general` functions of (v, x), and of the `fixed` ones of orders 0 and 1."""
     slope = family(f"{general[0].__name__}_derivative", derivative, parameters=1)
     for ufunc in general:
-        elementwise(ufunc.__name__, ufunc, None, lambda t, c, v, x: t * slope(v, x, n=1), keywords=True)
+        elementwise(ufunc.__name__, ufunc, None, lambda cp, v, x, t: t * slope(v, x, n=1))
     for v, ufunc in enumerate(fixed):
-        elementwise(ufunc.__name__, ufunc, lambda t, c, x, v=v: t * slope(v, x, n=1))
+        elementwise(ufunc.__name__, ufunc, lambda cp, x, t, v=v: t * slope(v, x, n=1))
 
 
 def _unscaled(ufunc: np.ufunc, below: float, above: float) -> Function:
@@ -61,8 +60,8 @@ _bessel(lambda v, x, n: _scaled(sp.kve, [-0.5, 1, -0.5], sp.kve, v, x, n), (sp.k
 
 def _airy_pair(label: str, place: int) -> tuple[Op, Op]:
     """A solution of y″ = xy, and its slope."""
-    y = elementwise(label, lambda x: sp.airy(x)[place], lambda t, c, x: t * slope(x))
-    slope: Op = elementwise(f"{label}_prime", lambda x: sp.airy(x)[place + 1], lambda t, c, x: t * (x * y(x)))
+    y = elementwise(label, lambda x: sp.airy(x)[place], lambda cp, x, t: t * slope(x))
+    slope: Op = elementwise(f"{label}_prime", lambda x: sp.airy(x)[place + 1], lambda cp, x, t: t * (x * y(x)))
     return y, slope
 
 

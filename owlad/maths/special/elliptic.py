@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
-from owlad.maths.special.nth_derivatives import in_double
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Op, Value
+from owlad.maths.special.nth_derivatives import from_slope, in_double
 
 Powers = tuple[float, ...]
 
@@ -37,17 +36,17 @@ def _carlson_ff(*zs: np.ndarray, powers: Powers) -> np.ndarray:
     return np.where(diverges, np.inf, step * total)
 
 
-def _raising(i: int, powers: Powers, factor: float = 1.0) -> Function:
-    """The partial in zᵢ of `factor` times Carlson's integral. Operands that are left out are 0."""
+def _carlson_slope(i: int, cp: Value, *zs: Value, powers: Powers, factor: float = 1.0) -> Value:
+    """The partial derivative in zᵢ of `factor` times Carlson's integral. Operands that are left out are 0."""
     raised = tuple(b + (k == i) for k, b in enumerate(powers))
-    return lambda t, c, *zs: t * (-factor * powers[i] * _carlson(*zs, *[0] * (4 - len(zs)), powers=raised))
+    return -factor * powers[i] * _carlson(*zs, *[0] * (4 - len(zs)), powers=raised)
 
 
-def _carlson_partial(i: int) -> Function:
-    return lambda t, c, *zs, powers: _raising(i, powers)(t, c, *zs)
+def _carlson_rules(count: int, **fixed: Any) -> list[Function]:
+    return [from_slope(i, partial(_carlson_slope, i, **fixed)) for i in range(count)]
 
 
-_carlson: Op = elementwise("carlson", in_double(_carlson_ff), *map(_carlson_partial, range(4)), keywords=True)
+_carlson: Op = elementwise("carlson", in_double(_carlson_ff), *_carlson_rules(4))
 
 for _ufunc, _factor, _powers in (
     (sp.elliprc, 0.5, (0.5, 1, 0, 0)),
@@ -56,11 +55,11 @@ for _ufunc, _factor, _powers in (
     (sp.elliprj, 1.5, (0.5, 0.5, 0.5, 1)),
     (sp.elliprg, -0.25, (0.5, 0.5, 0.5, -1)),  # This integral diverges, but its partials are R_G's.
 ):
-    elementwise(_ufunc.__name__, _ufunc, *(_raising(i, _powers, _factor) for i in range(_ufunc.nin)))
+    elementwise(_ufunc.__name__, _ufunc, *_carlson_rules(_ufunc.nin, powers=_powers, factor=_factor))
 
-elementwise("ellipk", sp.ellipk, lambda t, c, m: t * (sp.elliprd(0, 1, 1 - m) / 6))
-elementwise("ellipkm1", sp.ellipkm1, lambda t, c, p: t * (sp.elliprd(0, 1, p) / -6))
-elementwise("ellipe", sp.ellipe, lambda t, c, m: t * (sp.elliprd(0, 1 - m, 1) / -6))
+elementwise("ellipk", sp.ellipk, lambda cp, m, t: t * (sp.elliprd(0, 1, 1 - m) / 6))
+elementwise("ellipkm1", sp.ellipkm1, lambda cp, p, t: t * (sp.elliprd(0, 1, p) / -6))
+elementwise("ellipe", sp.ellipe, lambda cp, m, t: t * (sp.elliprd(0, 1 - m, 1) / -6))
 
 
 def _legendre_ff(phi: np.ndarray, m: np.ndarray, n: int, p: float) -> np.ndarray:
@@ -75,16 +74,16 @@ def _legendre_ff(phi: np.ndarray, m: np.ndarray, n: int, p: float) -> np.ndarray
     return c
 
 
-def _legendre_dphi(t: Value, c: Value, phi: Value, m: Value, n: int, p: float) -> Value:
+def _legendre_dphi(cp: Value, phi: Value, t: Value, m: Value, n: int, p: float) -> Value:
     sine = np.sin(phi)
     return t * (sine ** (2 * n) * (np.cos(phi) ** 2 + (1 - m) * sine**2) ** p)
 
 
-def _legendre_dm(t: Value, c: Value, phi: Value, m: Value, n: int, p: float) -> Value:
+def _legendre_dm(cp: Value, phi: Value, m: Value, t: Value, n: int, p: float) -> Value:
     return t * (-p * _legendre(phi, m, n=n + 1, p=p - 1))
 
 
-_legendre: Op = elementwise("legendre_integral", in_double(_legendre_ff), _legendre_dphi, _legendre_dm, keywords=True)
+_legendre: Op = elementwise("legendre_integral", in_double(_legendre_ff), _legendre_dphi, _legendre_dm)
 """∫ sin²ⁿθ (1 − m sin²θ)ᵖ dθ from 0 to φ."""
 
 for _ufunc, _p in ((sp.ellipkinc, -0.5), (sp.ellipeinc, 0.5)):
@@ -100,8 +99,8 @@ def _jacobi(label: str, place: int, in_u: Function, in_m: Function) -> Op:
     return elementwise(
         label,
         lambda u, m: sp.ellipj(u, m)[place],
-        lambda t, c, u, m: t * in_u(u, m),
-        lambda t, c, u, m: t * in_m(u, m),
+        lambda cp, u, t, m: t * in_u(u, m),
+        lambda cp, u, m, t: t * in_m(u, m),
     )
 
 

@@ -5,20 +5,19 @@ import math
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.core.spec import Op, Value
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double, polish
-from owlad.tracing.registry import Value
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _ROOT_2, _ROOT_2PI = math.sqrt(2), math.sqrt(2 * math.pi)
 
-elementwise("erf", sp.erf, lambda t, c, a: t * (_ERF_SLOPE * np.exp(-a * a)))
-elementwise("erfc", sp.erfc, lambda t, c, a: t * (-_ERF_SLOPE * np.exp(-a * a)))
-elementwise("erfi", sp.erfi, lambda t, c, a: t * (_ERF_SLOPE * np.exp(a * a)))
-elementwise("erfinv", sp.erfinv, lambda t, c, a: t * (np.exp(c * c) / _ERF_SLOPE))
-elementwise("erfcinv", sp.erfcinv, lambda t, c, a: t * (np.exp(c * c) / -_ERF_SLOPE))
+elementwise("erf", sp.erf, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(-ap * ap)), c="erf({0})")
+elementwise("erfc", sp.erfc, lambda cp, ap, at: at * (-_ERF_SLOPE * np.exp(-ap * ap)), c="erfc({0})")
+elementwise("erfi", sp.erfi, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(ap * ap)))
+elementwise("erfinv", sp.erfinv, lambda cp, ap, at: at * (np.exp(cp * cp) / _ERF_SLOPE))
+elementwise("erfcinv", sp.erfcinv, lambda cp, ap, at: at * (np.exp(cp * cp) / -_ERF_SLOPE))
 
 
 def _faddeeva(ufunc: np.ufunc, rate: float, offset: complex) -> tuple[Op, Op]:
@@ -36,7 +35,7 @@ def _faddeeva(ufunc: np.ufunc, rate: float, offset: complex) -> tuple[Op, Op]:
         return np.where(np.isinf(x) & (ufunc(x) == 0), 0, c)
 
     slope = family(f"{ufunc.__name__}_derivative", derivative)
-    return elementwise(ufunc.__name__, ufunc, lambda t, c, a: t * slope(a, n=1), keywords=True), slope
+    return elementwise(ufunc.__name__, ufunc, lambda cp, ap, at: at * slope(ap, n=1)), slope
 
 
 dawsn, _ = _faddeeva(sp.dawsn, -2, 1)
@@ -57,19 +56,19 @@ def _log_ndtr_slope(a: Value) -> Value:
     return np.where(tail, in_tail, _normal_density(right) / sp.ndtr(right))
 
 
-elementwise("ndtr", sp.ndtr, lambda t, c, a: t * _normal_density(a))
-elementwise("log_ndtr", sp.log_ndtr, lambda t, c, a: t * _log_ndtr_slope(a))
-elementwise("ndtri", sp.ndtri, lambda t, c, a: t * (_ROOT_2PI * np.exp(0.5 * c * c)))
-elementwise("ndtri_exp", sp.ndtri_exp, lambda t, c, a: t / _log_ndtr_slope(c))
+elementwise("ndtr", sp.ndtr, lambda cp, ap, at: at * _normal_density(ap))
+elementwise("log_ndtr", sp.log_ndtr, lambda cp, ap, at: at * _log_ndtr_slope(ap))
+elementwise("ndtri", sp.ndtri, lambda cp, ap, at: at * (_ROOT_2PI * np.exp(0.5 * cp * cp)))
+elementwise("ndtri_exp", sp.ndtri_exp, lambda cp, ap, at: at / _log_ndtr_slope(cp))
 elementwise(
     "owens_t",
     sp.owens_t,
-    lambda t, c, h, a: t * (-0.5 * _normal_density(h) * sp.erf(a * h / _ROOT_2)),
-    lambda t, c, h, a: t * (np.exp(-0.5 * h * h * (1 + a * a)) / (2 * np.pi * (1 + a * a))),
+    lambda cp, h, t, a: t * (-0.5 * _normal_density(h) * sp.erf(a * h / _ROOT_2)),
+    lambda cp, h, a, t: t * (np.exp(-0.5 * h * h * (1 + a * a)) / (2 * np.pi * (1 + a * a))),
 )
 
-_fresnel_s = elementwise("fresnel_s", lambda a: sp.fresnel(a)[0], lambda t, c, a: t * np.sin(np.pi / 2 * a * a))
-_fresnel_c = elementwise("fresnel_c", lambda a: sp.fresnel(a)[1], lambda t, c, a: t * np.cos(np.pi / 2 * a * a))
+_fresnel_s = elementwise("fresnel_s", lambda a: sp.fresnel(a)[0], lambda cp, ap, at: at * np.sin(np.pi / 2 * ap * ap))
+_fresnel_c = elementwise("fresnel_c", lambda a: sp.fresnel(a)[1], lambda cp, ap, at: at * np.cos(np.pi / 2 * ap * ap))
 implements(sp.fresnel)(lambda a: (_fresnel_s(a), _fresnel_c(a)))
 
 
@@ -83,15 +82,14 @@ def _voigt_ff(x: np.ndarray, sigma: np.ndarray, gamma: np.ndarray, n: int) -> np
 _voigt: Op = elementwise(
     "voigt_derivative",
     in_double(_voigt_ff),
-    lambda t, c, x, sigma, gamma, n: t * _voigt(x, sigma, gamma, n=n + 1),
-    lambda t, c, x, sigma, gamma, n: t * (sigma * _voigt(x, sigma, gamma, n=n + 2)),
-    lambda t, c, x, sigma, gamma, n: t * (1j * _voigt(x, sigma, gamma, n=n + 1)),
-    keywords=True,
+    lambda cp, x, t, sigma, gamma, n: t * _voigt(x, sigma, gamma, n=n + 1),
+    lambda cp, x, sigma, t, gamma, n: t * (sigma * _voigt(x, sigma, gamma, n=n + 2)),
+    lambda cp, x, sigma, gamma, t, n: t * (1j * _voigt(x, sigma, gamma, n=n + 1)),
 )
 elementwise(
     "voigt_profile",
     sp.voigt_profile,
-    lambda t, c, x, sigma, gamma: t * np.real(_voigt(x, sigma, gamma, n=1)),
-    lambda t, c, x, sigma, gamma: t * (sigma * np.real(_voigt(x, sigma, gamma, n=2))),
-    lambda t, c, x, sigma, gamma: -t * np.imag(_voigt(x, sigma, gamma, n=1)),
+    lambda cp, x, t, sigma, gamma: t * np.real(_voigt(x, sigma, gamma, n=1)),
+    lambda cp, x, sigma, t, gamma: t * (sigma * np.real(_voigt(x, sigma, gamma, n=2))),
+    lambda cp, x, sigma, gamma, t: -t * np.imag(_voigt(x, sigma, gamma, n=1)),
 )

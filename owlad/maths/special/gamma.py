@@ -7,12 +7,11 @@ import numpy as np
 import scipy.special as sp
 
 from owlad.arrays.conversion import pack
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import composite
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double
-from owlad.tracing.registry import Value
 
 _LEGENDRE_NODES, _LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(12)
 
@@ -62,9 +61,8 @@ def _psi_gap_ff(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
 psi_gap: Op = elementwise(
     "psi_gap",
     in_double(_psi_gap_ff),
-    lambda t, c, a, b, n: t * psi_gap(a, b, n=n + 1),
-    lambda t, c, a, b, n: t * psi_derivative(a + b, n=n + 1),
-    keywords=True,
+    lambda cp, ap, at, bp, n: at * psi_gap(ap, bp, n=n + 1),
+    lambda cp, ap, bp, bt, n: bt * psi_derivative(ap + bp, n=n + 1),
 )
 """ψ⁽ⁿ⁾(a + b) − ψ⁽ⁿ⁾(a)."""
 
@@ -77,34 +75,34 @@ def _rgamma_slope(a: Value) -> Value:
     return np.where(reflected, on_left, -sp.rgamma(right) * sp.psi(right))
 
 
-elementwise("gamma", sp.gamma, lambda t, c, a: t * (c * sp.psi(a)))
-elementwise("gammaln", sp.gammaln, lambda t, c, a: t * sp.psi(a))
-elementwise("loggamma", sp.loggamma, lambda t, c, a: t * sp.psi(a))
+elementwise("gamma", sp.gamma, lambda cp, ap, at: at * (cp * sp.psi(ap)))
+elementwise("gammaln", sp.gammaln, lambda cp, ap, at: at * sp.psi(ap))
+elementwise("loggamma", sp.loggamma, lambda cp, ap, at: at * sp.psi(ap))
 elementwise("gammasgn", sp.gammasgn)
-elementwise("rgamma", sp.rgamma, lambda t, c, a: t * _rgamma_slope(a))
-elementwise("psi", sp.psi, lambda t, c, a: t * psi_derivative(a, n=1))
-elementwise("zeta", sp._ufuncs._zeta, None, lambda t, c, s, q: t * (-s * sp.zeta(s + 1, q)))
+elementwise("rgamma", sp.rgamma, lambda cp, ap, at: at * _rgamma_slope(ap))
+elementwise("psi", sp.psi, lambda cp, ap, at: at * psi_derivative(ap, n=1))
+elementwise("zeta", sp._ufuncs._zeta, None, lambda cp, s, q, t: t * (-s * sp.zeta(s + 1, q)))
 elementwise(
     "poch",
     sp.poch,
-    lambda t, c, a, b: t * (c * psi_gap(a, b, n=0)),
-    lambda t, c, a, b: t * (c * sp.psi(a + b)),
+    lambda cp, ap, at, bp: at * (cp * psi_gap(ap, bp, n=0)),
+    lambda cp, ap, bp, bt: bt * (cp * sp.psi(ap + bp)),
 )
 elementwise(
     "beta",
     sp.beta,
-    lambda t, c, a, b: -t * (c * psi_gap(a, b, n=0)),
-    lambda t, c, a, b: -t * (c * psi_gap(b, a, n=0)),
+    lambda cp, ap, at, bp: -at * (cp * psi_gap(ap, bp, n=0)),
+    lambda cp, ap, bp, bt: -bt * (cp * psi_gap(bp, ap, n=0)),
 )
 elementwise(
     "betaln",
     sp.betaln,
-    lambda t, c, a, b: -t * psi_gap(a, b, n=0),
-    lambda t, c, a, b: -t * psi_gap(b, a, n=0),
+    lambda cp, ap, at, bp: -at * psi_gap(ap, bp, n=0),
+    lambda cp, ap, bp, bt: -bt * psi_gap(bp, ap, n=0),
 )
 elementwise(
     "binom",
     sp.binom,
-    lambda t, c, n, k: t * (c * psi_gap(n - k + 1, k, n=0)),
-    lambda t, c, n, k: t * (c * psi_gap(k + 1, n - 2 * k, n=0)),
+    lambda cp, n, t, k: t * (cp * psi_gap(n - k + 1, k, n=0)),
+    lambda cp, n, k, t: t * (cp * psi_gap(k + 1, n - 2 * k, n=0)),
 )

@@ -3,13 +3,16 @@
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Value
+from owlad.maths.special.nth_derivatives import from_slope
 
 
 def _in_x(ufunc: np.ufunc, slope: Function) -> None:
-    elementwise(ufunc.__name__, ufunc, *[None] * (ufunc.nin - 1), lambda t, c, *args: t * slope(*args))
+    """The op of a function that has a derivative in its last argument only."""
+    last = ufunc.nin - 1
+    elementwise(ufunc.__name__, ufunc, *[None] * last, from_slope(last, lambda cp, *args: slope(*args)))
 
 
 _in_x(sp.hyp0f1, lambda b, x: sp.hyp0f1(b + 1, x) / b)
@@ -48,8 +51,8 @@ _in_x(sp.spence, lambda x: -1 / sp.exprel(np.log(x)))
 
 
 def _integral_pair(ufunc: np.ufunc, odd: Function, even: Function) -> None:
-    first = elementwise(f"{ufunc.__name__}_0", lambda x: ufunc(x)[0], lambda t, c, x: t * odd(x))
-    second = elementwise(f"{ufunc.__name__}_1", lambda x: ufunc(x)[1], lambda t, c, x: t * (even(x) / x))
+    first = elementwise(f"{ufunc.__name__}_0", lambda x: ufunc(x)[0], lambda cp, x, t: t * odd(x))
+    second = elementwise(f"{ufunc.__name__}_1", lambda x: ufunc(x)[1], lambda cp, x, t: t * (even(x) / x))
     implements(ufunc)(lambda x: (first(x), second(x)))
 
 

@@ -5,15 +5,16 @@ times the score s = ∂ log p / ∂a, and further derivatives bring higher power
 score has mean zero, so these moments can be integrated from whichever end is nearer.
 """
 
+import itertools
+
 import numpy as np
 import scipy.special as sp
 
+from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.maths.special.gamma import psi_derivative, psi_gap
-from owlad.maths.special.nth_derivatives import in_double
-from owlad.tracing.registry import Function, Value
+from owlad.maths.special.nth_derivatives import from_slope, in_double
 
 # The trapezoidal rule on (0, ∞) after v = exp(s − exp(−s)), for integrands that decay exponentially.
 _STEP = 1 / 12
@@ -48,7 +49,7 @@ def _gamma_moment_ff(a: np.ndarray, x: np.ndarray, upper: np.ndarray, n: int) ->
     return _from_end(lambda u: (np.exp(a * u - np.exp(u) - scale), (u - mean) ** n), np.log(x), upper > 0, width)
 
 
-def _gamma_moment_da(t: Value, c: Value, a: Value, x: Value, upper: Value, n: int) -> Value:
+def _gamma_moment_da(cp: Value, a: Value, t: Value, x: Value, upper: Value, n: int) -> Value:
     lower = n * psi_derivative(a, n=1) * _gamma_moment(a, x, upper, n=n - 1) if n else 0
     return t * (_gamma_moment(a, x, upper, n=n + 1) - lower)
 
@@ -57,9 +58,8 @@ _gamma_moment: Op = elementwise(
     "gamma_moment",
     in_double(_gamma_moment_ff),
     _gamma_moment_da,
-    lambda t, c, a, x, upper, n: t * (_gamma_density(a, x) * (np.log(x) - sp.psi(a)) ** n),
+    lambda cp, a, x, t, upper, n: t * (_gamma_density(a, x) * (np.log(x) - sp.psi(a)) ** n),
     None,
-    keywords=True,
 )
 
 
@@ -79,7 +79,7 @@ def _beta_moment_ff(a: np.ndarray, b: np.ndarray, x: np.ndarray, upper: np.ndarr
     return _from_end(integrand, sp.logit(x), upper > 0, width)
 
 
-def _beta_moment_da(t: Value, c: Value, a: Value, b: Value, x: Value, upper: Value, i: int, j: int) -> Value:
+def _beta_moment_da(cp: Value, a: Value, t: Value, b: Value, x: Value, upper: Value, i: int, j: int) -> Value:
     slope = _beta_moment(a, b, x, upper, i=i + 1, j=j)
     if i:
         slope = slope + i * psi_gap(a, b, n=1) * _beta_moment(a, b, x, upper, i=i - 1, j=j)
@@ -88,7 +88,7 @@ def _beta_moment_da(t: Value, c: Value, a: Value, b: Value, x: Value, upper: Val
     return t * slope
 
 
-def _beta_moment_db(t: Value, c: Value, a: Value, b: Value, x: Value, upper: Value, i: int, j: int) -> Value:
+def _beta_moment_db(cp: Value, a: Value, b: Value, t: Value, x: Value, upper: Value, i: int, j: int) -> Value:
     slope = _beta_moment(a, b, x, upper, i=i, j=j + 1)
     if i:
         slope = slope + i * psi_derivative(a + b, n=1) * _beta_moment(a, b, x, upper, i=i - 1, j=j)
@@ -97,13 +97,13 @@ def _beta_moment_db(t: Value, c: Value, a: Value, b: Value, x: Value, upper: Val
     return t * slope
 
 
-def _beta_moment_dx(t: Value, c: Value, a: Value, b: Value, x: Value, upper: Value, i: int, j: int) -> Value:
+def _beta_moment_dx(cp: Value, a: Value, b: Value, x: Value, t: Value, upper: Value, i: int, j: int) -> Value:
     scores = (np.log(x) + psi_gap(a, b, n=0)) ** i * (np.log1p(-x) + psi_gap(b, a, n=0)) ** j
     return t * (_beta_density(a, b, x) * scores)
 
 
 _beta_moment: Op = elementwise(
-    "beta_moment", in_double(_beta_moment_ff), _beta_moment_da, _beta_moment_db, _beta_moment_dx, None, keywords=True
+    "beta_moment", in_double(_beta_moment_ff), _beta_moment_da, _beta_moment_db, _beta_moment_dx, None
 )
 
 
@@ -112,17 +112,23 @@ def _distribution(ufuncs: tuple[np.ufunc, ...], *slopes: Function) -> None:
     *shape_slopes, density = slopes
 
     def direct(slope: Function, sign: int) -> Function:
-        return lambda t, c, *args: t * (sign * slope(*args))
+        return lambda cp, *args: sign * slope(*args)
 
     def implicit(slope: Function) -> Function:
-        return lambda t, c, *args: t * (-slope(*args[:-1], c) / density(*args[:-1], c))
+        return lambda cp, *args: -slope(*args[:-1], cp) / density(*args[:-1], cp)
 
     def inverse(sign: int) -> Function:
-        return lambda t, c, *args: t * (sign / density(*args[:-1], c))
+        return lambda cp, *args: sign / density(*args[:-1], cp)
 
     for sign, function, quantile in zip((1, -1), ufuncs[:2], ufuncs[2:], strict=True):
-        elementwise(function.__name__, function, *(direct(slope, sign) for slope in slopes))
-        elementwise(quantile.__name__, quantile, *map(implicit, shape_slopes), inverse(sign))
+        elementwise(
+            function.__name__, function, *map(from_slope, itertools.count(), [direct(slope, sign) for slope in slopes])
+        )
+        elementwise(
+            quantile.__name__,
+            quantile,
+            *map(from_slope, itertools.count(), [*map(implicit, shape_slopes), inverse(sign)]),
+        )
 
 
 def _beta_is_upper(a: Value, b: Value, x: Value) -> Value:
@@ -146,6 +152,6 @@ def _student_density(df: Value, x: Value) -> Value:
     return np.exp(-0.5 * (df + 1) * np.log1p(x * x / df) - sp.betaln(0.5 * df, 0.5)) / np.sqrt(df)
 
 
-elementwise("stdtr", sp.stdtr, None, lambda t, c, df, x: t * _student_density(df, x))
+elementwise("stdtr", sp.stdtr, None, lambda cp, df, x, t: t * _student_density(df, x))
 implements(sp.chdtr)(lambda df, x: sp.gammainc(np.divide(df, 2), np.divide(x, 2)))
 implements(sp.chdtrc)(lambda df, x: sp.gammaincc(np.divide(df, 2), np.divide(x, 2)))

@@ -5,21 +5,22 @@ import math
 import numpy as np
 import scipy.special as sp
 
-from owlad.builders.elementwise import elementwise
+from owlad.builders.builtin import elementwise
+from owlad.core.spec import Value
 from owlad.maths.special.nth_derivatives import family
-from owlad.tracing.registry import NUMPY, Value
+from owlad.tracing.registry import NUMPY
 
 NUMPY.update({sp.log1p: np.log1p, sp.expm1: np.expm1, sp.exp2: np.exp2, sp.cbrt: np.cbrt})
 
 _DEGREE = math.pi / 180
 
-elementwise("exp10", sp.exp10, lambda t, c, a: t * (c * math.log(10)))
-elementwise("cosm1", sp.cosm1, lambda t, c, a: -t * np.sin(a))
-elementwise("sindg", sp.sindg, lambda t, c, a: t * (_DEGREE * sp.cosdg(a)))
-elementwise("cosdg", sp.cosdg, lambda t, c, a: t * (-_DEGREE * sp.sindg(a)))
-elementwise("tandg", sp.tandg, lambda t, c, a: t * (_DEGREE * (1 + c * c)))
-elementwise("logit", sp.logit, lambda t, c, a: t / (a * (1 - a)))
-elementwise("log_expit", sp.log_expit, lambda t, c, a: t * sp.expit(-a))
+elementwise("exp10", sp.exp10, lambda cp, ap, at: at * (cp * math.log(10)))
+elementwise("cosm1", sp.cosm1, lambda cp, ap, at: -at * np.sin(ap))
+elementwise("sindg", sp.sindg, lambda cp, ap, at: at * (_DEGREE * sp.cosdg(ap)))
+elementwise("cosdg", sp.cosdg, lambda cp, ap, at: at * (-_DEGREE * sp.sindg(ap)))
+elementwise("tandg", sp.tandg, lambda cp, ap, at: at * (_DEGREE * (1 + cp * cp)))
+elementwise("logit", sp.logit, lambda cp, ap, at: at / (ap * (1 - ap)))
+elementwise("log_expit", sp.log_expit, lambda cp, ap, at: at * sp.expit(-ap))
 
 
 def _ratio(x: Value, y: Value) -> Value:
@@ -27,28 +28,28 @@ def _ratio(x: Value, y: Value) -> Value:
     return x / np.where((x == 0) & (y == 0), 1, y)
 
 
-elementwise("xlogy", sp.xlogy, lambda t, c, x, y: t * np.log(y), lambda t, c, x, y: t * _ratio(x, y))
-elementwise("xlog1py", sp.xlog1py, lambda t, c, x, y: t * np.log1p(y), lambda t, c, x, y: t * _ratio(x, 1 + y))
-elementwise("entr", sp.entr, lambda t, c, x: -t * (1 + np.log(x)))
-elementwise("rel_entr", sp.rel_entr, lambda t, c, x, y: t * (1 + np.log(x / y)), lambda t, c, x, y: -t * _ratio(x, y))
-elementwise("kl_div", sp.kl_div, lambda t, c, x, y: t * np.log(x / y), lambda t, c, x, y: t * (1 - _ratio(x, y)))
+elementwise("xlogy", sp.xlogy, lambda cp, x, t, y: t * np.log(y), lambda cp, x, y, t: t * _ratio(x, y))
+elementwise("xlog1py", sp.xlog1py, lambda cp, x, t, y: t * np.log1p(y), lambda cp, x, y, t: t * _ratio(x, 1 + y))
+elementwise("entr", sp.entr, lambda cp, x, t: -t * (1 + np.log(x)))
+elementwise("rel_entr", sp.rel_entr, lambda cp, x, t, y: t * (1 + np.log(x / y)), lambda cp, x, y, t: -t * _ratio(x, y))
+elementwise("kl_div", sp.kl_div, lambda cp, x, t, y: t * np.log(x / y), lambda cp, x, y, t: t * (1 - _ratio(x, y)))
 
 elementwise(
     "huber",
     sp.huber,
-    lambda t, c, delta, r: t * np.maximum(np.abs(r) - delta, 0),
-    lambda t, c, delta, r: t * np.clip(r, -delta, delta),
+    lambda cp, delta, t, r: t * np.maximum(np.abs(r) - delta, 0),
+    lambda cp, delta, r, t: t * np.clip(r, -delta, delta),
 )
 elementwise(
     "pseudo_huber",
     sp.pseudo_huber,
-    lambda t, c, delta, r: t * ((c / delta) ** 2 / np.hypot(delta, r)),
-    lambda t, c, delta, r: t * (r * delta / np.hypot(delta, r)),
+    lambda cp, delta, t, r: t * ((cp / delta) ** 2 / np.hypot(delta, r)),
+    lambda cp, delta, r, t: t * (r * delta / np.hypot(delta, r)),
 )
 
 # exprel(x) = ∫₀¹ exp(sx) ds, and each derivative puts one more factor s in the integral.
 _exprel_derivative = family("exprel_derivative", lambda x, n: sp.hyp1f1(n + 1, n + 2, x) / (n + 1))
-elementwise("exprel", sp.exprel, lambda t, c, a: t * _exprel_derivative(a, n=1))
+elementwise("exprel", sp.exprel, lambda cp, ap, at: at * _exprel_derivative(ap, n=1))
 
 
 def _box_cox(ufunc: np.ufunc, inverse: np.ufunc, shift: int) -> None:
@@ -61,19 +62,19 @@ def _box_cox(ufunc: np.ufunc, inverse: np.ufunc, shift: int) -> None:
     elementwise(
         ufunc.__name__,
         ufunc,
-        lambda t, c, x, power: t * (x + shift) ** (power - 1),
-        lambda t, c, x, power: t * in_lambda(x, power),
+        lambda cp, x, t, power: t * (x + shift) ** (power - 1),
+        lambda cp, x, power, t: t * in_lambda(x, power),
     )
     elementwise(
         inverse.__name__,
         inverse,
-        lambda t, c, y, power: t * (c + shift) ** (1 - power),
-        lambda t, c, y, power: -t * (in_lambda(c, power) * (c + shift) ** (1 - power)),
+        lambda cp, y, t, power: t * (cp + shift) ** (1 - power),
+        lambda cp, y, power, t: -t * (in_lambda(cp, power) * (cp + shift) ** (1 - power)),
     )
 
 
 _box_cox(sp.boxcox, sp.inv_boxcox, 0)
 _box_cox(sp.boxcox1p, sp.inv_boxcox1p, 1)
 
-elementwise("lambertw", sp._ufuncs._lambertw, lambda t, c, a, k, tol: t * (np.exp(-c) / (1 + c)), None, None)
-elementwise("wrightomega", sp.wrightomega, lambda t, c, a: t * (c / (1 + c)))
+elementwise("lambertw", sp._ufuncs._lambertw, lambda cp, a, t, k, tol: t * (np.exp(-cp) / (1 + cp)), None, None)
+elementwise("wrightomega", sp.wrightomega, lambda cp, ap, at: at * (cp / (1 + cp)))

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.elementwise import elementwise
-from owlad.core.spec import Op
-from owlad.tracing.registry import Function, Value
+from owlad.builders.builtin import elementwise
+from owlad.core.spec import Function, Op, Value
 
 RADIUS = 0.55
 """The radius of a contour, as a share of the distance over which its function is tame."""
@@ -41,11 +40,8 @@ def in_double(ff: Function) -> Function:
 
 def family(label: str, ff: Function, parameters: int = 0) -> Op:
     """The op ``ff(*parameters, x, n=n)``: the n-th derivative in x of some function."""
-
-    def partial(t: Value, c: Value, *args: Value, n: int) -> Value:
-        return t * op(*args, n=n + 1)
-
-    op = elementwise(label, in_double(ff), *[None] * parameters, partial, keywords=True)
+    df = from_slope(parameters, lambda cp, *args, n: op(*args, n=n + 1))
+    op: Op = elementwise(label, in_double(ff), *[None] * parameters, df)
     return op
 
 
@@ -67,3 +63,12 @@ def polish(c: np.ndarray, terms: np.ndarray, allowed: np.ndarray, by_contour: Fu
         other, other_terms = by_contour(where)
         c[where] = np.where(other_terms < terms[where], other if c.dtype.kind == "c" else other.real, c[where])
     return c
+
+
+def from_slope(position: int, slope: Function) -> Function:
+    """The forward rule in the operand at `position`, from the partial derivative ``slope(cp, *operands)``."""
+
+    def df(cp: Value, *args: Value, **kw: Any) -> Value:
+        return args[position + 1] * slope(cp, *args[: position + 1], *args[position + 2 :], **kw)
+
+    return df

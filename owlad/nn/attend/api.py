@@ -7,13 +7,13 @@ import numpy as np
 from owlad.arrays.handles import hold
 from owlad.builders.composite import composite
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.nn.arguments import array, reals
 from owlad.nn.attend.arguments import prepare
 from owlad.nn.attend.operands import is_captured
 from owlad.nn.attend.ops import attend, gradients
-from owlad.tracing.registry import Function, Value
 
 
 class AttentionGradients(NamedTuple):

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast
+from owlad.core.level import peek
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.nn.arguments import array, in_range, integer, probability, reals, seed_word
 from owlad.nn.attend.dropout import streams
 from owlad.nn.attend.operands import Operands, Settings, scores_shape
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, peek
+from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import numeric
 from owlad.transforms.capture.lift import Lifted, as_user_value
 

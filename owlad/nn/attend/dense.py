@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from owlad.core.spec import Value
 from owlad.nn.attend.dropout import all_kept
 from owlad.nn.attend.operands import Operands, Settings, alibi_slopes, captured, scores_shape
-from owlad.tracing.registry import Value
 
 
 def _for_each_query_head(x: Value, heads: int) -> Value:

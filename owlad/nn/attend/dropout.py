@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.nn.scratch import Box
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)

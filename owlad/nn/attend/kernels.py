@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from owlad.core.broadcasting import unbroadcast
+from owlad.core.spec import Value
+from owlad.modes.reverse import Pullback
 from owlad.nn.attend.operands import Operands, Settings, captured, is_captured
 from owlad.nn.attend.tiles import Job, Plan, Tile, part, plan
 from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map, spans
-from owlad.tracing.registry import Value
-from owlad.transforms.modes import Pullback
 
 TAME_RANGE = 0.25
 """Scores need no shift if they are within this share of the range of `exp`: ±22 in float32."""
@@ -91,7 +91,7 @@ def forward(x: Operands, settings: Settings) -> tuple[np.ndarray, ...]:
             _attend(Job(x, settings, cuts, box, scratch), *(result[box] for result in results))
 
     # Under a causal mask the last queries are the most work, so they go first.
-    parallel_map(run, [(*block, band) for band in reversed(cuts.bands) for block in cuts.blocks])
+    parallel_map(run, [(*block, band) for band in reversed(cuts.bands) for block in cuts.blocks], calls_blas=True)
     return results
 
 
@@ -200,5 +200,5 @@ def backward(x: Operands, settings: Settings, wanted: Sequence[str]) -> tuple[np
         batch, heads, *rest = x[name].shape
         return total.reshape(batch, heads, total.shape[1] // heads, *rest).sum(axis=2)
 
-    parallel_map(run, range(len(lanes)))
+    parallel_map(run, range(len(lanes)), calls_blas=True)
     return tuple(map(gradient, wanted))

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from owlad.tracing.registry import Function, Value
+from owlad.core.spec import Function, Value
 
 Operands = dict[str, Value]
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op
 from owlad.core.broadcasting import unbroadcast
-from owlad.core.spec import Op
+from owlad.core.spec import Function, Op, Value
 from owlad.maths.ops.comparisons import detach
-from owlad.modes.batch import Batch, batch_size, spread
+from owlad.modes.batch import Batch, batch_size, map_items, spread
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
 from owlad.nn.attend import dense, kernels
 from owlad.nn.attend.operands import Operands, Settings, is_captured
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Pullback, map_items, push_forward
 
 Names = tuple[str, ...]
 
@@ -123,6 +123,7 @@ _forward: Op = build_op(
     lambda *args, names, settings: kernels.forward(_named(names, args), settings),
     _forward_df,
     _forward_dr,
+    zeros=False,
     batch=lambda args, batched, **kw: _as_more_entries(_forward, args, batched, **kw),
 )
 _backward: Op = build_op(
@@ -130,5 +131,6 @@ _backward: Op = build_op(
     lambda *args, names, settings, wanted: kernels.backward(_named(names, args), settings, wanted),
     _backward_df,
     _backward_dr,
+    zeros=False,
     batch=lambda args, batched, **kw: _as_more_entries(_backward, args, batched, **kw),
 )

@@ -3,11 +3,11 @@
 from typing import Any
 
 from owlad.builders.composite import composite
+from owlad.core.spec import Value
 from owlad.errors import ShapeError
 from owlad.nn.arguments import integer, reals
 from owlad.nn.conv.ops import third
 from owlad.nn.conv.windows import Shape, check_images, extents, layout, margins, per_axis, slide
-from owlad.tracing.registry import Value
 
 
 def _check(name: str, rank: int, x: Value, kernel: Value, groups: Any, transposed: bool) -> int:

@@ -53,7 +53,7 @@ def correlate(x: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
         with borrowed_scratch() as scratch:
             np.matmul(_window_matrices(x, windows, box, scratch), kernels, out=_result_matrices(y, box))
 
-    parallel_map(fill, windows.blocks(x, for_blas=True))
+    parallel_map(fill, windows.blocks(x, for_blas=True), calls_blas=True)
     return y
 
 
@@ -70,7 +70,7 @@ def kernel_adjoint(x: np.ndarray, y: np.ndarray, windows: Windows) -> np.ndarray
                 total += scratch.product("product", matrices.mT, _result_matrices(y, box))
         return total
 
-    parts = parallel_map(partial_sum, spans(len(blocks), -(-len(blocks) // PARTIAL_SUMS)))
+    parts = parallel_map(partial_sum, spans(len(blocks), -(-len(blocks) // PARTIAL_SUMS)), calls_blas=True)
     w = sum(parts, np.zeros(shape, x.dtype))
     return w.swapaxes(0, 1).reshape(*windows.taps, channels, groups, outputs)
 
@@ -95,5 +95,5 @@ def input_adjoint(y: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
                 values = values.reshape(groups, *box_shape(box), *windows.taps, channels)
                 windows.add(x, box, scratch, np.moveaxis(values, 0, -2))
 
-    parallel_map(scatter, by_images(windows.blocks(x, for_blas=True)))
+    parallel_map(scatter, by_images(windows.blocks(x, for_blas=True)), calls_blas=True)
     return x

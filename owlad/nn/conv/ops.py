@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_piso
-from owlad.core.spec import Op
+from owlad.builders.builtin import build_piso
+from owlad.core.spec import Function, Op, Value
 from owlad.modes.batch import batch_size
 from owlad.nn.conv import im2col
 from owlad.nn.conv.windows import Windows
-from owlad.tracing.registry import Function, Value
 
 AXES = {
     "x": {"batch": 0, "group": -2, "input": -1},

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.build import build_op
+from owlad.builders.builtin import build_op, linear
 from owlad.builders.composite import composite
-from owlad.builders.elementwise import linear
-from owlad.core.spec import Op
+from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.indexing import getitem
 from owlad.nn.arguments import reals
 from owlad.nn.conv.windows import Windows, by_images, check_images, per_axis, slide
 from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map
-from owlad.tracing.registry import Value
 
 
 def _origins(windows: Windows) -> list[np.ndarray]:
@@ -84,14 +82,14 @@ def _as_more_images(op: Op, stack: Value, windows: Windows) -> Value:
 _window_sum: Op = linear(
     "window_sum",
     _window_sum_ff,
-    lambda ca, ap, windows: _window_spread(ca, windows=windows),
+    lambda ap, cp, ca, windows: _window_spread(ca, windows=windows),
     batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows),
     moves=True,
 )
 _window_spread: Op = linear(
     "window_spread",
     _window_spread_ff,
-    lambda ca, ap, windows: _window_sum(ca, windows=windows),
+    lambda ap, cp, ca, windows: _window_sum(ca, windows=windows),
     batch=lambda args, batched, windows: _as_more_images(_window_spread, args[0], windows),
     moves=True,
 )

@@ -7,11 +7,11 @@ import numpy as np
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import composite
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.indexing import put
 from owlad.nn.arguments import array, constant
 from owlad.nn.conv.windows import check_images, per_axis
-from owlad.tracing.registry import Value
 
 
 @composite

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.integrate
 import scipy.sparse
 
+from owlad.core.spec import Function, Value
 from owlad.errors import ConvergenceError
-from owlad.tracing.registry import Function, Value
 
 METHODS = ("LSODA", "Radau", "BDF", "DOP853", "RK45", "RK23")
 

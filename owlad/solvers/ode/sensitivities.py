@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from scipy.integrate import OdeSolution
 
+from owlad.core.spec import Values
 from owlad.errors import ArgumentError, ConvergenceError
 from owlad.modes.batch import Flags
 from owlad.solvers.discontinuities import check_switches
 from owlad.solvers.ode.scipy_steps import Stepper, System
 from owlad.solvers.problem import Method, Problem, blank, join, lead_of, split
-from owlad.transforms.modes import Values
 
 RESCALE_BELOW = 1e-4
 """A derivative that turns out this much smaller than was guessed is solved for again, at its own scale."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
@@ -15,8 +16,6 @@ from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.roots.implicit import Factorisation, Implicit
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Values
 
 
 @dataclass

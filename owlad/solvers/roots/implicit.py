@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import LinAlgError, NonFiniteError
 from owlad.modes.batch import Flags
 from owlad.solvers.problem import Method, Problem, blank, join, lead_of, split
-from owlad.tracing.registry import Function, Value
-from owlad.transforms.modes import Values
 
 _LINEAR = 0.1
 

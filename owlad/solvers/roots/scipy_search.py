@@ -5,8 +5,8 @@ import contextlib
 import numpy as np
 import scipy.optimize
 
+from owlad.core.spec import Function
 from owlad.errors import ArgumentError, ConvergenceError
-from owlad.tracing.registry import Function
 
 METHODS = ("hybr", "lm", "krylov", "anderson", "broyden1", "df-sane")
 

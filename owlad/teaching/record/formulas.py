@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.level import Keywords, Level
-from owlad.core.spec import Spec
+from owlad.core.broadcasting import is_inexact
+from owlad.core.level import Level, peek
+from owlad.core.spec import Keywords, Spec, Value
 from owlad.modes.masked_adjoints import dense
-from owlad.modes.reverse import INPUT, Node
-from owlad.modes.sweep import contributions
+from owlad.modes.sweep import pull
 from owlad.teaching.notation import WHOLE_UP_TO, Expression, Name, is_literal
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, is_inexact, peek
+from owlad.tracing.traced import Traced
 
 MOST_OPS = 10
 """The most ops in a formula that is worth reading. A longer rule is only named."""
@@ -80,12 +79,11 @@ def adjoint_formulas(op: Expression, args: Sequence[Value], idxs: list[int], out
     """A formula for the term that `op` adds to the adjoint of each operand in `idxs`; or None."""
 
     def rule(level: Symbolic, primals: list[Value], cp: Value) -> Sequence[Value]:
-        parents = [Node(INPUT, (), (), x, {}) if i in idxs else None for i, x in enumerate(args)]
         if isinstance(out, tuple):
             ca: Any = {i: level.derivative(x, Name(first + i)) for i, x in enumerate(out) if is_inexact(x)}
         else:
             ca = level.derivative(out, Name(first))
-        return list(map(dense, contributions(Node(op.spec, parents, primals, cp, op.kw), ca)))
+        return list(map(dense, pull(op.spec, dict.fromkeys(idxs, False), primals, cp, ca, op.kw)))
 
     return _formulas(rule, op, args, out, first)
 

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.compiler.emit.escaping import one_line
-from owlad.core.hooks import SWEEPING, Source, user_source
-from owlad.core.level import Keywords, Level
-from owlad.core.spec import Spec
+from owlad.core.broadcasting import shape_of
+from owlad.core.hooks import SWEEPING, Source
+from owlad.core.level import Level, peek
+from owlad.core.spec import Keywords, Spec, Value
 from owlad.modes.forward import Forward
 from owlad.modes.reverse import Tape
 from owlad.modes.snapshots import Snapshots
 from owlad.teaching.notation import Expression, Name, counted, spell
 from owlad.teaching.steps import CUT, Step
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import Traced, peek, shape_of
+from owlad.tracing.callers import user_source
+from owlad.tracing.traced import Traced
 
 
 class Entry(NamedTuple):
@@ -91,7 +92,7 @@ class Journal(Level):
         out = tuple(map(peek, out)) if isinstance(out, tuple) else peek(out)
         return op, list(map(peek, args)), idxs, out, number - (op.output or 0)
 
-    def steps(self, most: int | None, digits: int) -> dict[int, Step]:
+    def rows(self, most: int | None, digits: int) -> dict[int, Step]:
         """The first and the last entries as steps, with one row for those that are cut between them."""
         count = len(self.entries)
         cut = range(0) if most is None or count <= most else range(most - most // 2, count - most // 2)
@@ -125,8 +126,4 @@ class JournalledForward(Journal, Forward):
 
 
 class JournalledTape(Journal, Tape):
-    """A tape, with a journal. No op takes the fast path, which would go unnoted."""
-
-    def __init__(self, input_names: Sequence[str]) -> None:
-        super().__init__(input_names)
-        self.keeps_sources, self.fast = True, False
+    """A tape, with a journal. Since it keeps sources, no op takes the fast path, which would go unnoted."""

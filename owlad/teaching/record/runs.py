@@ -2,22 +2,25 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from owlad.core.broadcasting import zeros
-from owlad.modes import reverse, sweep
+from owlad.core.level import live
+from owlad.core.spec import Value
 from owlad.modes.batch import Batch, Batched
 from owlad.modes.forward import DF
-from owlad.modes.masked_adjoints import accumulate, dense
+from owlad.modes.masked_adjoints import dense
+from owlad.modes.reverse import OUTPUT
+from owlad.modes.sweep import Rule, Steps, Terms, sweep
 from owlad.teaching.notation import Name, index_text
 from owlad.teaching.record.formulas import adjoint_formulas, tangent_formulas
 from owlad.teaching.record.levels import Entry, Journal, JournalledForward, JournalledTape, plain
 from owlad.teaching.steps import Step, Term
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import live
-from owlad.transforms.arguments import Call, at_level, matching
+from owlad.transforms.arguments import Call, matching
 
 MOST_SWEEPS = 4
 """The most input entries that forward mode takes a sweep for."""
@@ -34,7 +37,7 @@ class Run:
         for x, name in zip(inputs, names, strict=True):
             self.journal.add(Entry("input", x), name)
         self.ys = list(map(live, call(*inputs)))
-        self.primals = [y.primal if at_level(self.journal, y) else y for y in self.ys]
+        self.primals = [y.primal if self.journal.owns_result(y) else y for y in self.ys]
         found = map(self.journal.operand, self.ys)
         self.results = [
             name.step if type(name) is Name else self.journal.add(Entry("constant", name)) for name in found
@@ -104,43 +107,43 @@ class ReverseRun(Run):
 
     def differentiate(self, steps: dict[int, Step]) -> Any:
         self.journal.snapshots.verify()
-        shown = {x.node: step for step, x in self.traced(steps)}
+        tape, shown = self.journal.steps, {x.node: step for step, x in self.traced(steps)}
+        adjoints: dict[int, Value] = {}
         for y, seed in zip(self.ys, self._seeds, strict=True):
             if self.journal.owns(y):
-                y.node.adjoint = accumulate(y.node.adjoint, seed)
+                adjoints[y.node] = adjoints[y.node] + seed if y.node in adjoints else seed
         for node, step in shown.items():
-            step.seed = plain(node.adjoint)
+            step.seed, step.adjoint = plain(adjoints.get(node)), zeros(step.value)
+            tape.rules[node] = partial(_noting_adjoint, step, tape.rules[node])
 
         # An op with several outputs applies its rule once, at the last of them that the sweep reaches.
-        ruling = {_op_of(node): step for node, step in reversed(shown.items())}
-        for node in reversed(self.journal.nodes):
-            if node.adjoint is None and not node.spec.effect:
-                continue
-            if node in ruling:
-                self._apply_rule(node, ruling[node])
-            else:
-                sweep.step(node, node.adjoint)
-            if node not in shown:
-                node.adjoint = None
+        ruling = {_op_of(tape, node): step for node, step in reversed(shown.items())}
+        for node, step in ruling.items():
+            if step.kind == "op":
+                tape.rules[node] = partial(self._noting_terms, step, adjoints, tape.rules[node])
+        copy_context().run(sweep, tape, adjoints)
+        found = [dense(adjoints[x.node]) if x.node in adjoints else zeros(x.primal) for x in self._inputs]
+        return self.call.like_inputs(found)
 
-        for step, x in self.traced(steps):
-            step.adjoint = plain(_adjoint(x))
-        return self.call.like_inputs(list(map(_adjoint, self._inputs)))
-
-    def _apply_rule(self, node: reverse.Node, step: Step) -> None:
+    def _noting_terms(
+        self, step: Step, adjoints: dict[int, Value], rule: Rule, tape: Steps, node: int, ca: Value
+    ) -> Terms:
+        """`rule`, noting each parent's adjoint before and after the sweep adds a term to it."""
         op, args, idxs, out, first = self.journal.rule_arguments(step.number)
         formulas = adjoint_formulas(op, args, idxs, out, first) or [None] * len(idxs)
-        for i, formula, term in zip(idxs, formulas, sweep.contributions(node, node.adjoint), strict=True):
-            parent = node.parents[i]
-            if term is not None:
-                before, value = plain(dense(parent.adjoint)), plain(dense(term))
-                parent.adjoint = accumulate(parent.adjoint, term)
-                step.terms.append(Term(op.operands[i].step, formula, value, before, plain(dense(parent.adjoint))))
+        operands = list(zip(idxs, formulas, strict=True))
+        for parent, term in rule(tape, node, ca):
+            i, formula = operands.pop(next(k for k, (i, _) in enumerate(operands) if tape.parents[node][i] == parent))
+            before, value = plain(dense(adjoints.get(parent))), plain(dense(term))
+            yield parent, term
+            step.terms.append(Term(op.operands[i].step, formula, value, before, plain(dense(adjoints[parent]))))
 
 
-def _op_of(node: reverse.Node) -> reverse.Node:
-    return node.parents[0] if node.spec is reverse.OUTPUT else node
+def _noting_adjoint(step: Step, rule: Rule, tape: Steps, node: int, ca: Value) -> Terms:
+    if ca is not None:
+        step.adjoint = plain(dense(ca))
+    return rule(tape, node, ca)
 
 
-def _adjoint(x: reverse.DR) -> Value:
-    return zeros(x.primal) if x.node.adjoint is None else dense(x.node.adjoint)
+def _op_of(tape: Steps, node: int) -> Any:
+    return tape.parents[node][0] if tape.specs[node] is OUTPUT else node

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from owlad.core.broadcasting import shape_of
+from owlad.core.spec import Value
 from owlad.teaching.notation import Name, counted, spell, summary
 from owlad.teaching.steps import CUT, Step, Story
-from owlad.tracing.registry import Value
-from owlad.tracing.traced import shape_of
 
 _MARKS = {"reverse": "\N{COMBINING MACRON}", "forward": "\N{COMBINING DOT ABOVE}"}
 

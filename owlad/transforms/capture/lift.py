@@ -18,12 +18,12 @@ import numpy as np
 
 from owlad.arrays.conversion import SCALARS, holds_traced, value_of
 from owlad.arrays.handles import Array, Handle, Scalar
-from owlad.core.level import OPEN_LEVELS, running
+from owlad.core.level import OPEN_LEVELS, live, running
+from owlad.core.spec import Function, Value
 from owlad.errors import TracingError
 from owlad.modes.reverse import Tape
 from owlad.modes.snapshots import COPY_LIMIT, Snapshots
-from owlad.tracing.registry import Function, Value
-from owlad.tracing.traced import Traced, live
+from owlad.tracing.traced import Traced
 from owlad.transforms.capture.reflection import Attributes, Cell, Holder, Items, Listed, Variables, is_opaque
 
 Rebuild = Callable[[Sequence[Value], dict[int, Any]], Any]

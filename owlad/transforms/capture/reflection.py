@@ -17,7 +17,8 @@ from owlad.arrays.conversion import SCALARS
 _LEAVES = (str, bytes, type, types.ModuleType, types.BuiltinFunctionType, np.generic, np.ufunc)
 _LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "logging", "threading", "builtins", "mpi4py", "enum", "_io")
 _ENGINE = tuple(
-    f"owlad.{name}" for name in ("core", "tracing", "modes", "arrays", "compiler", "solvers", "transforms.capture")
+    f"owlad.{name}"
+    for name in ("core", "tracing", "modes", "arrays", "builders", "compiler", "solvers", "transforms.capture")
 )
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ABSENT = object()

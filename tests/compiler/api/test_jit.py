@@ -11,10 +11,8 @@ import owlad
 from benchmarks import workloads
 from owlad.builders import build_siso
 from owlad.compiler.api import jit
-from owlad.compiler.lowering import c_types
 from owlad.compiler.runtime import cpu
-from owlad.core.spec import BUILTIN
-from tests.compiler.support import BACKENDS, assert_close, needs_cc
+from tests.compiler.support import BACKENDS, assert_close, every_c_form, needs_cc
 
 X = np.linspace(-1, 2, 12)
 
@@ -103,15 +101,10 @@ def test_results_are_new_arrays_and_captured_ones_are_frozen(backend):
 def test_each_c_form_keeps_nan_and_inf(dtype):
     values = np.array([0.0, -0.0, 1.0, -1.0, 0.3, -2.5, 3.0, 800.0, -800.0, 1e-30, np.inf, -np.inf, np.nan], dtype)
     a, b = (x.ravel() for x in np.meshgrid(values, values))
-    table = {**c_types._ANY_NUMBER, **c_types._FLOAT, **c_types._TESTS}
 
     def f(a, b):
-        maps = {
-            label: BUILTIN[label].op(*(a, b)[: 1 + ("{1}" in text)])
-            for label, text in table.items()
-            if label in BUILTIN
-        }
-        powers = {power: a**power for power in c_types._POWERS}
+        maps = every_c_form(a, b)
+        powers = {power: a**power for power in [0.5, *range(-16, 17)]}
         grid = b.reshape(13, 13)
         return (
             maps

@@ -1,6 +1,7 @@
 """Graphs, their passes, and the source that they emit."""
 
 import ast
+import math
 import runpy
 import shutil
 import subprocess
@@ -11,10 +12,8 @@ import scipy.special
 
 import owlad
 from owlad.builders import build_siso
-from owlad.compiler.lowering import c_types
 from owlad.compiler.runtime import cuda, toolchain
-from owlad.core.spec import BUILTIN
-from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, run_python, run_source
+from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, every_c_form, needs_cc, run_python, run_source
 from tests.shared import ROOT
 
 X = np.linspace(0.1, 2, 12)
@@ -102,7 +101,7 @@ def test_names_and_paths_stay_text(tmp_path):
 
 @pytest.mark.parametrize("language", ["c", "cuda"])
 def test_an_op_with_no_c_form_is_refused_by_name(language):
-    impostor = build_siso("sin", np.cos, print, print)
+    impostor = build_siso("sin", np.vectorize(math.cos), print, print)
     with pytest.raises(owlad.OwladError, match=r"no form for the op 'sin'.*test_trace\.py"):
         owlad.trace(lambda x: impostor(x), X).source(language)
 
@@ -160,12 +159,8 @@ def test_the_exported_jacobian_runs_without_python(tmp_path, monkeypatch):
 
 @needs_cc
 def test_every_form_is_strict_c_and_cuda(tmp_path):
-    table = {**c_types._ANY_NUMBER, **c_types._FLOAT, **c_types._TESTS}
-
     def f(*arrays):
-        maps = [
-            BUILTIN[label].op(*(a, a + 1)[: 1 + ("{1}" in text)]) for label, text in table.items() for a in arrays[:2]
-        ]
+        maps = [every_c_form(a, a + 1) for a in arrays[:2]]
         return maps, arrays[2].min(), abs(arrays[2])
 
     args = X / 3, (X / 3).astype(np.float32), np.arange(12)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import owlad
+from owlad.core.level import live
 from owlad.tracing.registry import NUMPY
-from owlad.tracing.traced import Traced, live
+from owlad.tracing.traced import Traced
 from tests.maths.numpy_api import coverage
 from tests.maths.numpy_api.calls import CALLS
 from tests.maths.numpy_api.test_calls import flat, leaves

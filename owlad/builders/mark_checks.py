@@ -1,0 +1,64 @@
+"""Check what a builder is given, so that a mistake is an error when the op is built."""
+
+import dataclasses
+import re
+import string
+from typing import Any
+
+from owlad.core.spec import Spec
+from owlad.errors import ArgumentTypeError, RuleError
+
+_MARKS = {field.name for field in dataclasses.fields(Spec) if field.init}
+_LETTERS = {"a": "ap", "A": "ap", "b": "bp", "c": "cp"}
+_NOT_AN_EXPRESSION = re.compile(r"""[;#"'\\\n]|//|/\*|\{\{|\}\}""")
+
+
+def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity: int | None, extras: bool) -> Any:
+    """The `marks` in the form that a spec holds, for an op with `arity` inputs and perhaps `extras`."""
+    for name, function in functions.items():
+        if not callable(function) and (function is not None or name == "ff"):
+            raise ArgumentTypeError(f"{label}: `{name}` must be a function, not {type(function).__name__}.")
+    if unknown := marks.keys() - _MARKS:
+        raise ArgumentTypeError(f"{label}: there is no mark {min(unknown)!r}. See the marks in owlad.builders.Spec.")
+    if isinstance(marks.get("c"), str):
+        _check_expression(label, marks["c"], None if extras else arity)
+        marks = {**marks, "pointwise": True}
+    if marks.get("reads") is not None:
+        return {**marks, "reads": _reads(label, marks["reads"], arity, extras)}
+    return {**marks, "reads": [{"bp"}, {"ap"}]} if marks.get("bilinear") else marks
+
+
+def _reads(label: str, reads: Any, arity: int | None, extras: bool) -> list[set[str]]:
+    """For each input, the names that its entry lists: as words, or by their first letters."""
+    entries = [reads] if isinstance(reads, str) and arity == 1 else list(reads)
+    names = [
+        {name for word in (entry.split() if isinstance(entry, str) else entry) for name in _spelt_out(str(word))}
+        for entry in entries
+    ]
+    allowed = {"ap", "cp"} if arity == 1 else {"ap", "bp", "cp"}
+    if (arity is not None and len(names) != arity) or not all(entry <= allowed for entry in names):
+        raise RuleError(
+            f"{label}: reads={reads!r} must have one entry for each input, naming which of {sorted(allowed)} "
+            'its reverse rule reads, as in reads=["ap cp"]. Leave the mark out to keep every value.'
+        )
+    return [entry | {"bp"} for entry in names] if arity == 1 and extras else names
+
+
+def _spelt_out(word: str) -> list[str]:
+    return [_LETTERS[letter] for letter in word] if set(word) <= _LETTERS.keys() else [word]
+
+
+def _check_expression(label: str, text: str, arity: int | None) -> None:
+    try:
+        fields = [(name, how) for _, name, *how in string.Formatter().parse(text) if name is not None]
+    except ValueError:
+        fields = [("", [])]
+    sound = all(
+        not any(how) and (name.isidentifier() or (name.isdigit() and (arity is None or int(name) < arity)))
+        for name, how in fields
+    )
+    if not (sound and text.strip()) or _NOT_AN_EXPRESSION.search(text):
+        raise RuleError(
+            f"{label}: c={text!r} must be one C expression, with {{0}}, {{1}}… for the operands and {{name}} for "
+            'a keyword, as in c="exp(-{0} * {0})".'
+        )

@@ -1,0 +1,107 @@
+"""Short forms of the builders, for the two commonest kinds of op. One rule says all about either."""
+
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.build import build_aiso, build_op, build_piso, build_siso
+from owlad.builders.fast_path import with_fast_path
+from owlad.builders.signatures import Dr
+from owlad.builders.transposition import transposed_push
+from owlad.core.broadcasting import is_complex
+from owlad.core.level import bind
+from owlad.core.spec import Function, Op, Value, Values
+from owlad.errors import UnsupportedError
+from owlad.tracing.registry import NUMPY
+
+
+def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -> Op:
+    """Build an op that acts entry by entry, from one forward rule for each operand.
+
+    Its Jacobian is diagonal, and so is its own transpose: the same rules serve reverse mode.
+
+    Parameters
+    ----------
+    *dfs : ``df(cp, ap, at)``; or ``df_da(cp, ap, at, bp)`` and ``df_db(cp, ap, bp, bt)``; and so on
+        In each, the tangent follows its own operand. None marks an operand that cannot be
+        differentiated, such as a Bessel function's order. With no rules, see `build_op`.
+
+    Examples
+    --------
+    >>> import owlad
+    >>> bell = elementwise("bell", lambda a: np.exp(-a * a), lambda cp, ap, at: -2 * ap * cp * at)
+    >>> print(owlad.diff(bell, 2)(0.0))
+    -2.0
+    """
+    rules = [_refusal(label, i) if df is None else df for i, df in enumerate(dfs)]
+    builtin = marks.get("builtin", False)
+
+    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
+        terms = [rules[i](cp, *args[: i + 1], tangents[i], *args[i + 1 :], **kw) for i in idxs]
+        return sum(terms[1:], terms[0])
+
+    def adjoint(i: int, args: Values, cp: Value, ca: Value, kw: Any) -> Value:
+        if not builtin and (is_complex(cp) or is_complex(args[i])):  # It need not be analytic, as |z| is not.
+            return transposed_push(label, push, [i], args, cp, ca, kw)[0]
+        if is_complex(cp) and not op.spec.linear:
+            # Under the real inner product, the adjoint of multiplying by z is multiplying by z̄.
+            return np.conj(rules[i](cp, *args[: i + 1], np.conj(ca), *args[i + 1 :], **kw))
+        return rules[i](cp, *args[: i + 1], ca, *args[i + 1 :], **kw)
+
+    def dr(i: int) -> Function:
+        return lambda *values, **kw: adjoint(i, values[:-2], values[-2], values[-1], kw)
+
+    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
+        return [adjoint(i, args, cp, ca, kw) for i in idxs]
+
+    marks |= {"pointwise": True, "partials": rules or None}
+    real = builtin and (not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types)
+    match rules:
+        case []:
+            op = build_op(label, ff, **marks)
+        case [df]:
+            op = build_siso(label, ff, df, dr(0), **marks)
+            op = with_fast_path(op, [lambda ap, cp, ca: df(cp, ap, ca)]) if real else op
+        case [df_da, df_db]:
+            op = build_piso(label, ff, df_da, df_db, dr(0), dr(1), **marks)
+            drs = [lambda ap, bp, cp, ca: df_da(cp, ap, ca, bp), lambda ap, bp, cp, ca: df_db(cp, ap, bp, ca)]
+            op = with_fast_path(op, drs) if real else op
+        case _:
+            op = build_aiso(label, ff, push, pull, zeros=False, **marks)
+    if builtin and isinstance(ff, np.ufunc):
+        NUMPY.setdefault(ff, op)
+    return op
+
+
+def _refusal(label: str, position: int) -> Function:
+    def refuse(*args: Value, **kw: Any) -> Value:
+        raise UnsupportedError(
+            f"{label} has no derivative in its argument {position}. Keep that argument constant, "
+            "or wrap it in owlad.stop_gradient."
+        )
+
+    return refuse
+
+
+def linear(label: str, ff: Function, dr: Dr | None, **marks: Any) -> Op:
+    """Build an op that is linear in its one input, and so is its own forward rule.
+
+    Parameters
+    ----------
+    dr : ``dr(ap, cp, ca)``
+        The transpose of `ff`, applied to `ca`. It may read only the shapes and dtypes of `ap` and
+        `cp`. If it is None, `ff` must be plain NumPy, and is traced to find it.
+
+    Examples
+    --------
+    >>> import owlad
+    >>> running = linear("running", lambda a: np.cumsum(a), lambda ap, cp, ca: np.cumsum(ca[::-1])[::-1])
+    >>> owlad.grad(lambda x: running(x).sum())(np.zeros(3))
+    array([3., 2., 1.])
+    """
+
+    def df(cp: Value, ap: Value, at: Value, /, *extras: Value, **kw: Any) -> Value:
+        return ff(at, *extras, **kw) if dr is None else bind(op.spec, (at, *extras), kw)
+
+    op = build_siso(label, ff, df, dr, **marks | {"linear": True})
+    return op
