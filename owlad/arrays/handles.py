@@ -189,12 +189,12 @@ class Array(ArrayAttributes, Handle):
         return type(self) if is_foreign(calling_module()) else _Ndarray
 
     def __getitem__(self, index: Any) -> Value:
-        index = normalise(index)
-        if not is_basic(index):
+        sliced, index = type(index) is slice, normalise(index)
+        if not (sliced or is_basic(index)):
             return hold(self.read(index))
         if self._log is None and self._value is not None and (not self.depth or self.version == self.root.version):
             value = HOOKS.get_basic(self._value, index=index)
-            if not value.shape and ... not in index:
+            if not (sliced or value.shape or ... in index):
                 return Scalar(value) if isinstance(value, Traced) else value
         elif selection(self.shape, index) or ... in index:
             value = None  # Read when it is needed: this view may only be written to.

@@ -25,7 +25,7 @@ _BASIC = frozenset({int, slice, type(None), type(...)})
 def normalise(index: Any) -> Index:
     """A NumPy index as a tuple of ints, slices of ints, None, Ellipsis, bools and arrays."""
     if type(index) is int or (
-        type(index) is slice and {type(index.start), type(index.stop), type(index.step)} <= _ENDS
+        type(index) is slice and type(index.start) in _ENDS and type(index.stop) in _ENDS and type(index.step) in _ENDS
     ):
         return (index,)
     return tuple(map(_normalise_part, index)) if type(index) is tuple else (_normalise_part(index),)
@@ -55,7 +55,7 @@ def _normalise_part(part: Any) -> Any:
 
 def is_basic(index: Index) -> bool:
     """Whether a normalised index has no arrays, so that NumPy answers it with a view or a scalar."""
-    return _BASIC.issuperset(map(type, index))
+    return type(index[0]) in _BASIC if len(index) == 1 else _BASIC.issuperset(map(type, index))
 
 
 def is_traced(index: Index) -> bool:

@@ -33,8 +33,8 @@ class View(Array):
     ) -> None:
         self._value, self._log, self._layout = value, None, layout
         self.parent, self.recipe, self.index = parent, recipe, index
-        self.root, self.part, self.depth = parent.root, parent.part, parent.depth + 1
-        self.version = self.root.version
+        root = self.root = parent.root if parent.depth else parent
+        self.part, self.depth, self.version = parent.part, parent.depth + 1, root.version
         parent._viewed = True
         if self.depth > MAX_DEPTH:
             self._layout = self.layout

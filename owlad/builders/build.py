@@ -121,9 +121,11 @@ def build_piso(
         (ap, bp, *extras), at, bt = args, tangents[0], tangents[1]
         if at is not None and bt is not None and df_dab is not None:
             return df_dab(cp, ap, at, bp, bt, *extras, **kw)
-        from_a = None if at is None else rules["df_da"](cp, ap, at, bp, *extras, **kw)
-        from_b = None if bt is None else rules["df_db"](cp, ap, bp, bt, *extras, **kw)
-        return from_a if bt is None else from_b if at is None else pack(from_a) + pack(from_b)
+        if bt is None:
+            return rules["df_da"](cp, ap, at, bp, *extras, **kw)
+        if at is None:
+            return rules["df_db"](cp, ap, bp, bt, *extras, **kw)
+        return pack(rules["df_da"](cp, ap, at, bp, *extras, **kw)) + pack(rules["df_db"](cp, ap, bp, bt, *extras, **kw))
 
     def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
         ap, bp, *extras = args

@@ -13,8 +13,8 @@ import numpy as np
 from owlad.arrays.handles import Array, Scalar
 from owlad.arrays.views import View
 from owlad.builders.make_op import attach
-from owlad.core.spec import Function, Keywords, Op, Value
-from owlad.modes.reverse import DR
+from owlad.core.spec import Op, Value
+from owlad.modes.reverse import DR, blanks
 from owlad.modes.sweep import Rule, Steps, contributions
 from owlad.threads import CHUNKS_FROM, in_chunks
 
@@ -22,76 +22,106 @@ _FLOAT, _DTYPE, _NDARRAY = np.float64, np.dtype(np.float64), np.ndarray
 _NUMBERS = frozenset({float, int, _FLOAT})
 _PLAIN = frozenset({_FLOAT, _NDARRAY})
 _HANDLES = frozenset({Scalar, Array, View})
-_NO_KEYWORDS: Keywords = {}
+_new: Any = object.__new__
+_ABSENT = float("nan")  # In place of a second operand: a number, so that it passes the same tests.
 
 
-def with_fast_path(general: Op, drs: Sequence[Function] = (), most_axes: int = 64) -> Op:
+def with_fast_path(general: Op, most_axes: int = 0) -> Op:
     """`general`, an op of one or two inputs, trying the fast path first.
 
-    `drs` are its reverse rules for real values, if those are simpler than its spec's. Unless the op is
-    pointwise, they must give their inputs' shapes whenever no input has more than `most_axes` axes.
+    It must be elementwise; or linear, with a `dr` that gives its input's shape; or a product of two arrays,
+    whose reverse rules do so for up to `most_axes` axes.
     """
-    spec = general.spec
-    drs = drs or [dr for dr in (spec.dr, spec.dr_a, spec.dr_b) if dr is not None]
-    arity, pointwise, rule = len(drs), spec.pointwise, _rule(drs)
-    ff = spec.operator if pointwise and spec.operator else spec.ff  # On scalars, ten times as quick as the ufunc.
+    spec: Any = general.spec
+    single, pointwise = spec.dr is not None, spec.pointwise
+    rule = _rule(spec, spec.partials or [None, None])
+    ff = spec.operator or spec.ff  # On NumPy's scalars, an operator is ten times as quick as its ufunc.
     large_ff, large_rule = ff, rule
     if pointwise and not (spec.linear or spec.bilinear):  # Sums and products are bound by memory, and gain nothing.
-        large_ff, large_rule = partial(in_chunks, ff), _rule([partial(in_chunks, dr) for dr in drs])
+        large_ff, large_rule = partial(in_chunks, ff), _rule(spec, [partial(in_chunks, df) for df in spec.partials])
 
-    def op(*args: Value, **kw: Any) -> Value:
-        tape, held, entries, constant_array = None, False, 0, False
-        parents: tuple[Any, ...] = ()
-        primals: tuple[Value, ...] = ()
-        for x in args:
-            if type(x) in _HANDLES:
-                x, held = x.primal, True
-            node = None
-            if type(x) is DR and (tape is None or tape is x.level):
-                tape, node, x = x.level, x.node, x.primal
-            if type(x) not in _NUMBERS:
-                if type(x) is not _NDARRAY or x.dtype is not _DTYPE or x.ndim > most_axes:
-                    return general(*args, **kw)
-                entries, constant_array = entries + (x.size or 1), constant_array or node is None
-            parents += (node,)
-            primals += (x,)
-        if tape is None or not tape.open or tape.keeps_sources or len(args) != arity or (kw and pointwise):
-            return general(*args, **kw)
+    def op(a: Value, b: Value = _ABSENT, **kw: Any) -> Value:
+        tape = left = right = None
+        held = type(a) in _HANDLES
+        if type(ap := a.primal if held else a) is DR:
+            tape, left, ap = ap.level, ap.node, ap.primal
+        if type(bp := b) in _HANDLES:
+            bp, held = b.primal, True
+        if type(bp) is DR and (tape is None or tape is bp.level):
+            tape, right, bp = bp.level, bp.node, bp.primal
+        a_is_array, b_is_array = type(ap) not in _NUMBERS, type(bp) not in _NUMBERS
+        if (
+            tape is None
+            or not tape.fast
+            or (a_is_array and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE))
+            or (b_is_array and (type(bp) is not _NDARRAY or bp.dtype is not _DTYPE))
+            or single is not (b is _ABSENT)
+            or (kw and (pointwise or not spec.linear))
+        ):
+            return general(a, **kw) if b is _ABSENT else general(a, b, **kw)
 
-        cp = ff(*primals) if not (entries or kw) else (large_ff if entries >= CHUNKS_FROM else ff)(*primals, **kw)
-        step = large_rule if entries >= CHUNKS_FROM else rule
-        if entries and pointwise and arity == 2 and _is_broadcast(parents, primals, cp):
-            step = contributions
-        # The tape must choose what to keep of a large array, and copy one of the caller's.
-        record = tape.note if constant_array or entries >= tape.forget_from else tape.record
-        out = DR(cp, record(spec, step, parents, primals, cp, kw or _NO_KEYWORDS), tape)
-        return out if not held else Scalar(out) if type(cp) is _FLOAT or not cp.shape else Array(out)
+        parents, args = ((left,), (ap,)) if single else ((left, right), (ap, bp))
+        if not (a_is_array or b_is_array or kw):
+            cp = ff(ap) if single else ff(ap, bp)
+            node = tape.record(spec, rule, parents, args, cp, kw)
+        elif single and spec.linear:  # A slice or a sum, whose rule reads only shapes.
+            cp = ff(ap, **kw)
+            kept = cp if cp.size < tape.forget_from else blanks(cp.shape, _DTYPE)[0]
+            node = tape.record(spec, rule, parents, blanks(ap.shape, _DTYPE), kept, kw)
+        else:
+            size = ap.size if a_is_array else bp.size
+            cp = large_ff(*args) if size >= CHUNKS_FROM else ff(ap) if single else ff(ap, bp)
+            step, shape = large_rule if size >= CHUNKS_FROM else rule, cp.shape
+            if not pointwise:
+                step, size = (
+                    (step if max(ap.ndim, bp.ndim) <= most_axes else contributions),
+                    max(size, bp.size, cp.size),
+                )
+            elif (left is not None and ap.shape != shape) or (right is not None and bp.shape != shape):
+                step, size = contributions, cp.size  # It sums over the axes that were broadcast.
+            # The tape must copy an array of the caller's, and choose what to keep of a large one.
+            if (a_is_array and left is None) or (b_is_array and right is None) or size >= tape.forget_from:
+                node = tape.note(spec, step, parents, args, cp, kw)
+            else:
+                node = tape.record(spec, step, parents, args, cp, kw)
 
+        out = _new(DR)  # Calling the constructors would add a sixth to a scalar op's time.
+        out.primal, out.node, out.level = cp, node, tape
+        if not held:
+            return out
+        if type(cp) is not _FLOAT and cp.shape:
+            return Array(out)
+        handle = _new(Scalar)
+        handle.primal = out
+        return handle
+
+    op.__wrapped__ = general  # type: ignore[attr-defined]
     return attach(spec, op)
 
 
-def _is_broadcast(parents: Any, primals: Any, cp: Value) -> bool:
-    (left, right), (ap, bp) = parents, primals
-    return (left is not None and ap.shape != cp.shape) or (right is not None and bp.shape != cp.shape)
-
-
-def _rule(drs: Sequence[Function]) -> Rule:
-    """A step's rule that calls `drs` directly, unless the adjoint is masked or traced."""
-    dr_a, dr_b = drs[0], drs[-1]
+def _rule(spec: Any, dfs: Sequence[Any]) -> Rule:
+    """A step's rule, for an adjoint that is neither masked nor traced. An elementwise op's `dfs` serve as its `dr`."""
+    df_da, df_db, dr = dfs[0], dfs[-1], spec.dr
+    if not spec.pointwise:
+        df_da, df_db = (
+            lambda cp, ap, ca, bp: spec.dr_a(ap, bp, cp, ca),
+            lambda cp, ap, bp, ca: spec.dr_b(ap, bp, cp, ca),
+        )
 
     def single(steps: Steps, node: int, ca: Value) -> Any:
         if type(ca) not in _PLAIN:
             return contributions(steps, node, ca)
-        return ((steps.parents[node][0], dr_a(steps.args[node][0], steps.outs[node], ca, **steps.keywords[node])),)
+        (parent,), (ap,), cp, kw = steps.parents[node], steps.args[node], steps.outs[node], steps.keywords[node]
+        return ((parent, df_da(cp, ap, ca) if spec.pointwise else dr(ap, cp, ca, **dict(kw))),)
 
     def pair(steps: Steps, node: int, ca: Value) -> Any:
         if type(ca) not in _PLAIN:
             return contributions(steps, node, ca)
         (left, right), (ap, bp), cp = steps.parents[node], steps.args[node], steps.outs[node]
         if left is None:
-            return ((right, dr_b(ap, bp, cp, ca)),)
+            return ((right, df_db(cp, ap, bp, ca)),)
         if right is None:
-            return ((left, dr_a(ap, bp, cp, ca)),)
-        return (left, dr_a(ap, bp, cp, ca)), (right, dr_b(ap, bp, cp, ca))
+            return ((left, df_da(cp, ap, ca, bp)),)
+        return (left, df_da(cp, ap, ca, bp)), (right, df_db(cp, ap, bp, ca))
 
-    return single if len(drs) == 1 else pair
+    return pair if dr is None else single

@@ -40,34 +40,34 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
         terms = [rules[i](cp, *args[: i + 1], tangents[i], *args[i + 1 :], **kw) for i in idxs]
         return sum(terms[1:], terms[0])
 
-    def adjoint(i: int, args: Values, cp: Value, ca: Value, kw: Any) -> Value:
-        if not builtin and (is_complex(cp) or is_complex(args[i])):  # It need not be analytic, as |z| is not.
-            return transposed_push(label, push, [i], args, cp, ca, kw)[0]
-        if is_complex(cp) and not op.spec.linear:
-            # Under the real inner product, the adjoint of multiplying by z is multiplying by z̄.
-            return np.conj(rules[i](cp, *args[: i + 1], np.conj(ca), *args[i + 1 :], **kw))
-        return rules[i](cp, *args[: i + 1], ca, *args[i + 1 :], **kw)
-
     def dr(i: int) -> Function:
-        return lambda *values, **kw: adjoint(i, values[:-2], values[-2], values[-1], kw)
+        def rule(*values: Value, **kw: Any) -> Value:
+            *args, cp, ca = values
+            if not builtin and (is_complex(cp) or is_complex(args[i])):  # It need not be analytic, as |z| is not.
+                return transposed_push(label, push, [i], args, cp, ca, kw)[0]
+            # Under the real inner product, the adjoint of multiplying by z is multiplying by z̄.
+            conjugate = cp.dtype.kind == "c" and not op.spec.linear
+            args.insert(i + 1, np.conj(ca) if conjugate else ca)
+            return np.conj(rules[i](cp, *args, **kw)) if conjugate else rules[i](cp, *args, **kw)
+
+        return rule
 
     def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
-        return [adjoint(i, args, cp, ca, kw) for i in idxs]
+        return [dr(i)(*args, cp, ca, **kw) for i in idxs]
 
     marks |= {"pointwise": True, "partials": rules or None}
-    real = builtin and (not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types)
     match rules:
         case []:
             op = build_op(label, ff, **marks)
         case [df]:
             op = build_siso(label, ff, df, dr(0), **marks)
-            op = with_fast_path(op, [lambda ap, cp, ca: df(cp, ap, ca)]) if real else op
         case [df_da, df_db]:
             op = build_piso(label, ff, df_da, df_db, dr(0), dr(1), **marks)
-            drs = [lambda ap, bp, cp, ca: df_da(cp, ap, ca, bp), lambda ap, bp, cp, ca: df_db(cp, ap, bp, ca)]
-            op = with_fast_path(op, drs) if real else op
         case _:
             op = build_aiso(label, ff, push, pull, zeros=False, **marks)
+    real = not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types
+    if builtin and real and len(rules) in (1, 2):
+        op = with_fast_path(op)
     if builtin and isinstance(ff, np.ufunc):
         NUMPY.setdefault(ff, op)
     return op

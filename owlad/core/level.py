@@ -86,12 +86,14 @@ class Level:
 
     def owns_result(self, y: Value) -> bool:
         """As `owns`, for what the user's function returned. A value of a higher level is an error."""
-        if isinstance(y, Layer) and y.level.tag > self.tag:
+        if not isinstance(y, Layer):
+            return False
+        if y.level.tag > self.tag:
             raise TracingError(
                 "The function returned a value that is still traced at a tag made inside it. "
                 "Return its primal, tangent or adjval."
             )
-        return self.owns(y)
+        return y.level is self
 
     def lower(self, spec: Spec, primals: Any, kw: Keywords) -> Value:
         """Call the op again, on operands that this level has peeled."""

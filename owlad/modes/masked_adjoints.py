@@ -34,10 +34,8 @@ class Partial:
         """This adjoint, summed back to the shape of its primal."""
         return self
 
-    def __add__(self, other: Value) -> Value:
-        return _add(self, other)
-
-    __radd__ = __add__
+    def __radd__(self, other: Value) -> Value:
+        return self + other  # type: ignore[operator]
 
 
 class Masked(Partial):
@@ -61,6 +59,12 @@ class Masked(Partial):
             return Masked(cast(self.value, primal.dtype), self.mask)
         total = fit_adjoint(self.dense(), primal)
         return masked(total, unbroadcast(np.broadcast_to(self.mask, shape), primal.shape) != 0) if keep_mask else total
+
+    def __add__(self, other: Value) -> Value:
+        if type(other) is Scattered:
+            return other + self
+        whole = self.dense() + dense(other)
+        return masked(whole, self.mask | other.mask) if type(other) is Masked else whole
 
 
 class Scattered(Partial):
@@ -93,6 +97,21 @@ class Scattered(Partial):
         mask = self.scatter(self.like.shape, np.dtype(bool), self.used())
         return self.dense(), mask if self.rest is None else mask | self.rest.mask
 
+    def __add__(self, other: Value) -> Value:
+        """Extends this adjoint in place, since the sweep is its only holder."""
+        if type(other) is Scattered:
+            if self.masks or other.masks:
+                self.masks = self.used()
+                self.masks += other.used()
+            self.pieces += other.pieces
+            self.entries += other.entries
+            other = other.rest
+        if other is not None:
+            self.rest = other if self.rest is None else self.rest + other
+        # Many large pieces would hold many times the memory of their sum.
+        overgrown = len(self.pieces) > _FEW_PIECES and self.entries > _MOST_COPIES * self.like.size
+        return masked(*self.split()) if overgrown and self.like.size > _FEW_PIECES else self
+
 
 class Outputs(dict[int, Value]):
     """The adjoints of an op's several outputs, by position."""
@@ -118,27 +137,6 @@ def masked(adjoint: Value, mask: Value) -> Value:
     if type(adjoint) is Masked:
         return Masked(adjoint.value, adjoint.mask & mask)
     return Masked(adjoint, mask)
-
-
-def _add(total: Value, term: Value) -> Value:
-    """The sum of two adjoints, of which the first is partial. A Scattered one is extended in place."""
-    if type(term) is Scattered and type(total) is not Scattered:
-        total, term = term, total
-    if type(total) is Masked:
-        whole = total.dense() + dense(term)
-        return masked(whole, total.mask | term.mask) if type(term) is Masked else whole
-    if type(term) is Scattered:
-        if total.masks or term.masks:
-            total.masks = total.used()
-            total.masks += term.used()
-        total.pieces += term.pieces
-        total.entries += term.entries
-        term = term.rest
-    if term is not None:
-        total.rest = term if total.rest is None else total.rest + term
-    # Many large pieces would hold many times the memory of their sum.
-    overgrown = total.entries > _MOST_COPIES * total.like.size and len(total.pieces) > _FEW_PIECES
-    return masked(*total.split()) if overgrown and total.like.size > _FEW_PIECES else total
 
 
 def can_use(spec: Spec) -> bool:

@@ -1,6 +1,7 @@
 """Reverse mode: a tape records each op as it runs, and a pullback sweeps it backwards."""
 
-from functools import partial
+import math
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -45,6 +46,11 @@ class Tape(Level):
         for level in OPEN_LEVELS.get():
             self.keeps_sources |= level.keeps_sources
         self.keeps_sources |= WATCHER.get() is not None
+        self.fast = not self.keeps_sources  # Whether an op may skip `apply`: see builders/fast_path.py.
+
+    def __exit__(self, *exception: object) -> None:
+        self.fast = False
+        super().__exit__(*exception)
 
     def input(self, primal: Value) -> DR:
         """Start tracing `primal`."""
@@ -77,9 +83,9 @@ class Tape(Level):
             elif is_read and parents[i] is None:  # The user may refill a plain array before the sweep.
                 kept[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
             elif not is_read and x.size >= self.forget_from:
-                kept[i] = Blank(x)
+                kept[i] = blanks(x.shape, x.dtype)[0]
         if "cp" not in reads and not isinstance(cp, tuple) and cp.size >= self.forget_from:
-            cp = Blank(cp)
+            cp = blanks(cp.shape, cp.dtype)[0]
         if self.keeps_sources:
             rule = partial(_on_behalf_of, user_source(), rule)
         return self.record(spec, rule, parents, tuple(kept), cp, kw)
@@ -108,13 +114,14 @@ class Pullback:
         for node, seed in zip(self._outputs, seeds, strict=True):
             if node is not None and seed is not None:
                 adjoints[node] = adjoints[node] + seed if node in adjoints else seed
-        token = SWEEPING.set(user_source() if self.tape.keeps_sources else SWEEPING.get())
+        token = self.tape.keeps_sources and SWEEPING.set(user_source())
         try:
             sweep(self.tape.steps, adjoints, last)
             # The inputs are the first nodes.
             return [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
         finally:
-            SWEEPING.reset(token)
+            if token:
+                SWEEPING.reset(token)
 
 
 def _keep_adjoint(steps: Steps, node: int, ca: Value) -> Terms:
@@ -123,7 +130,7 @@ def _keep_adjoint(steps: Steps, node: int, ca: Value) -> Terms:
 
 def _pass_to_op(steps: Steps, node: int, ca: Value) -> Terms:
     """The rule of one of an op's several outputs. The op's own rule runs once it has all their adjoints."""
-    return ((steps.parents[node][0], Outputs({steps.keywords[node]["position"]: ca})),)  # type: ignore[return-value]
+    return ((steps.parents[node][0], Outputs({dict(steps.keywords[node])["position"]: ca})),)  # type: ignore[return-value]
 
 
 def _on_behalf_of(source: Source, rule: Rule, steps: Steps, node: int, ca: Value) -> Terms:
@@ -147,8 +154,14 @@ class Blank:
 
     __slots__ = ("dtype", "ndim", "shape", "size")
 
-    def __init__(self, x: Value) -> None:
-        self.shape, self.dtype, self.ndim, self.size = x.shape, x.dtype, x.ndim, x.size
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
 
     def __array__(self, *args: Any, **kw: Any) -> NoReturn:
         raise RuleError("A reverse rule read a value that its op's `reads` or `linear` mark leaves out. Mend the mark.")
+
+
+@lru_cache
+def blanks(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Blank]:
+    """One blank as a step's operands. Steps share them, so that a long tape gives the collector nothing to scan."""
+    return (Blank(shape, dtype),)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from owlad.core.broadcasting import fit_adjoint
 from owlad.core.hooks import SWEEPING, WATCHER
@@ -24,41 +25,44 @@ class Steps:
         self.specs: list[Spec] = []
         self.rules: list[Rule] = []
         self.parents: list[Sequence[int | None]] = []  # None stands for a constant.
-        self.args: list[Values] = []
+        self.args: list[Any] = []
         self.outs: list[Value] = []
-        self.keywords: list[Keywords] = []
+        self.keywords: list[tuple[Any, ...]] = []  # As pairs, since the collector never stops scanning a dict.
         self._lock = threading.Lock()
 
     def add(self, spec: Spec, rule: Rule, parents: Sequence[int | None], args: Values, cp: Value, kw: Keywords) -> int:
         """Record a step, and return its node."""
-        with self._lock:
+        self._lock.acquire()  # Half the cost of `with`, which a scalar loop would notice.
+        try:
             self.specs.append(spec)
             self.rules.append(rule)
             self.parents.append(parents)
             self.args.append(args)
             self.outs.append(cp)
-            self.keywords.append(kw)
+            self.keywords.append(tuple(kw.items()) if kw else ())
             return len(self.specs) - 1
+        finally:
+            self._lock.release()
 
 
 def sweep(steps: Steps, adjoints: dict[int, Value], last: bool = False) -> None:
     """Turn `adjoints` from those of the outputs into those of the inputs. A `last` sweep frees each step's values."""
     for node in reversed(range(len(steps.specs))):
         ca = adjoints.pop(node, None)
-        if ca is not None or steps.specs[node].effect:
-            for parent, term in steps.rules[node](steps, node, ca):
-                adjoints[parent] = adjoints.pop(parent) + term if parent in adjoints else term
+        terms = steps.rules[node](steps, node, ca) if ca is not None or steps.specs[node].effect else ()
         if last:
-            steps.args[node], steps.outs[node], term = (), None, None
+            steps.args[node] = steps.outs[node] = None
+        for parent, term in terms:
+            adjoints[parent] = adjoints.pop(parent) + term if parent in adjoints else term
+        terms = term = ()  # They may be large.
 
 
 def contributions(steps: Steps, node: int, ca: Value) -> Terms:
     """The rule of an ordinary step: its op's reverse rule, for each operand that is traced."""
-    spec = steps.specs[node]
-    parents = {i: parent for i, parent in enumerate(steps.parents[node]) if parent is not None}
-    wanted = {i: masks.can_use(steps.specs[parent]) for i, parent in parents.items()}
-    terms = pull(spec, wanted, steps.args[node], steps.outs[node], ca, steps.keywords[node])
-    pairs = [(parent, term) for parent, term in zip(parents.values(), terms, strict=True) if term is not None]
+    spec, parents = steps.specs[node], steps.parents[node]
+    wanted = {i: masks.can_use(steps.specs[parent]) for i, parent in enumerate(parents) if parent is not None}
+    terms = pull(spec, wanted, steps.args[node], steps.outs[node], ca, dict(steps.keywords[node]))
+    pairs: Any = [(parents[i], term) for i, term in zip(wanted, terms, strict=True) if term is not None]
     if watcher := WATCHER.get():
         for _, term in pairs:
             watcher.adjoint(spec, term, SWEEPING.get())

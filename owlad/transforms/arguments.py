@@ -124,6 +124,12 @@ class Call:
 
     def like_inputs(self, adjoints: Sequence[Value]) -> Any:
         """A sweep's results, in the structure of the differentiated arguments. No two share memory."""
+        if self.structure is LEAF:
+            return (
+                adjoints[0]
+                if _owner(adjoints[0]) is not None
+                else release(adjoints[0], type(self.leaves[0]) is np.ndarray)
+            )
         results, given = [], set()
         for x, leaf in zip(adjoints, self.leaves, strict=True):
             spare = (owner := _owner(x)) is not None and id(owner) not in given

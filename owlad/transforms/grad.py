@@ -62,7 +62,10 @@ def _value_and_grad(call: Call, has_aux: bool = False) -> tuple[Any, Any]:
     pullback = Pullback(objective, call.inputs)
     (y,) = pullback.ys
     seed = _ONE if type(y) is np.float64 else np.ones(y.shape, y.dtype)[()]
-    gradient, value = call.like_inputs(pullback([seed], last=True)), release(y.reshape(()) if y.shape else y)
+    gradient, value = (
+        call.like_inputs(pullback([seed], last=True)),
+        y if seed is _ONE else release(y.reshape(()) if y.shape else y),
+    )
     return ((value, tree_map(_release_any, extras[0])) if has_aux else value), gradient
 
 

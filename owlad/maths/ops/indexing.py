@@ -70,8 +70,8 @@ def _batched_pieces(args: Any, batched: Any, indices: Any, size: int, shape: tup
 
 def scatter(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces) -> Value:
     """Zeros, with each piece's value added at its normalised index. Repeats add up."""
-    for piece in pieces:
-        if isinstance(piece[1], Traced) or not is_basic(piece[0]):
+    for index, value in pieces:
+        if isinstance(value, Traced) or not is_basic(index):
             indices, arrays = separate([piece[0] for piece in pieces])
             operands = [piece[1] for piece in pieces] + arrays
             return bind(_scatter.spec, operands, {"indices": indices, "shape": shape, "dtype": dtype})

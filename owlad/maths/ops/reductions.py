@@ -25,6 +25,8 @@ from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, 
 from owlad.modes.reverse import DR
 from owlad.tracing.registry import NUMPY
 
+_FEW_ENTRIES = 1000
+
 
 def kept_shape(shape: Shape, axis: Shape) -> Shape:
     """The shape of a reduction with ``keepdims=True``."""
@@ -66,6 +68,10 @@ def included(a: Value, where: Value, neutral: Value) -> Value:
 
 
 def _sum_dr(ap: Value, cp: Value, ca: Value, axis: Shape) -> Value:
+    if type(ca) is np.float64 and ap.size < _FEW_ENTRIES:  # NumPy's loops start sooner on a contiguous array.
+        filled = np.empty(ap.shape)
+        filled.fill(ca)
+        return filled[()]
     return stretch(unreduce(ca, ap.shape, axis), ap.shape)
 
 
