@@ -6,7 +6,7 @@ array([2., 4.])
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from owlad import builders, linalg, maths
 from owlad.compiler import jit, trace
@@ -77,8 +77,23 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """The larger packages are imported when they are first named."""
-    if name in ("control", "distributed", "nn", "numpy", "solvers"):
-        return importlib.import_module(f"owlad.{name}")
-    raise AttributeError(f"module 'owlad' has no attribute {name!r}")
+# The larger packages are imported when they are first named. A type checker sees them, and no `__getattr__`.
+if TYPE_CHECKING:
+    from owlad import compiler as compiler
+    from owlad import control as control
+    from owlad import distributed as distributed
+    from owlad import errors as errors
+    from owlad import nn as nn
+    from owlad import numpy as numpy
+    from owlad import solvers as solvers
+    from owlad import teaching as teaching
+else:
+    _LAZY = ("control", "distributed", "nn", "numpy", "solvers")
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return importlib.import_module(f"owlad.{name}")
+        raise AttributeError(f"module 'owlad' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

@@ -1,6 +1,7 @@
 """The shape of the package: what may import what, and the public names that users rely on."""
 
 import ast
+import graphlib
 import importlib
 import inspect
 import subprocess
@@ -15,6 +16,13 @@ ORDER = [
     *("errors", "extras", "former_names", "threads", "core", "tracing", "modes", "arrays", "builders", "maths"),
     *("numpy", "transforms", "compiler", "linalg", "nn", "solvers", "control", "distributed", "teaching"),
 ]
+STAGES = {
+    "compiler": ["graph", "lowering", "emit", "runtime", "api"],
+    "linalg": ["kernels", "direct", "equations"],
+}
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sorted((ROOT / "owlad").rglob("*.py"))
+}
 PUBLIC = ["", ".builders", ".maths", ".linalg", ".nn", ".compiler", ".solvers", ".control", ".distributed", ".teaching"]
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -35,6 +43,29 @@ def test_a_package_imports_only_from_those_before_it(path):
     own = path.relative_to(ROOT).parts[1]
     used = {[*name.split("."), ""][1] for name in imported_packages(path) if name.split(".")[0] == "owlad"}
     assert used <= set(ORDER[: ORDER.index(own) + 1])
+
+
+def imported_modules(path):
+    return {
+        module for name in imported_packages(path) for module in (name, name.rpartition(".")[0]) if module in SOURCES
+    }
+
+
+def test_no_module_imports_itself_through_others():
+    graph = {name: imported_modules(path) for name, path in SOURCES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+@pytest.mark.parametrize(("package", "stages"), STAGES.items())
+def test_a_stage_imports_only_from_those_before_it(package, stages):
+    for k, stage in enumerate(stages):
+        later = tuple(f"owlad.{package}.{name}." for name in stages[k + 1 :])
+        own = [path for name, path in SOURCES.items() if name.startswith(f"owlad.{package}.{stage}.")]
+        assert [(path.name, name) for path in own for name in imported_modules(path) if name.startswith(later)] == []
+
+
+def test_only_one_file_looks_at_running_frames():
+    assert [name for name, path in SOURCES.items() if "_getframe" in path.read_text()] == ["owlad.tracing.callers"]
 
 
 def test_importing_loads_no_optional_package():

@@ -37,7 +37,7 @@ def digest(data: bytes) -> int:
 class Handshake:
     """One handshake, under way until `done`. It takes the greatest of each entry over the ranks."""
 
-    def __init__(self, comm: Any, intent: str, numbers: Sequence[int] = ()) -> None:
+    def __init__(self, comm: Any, intent: str, numbers: Sequence[int] | np.ndarray = ()) -> None:
         self.comm, self.text = comm, intent.encode(errors="replace")
         key = digest(self.text)
         self.message = np.zeros(_HEAD + MAX_NUMBERS, np.int64)
@@ -56,7 +56,7 @@ class Handshake:
         return [row.tobytes().decode(errors="replace").rstrip() for row in texts]
 
 
-def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> np.ndarray:
+def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] | np.ndarray = ()) -> np.ndarray:
     """The greatest of each of `numbers` over the ranks; an error on all if their intents differ.
 
     An intent is text that starts with the name of the operation.

@@ -28,7 +28,7 @@ def cross_entropy(x: Value, y: Value) -> Value:
 @composite
 def clip_by_value(a: Value, amin: Value = None, amax: Value = None) -> Value:
     """`a` limited to [amin, amax], entry by entry."""
-    return np.clip(*(x if x is None else pack(x) for x in (a, amin, amax)))
+    return np.clip(pack(a), *(x if x is None else pack(x) for x in (amin, amax)))
 
 
 @composite

@@ -72,7 +72,7 @@ def _suspects(times: np.ndarray, values: np.ndarray) -> list[tuple[int, int]]:
     rates = np.pad(changes / np.abs(np.diff(times))[:, None], ((1, 1), (0, 0)))
     sudden = rates[1:-1] > 3 * np.maximum(rates[:-2], rates[2:])
     sudden &= changes > np.maximum(_SMALLEST * largest, 1e-12 * largest.max(initial=0))
-    return [(row, (sudden[row] * changes[row]).argmax()) for row in np.flatnonzero(sudden.any(axis=1))]
+    return [(int(row), int((sudden[row] * changes[row]).argmax())) for row in np.flatnonzero(sudden.any(axis=1))]
 
 
 def _is_moving_jump(f: Function, a: Value, b: Value) -> bool:

@@ -55,7 +55,7 @@ class Methods:
     real = property(method(np.real))
     imag = property(method(np.imag))
 
-    def astype(self: Value, dtype: Any, order: str = "K", *_: Any, copy: bool = True, **__: Any) -> Value:
+    def astype(self: Value, dtype: Any, order: Any = "K", *_: Any, copy: bool = True, **__: Any) -> Value:
         if not copy and self.dtype == dtype:
             return self
         return np.astype(self, dtype) if order == "K" else np.copy(np.astype(self, dtype), order)

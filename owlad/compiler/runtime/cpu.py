@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def _compile(program: Program, segments: Sequence[Sequence[Statement]]) -> list[
     return [(prototype((f"segment{k}", library)), list(buffers)) for k, (_, buffers) in enumerate(functions)]
 
 
-def _for_c(x: Value, node: Node, order: str) -> np.ndarray:
+def _for_c(x: Value, node: Node, order: Literal["C", "F"]) -> np.ndarray:
     """A call's result as C expects it. Any other type would make C read the wrong memory."""
     x = np.asarray(x, order=order)
     if x.shape != node.shape or x.dtype != node.dtype:

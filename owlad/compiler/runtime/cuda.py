@@ -47,7 +47,7 @@ def function(listing: Listing) -> Function:
     entry = load(cuda_file.standalone(listing, "owlad_run"), toolchain(), suffix=".cu").owlad_run
 
     def run(*values: Value) -> Sequence[Value]:
-        inputs = [np.require(x, node.dtype, "CA") for x, node in zip(values, listing.inputs, strict=True)]
+        inputs = [np.require(x, node.dtype, ["C", "A"]) for x, node in zip(values, listing.inputs, strict=True)]
         outputs = [np.empty(node.shape, node.dtype) for node in listing.outputs]
         status = entry(*[ctypes.c_void_p(x.ctypes.data) for x in inputs + outputs])
         if status < 0:

@@ -117,7 +117,7 @@ def _decompose(A: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _decompose_ff(A: np.ndarray, name: str) -> tuple[np.ndarray, ...]:
     check_finite(name, A)
-    dtypes = [*[np.promote_types(A.dtype, np.complex64)] * 3, bool]
+    dtypes: list[Any] = [*[np.promote_types(A.dtype, np.complex64)] * 3, bool]
     return np.vectorize(_decompose, dtypes, signature="(n,n)->(n),(n,n),(n,n),(n)")(A)
 
 

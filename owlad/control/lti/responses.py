@@ -105,7 +105,7 @@ def _limit_of_one(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) ->
     for i, j in np.ndindex(limit.shape):
         a, b, c = minimal(A.astype(float), B[:, [j]], C[[i]])
         if a.size:
-            integrates = np.linalg.norm(a, -2) <= RANK_TOLERANCE * max(np.linalg.norm(A), shifted)
+            integrates = np.linalg.norm(a, -2) <= RANK_TOLERANCE * max(float(np.linalg.norm(A)), shifted)
             limit[i, j] = np.inf if integrates else -(c @ np.linalg.solve(a, b)).item()
     return True, limit
 

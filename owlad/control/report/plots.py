@@ -23,7 +23,7 @@ def count(name: str, top: Any) -> int | None:
     """`top`, checked to be a number of entries, or None for all."""
     if top is not None and (not isinstance(top, (int, np.integer)) or top < 1):
         raise ArgumentError(f"{name}: top must be a positive integer, or None for all, not {top!r}.")
-    return top
+    return None if top is None else int(top)
 
 
 def panels(number: int, bars: int) -> Sequence[Any]:

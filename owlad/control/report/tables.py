@@ -2,6 +2,7 @@
 
 import html
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -199,7 +200,7 @@ class Reports(Mapping):
 
     def plot(self, top: int | None = 10) -> Any:
         """A matplotlib Figure with a tornado plot for each metric."""
-        bars = min(len(next(iter(self.values()))._params.labels), plots.count("plot", top) or np.inf)
+        bars = min(len(next(iter(self.values()))._params.labels), plots.count("plot", top) or sys.maxsize)
         axes = plots.panels(len(self), bars)
         for report, ax in zip(self.values(), axes, strict=True):
             report.plot(top, ax)

@@ -89,7 +89,7 @@ def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray
     # Lifting more than three that are not zero would swamp the second derivative, which is then tiny.
     rank = max([null, *(k for k in (1, 2, 3) if k < n and s[n - k] <= GAP * s[n - k - 1])])
     height = s[n - rank - 1] if rank < n else 1
-    return height * u[:, n - rank :] @ vh[n - rank :], rank
+    return height * u[:, n - rank :] @ vh[n - rank :], int(rank)
 
 
 def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -34,7 +34,7 @@ class Reduction(NamedTuple):
     must not be inverted. The arrays are complex if the operator is discrete.
     """
 
-    mode: np.ndarray
+    mode: np.ndarray | np.int64
     core: np.ndarray
     left: np.ndarray
     right: np.ndarray

@@ -102,7 +102,8 @@ def _polish(problem: Problem, solution: Solution) -> Solution:
         return solution
     if problem.a.dtype.kind == "c" or solution.margin <= BOUNDARY or not _cancels(problem, solution):
         return solution
-    a, b, q, r, s, x, gain = map(np.frompyfunc(Fraction, 1, 1), (*problem[:5], solution.x, solution.gain))
+    exact = np.vectorize(Fraction, [object])
+    a, b, q, r, s, x, gain = map(exact, (*problem[:5], solution.x, solution.gain))
     # This form is stationary in K, so the error in K enters only squared.
     half = x @ (a - b @ gain) - s @ gain
     residual = (half + half.T + gain.T @ r @ gain + q).astype(float)

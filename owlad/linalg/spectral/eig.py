@@ -38,7 +38,8 @@ def _complex(x: np.ndarray) -> np.ndarray:
 def _decompose(a: np.ndarray) -> Hint:
     w, v = map(_complex, np.linalg.eig(a))
     lu, pivots = factorise(v)
-    close, anchors, defective = np.eye(len(w), dtype=bool), np.zeros(v.shape, bool), np.False_
+    close, anchors = np.eye(len(w), dtype=bool), np.zeros(v.shape, bool)
+    defective: np.bool_ = np.False_
     if a.size:
         # Rounding moves each eigenvalue by its condition number times eps·‖A‖, both taken after balancing.
         balanced, _, _, scales, _ = routine("gebal", a.dtype)(a, scale=1, permute=0)

@@ -55,7 +55,7 @@ _checked_edges = build_siso(
 def _edges(a: Value, bins: Any = 10, range: Any = None, weights: Value = None) -> Value:
     a = as_array(a)
     if isinstance(bins, str):
-        ends = None if range is None else [known(x) for x in range]
+        ends: Any = None if range is None else [known(x) for x in range]
         bins = len(np.histogram_bin_edges(known(a), bins, ends, None if weights is None else known(weights))) - 1
     if len(shape_of(bins := pack(bins))) == 1:
         return _checked_edges(bins)

@@ -94,8 +94,8 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
         x.reshape([x.size if i == axis else 1 for i in range(len(xi))]) for x, axis in zip(vectors, axes, strict=True)
     ]
     if not sparse:
-        grids = np.broadcast_arrays(*grids)
-    kind = type(np.meshgrid(0, copy=copy, sparse=sparse))  # A list or a tuple, by NumPy's version.
+        grids = list(np.broadcast_arrays(*grids))
+    kind: Any = type(np.meshgrid(0, copy=copy, sparse=sparse))  # A list or a tuple, by NumPy's version.
     return kind(x.copy() if copy else x for x in grids)
 
 

@@ -7,5 +7,5 @@ from owlad.tracing.registry import REMEDIES
 for _function in (np.save, np.savez, np.savez_compressed, np.savetxt):
     REMEDIES[_function] = "A file cannot hold one. Save owlad.stop_gradient(x), or return x and save it afterwards."
 
-for _function in (np.packbits, np.unpackbits):
-    REMEDIES[_function] = "It cannot be batched or compiled either. Return the integers, and call it afterwards."
+for _packing in (np.packbits, np.unpackbits):
+    REMEDIES[_packing] = "It cannot be batched or compiled either. Return the integers, and call it afterwards."

@@ -108,7 +108,7 @@ def _full_like(
     dtype = a.dtype if dtype is None else dtype
     fill = value_of(fill_value)
     if isinstance(fill, Traced):
-        full = Array(np.zeros_like(like, dtype, order, shape=shape))
+        full: Value = Array(np.zeros_like(like, dtype, order, shape=shape))
         full[...] = fill
         full = full.primal
     else:
@@ -118,5 +118,5 @@ def _full_like(
     return Array(full) if isinstance(full, Traced) or (full.dtype.kind in "fc" and (fillable() or is_live(a))) else full
 
 
-for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
-    NUMPY[_function] = lambda a, *args, _fill=_fill, **kw: _full_like(a, _fill, *args, **kw)
+for _like, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
+    NUMPY[_like] = lambda a, *args, _fill=_fill, **kw: _full_like(a, _fill, *args, **kw)

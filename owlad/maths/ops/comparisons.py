@@ -46,8 +46,8 @@ for _logical, _bitwise, _expression in (
     elementwise(_logical.__name__, _logical, c=C(booleans=_expression))
     elementwise(_bitwise.__name__, _bitwise, c=C(booleans=_expression))
 
-for _ufunc in (np.spacing, np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm):
-    elementwise(_ufunc.__name__, _ufunc)
+for _other in (np.spacing, np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm):
+    elementwise(_other.__name__, _other)
 
 
 def _floor_divide(a: Value, b: Value) -> Value:

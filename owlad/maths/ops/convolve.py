@@ -26,7 +26,7 @@ def _convolve_ff(a: Value, v: Value, start: int, length: int) -> Value:
     if a.ndim == v.ndim == 1:
         for mode, window in _windows(n, m).items():
             if window == (start, length):
-                return np.convolve(a, v, mode)
+                return np.convolve(a, v, mode)  # type: ignore[call-overload]
     padded = np.zeros((*a.shape[:-1], n + 2 * (m - 1)), a.dtype)
     padded[..., m - 1 : m - 1 + n] = a
     padded = padded[..., start : start + length + m - 1]

@@ -23,7 +23,7 @@ from owlad.tracing.traced import Traced
 def _diagonal(a: Value, offset: int, axis1: int, axis2: int) -> Value:
     if not isinstance(a, Traced):
         return np.diagonal(a, offset, axis1, axis2)
-    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    a = np.moveaxis(pack(a), (axis1, axis2), (-2, -1))
     *lead, rows, columns = a.shape
     count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
     start = offset if offset >= 0 else -offset * columns
@@ -43,7 +43,7 @@ def _last_diagonal(x: Value, /, *, offset: int = 0) -> Value:
 
 def _trace_dr(ap: Value, cp: Value, ca: Value, offset: int) -> Value:
     spread = stretch(ca[..., None, None] if ca.shape else ca, ap.shape)
-    return masked(spread, np.eye(*ap.shape[-2:], k=offset, dtype=bool))
+    return masked(spread, np.eye(ap.shape[-2], ap.shape[-1], k=offset, dtype=bool))
 
 
 _trace = linear(
@@ -110,15 +110,20 @@ _from_shape(np.tril_indices_from)
 _from_shape(np.triu_indices_from)
 
 
+def _lower(m: Value, k: int) -> np.ndarray:
+    """Which entries of `m` are on or below diagonal `k`. A vector counts as a square matrix's row."""
+    return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def tril(m: Value, k: int = 0) -> Value:
     """`m` with zeros above its `k`-th diagonal."""
     m = pack(m)
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_lower(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Value, k: int = 0) -> Value:
     """`m` with zeros below its `k`-th diagonal."""
     m = pack(m)
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_lower(m, k - 1), m.dtype.type(0), m)

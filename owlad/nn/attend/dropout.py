@@ -23,7 +23,7 @@ def _mix(z: np.ndarray) -> np.ndarray:
     return z
 
 
-def _substream(stream: np.ndarray, number: Any) -> np.ndarray:
+def _substream(stream: np.ndarray | np.uint64, number: Any) -> np.ndarray:
     return _mix(stream + (np.array(number, ndmin=1).astype(np.uint64) + 1) * _GAMMA)
 
 
