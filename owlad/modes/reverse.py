@@ -75,7 +75,7 @@ class Tape(Level):
         """Record a step, with only the values that its reverse rule will read."""
         reads, kept = _reads(spec, parents), list(primals)
         for i, x in enumerate(primals):
-            if not hasattr(x, "dtype"):
+            if not hasattr(x, "dtype") or (spec.laws.transparent and i < len(cp)):  # The second kind are its outputs.
                 continue
             is_read = x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
             if spec.by_hint and i == 0:  # Only a lower level that traces the matrix still needs it.
