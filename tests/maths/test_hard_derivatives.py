@@ -1,6 +1,5 @@
 """Derivatives that AD libraries commonly get wrong, in reverse and in forward mode."""
 
-import runpy
 import warnings
 from collections import namedtuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import owlad
-from tests import shared
+from tests.maths import hard_cases
 
 Case = namedtuple("Case", "name f x order expected rtol atol need", defaults=(1e-9, 1e-11, "right"))
 NAN, LOUD = np.nan, {"need": "right or loud"}
@@ -27,7 +26,7 @@ def halvings(np, x):
 
 
 # At least one of each kind of fault, with values from closed forms.
-OWN = [
+SHORT = [
     Case("monomials at 0", lambda np, x: np.sum(x ** np.arange(4.0)), 0.0, 2, 2.0),
     Case("zero to a power", lambda np, x: 0.0**x + x, 2.0, 1, 1.0),
     Case("abs squared", lambda np, x: np.sum(np.abs(x) ** 2), [0.0, 1.0], 2, 2 * np.eye(2)),
@@ -61,8 +60,7 @@ OWN = [
     Case("long chain", halvings, 3.0, 2, 2.0),
 ]
 
-_OUTSIDE = shared.FOLDER / "cases" / "hard_derivatives.py"
-CASES = OWN + (runpy.run_path(str(_OUTSIDE))["CASES"] if _OUTSIDE.exists() else [])
+CASES = SHORT + hard_cases.CASES
 
 
 def nested(mode):
@@ -84,11 +82,11 @@ MODES = {"drivers": drivers, "reverse": nested("reverse"), "forward": nested("fo
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, mode):
-    may_be_loud = case.need == "right or loud" or mode == "forward"
+    may_be_loud = case.need == "right or loud"
     derivative = MODES[mode](lambda x: case.f(np, x), case.order)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error" if may_be_loud else "ignore", owlad.DerivativeWarning)
+            warnings.simplefilter("ignore" if case.need == "right, and may warn" else "error", owlad.DerivativeWarning)
             got = derivative(np.array(case.x, float))
     except (owlad.OwladError, owlad.DerivativeWarning):
         if may_be_loud:

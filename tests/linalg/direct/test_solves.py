@@ -1,7 +1,6 @@
 """Solves, determinants, norms and linear matrix equations, beyond the op table's small samples."""
 
 import itertools
-import runpy
 import warnings
 
 import numpy as np
@@ -14,7 +13,7 @@ from hypothesis import strategies as st
 import owlad
 from owlad import linalg as la
 from owlad.tracing.registry import NUMPY
-from tests import shared
+from tests.maths.hard_cases import CASES
 
 
 def draw(*shape, kind=float, seed=0):
@@ -32,15 +31,14 @@ def test_all_of_numpy_linalg_is_reached():
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 @pytest.mark.parametrize("kind", ["det_solve", "spectral", "qr_cholesky", "norm_"])
 def test_hard_derivatives(kind, mode):
-    cases = runpy.run_path(str(shared.path("cases/hard_derivatives.py")))["CASES"]
-    for case in (case for case in cases if case.kind == kind or case.name.startswith(kind)):
+    for case in (case for case in CASES if case.kind == kind or case.name.startswith(kind)):
         derivative = lambda x, case=case: case.f(np, x)  # noqa: E731
         for _ in range(case.order):
             derivative = owlad.jacobian(derivative, mode=mode)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", owlad.DerivativeWarning)
             got = derivative(np.array(case.x))
-        assert np.allclose(got, case.expected, case.rtol, case.atol) or (caught and case.need != "right"), case.name
+        assert np.allclose(got, case.expected, case.rtol, case.atol) or (caught and "loud" in case.need), case.name
 
 
 def leibniz(a):
