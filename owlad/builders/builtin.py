@@ -1,7 +1,4 @@
-"""The public builders, for owlad's own ops.
-
-Those are marked `builtin`: they are listed by label, and the test suite checks their rules instead of each call.
-"""
+"""The public builders, for owlad's own ops, which are listed by label and checked by the tests, not at each call."""
 
 import functools
 from typing import TypeVar, cast

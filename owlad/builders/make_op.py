@@ -36,14 +36,14 @@ def make_op(
     derivatives follow the inputs. `ff` broadcasts over all but the last `cores` axes of each operand.
     """
     label = str(label)
-    marks = mark_checks.checked(label, {"ff": ff, **rules}, marks, arity, bool(extras))
+    marks = mark_checks.checked(label, {"ff": ff, **rules}, marks, arity, extras)
     spec = Spec(label, logged(ff) if marks.get("effect") else ff, push, pull, builtin=builtin, **rules, **marks)
     if cores is not None:
         spec.batch = over_leading_axes(spec, cores)
     if builtin:
         assert BUILTIN.setdefault(label, spec) is spec, f"two ops are labelled {label}"
     else:
-        rule_checks.add_checks(spec, arity, several, extras, constant)
+        rule_checks.add_checks(spec, several, constant)
     if rules:
         derive_missing_rules(spec, arity)
     count = None if arity is None or extras is ... else arity + extras

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import string
+from collections.abc import Iterable
 from typing import Any
 
 from owlad.core.spec import Spec
@@ -13,35 +14,36 @@ _LETTERS = {"a": "ap", "A": "ap", "b": "bp", "c": "cp"}
 _NOT_AN_EXPRESSION = re.compile(r"""[;#"'\\\n]|//|/\*|\{\{|\}\}""")
 
 
-def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity: int | None, extras: bool) -> Any:
+def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity: int | None, extras: Any) -> Any:
     """The `marks` in the form that a spec holds, for an op with `arity` inputs and perhaps `extras`."""
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "ff"):
             raise ArgumentTypeError(f"{label}: `{name}` must be a function, not {type(function).__name__}.")
     if unknown := marks.keys() - _MARKS:
         raise ArgumentTypeError(f"{label}: there is no mark {min(unknown)!r}. See the marks in owlad.builders.Spec.")
+    if not (arity if extras is ... else isinstance(extras, int) and extras >= 0):
+        raise ArgumentTypeError(f"{label}: extras={extras!r} must be the number of operands that follow the inputs.")
+    marks = {**marks, "first_extra": (arity or -extras) if extras else None}
     if isinstance(marks.get("c"), str):
         _check_expression(label, marks["c"], None if extras else arity)
-        marks = {**marks, "pointwise": True}
+        marks["pointwise"] = True
     if marks.get("reads") is not None:
-        return {**marks, "reads": _reads(label, marks["reads"], arity, extras)}
+        return {**marks, "reads": _reads(label, marks["reads"], arity)}
     return {**marks, "reads": [{"bp"}, {"ap"}]} if marks.get("bilinear") else marks
 
 
-def _reads(label: str, reads: Any, arity: int | None, extras: bool) -> list[set[str]]:
+def _reads(label: str, reads: Any, arity: int | None) -> list[set[str]]:
     """For each input, the names that its entry lists: as words, or by their first letters."""
-    entries = [reads] if isinstance(reads, str) and arity == 1 else list(reads)
-    names = [
-        {name for word in (entry.split() if isinstance(entry, str) else entry) for name in _spelt_out(str(word))}
-        for entry in entries
-    ]
+    entries = reads if isinstance(reads, Iterable) and not (isinstance(reads, str) and arity == 1) else [reads]
+    words = [x if isinstance(x, Iterable) and not isinstance(x, str) else str(x).split() for x in entries]
+    names = [{name for word in entry for name in _spelt_out(str(word))} for entry in words]
     allowed = {"ap", "cp"} if arity == 1 else {"ap", "bp", "cp"}
     if (arity is not None and len(names) != arity) or not all(entry <= allowed for entry in names):
         raise RuleError(
             f"{label}: reads={reads!r} must have one entry for each input, naming which of {sorted(allowed)} "
             'its reverse rule reads, as in reads=["ap cp"]. Leave the mark out to keep every value.'
         )
-    return [entry | {"bp"} for entry in names] if arity == 1 and extras else names
+    return names
 
 
 def _spelt_out(word: str) -> list[str]:

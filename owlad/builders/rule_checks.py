@@ -8,18 +8,20 @@ import numpy as np
 from owlad.arrays.conversion import holds_traced, read_only, value_of
 from owlad.core.broadcasting import dtype_of, is_complex, is_inexact, result_dtype, shape_of
 from owlad.core.level import OPEN_LEVELS, closure_error
-from owlad.core.spec import Function, Spec, Value
+from owlad.core.spec import Spec, Value
 from owlad.errors import RuleError, TracingError
 from owlad.tracing.traced import Traced
 
 Shape = tuple[int, ...]
 
+_UNREAD = "a rule read a value that the op's `reads` or `linear` mark leaves out. Mend the mark."
+_WROTE = "a rule wrote into its argument, which others share. Write to a copy."
+_MISTAKES = {"read-only": _WROTE, "'Blank'": _UNREAD, "A reverse rule read": _UNREAD}  # By the error that each causes.
 
-def add_checks(spec: Spec, arity: int | None, several: bool | None, extras: Any, constant: bool) -> None:
+
+def add_checks(spec: Spec, several: bool | None, constant: bool) -> None:
     """Wrap the functions of `spec` in checks. The other arguments are as in `make_op`."""
-    label, ff = spec.label, spec.ff
-    push: Any = spec.push
-    pull: Any = spec.pull
+    label, ff, push, pull = spec.label, spec.ff, spec.push, spec.pull
 
     def checked_ff(*args: Value, **kw: Any) -> Value:
         out = _run(label, ff, *args, **kw)
@@ -47,7 +49,7 @@ def add_checks(spec: Spec, arity: int | None, several: bool | None, extras: Any,
     def check_inputs(idxs: Sequence[int], args: Any, cp: Value) -> None:
         if push is None and any(map(is_inexact, cp if isinstance(cp, tuple) else [cp])):
             raise RuleError(f"{label} has no rules. Give it df or dr; or constant=True, if its derivative is zero.")
-        if extras and idxs[-1] >= (arity or len(args) - extras):
+        if idxs[-1] >= len(args[: spec.first_extra]):
             raise RuleError(f"{label}: operand {idxs[-1]} is an extra, and cannot be differentiated. Make it an input.")
 
     def checked_push(idxs: Sequence[int], cp: Value, args: Any, tangents: Any, /, **kw: Any) -> Value:
@@ -99,14 +101,14 @@ def _frozen(x: Any) -> Any:
     return x.copy() if type(x) is np.ndarray else x
 
 
-def _run(label: str, function: Function, /, *args: Any, **kw: Any) -> Any:
+def _run(label: str, function: Any, /, *args: Any, **kw: Any) -> Any:
     token = OPEN_LEVELS.set(())
     try:
         return function(*read_only(args), **kw)
-    except ValueError as error:
-        if "read-only" not in str(error):
-            raise
-        raise RuleError(f"{label}: a rule wrote into its argument, which others share. Write to a copy.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        if mistakes := [text for sign, text in _MISTAKES.items() if sign in str(error)]:
+            raise RuleError(f"{label}: {mistakes[0]}") from error
+        raise
     finally:
         OPEN_LEVELS.reset(token)
 

@@ -34,15 +34,15 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
     -2.0
     """
     rules = [_refusal(label, i) if df is None else df for i, df in enumerate(dfs)]
-    builtin = marks.get("builtin", False)
+    builtin, count = marks.get("builtin", False), len(rules)
 
-    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
-        terms = [rules[i](cp, *args[: i + 1], tangents[i], *args[i + 1 :], **kw) for i in idxs]
+    def push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, *extras: Value, **kw: Any) -> Value:
+        terms = [rules[i](cp, *args[: i + 1], tangents[i], *args[i + 1 :], *extras, **kw) for i in idxs]
         return sum(terms[1:], terms[0])
 
     def dr(i: int) -> Function:
         def rule(*values: Value, **kw: Any) -> Value:
-            *args, cp, ca = values
+            args, cp, ca = [*values[:count], *values[count + 2 :]], values[count], values[count + 1]
             if not builtin and (is_complex(cp) or is_complex(args[i])):  # It need not be analytic, as |z| is not.
                 return transposed_push(label, push, [i], args, cp, ca, kw)[0]
             # Under the real inner product, the adjoint of multiplying by z is multiplying by z̄.
@@ -52,8 +52,8 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
 
         return rule
 
-    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
-        return [dr(i)(*args, cp, ca, **kw) for i in idxs]
+    def pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, *extras: Value, **kw: Any) -> Values:
+        return [dr(i)(*args, cp, ca, *extras, **kw) for i in idxs]
 
     marks |= {"pointwise": True, "partials": rules or None}
     match rules:
@@ -64,9 +64,9 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
         case [df_da, df_db]:
             op = build_piso(label, ff, df_da, df_db, dr(0), dr(1), **marks)
         case _:
-            op = build_aiso(label, ff, push, pull, zeros=False, **marks)
+            op = build_aiso(label, ff, push, pull, zeros=False, arity=count, **marks)
     real = not isinstance(ff, np.ufunc) or f"{'d' * ff.nin}->d" in ff.types
-    if builtin and real and len(rules) in (1, 2):
+    if builtin and real and count in (1, 2) and not marks.get("extras"):
         op = with_fast_path(op)
     if builtin and isinstance(ff, np.ufunc):
         NUMPY.setdefault(ff, op)

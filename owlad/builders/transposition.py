@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast, fit_adjoint, fit_tangent, is_inexact, zeros
+from owlad.core.level import peek
 from owlad.core.spec import Function, Spec, Value, Values
 from owlad.errors import ArgumentTypeError, RuleError, TracingError
 from owlad.modes.reverse import Pullback
@@ -27,16 +28,16 @@ def derive_missing_rules(spec: Spec, arity: int | None) -> None:
 
     def lacking(idxs: list[int], side: int) -> tuple[list[int], list[int]]:
         """Those of `idxs` that lack their forward (0) or reverse (1) rule, and the others."""
-        missing = [i for i in idxs if given[i if arity == 2 else 0][side] is None]
+        missing = [i for i in idxs if given[min(i, len(given) - 1)][side] is None]
         return missing, [i for i in idxs if i not in missing]
 
     def full_push(idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
         missing, others = lacking(idxs, 0)
-        ct = push(others, cp, args, _only(others, tangents), **kw) if others else None
         if not missing:
-            return ct
-        derived = transposed_pull(spec.label, pull, missing, cp, args, tangents, kw)
-        return derived if ct is None else ct + derived
+            return push(idxs, cp, args, tangents, **kw)
+        ct = transposed_pull(spec.label, pull, missing, cp, args, tangents, kw)
+        rest = [t if i in others else None for i, t in enumerate(tangents)]
+        return push(others, cp, args, rest, **kw) + ct if others else ct
 
     def full_pull(idxs: list[int], args: Values, cp: Value, ca: Value, /, **kw: Any) -> Values:
         missing, others = lacking(idxs, 1)
@@ -78,8 +79,10 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
         raise RuleError(f"{label}: the rule applies its own op to a derivative, {remedy}")
     token = _TRANSPOSING.set((*_TRANSPOSING.get(), key))
     try:
-        with np.errstate(all="ignore"):  # The map's values at zero are not used.
+        with np.errstate(all="ignore"):  # At zero, a linear map gives 0, or NaN where it is infinite.
             pullback = Pullback(linear_map, [zeros(x) for x in like])
+        if any(np.any(np.abs(peek(y)) > 0) for y in pullback.ys):
+            raise RuleError(f"{label}: the rule is not linear: it gives a derivative where it is given zero. Mend it.")
         return pullback(seeds, last=True)
     except TracingError as error:
         raise RuleError(f"{label}: the rule cannot be traced, {remedy}\n{error}") from error
@@ -89,7 +92,3 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
 
 def _each(x: Value, cp: Value) -> Values:
     return x if isinstance(cp, tuple) else [x]
-
-
-def _only(idxs: list[int], tangents: Values) -> Values:
-    return [t if i in idxs else None for i, t in enumerate(tangents)]

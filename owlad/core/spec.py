@@ -56,6 +56,7 @@ class Spec:
     partials: Sequence[Function] | None = None
 
     # What kind of op it is.
+    first_extra: int | None = None  # `args[:first_extra]` are its inputs, and the rest never have derivatives.
     builtin: bool = True  # It is owlad's own, so its rules are trusted, and are not checked at each call.
     pointwise: bool = False  # Each output entry depends only on the matching entries of the broadcast operands.
     linear: bool = False  # `push` reads no float primal, so Taylor terms pass through it one by one.

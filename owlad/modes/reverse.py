@@ -73,11 +73,13 @@ class Tape(Level):
 
     def note(self, spec: Spec, rule: Rule, parents: Any, primals: Values, cp: Value, kw: Keywords) -> Any:
         """Record a step, with only the values that its reverse rule will read."""
-        reads, kept = _reads(spec, parents), list(primals)
+        reads, kept, inputs = _reads(spec, parents), list(primals), len(primals[: spec.first_extra])
         for i, x in enumerate(primals):
             if not hasattr(x, "dtype") or (spec.laws.transparent and i < len(cp)):  # The second kind are its outputs.
                 continue
-            is_read = x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
+            is_read = (
+                i >= inputs or x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
+            )
             if spec.by_hint and i == 0:  # Only a lower level that traces the matrix still needs it.
                 kept[i] = x if isinstance(x, Traced) or x.size < self.forget_from else _zeros_without_memory(x)
             elif is_read and parents[i] is None:  # The user may refill a plain array before the sweep.
@@ -159,6 +161,8 @@ class Blank:
 
     def __array__(self, *args: Any, **kw: Any) -> NoReturn:
         raise RuleError("A reverse rule read a value that its op's `reads` or `linear` mark leaves out. Mend the mark.")
+
+    __eq__ = __bool__ = __array__  # Python's own would answer, and wrongly.
 
 
 @lru_cache
