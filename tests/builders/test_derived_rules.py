@@ -1,0 +1,140 @@
+"""A rule that is None is derived from the other, by transposition."""
+
+import math
+
+import numpy as np
+import pytest
+
+import owlad
+from owlad.builders import build_aiso, build_op, build_piso, build_siao, build_siso, linear
+from owlad.errors import ArgumentTypeError, RuleError
+from tests.builders.closed_forms import LARGE, X, check_entrywise, close, exponential
+
+untraceable_exp = np.vectorize(math.exp)
+missing = pytest.mark.parametrize("missing", ["df", "dr"])
+
+
+def without(missing, **rules):
+    return {name: None if name.startswith(missing) else rule for name, rule in rules.items()}
+
+
+@missing
+@pytest.mark.parametrize("x", [X, LARGE[:300]], ids=["small", "large"])
+def test_siso(missing, x):
+    rules = without(missing, df=lambda cp, ap, at: cp * at, dr=lambda ap, cp, ca: cp * ca)
+    check_entrywise(build_siso("exp", untraceable_exp, **rules, reads=["cp"], pointwise=True), exponential(1), x)
+
+
+@missing
+def test_siao_with_an_unused_output_and_an_integer_one(missing):
+    rules = without(
+        missing,
+        df=lambda cp, ap, at: (cp[0] * at, 2 * cp[1] * at, np.sum(at), None),
+        dr=lambda ap, cp, ca: cp[0] * ca[0] + 2 * cp[1] * ca[1] + ca[2],
+    )
+    op = build_siao("powers", lambda a: (np.exp(a), np.exp(2 * a), np.sum(a), np.argmax(a)), **rules)
+    check_entrywise(lambda x: op(x)[0] * op(x)[1], exponential(3))
+
+
+PAIR = {
+    "df_da": lambda cp, ap, at, bp: cp * at,
+    "df_db": lambda cp, ap, bp, bt: 2 * cp * bt,
+    "dr_a": lambda ap, bp, cp, ca: cp * ca,
+    "dr_b": lambda ap, bp, cp, ca: 2 * cp * ca,
+}
+
+
+@pytest.mark.parametrize("missing", ["df", "dr", "df_da", "dr_b", ("df_da", "dr_b"), ("df_db", "dr_a")], ids=str)
+def test_piso(missing):
+    op = build_piso("mix", lambda a, b: untraceable_exp(a + 2 * b), **without(missing, **PAIR))
+    check_entrywise(lambda x: op(3 * x, -x / 2), exponential(2))
+    value = np.exp(X + 2 * X[0])
+    close(owlad.grad(lambda b: np.sum(op(X, b)))(X[0]), 2 * value.sum(axis=0))
+    close(owlad.jvp(lambda b: op(X, b), (X[0],), (X[1],))[1], 2 * value * X[1])
+    close(owlad.jvp(lambda a: op(a, X[0]), (X,), (X,))[1], value * X)
+
+
+@missing
+def test_aiso_with_a_constant_among_its_inputs(missing):
+    rules = without(
+        missing,
+        df=lambda idxs, cp, inputs, tangents: cp * sum(tangents),
+        dr=lambda idxs, inputs, cp, ca: [cp * ca for i in idxs],
+    )
+    op = build_aiso("exp_of_sum", lambda *inputs: untraceable_exp(sum(inputs)), **rules)
+    check_entrywise(lambda x: op(x, math.log(5), x / 2), exponential(1.5, 5))
+
+
+@missing
+def test_several_inputs_and_several_outputs(missing):
+    rules = without(
+        missing,
+        df=lambda idxs, cp, inputs, t: (cp[0] * (t[0] + t[1]), cp[1] * (t[0] - t[1])),
+        dr=lambda idxs, inputs, cp, ca: [cp[0] * ca[0] + (-1) ** i * cp[1] * ca[1] for i in idxs],
+    )
+    op = build_op("both", lambda a, b: (untraceable_exp(a + b), untraceable_exp(a - b)), **rules)
+    check_entrywise(lambda x: op(x, 2 * x)[0] * op(1.0, x)[1], exponential(2, math.e))
+
+
+@missing
+@pytest.mark.parametrize("unit", [1, 1 + 2j], ids=["real", "complex"])
+def test_a_map_that_is_not_square_is_transposed_and_conjugated(missing, unit):
+    m = unit * X
+    rules = without(missing, df=lambda cp, ap, at: m @ at, dr=lambda ap, cp, ca: m.conj().T @ ca)
+    op = build_siso("product", lambda a: m @ a, **rules)
+    x, u = unit * X[0], X[:, 1] / unit
+    close(owlad.jvp(op, (x,), (x**2,))[1], m @ x**2)
+    close(owlad.vjp(op, x)[1](u)[0], m.conj().T @ u)
+
+
+def test_a_linear_op_needs_no_rule_at_all():
+    op = linear("differences", lambda a: a[1:] - a[:-1], None)
+    matrix = np.diff(np.eye(3), axis=0)
+    for mode in ("forward", "reverse"):
+        close(owlad.jacobian(op, mode=mode)(X[0]), matrix)
+    close(owlad.hessian(lambda x: np.sum(op(x) ** 2))(X[0]), 2 * matrix.T @ matrix)
+
+
+@missing
+def test_float32_stays_float32(missing):
+    rules = without(missing, df=lambda cp, ap, at: cp * at, dr=lambda ap, cp, ca: cp * ca)
+    op, x = build_siso("exp", np.exp, **rules), np.float32(0.5)
+    for derivative in (owlad.grad(op)(x), owlad.diff(op)(x)):
+        assert derivative.dtype == np.float32 and derivative == np.exp(x)
+
+
+@missing
+def test_an_infinite_slope_is_no_fault_of_the_rule(missing):
+    rules = without(missing, df=lambda cp, ap, at: at / (2 * cp), dr=lambda ap, cp, ca: ca / (2 * cp))
+    op = build_siso("root", np.sqrt, **rules)
+    with np.errstate(divide="ignore"):
+        assert owlad.grad(op)(0.0) == owlad.diff(op)(0.0) == np.inf
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: build_siso("bare", np.exp, None, None),
+        lambda: build_siao("bare", np.exp, None, None),
+        lambda: build_aiso("bare", np.exp, None, None),
+        lambda: build_piso("bare", np.add, **without(("df_db", "dr_b"), **PAIR)),
+    ],
+)
+def test_each_input_needs_one_rule(build):
+    with pytest.raises(ArgumentTypeError, match="bare: each input needs"):
+        build()
+
+
+def test_a_rule_that_cannot_be_transposed_is_refused():
+    circular = build_siso("circular", lambda a: 2 * a, lambda cp, ap, at: circular(at), None)
+    with pytest.raises(RuleError, match=r"circular: .* its own op"):
+        owlad.grad(circular)(1.0)
+    with pytest.raises(RuleError, match="opaque: the rule cannot be traced"):
+        owlad.grad(build_siso("opaque", np.sin, lambda cp, ap, at: np.cos(ap) * float(at), None))(1.0)
+
+
+def test_a_rule_that_forgets_its_derivative_is_refused():
+    with pytest.raises(RuleError, match="sine: the rule is not linear"):
+        owlad.grad(build_siso("sine", np.sin, lambda cp, ap, at: np.cos(ap), None))(1.0)
+    with pytest.raises(RuleError, match="sine: the rule is not linear"):
+        owlad.diff(build_siso("sine", np.sin, None, lambda ap, cp, ca: np.cos(ap)))(1.0)
