@@ -1,6 +1,6 @@
 """Quote the source in the manual, as it stands when the manual is built.
 
-A line that holds only a link such as [`Tape.apply`](../owlad/builders/reverse.py) becomes that
+A line that holds only a link such as [`Tape.apply`](../owlad/modes/reverse.py) becomes that
 definition's code. Other links out of the manual become plain text. Both still work as links in
 the repository, and both fail the build if their target is gone.
 """
