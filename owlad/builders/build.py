@@ -50,7 +50,7 @@ def build_siao(label: str, ff: Function, df: Df | None, dr: Dr | None, **marks: 
     """Build an op with a single input and a tuple of outputs.
 
     As `build_siso`, but `ff` and `df` return tuples, and `cp` and `ca` are tuples. An output that
-    was not used has a zero adjoint.
+    was not used has a zero adjoint; or None, with the mark ``zeros=False``.
 
     Examples
     --------

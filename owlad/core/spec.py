@@ -71,6 +71,7 @@ class Spec:
     batch: Function | None = None  # batch(args, batched, **kw): the op over a first axis. Without it, a loop.
     reads: Sequence[Collection[str]] | None = None  # For each input, which of "ap", "bp" and "cp" its adjoint needs.
     by_hint: bool = False  # A hint stands for the first operand's entries, so the tape need not keep them.
+    zeros: bool = True  # `pull` gets zeros, not None, as the adjoint of an output that was not used.
     series: Function | None = None  # series(idxs, order, args, terms, **kw): each output's terms up to `order`.
     series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.
 

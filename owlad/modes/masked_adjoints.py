@@ -155,7 +155,7 @@ def separate(spec: Spec, cp: Value, ca: Value, parents_can_use: bool) -> tuple[V
         values = [value if partly or mask is None else np.where(mask, value, 0) for value, mask in pairs]
         return tuple(values), masks if partly else None
     if not (useful and isinstance(ca, Partial)):
-        return zeros(cp) if ca is None else dense(ca), None
+        return zeros(cp) if ca is None and spec.zeros else dense(ca), None
     value, mask = ca.split()
     if not isinstance(mask, Traced) and np.all(mask):
         return value, None

@@ -166,3 +166,12 @@ def test_only_an_op_that_broadcasts_has_its_rules_broadcast():
 def test_check_grads_sees_a_small_derivative_that_is_wrong():
     with pytest.raises(AssertionError, match="forward mode"):
         owlad.check_grads(lambda x: 1e-12 * x * owlad.stop_gradient(x), (2.0,))
+
+
+def test_the_adjoint_of_an_unused_output_may_be_none():
+    def dr(ap, cp, ca):
+        assert ca[1] is None
+        return cp[1] * ca[0]
+
+    sincos = build_siao("sincos", lambda a: (np.sin(a), np.cos(a)), None, dr, zeros=False)
+    np.testing.assert_allclose(owlad.grad(lambda x: sincos(x)[0].sum())(X), np.cos(X))
