@@ -59,10 +59,13 @@ def _multi_dot(arrays: Sequence[Value]) -> Value:
                 (best[i, k][0] + best[k, j][0] + sizes[i] * sizes[k] * sizes[j], k) for k in range(i + 1, j)
             )
 
-    def product(i: int, j: int) -> Value:
-        return arrays[i] if j == i + 1 else product(i, best[i, j][1]) @ product(best[i, j][1], j)
+    return _bracketed(arrays, best, 0, len(arrays))
 
-    return product(0, len(arrays))
+
+def _bracketed(arrays: Sequence[Value], best: dict[tuple[int, int], tuple[int, int]], i: int, j: int) -> Value:
+    """The product of ``arrays[i:j]``. As a recursive closure, this would be a reference cycle that holds them."""
+    _, k = best[i, j]
+    return arrays[i] if j == i + 1 else _bracketed(arrays, best, i, k) @ _bracketed(arrays, best, k, j)
 
 
 @implements(np.linalg.tensorsolve)

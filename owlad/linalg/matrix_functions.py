@@ -1,19 +1,18 @@
 """The matrix exponential, square root and logarithm.
 
 Values are SciPy's. Derivatives are rational functions of the matrix, never of its eigenvectors, so
-they are smooth at repeated eigenvalues. Each slope L has tr(G L(E)) = tr(L(G) E), which gives its adjoint.
+they are smooth at repeated eigenvalues.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siso
 from owlad.builders.composite import composite
 from owlad.core.broadcasting import cast, is_complex
-from owlad.core.spec import Function, Op, Value
+from owlad.core.spec import Function, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import decided, floats, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint, lu_solve
@@ -34,15 +33,9 @@ _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 
-def _build(label: str, ff: Function, slope: Function, cores: tuple[int, ...]) -> Op:
-    return build_op(
-        label,
-        ff,
-        lambda idxs, cp, args, tangents, **kw: slope(cp, args, tangents[0], **kw),
-        lambda idxs, args, cp, ca, **kw: [adjoint(slope(cp, args, adjoint(ca), **kw))],
-        zeros=False,
-        cores=cores,
-    )
+def _reverse_rule(df: Function) -> Function:
+    """The `dr` of a matrix function. Its derivative L has tr(G L(E)) = tr(L(G) E), so Ā = L(X̄ᴴ)ᴴ."""
+    return lambda ap, cp, ca, *hint, **kw: adjoint(df(cp, ap, adjoint(ca), *hint, **kw))
 
 
 def _halvings(sizes: np.ndarray) -> np.ndarray:
@@ -83,9 +76,10 @@ def _scale_and_square(a: Value, steps: Value) -> Value:
     return x
 
 
-def _exp_slope(cp: Value, args: Any, direction: Value) -> Value:
-    steps = _exp_halvings(args[0])
-    return push_forward(lambda a: [_scale_and_square(a, steps)], args, [direction])[1][0]
+def _expm_df(cp: Value, ap: Value, at: Value) -> Value:
+    # The derivative of the approximant, by forward mode.
+    steps = _exp_halvings(ap)
+    return push_forward(lambda a: [_scale_and_square(a, steps)], [ap], [at])[1][0]
 
 
 def _expm_ff(a: np.ndarray) -> np.ndarray:
@@ -93,7 +87,7 @@ def _expm_ff(a: np.ndarray) -> np.ndarray:
     return scipy.linalg.expm(a).astype(a.dtype, copy=False) if a.size else a.copy()
 
 
-_expm = _build("expm", _expm_ff, _exp_slope, (2,))
+_expm = build_siso("expm", _expm_ff, _expm_df, _reverse_rule(_expm_df), cores=(2,))
 
 
 def _square(name: str, a: Value) -> Value:
@@ -180,12 +174,17 @@ def _root_hint_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray, name: str) -
 _root_hint = build_op("sqrtm_hint", _root_hint_ff, cores=(2, 2, 1))
 
 
-def _root_slope(cp: Value, args: Any, direction: Value, name: str) -> Value:
-    # X² = A, so XX′ + X′X = A′.
-    return solve_hinted(name, cp, cp, direction, [*args[1:]] * 2)
+def _sqrtm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray, name: str) -> np.ndarray:
+    return (u @ t @ adjoint(u)).astype(a.dtype)
 
 
-_sqrtm = _build("sqrtm", lambda a, t, u, values, name: (u @ t @ adjoint(u)).astype(a.dtype), _root_slope, (2, 2, 2, 1))
+def _sqrtm_df(cp: Value, ap: Value, at: Value, *hint: Value, name: str) -> Value:
+    # X² = A gives Sylvester's equation XX′ + X′X = A′.
+    return solve_hinted(name, cp, cp, at, hint + hint)
+
+
+_sqrtm = build_siso("sqrtm", _sqrtm_ff, _sqrtm_df, _reverse_rule(_sqrtm_df), extras=3, cores=(2, 2, 2, 1))
+"""√A, given the Schur hint of √A."""
 
 
 @composite
@@ -210,18 +209,17 @@ _log_halvings = build_op(
 )
 
 
-def _log_slope(cp: Value, args: Any, direction: Value) -> Value:
+def _logm_df(cp: Value, ap: Value, at: Value, *hint: Value) -> Value:
     # log A = 2 log √A brings A near I, where (log A)′ = ∫₀¹ R A′ R dt with R = (I + t(A − I))⁻¹.
-    a, *hint = args
     for _ in range(_log_halvings(hint[2]).shape[-1]):
         hint = _root_hint(*hint, name="logm")
-        a = _sqrtm(a, *hint, name="logm")
-        direction = 2 * _root_slope(a, (None, *hint), direction, "logm")
-    real = np.finfo(a.dtype).dtype
+        root = _sqrtm(ap, *hint, name="logm")
+        ap, at = root, 2 * _sqrtm_df(root, ap, at, *hint, name="logm")
+    real = np.finfo(ap.dtype).dtype
     nodes, weights = (x.astype(real)[:, None, None] for x in ((_NODES + 1) / 2, _WEIGHTS / 2))
-    path = (1 - nodes) * np.eye(a.shape[-1], dtype=real) + nodes * a[..., None, :, :]
+    path = (1 - nodes) * np.eye(ap.shape[-1], dtype=real) + nodes * ap[..., None, :, :]
     resolvents = inverse(path, *lu_hint(path), name="logm")
-    return np.sum(weights * (resolvents @ direction[..., None, :, :] @ resolvents), axis=-3)
+    return np.sum(weights * (resolvents @ at[..., None, :, :] @ resolvents), axis=-3)
 
 
 def _logm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -232,7 +230,7 @@ def _logm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray) ->
     return (u @ logarithm @ adjoint(u)).astype(a.dtype)
 
 
-_logm = _build("logm", _logm_ff, _log_slope, (2, 2, 2, 1))
+_logm = build_siso("logm", _logm_ff, _logm_df, _reverse_rule(_logm_df), extras=3, cores=(2, 2, 2, 1))
 
 
 @composite

@@ -5,6 +5,7 @@ import pytest
 
 import owlad
 from owlad import linalg as la
+from owlad.linalg.spectral import repeated_values
 from owlad.modes.taylor import Expansion
 from tests.linalg.counting import factorisations
 from tests.linalg.plants import random_plant
@@ -79,3 +80,17 @@ def test_taylor_work_grows_as_the_square_of_the_order(solver):
         work.append(max(made))
     # Each series costs O(k²), so their number must not grow with k.
     assert work[0] == work[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "alone"),
+    [
+        (lambda a: la.eigh(a)[0], la.eigvalsh),
+        (lambda a: la.eig(a)[0], la.eigvals),
+        (lambda a: la.svd(a)[1], la.svdvals),
+    ],
+)
+def test_unused_vectors_cost_the_reverse_pass_nothing(values, alone, monkeypatch):
+    monkeypatch.delattr(repeated_values, "over_gaps")  # Every rule for vectors calls it.
+    got, expected = (owlad.grad(lambda a, f=f: np.sum(f(a) ** 3).real)(A) for f in (values, alone))
+    np.testing.assert_array_equal(got, expected)

@@ -10,6 +10,7 @@ from tests.table import Record, same
 
 SPARSE = scipy.sparse.csr_array(np.array([[4.0, 0, 1], [0, 3, 0], [2, 0, -5], [0, 1, 1]]))
 SQUARE, TALL, WIDE, STACK = ((3, 3),), ((4, 2),), ((2, 3),), ((2, 3, 2),)
+SPIRAL = np.array([[0.3, 2], [-1, 0.5]])
 SINGULAR = np.array([[1.0, 2, 3], [2, 4, 6], [0.5, -1, 1]])
 
 
@@ -143,7 +144,8 @@ RECORDS = [
     numpy("qr", lambda a: tuple(np.linalg.qr(a)), STACK, SQUARE),
     numpy("qr_wide", lambda a: tuple(np.linalg.qr(a)), WIDE),
     same("linalg.qr_complete", lambda a: tuple(np.linalg.qr(a, "complete")), ((3, 2),), order=2),
-    record("lq", la.lq, lambda a: tuple(x.conj().T for x in np.linalg.qr(a.conj().T)[::-1]), WIDE, TALL),
+    record("lq", la.lq, lambda a: tuple(x.conj().T for x in np.linalg.qr(a.conj().T)[::-1]), WIDE, TALL, SQUARE),
+    record("lq_stacked", lambda a: la.lq(a)[0], looped(lambda a: np.linalg.qr(a.conj().T)[1].conj().T), ((2, 2, 3),)),
     record("lu", lambda a: la.lu(a, True), lambda a: tuple(sl.lu(a, True)), TALL, WIDE, SQUARE),
     numpy("eigh", lambda a: tuple(np.linalg.eigh(herm(a))), SQUARE, ((2, 2, 2),), order=3),
     numpy("eigh_upper", lambda a: tuple(np.linalg.eigh(a, "U")), SQUARE),
@@ -154,6 +156,8 @@ RECORDS = [
         ((3, 3), near(2, 3, 3)),
         order=1,
     ),
+    numpy("eigh_values_alone", lambda a: np.linalg.eigh(herm(a))[0], SQUARE),
+    numpy("eigh_vectors_alone", lambda a: np.linalg.eigh(herm(a))[1], SQUARE),
     numpy("eigvalsh", lambda a: np.linalg.eigvalsh(herm(a)), SQUARE),
     record(
         "eig",
@@ -162,10 +166,18 @@ RECORDS = [
         (np.array([[1, 2, 0.5], [-1.5, 0.3, 1], [0.2, 0.1, -2]]),),
         (np.array([[[1, 2], [0.5, 3]], [[0, 2], [-1, 0.5]]]),),
     ),
-    record("eigvals", la.eigvals, lambda a: complex_pair(a)[0], (np.array([[0.3, 2], [-1, 0.5]]),), order=3),
+    *(
+        record(f"eig_{name}_alone", lambda a, i=i: la.eig(a)[i], lambda a, i=i: complex_pair(a)[i], (SPIRAL,))
+        for i, name in enumerate(["values", "vectors"])
+    ),
+    record("eigvals", la.eigvals, lambda a: complex_pair(a)[0], (SPIRAL,), order=3),
     numpy("svd", lambda a: tuple(np.linalg.svd(a, full_matrices=False)), TALL, SQUARE, STACK),
     numpy("svd_wide", lambda a: tuple(np.linalg.svd(a, full_matrices=False)), ((2, 5),)),
     same("linalg.svd_full", lambda a: tuple(np.linalg.svd(a)), WIDE, order=2),
+    *(
+        numpy(f"svd_{name}_alone", lambda a, i=i: np.linalg.svd(a, full_matrices=False)[i], WIDE)
+        for i, name in enumerate(["u", "s", "vh"])
+    ),
     numpy("svdvals", np.linalg.svdvals, WIDE, order=3),
     numpy("pinv", np.linalg.pinv, TALL, WIDE, (near(2, 2, 2, 2),)),
     numpy("pinv_low_rank", lambda a, b: np.linalg.pinv(a @ b, rtol=None), ((4, 2), (2, 3)), order=1),

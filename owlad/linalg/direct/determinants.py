@@ -1,10 +1,10 @@
 """Determinants. Their derivatives are cofactors, which exist at singular matrices too."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Op, Value
@@ -36,19 +36,19 @@ def _slogdet_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray, name: str) ->
         return np.sign(entries).prod(axis=-1) * _parity(pivots) + 0, np.log(np.abs(entries)).sum(axis=-1)
 
 
-def _slogdet_df(idxs: Any, cp: Value, args: Any, tangents: Any, name: str) -> tuple[Value, Value]:
-    # (log det A)′ = tr(A⁻¹A′). Its imaginary part turns the sign.
-    slope = np.sum(inverse(*args, name=name).mT * tangents[0], axis=(-2, -1))
+def _slogdet_df(cp: Value, ap: Value, at: Value, *hint: Value, name: str) -> tuple[Value, Value]:
+    # (log det A)′ = tr(A⁻¹A′). For a complex A, its imaginary part rotates the sign.
+    slope = np.sum(inverse(ap, *hint, name=name).mT * at, axis=(-2, -1))
     return (1j * cp[0] * slope.imag, slope.real) if is_complex(slope) else (None, slope)
 
 
-def _slogdet_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]:
+def _slogdet_dr(ap: Value, cp: Value, ca: Value, *hint: Value, name: str) -> Value:
     weight = ca[1] + 1j * (np.conj(cp[0]) * ca[0]).imag if is_complex(cp[0]) else ca[1]
-    # Scaling the inverse itself lets NumPy do so in place.
-    return [adjoint(inverse(*args, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))]
+    # The inverse is a temporary, so NumPy scales it in place if that comes before the transpose.
+    return adjoint(inverse(ap, *hint, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))
 
 
-_slogdet = build_op("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, zeros=False, cores=(2, 2, 1), by_hint=True)
+_slogdet = build_siao("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, extras=2, cores=(2, 2, 1), by_hint=True)
 
 
 def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:
@@ -56,12 +56,13 @@ def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:
     return sign * np.exp(size)
 
 
-_det = build_op(
+_det = build_siso(
     "det",
     _det_ff,
-    lambda idxs, cp, args, tangents: np.sum(_adjugate(*args).mT * tangents[0], axis=(-2, -1)),
-    lambda idxs, args, cp, ca: [adjoint(_adjugate(*args)) * ca[..., None, None]],
-    zeros=False,
+    # Jacobi's formula: (det A)′ = tr(adj(A) A′).
+    df=lambda cp, ap, at, *hint: np.sum(_adjugate(ap, *hint).mT * at, axis=(-2, -1)),
+    dr=lambda ap, cp, ca, *hint: adjoint(_adjugate(ap, *hint)) * ca[..., None, None],
+    extras=2,
     cores=(2, 2, 1),
 )
 
@@ -109,26 +110,24 @@ def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[n
 _neighbours = build_op("regular_neighbours", _neighbours_ff, cores=(2, 2, 1), ragged=True)
 
 
-def _adjugate_slope(args: Any, direction: Value) -> Value:
+def _adjugate_df(cp: Value, ap: Value, at: Value, *lu: Value) -> Value:
     # adj(A + zP) is a polynomial in z of degree at most rank P, whatever A is. So it, and each of its
     # derivatives in A, is a fixed mean over regular matrices, at which adj = det·inv.
-    shifts, weights, *hint = _neighbours(*args)
-    regular = args[0][..., None, :, :] + shifts
+    shifts, weights, *hint = _neighbours(ap, *lu)
+    regular = ap[..., None, :, :] + shifts
     sign, size = _slogdet(regular, *hint, name="det")
     inverses = inverse(regular, *hint, name="det")
-    change = inverses @ direction[..., None, :, :]
+    change = inverses @ at[..., None, :, :]
     slopes = diagonal(change).sum(axis=-1)[..., None, None] * inverses - change @ inverses
     return np.sum((weights * sign * np.exp(size))[..., None, None] * slopes, axis=-3)
 
 
-_adjugate: Op = build_op(
-    "adjugate",
-    _adjugate_ff,
-    lambda idxs, cp, args, tangents: _adjugate_slope(args, tangents[0]),
-    lambda idxs, args, cp, ca: [adjoint(_adjugate_slope(args, adjoint(ca)))],
-    zeros=False,  # A Hessian is symmetric.
-    cores=(2, 2, 1),
-)
+def _adjugate_dr(ap: Value, cp: Value, ca: Value, *lu: Value) -> Value:
+    # The forward rule applies the Hessian of det, which is symmetric.
+    return adjoint(_adjugate_df(cp, ap, adjoint(ca), *lu))
+
+
+_adjugate: Op = build_siso("adjugate", _adjugate_ff, _adjugate_df, _adjugate_dr, extras=2, cores=(2, 2, 1))
 
 
 @implements(np.linalg.det)

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.linalg.arguments import MatrixShapeError, decided, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.spectral import repeated_values
-from owlad.linalg.spectral.svd import singular_values, thin_hint, values_of, vectors_of
+from owlad.linalg.spectral.svd import factors_of, singular_values, thin_hint, values_of
 from owlad.linalg.triangles import from_triangle, mirror
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
@@ -24,7 +24,7 @@ def _assemble(s: Value, u: Value, v: Value, kept: Value) -> Value:
     return repeated_values.divide_where(v, s[..., None, :], ~kept[..., None, :]) @ adjoint(u)
 
 
-def _spare(a: Value, x: Value, kept: Value) -> tuple[Any, Any]:
+def _projections(a: Value, x: Value, kept: Value) -> tuple[Any, Any]:
     """For a tall A with X = A⁺: the maps B ↦ (I − AX)B and B ↦ (I − XA)B, exactly 0 where the rank is full."""
     deficient = ~np.all(kept, axis=-1)[..., None, None]
 
@@ -43,20 +43,20 @@ def _gram(x: Value, s: Value) -> tuple[Value, Value]:
     return (c * x) @ adjoint(x), c
 
 
-def _pinv_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
+def _pinv_df(cp: Value, ap: Value, at: Value, s: Value, u: Value, v: Value, kept: Value) -> Value:
     # Golub and Pereyra: X′ = −XA′X + XXᴴA′ᴴ(I − AX) + (I − XA)A′ᴴXᴴX.
-    (beyond_range, in_null_space), at = _spare(args[0], cp, args[4]), tangents[0]
-    change, (gram, c) = cp @ at, _gram(cp, args[1])
+    beyond_range, in_null_space = _projections(ap, cp, kept)
+    change, (gram, c) = cp @ at, _gram(cp, s)
     return gram @ adjoint(beyond_range(at / c)) + (in_null_space(adjoint(change)) - change) @ cp
 
 
-def _pinv_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    beyond_range, in_null_space = _spare(args[0], cp, args[4])
-    change, (gram, c) = ca @ adjoint(cp), _gram(cp, args[1])
-    return [beyond_range(adjoint(ca) / c) @ gram + adjoint(cp) @ (adjoint(in_null_space(change)) - change)]
+def _pinv_dr(ap: Value, cp: Value, ca: Value, s: Value, u: Value, v: Value, kept: Value) -> Value:
+    beyond_range, in_null_space = _projections(ap, cp, kept)
+    change, (gram, c) = ca @ adjoint(cp), _gram(cp, s)
+    return beyond_range(adjoint(ca) / c) @ gram + adjoint(cp) @ (adjoint(in_null_space(change)) - change)
 
 
-_pinv = build_op("pinv", lambda a, *hint: _assemble(*hint), _pinv_df, _pinv_dr, zeros=False, cores=(2, 1, 2, 2, 1))
+_pinv = build_siso("pinv", lambda a, *hint: _assemble(*hint), _pinv_df, _pinv_dr, extras=4, cores=(2, 1, 2, 2, 1))
 
 
 def _kept(s: Value, rtol: Value, atol: Value = 0.0) -> Value:
@@ -72,8 +72,8 @@ def _invert(a: Value, hint: Hint, kept: Value, custom: bool) -> Value:
     s, u, v, _, null = hint[:5]
     if custom and isinstance(a, Traced) and decided(np.any(~kept & ~null[..., 0, :]), otherwise=True):
         # Values above rounding were cut off. That is no pseudo-inverse of A, so its formula does not hold.
-        u, v = vectors_of(a, hint)
-        return _assemble(values_of(a, hint), u, v, kept)
+        u, s, v = factors_of(a, hint)
+        return _assemble(s, u, v, kept)
     return _pinv(a, s, u, v, kept) if a.shape[-2] >= a.shape[-1] else adjoint(_pinv(adjoint(a), s, v, u, kept))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siso
 from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
@@ -85,13 +85,14 @@ def _inverse_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray, name: str) ->
     return invert(lu, pivots)
 
 
-inverse = build_op(
+inverse = build_siso(
     "inv",
     _inverse_ff,
-    lambda idxs, cp, args, tangents, name: -(cp @ tangents[0] @ cp),
-    lambda idxs, args, cp, ca, name: [-(adjoint(cp) @ ca @ adjoint(cp))],
-    zeros=False,
+    # AX = I gives X′ = −XA′X.
+    df=lambda cp, ap, at, lu, pivots, name: -(cp @ at @ cp),
+    dr=lambda ap, cp, ca, lu, pivots, name: -(adjoint(cp) @ ca @ adjoint(cp)),
+    extras=2,
     cores=(2, 2, 1),
     reads=["cp"],
 )
-"""``inverse(a, *hint, name)``."""
+"""``inverse(a, *lu_hint(a), name=...)`` is A⁻¹."""

@@ -7,7 +7,7 @@ import scipy.linalg
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.builtin import build_op, linear
+from owlad.builders.builtin import build_op, build_siao, linear
 from owlad.builders.composite import composite, implements
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
@@ -48,29 +48,31 @@ def _qr_hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
 _qr_hint = build_op("qr_hint", _qr_hint_ff, cores=(2,))
 
 
-def _qr_df(idxs: Any, cp: Value, args: Any, tangents: Any, name: str) -> tuple[Value, Value]:
+def _qr_df(cp: Value, ap: Value, at: Value, *hint: Value, name: str) -> tuple[Value, Value]:
     # QᴴA′R⁻¹ = QᴴQ′ + R′R⁻¹: a skew matrix, plus an upper triangular one with a real diagonal.
     q, r = cp
-    c = divide_right(name, _full_rank(tangents[0], args[2], name=name), r, lower=False)
+    c = divide_right(name, _full_rank(at, hint[1], name=name), r, lower=False)
     p = adjoint(q) @ c
     upper = np.triu(p + adjoint(p), 1) + diagonal_matrix(diagonal(p).real)
     return c - q @ upper, upper @ r
 
 
-def _qr_dr(idxs: Any, args: Any, cp: Value, ca: Value, name: str) -> list[Value]:
+def _qr_dr(ap: Value, cp: Value, ca: Value, *hint: Value, name: str) -> Value:
+    # Ā = (Q̄ + QM)R⁻ᴴ, where M is Hermitian and has the upper triangle of R̄Rᴴ − QᴴQ̄.
     (q, r), (qa, ra) = cp, ca
     c = qa + q @ mirror(ra @ adjoint(r) - adjoint(q) @ qa, lower=False)
-    return [divide_right(name, _full_rank(c, args[2], name=name), r, lower=False, back=True)]
+    return divide_right(name, _full_rank(c, hint[1], name=name), r, lower=False, back=True)
 
 
-_qr = build_op("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, zeros=False, cores=(2, 2, 2))
+_qr = build_siao("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, extras=2, cores=(2, 2, 2))
+"""Q and R of a matrix that is square or tall."""
 
 
-def _factor_qr(name: str, a: Value, full: bool = False) -> tuple[Value, Value, Value]:
+def _factor_qr(a: Value, full: bool) -> tuple[Value, Value, Value]:
     """Q, R, and the hint for Q's further columns. A wide matrix takes Q from its leading square."""
     m, n = a.shape[-2:]
-    *hint, rest = _qr_hint(a, full=full, name=name)
-    q, r = _qr(a if m >= n else a[..., :m], *hint, name=name)
+    *hint, rest = _qr_hint(a, full=full, name="qr")
+    q, r = _qr(a if m >= n else a[..., :m], *hint, name="qr")
     return q, r if m >= n else np.concatenate([r, adjoint(q) @ a[..., m:]], axis=-1), rest
 
 
@@ -89,12 +91,32 @@ def qr(a: Value, mode: str = "reduced", *, overwrite_a: bool = False, check_fini
     if mode not in ("reduced", "economic", "complete", "full", "r"):
         raise ArgumentError(f"qr: mode must be 'reduced', 'complete' or 'r', not {mode!r}.")
     held = repeated_values.is_held(a)
-    q, r, rest = _factor_qr("qr", matrix("qr", value_of(a)), mode in ("complete", "full"))
+    q, r, rest = _factor_qr(matrix("qr", value_of(a)), mode in ("complete", "full"))
     if extra := rest.shape[-1]:
         r = np.concatenate([r, np.zeros((*r.shape[:-2], extra, r.shape[-1]), r.dtype)], axis=-2)
         q = repeated_values.hand_over("qr", *repeated_values.complete(q, np.zeros((1, q.shape[-1]), bool), rest), held)
     result = r if mode == "r" else QRResult(q, r)
     return hold(result) if held else result
+
+
+def _lq_df(cp: Value, ap: Value, at: Value, *hint: Value) -> tuple[Value, Value]:
+    # L⁻¹A′Qᴴ = L⁻¹L′ + Q′Qᴴ: a lower triangular matrix with a real diagonal, plus a skew one.
+    l, q = cp
+    c = divide("lq", l, _full_rank(at, hint[1], name="lq"), lower=True)
+    p = c @ adjoint(q)
+    lower = np.tril(p + adjoint(p), -1) + diagonal_matrix(diagonal(p).real)
+    return l @ lower, c - lower @ q
+
+
+def _lq_dr(ap: Value, cp: Value, ca: Value, *hint: Value) -> Value:
+    # Ā = L⁻ᴴ(Q̄ + MQ), where M is Hermitian and has the lower triangle of LᴴL̄ − Q̄Qᴴ.
+    (l, q), (la, qa) = cp, ca
+    c = qa + mirror(adjoint(l) @ la - qa @ adjoint(q), lower=True) @ q
+    return divide("lq", l, _full_rank(c, hint[1], name="lq"), lower=True, back=True)
+
+
+_lq = build_siao("lq", lambda a, q, r: (adjoint(r), adjoint(q)), _lq_df, _lq_dr, extras=2, cores=(2, 2, 2))
+"""L and Q of a matrix that is square or wide. Its hint is the QR factorisation of Aᴴ."""
 
 
 @composite
@@ -106,8 +128,11 @@ def lq(a: Value) -> tuple[Value, Value]:
     >>> lq([[3.0, 4.0]])[0]
     array([[-5.]])
     """
-    q, r, _ = _factor_qr("lq", adjoint(matrix("lq", a)))
-    return adjoint(r), adjoint(q)
+    a = matrix("lq", a)
+    m, n = a.shape[-2:]
+    *hint, _ = _qr_hint(adjoint(a), full=False, name="lq")
+    l, q = _lq(a if m <= n else a[..., :n, :], *hint)  # A tall matrix takes Q from its leading square.
+    return l if m <= n else np.concatenate([l, a[..., n:, :] @ adjoint(q)], axis=-2), q
 
 
 def _lu_hint_ff(a: np.ndarray) -> Hint:
@@ -126,25 +151,25 @@ def _squares(l: Value, u: Value) -> tuple[Value, Value]:
     return l, np.concatenate([u, np.broadcast_to(rows, (*lead, n - k, n))], axis=-2)
 
 
-def _lu_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> tuple[Value, Value]:
+def _lu_df(cp: Value, ap: Value, at: Value, p: Value, *hint: Value) -> tuple[Value, Value]:
     # L⁻¹PᵀA′U⁻¹ = L⁻¹L′ + U′U⁻¹: a strictly lower triangular matrix, plus an upper one.
-    (l, u), k = _squares(*cp), cp[0].shape[-1]
-    side = _full_rank(args[1].mT @ tangents[0], args[3][..., :k], name="lu")
+    (l, u), k = _squares(*cp), min(ap.shape[-2:])
+    side = _full_rank(p.mT @ at, hint[1][..., :k], name="lu")
     f = divide_right("lu", divide("lu", l, side, lower=True, unit=True), u, lower=False)
     return l @ np.tril(f[..., :k], -1), np.triu(f[..., :k, :]) @ u
 
 
-def _lu_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    (l, u), k = _squares(*cp), cp[0].shape[-1]
-    (m, n), dtype = args[0].shape[-2:], l.dtype
-    f = np.tril(adjoint(l) @ ca[0], -1) @ np.eye(k, n, dtype=dtype) + np.eye(m, k, dtype=dtype) @ np.triu(
-        ca[1] @ adjoint(u)
-    )
-    f = divide("lu", l, _full_rank(f, args[3][..., :k], name="lu"), lower=True, back=True, unit=True)
-    return [args[1] @ divide_right("lu", f, u, lower=False, back=True)]
+def _lu_dr(ap: Value, cp: Value, ca: Value, p: Value, *hint: Value) -> Value:
+    # Ā = PL⁻ᴴFU⁻ᴴ, where F has the strictly lower triangle of LᴴL̄ and the upper triangle of ŪUᴴ.
+    (l, u), (la, ua), (m, n) = _squares(*cp), ca, ap.shape[-2:]
+    k = min(m, n)
+    below = np.tril(adjoint(l) @ la, -1) @ np.eye(k, n, dtype=l.dtype)
+    above = np.eye(m, k, dtype=l.dtype) @ np.triu(ua @ adjoint(u))
+    f = _full_rank(below + above, hint[1][..., :k], name="lu")
+    return p @ divide_right("lu", divide("lu", l, f, lower=True, back=True, unit=True), u, lower=False, back=True)
 
 
-_lu = build_op("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, zeros=False, cores=(2, 2, 2, 2))
+_lu = build_siao("lu", lambda a, p, l, u: (l, u), _lu_df, _lu_dr, extras=3, cores=(2, 2, 2, 2))
 
 
 @composite

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_op, build_piso
+from owlad.builders.builtin import build_piso
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
@@ -21,28 +21,35 @@ def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[
     function, for errors, and `given` says that B is the user's, and so must be finite.
     """
 
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: str, given: bool, **kw: Any) -> Value:
-        # A X = B, so A X′ = B′ − A′X.
-        (ap, _, *hint), (at, side, *_) = args, tangents
-        if at is not None:
-            at = entries(at, **kw)
-            drift = (adjoint(at) if back else at) @ cp
-            side = -drift if side is None else side - drift
-        return op(ap, side, *hint, back=back, name=name, given=False, **kw)
+    def solve(a: Value, b: Value, *hint: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
+        return op(a, b, *hint, back=back, name=name, given=False, **kw)
 
-    def pull(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str, given: bool, **kw: Any) -> list[Value]:
-        ap, _, *hint = args
-        ba = op(ap, ca, *hint, back=not back, name=name, given=False, **kw)
-        if 0 not in idxs:
-            return [ba]
-        return [entries(outer(cp, -ba) if back else outer(-ba, cp), **kw), ba][: len(idxs)]
+    def change(at: Value, x: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
+        at = entries(at, **kw)
+        return (adjoint(at) if back else at) @ x
 
-    op = build_op(
+    def change_adjoint(s: Value, x: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
+        return entries(outer(x, s) if back else outer(s, x), **kw)
+
+    def dr_b(ap: Value, bp: Value, cp: Value, ca: Value, *hint: Value, back: bool, **kw: Any) -> Value:
+        return solve(ap, ca, *hint, back=not back, **kw)
+
+    def dr_ab(ap: Value, bp: Value, cp: Value, ca: Value, *hint: Value, **kw: Any) -> tuple[Value, Value]:
+        # AᴴB̄ = X̄, and Ā = −B̄Xᴴ.
+        ba = dr_b(ap, bp, cp, ca, *hint, **kw)
+        return change_adjoint(-ba, cp, **kw), ba
+
+    op = build_piso(
         label,
         ff,
-        push,
-        pull,
-        zeros=False,
+        # AX = B gives AX′ = B′ − A′X.
+        df_da=lambda cp, ap, at, bp, *hint, **kw: solve(ap, -change(at, cp, **kw), *hint, **kw),
+        df_db=lambda cp, ap, bp, bt, *hint, **kw: solve(ap, bt, *hint, **kw),
+        df_dab=lambda cp, ap, at, bp, bt, *hint, **kw: solve(ap, bt - change(at, cp, **kw), *hint, **kw),
+        dr_a=lambda *args, **kw: dr_ab(*args, **kw)[0],
+        dr_b=dr_b,
+        dr_ab=dr_ab,
+        extras=len(hint_cores),
         cores=(2, 2, *hint_cores),
         quotient=1,
         reads=["ap cp", "ap"],

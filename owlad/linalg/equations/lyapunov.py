@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_piso
 from owlad.builders.composite import composite
 from owlad.core.level import bind
-from owlad.core.spec import Value
+from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint, lu_hint, lu_solve
@@ -63,42 +63,79 @@ def _solve_ff(a: Value, q: Value, *hint: Value, discrete: bool, back: bool, name
 
 
 def _coefficient(a: Value, back: bool) -> Value:
+    """The matrix in the equation. With `back`, an op solves the equation of Aᴴ from the hint of A."""
     return adjoint(a) if back else a
 
 
-def _solve_df(
-    idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool, back: bool, name: str, given: bool
-) -> Any:
-    (ap, _, *hint), (at, side, *_) = args, tangents
-    if at is None:
-        return solve_hinted(name, ap, side, hint, discrete, back)
-    f, ft = _coefficient(ap, back), _coefficient(at, back)
-    if not discrete:
-        drift = ft @ cp + cp @ adjoint(ft)
-        return solve_hinted(name, ap, -drift if side is None else side - drift, hint, discrete, back)
-    sides = _pair_drift(ft, cp, f @ cp)
-    if side is not None:
-        sides = sides + np.stack([side, np.zeros(side.shape, side.dtype)], axis=-3)
-    return _pair(ap, sides, *hint, back=back, name=name)[..., 0, :, :]
+def _df_dq(
+    cp: Value, ap: Value, qp: Value, qt: Value, *hint: Value, discrete: bool, back: bool, name: str, given: bool
+) -> Value:
+    # X is linear in Q.
+    return solve_hinted(name, ap, qt, hint, discrete, back)
 
 
-def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool, back: bool, name: str, given: bool) -> Any:
-    # The adjoint of the operator of A is the operator of Aᴴ.
-    ap, _, *hint = args
-    s = solve_hinted(name, ap, ca, hint, discrete, not back)
-    if 0 not in idxs:
-        return [s]
-    f = _coefficient(ap, back)
-    fa = s @ f @ adjoint(cp) + adjoint(s) @ f @ cp if discrete else -(s @ adjoint(cp) + adjoint(s) @ cp)
-    return [_coefficient(fa, back), s][: len(idxs)]
+def _dr_q(
+    ap: Value, qp: Value, cp: Value, ca: Value, *hint: Value, discrete: bool, back: bool, name: str, given: bool
+) -> Value:
+    # The adjoint of X ↦ AX + XAᴴ is S ↦ AᴴS + SA, which is the same operator for Aᴴ. So too in discrete time.
+    return solve_hinted(name, ap, ca, hint, discrete, not back)
 
 
-_MARKS: dict[str, Any] = {"cores": (2, 2, *HINT_CORES), "reads": ["ap cp", "ap"]}
-_continuous = build_op("lyapunov", _solve_ff, _solve_df, _solve_dr, zeros=False, quotient=1, **_MARKS)
-_discrete = build_op("discrete_lyapunov", _solve_ff, _solve_df, _solve_dr, zeros=False, **_MARKS)
+def _continuous_df(cp: Value, ap: Value, at: Value, qp: Value, qt: Value, *hint: Value, **kw: Any) -> Value:
+    # AX + XAᴴ = Q gives AX′ + X′Aᴴ = Q′ − A′X − XA′ᴴ.
+    at = _coefficient(at, kw["back"])
+    return _df_dq(cp, ap, qp, qt - (at @ cp + cp @ adjoint(at)), *hint, **kw)
 
-# The discrete equation is quadratic in A, so it is no quotient, and its series would cost O(k³). Its
-# tangent therefore solves the pair X − YAᴴ = Q, Y − AX = P, which is linear in A. A pair is stacked on axis −3.
+
+def _continuous_dr(ap: Value, qp: Value, cp: Value, ca: Value, *hint: Value, **kw: Any) -> tuple[Value, Value]:
+    s = _dr_q(ap, qp, cp, ca, *hint, **kw)
+    return _coefficient(-(s @ adjoint(cp) + adjoint(s) @ cp), kw["back"]), s
+
+
+_continuous = build_piso(
+    "lyapunov",
+    _solve_ff,
+    df_da=lambda cp, ap, at, qp, *hint, **kw: _continuous_df(cp, ap, at, qp, 0, *hint, **kw),
+    df_db=_df_dq,
+    df_dab=_continuous_df,
+    dr_a=lambda *args, **kw: _continuous_dr(*args, **kw)[0],
+    dr_b=_dr_q,
+    dr_ab=_continuous_dr,
+    extras=4,
+    cores=(2, 2, *HINT_CORES),
+    reads=["ap cp", "ap"],
+    quotient=1,
+)
+
+
+def _discrete_df(cp: Value, ap: Value, at: Value, qp: Value, qt: Value, *hint: Value, **kw: Any) -> Value:
+    # X = AXAᴴ + Q is quadratic in A, so differentiating it as it stands would make a Taylor series cost O(k³).
+    # With Y = AX it is the pair of equations below, which is linear in A.
+    back = kw["back"]
+    sides = _pair_change(_coefficient(at, back), cp, _coefficient(ap, back) @ cp)
+    if qt is not None:
+        sides = sides + np.stack([qt, np.zeros(qt.shape, qt.dtype)], axis=-3)
+    return _pair(ap, sides, *hint, back=back, name=kw["name"])[..., 0, :, :]
+
+
+def _discrete_dr(ap: Value, qp: Value, cp: Value, ca: Value, *hint: Value, **kw: Any) -> tuple[Value, Value]:
+    s, a = _dr_q(ap, qp, cp, ca, *hint, **kw), _coefficient(ap, kw["back"])
+    return _coefficient(s @ a @ adjoint(cp) + adjoint(s) @ a @ cp, kw["back"]), s
+
+
+_discrete = build_piso(
+    "discrete_lyapunov",
+    _solve_ff,
+    df_da=lambda cp, ap, at, qp, *hint, **kw: _discrete_df(cp, ap, at, qp, None, *hint, **kw),
+    df_db=_df_dq,
+    df_dab=_discrete_df,
+    dr_a=lambda *args, **kw: _discrete_dr(*args, **kw)[0],
+    dr_b=_dr_q,
+    dr_ab=_discrete_dr,
+    extras=4,
+    cores=(2, 2, *HINT_CORES),
+    reads=["ap cp", "ap"],
+)
 
 
 def _halves(pair: Value) -> tuple[Value, Value]:
@@ -111,28 +148,40 @@ def _pair_ff(a: Value, sides: Value, *hint: Value, back: bool, name: str) -> Val
     return np.stack([x, p + f @ x], axis=-3)
 
 
-def _pair_drift(ft: Value, x: Value, y: Value) -> Value:
-    return np.stack([y @ adjoint(ft), ft @ x], axis=-3)
+def _pair_change(at: Value, x: Value, y: Value) -> Value:
+    """What A′ adds to the right-hand sides of the pair's tangent: YA′ᴴ and A′X."""
+    return np.stack([y @ adjoint(at), at @ x], axis=-3)
 
 
-def _pair_df(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: str) -> Value:
-    (ap, _, *hint), (at, sides, *_) = args, tangents
-    if at is not None:
-        drift = _pair_drift(_coefficient(at, back), *_halves(cp))
-        sides = drift if sides is None else sides + drift
-    return _pair(ap, sides, *hint, back=back, name=name)
+def _pair_df(cp: Value, ap: Value, at: Value, bp: Value, bt: Value, *hint: Value, back: bool, name: str) -> Value:
+    change = _pair_change(_coefficient(at, back), *_halves(cp))
+    return _pair(ap, change if bt is None else bt + change, *hint, back=back, name=name)
 
 
-def _pair_dr(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str) -> list[Value]:
-    ap, _, *hint = args
-    s = adjoint(_pair(ap, adjoint(ca), *hint, back=not back, name=name))
+def _pair_dr_sides(ap: Value, bp: Value, cp: Value, ca: Value, *hint: Value, back: bool, name: str) -> Value:
+    return adjoint(_pair(ap, adjoint(ca), *hint, back=not back, name=name))
+
+
+def _pair_dr(ap: Value, bp: Value, cp: Value, ca: Value, *hint: Value, back: bool, name: str) -> tuple[Value, Value]:
+    s = _pair_dr_sides(ap, bp, cp, ca, *hint, back=back, name=name)
     (x, y), (u, v) = _halves(cp), _halves(s)
-    return [s if i else _coefficient(adjoint(u) @ y + v @ adjoint(x), back) for i in idxs]
+    return _coefficient(adjoint(u) @ y + v @ adjoint(x), back), s
 
 
-_pair = build_op(
-    "discrete_lyapunov_pair", _pair_ff, _pair_df, _pair_dr, zeros=False, cores=(2, 3, *HINT_CORES), quotient=1
+_pair: Op = build_piso(
+    "discrete_lyapunov_pair",
+    _pair_ff,
+    df_da=lambda cp, ap, at, bp, *hint, **kw: _pair_df(cp, ap, at, bp, None, *hint, **kw),
+    df_db=lambda cp, ap, bp, bt, *hint, **kw: _pair(ap, bt, *hint, **kw),
+    df_dab=_pair_df,
+    dr_a=lambda *args, **kw: _pair_dr(*args, **kw)[0],
+    dr_b=_pair_dr_sides,
+    dr_ab=_pair_dr,
+    extras=4,
+    cores=(2, 3, *HINT_CORES),
+    quotient=1,
 )
+"""(X, Y) with X − YAᴴ = Q and Y − AX = P, from A and (Q, P). Each pair is stacked on axis −3."""
 
 
 def solve_hinted(name: str, a: Value, q: Value, hint: Any, discrete: bool, back: bool, given: bool = False) -> Value:

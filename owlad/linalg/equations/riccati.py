@@ -4,14 +4,12 @@ A hint op finds X, and reduces the closed loop F = A − BK, which it needs to c
 that has the rules only hands that X on. So no derivative, of any order, reduces F again.
 """
 
-from typing import Any
-
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_aiso, build_op, build_siso
 from owlad.builders.composite import composite
 from owlad.core.level import bind
-from owlad.core.spec import Value
+from owlad.core.spec import Value, Values
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, finite, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint, lu_hint, lu_solve
@@ -57,9 +55,9 @@ def _hint_ff(*data: np.ndarray, discrete: bool) -> Hint:
 _hint = build_op("riccati_hint", _hint_ff, cores=(2,) * 5)
 
 
-def _closed_loop(args: Any, x: Value, discrete: bool) -> tuple[Value, Value, Value]:
+def _closed_loop(inputs: Values, x: Value, gain: Value, discrete: bool) -> tuple[Value, Value, Value]:
     """K, F = A − BK, and the P by which a change of F moves the equation: P F′ + (P F′)ᴴ."""
-    a, b, _, r, s, _, gain = args[:7]
+    a, b, _, r, s = inputs
     if isinstance(x, Traced):  # K is a function of the data, which a lower level may be differentiating.
         bx, r = adjoint(b) @ x, hermitian_part(r)
         weight, cross = (r + bx @ b, bx @ a + adjoint(s)) if discrete else (r, bx + adjoint(s))
@@ -68,10 +66,10 @@ def _closed_loop(args: Any, x: Value, discrete: bool) -> tuple[Value, Value, Val
     return gain, loop, adjoint(loop) @ x if discrete else x
 
 
-def _riccati_df(idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool) -> Value:
+def _riccati_df(idxs: list[int], cp: Value, inputs: Values, tangents: Values, *hint: Value, discrete: bool) -> Value:
     # K is optimal, so its own change drops out: with W = 2P(A′ − B′K) + Q′ + KᴴR′K − 2S′K,
     # FᴴX′ + X′F = −herm W, or in discrete time X′ − FᴴX′F = herm W.
-    gain, loop, p = _closed_loop(args, cp, discrete)
+    gain, loop, p = _closed_loop(inputs, cp, hint[1], discrete)
     rules = (
         lambda at: 2 * (p @ at),
         lambda bt: -2 * (p @ (bt @ gain)),
@@ -82,20 +80,27 @@ def _riccati_df(idxs: Any, cp: Value, args: Any, tangents: Any, discrete: bool) 
     first, *others = (rules[i](tangents[i]) for i in idxs)
     forcing = sum(others, first)
     return hermitian_part(
-        solve_hinted(_NAMES[discrete], loop, forcing if discrete else -forcing, args[7:], discrete, True)
+        solve_hinted(_NAMES[discrete], loop, forcing if discrete else -forcing, hint[2:], discrete, True)
     )
 
 
-def _riccati_dr(idxs: Any, args: Any, cp: Value, ca: Value, discrete: bool) -> list[Value]:
-    gain, loop, p = _closed_loop(args, cp, discrete)
-    z = hermitian_part(solve_hinted(_NAMES[discrete], loop, ca if discrete else -ca, args[7:], discrete, False))
+def _riccati_dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, *hint: Value, discrete: bool) -> list[Value]:
+    # FZ + ZFᴴ = −herm X̄, or Z − FZFᴴ = herm X̄. Then Ā = 2PᴴZ, B̄ = −ĀKᴴ, Q̄ = Z, R̄ = KZKᴴ and S̄ = −2ZKᴴ.
+    gain, loop, p = _closed_loop(inputs, cp, hint[1], discrete)
+    z = hermitian_part(solve_hinted(_NAMES[discrete], loop, ca if discrete else -ca, hint[2:], discrete, False))
     zk, pull = z @ adjoint(gain), 2 * adjoint(p)
     rules = (lambda: pull @ z, lambda: -(pull @ zk), lambda: z, lambda: hermitian_part(gain @ zk), lambda: -2 * zk)
     return [rules[i]() for i in idxs]
 
 
-_riccati = build_op(
-    "riccati", lambda *args, discrete: args[5], _riccati_df, _riccati_dr, zeros=False, cores=(2,) * 7 + HINT_CORES
+_riccati = build_aiso(
+    "riccati",
+    lambda a, b, q, r, s, x, *rest, discrete: x,
+    _riccati_df,
+    _riccati_dr,
+    zeros=False,
+    extras=6,
+    cores=(2,) * 7 + HINT_CORES,
 )
 
 
@@ -107,15 +112,15 @@ def _checked_ff(*data: np.ndarray, discrete: bool) -> np.ndarray:
     return each(kernel, data, (2,) * 7, lambda x, *rest: x)
 
 
-_checked = build_op(
+_checked = build_siso(
     "riccati_checked",
     _checked_ff,
-    lambda idxs, cp, args, tangents, discrete: tangents[0],
-    lambda idxs, args, cp, ca, discrete: [ca],
-    zeros=False,
+    df=lambda cp, ap, at, *data, discrete: at,
+    dr=lambda ap, cp, ca, *data, discrete: ca,
+    extras=6,
     cores=(2,) * 7,
 )
-"""X, after a look at its residual in the descriptor equation. The other operands must be detached."""
+"""X itself, with a warning if its residual in the descriptor equation is large. The extras must be detached."""
 
 
 def _arguments(name: str, given: dict[str, Value], diag_r: bool) -> dict[str, Value]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_aiso, build_op
 from owlad.builders.composite import composite
-from owlad.core.spec import Value
+from owlad.core.spec import Value, Values
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint
@@ -51,9 +51,12 @@ def _solve_ff(a: Value, b: Value, c: Value, *hint: Value, back: bool, name: str,
     return each_system(kernel, hint, _HINT_CORES, c)
 
 
-def _solve_df(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: str, given: bool) -> Value:
-    (ap, bp, _, *hint), (at, bt, side, *_) = args, tangents
-    side = 0 if side is None else side
+def _solve_df(
+    idxs: list[int], cp: Value, inputs: Values, tangents: Values, *hint: Value, back: bool, name: str, given: bool
+) -> Value:
+    # AX + XB = C gives AX′ + X′B = C′ − A′X − XB′.
+    (ap, bp, _), (at, bt, ct) = inputs, tangents
+    side = 0 if ct is None else ct
     if at is not None:
         side = side - (adjoint(at) if back else at) @ cp
     if bt is not None:
@@ -61,16 +64,20 @@ def _solve_df(idxs: Any, cp: Value, args: Any, tangents: Any, back: bool, name: 
     return solve_hinted(name, ap, bp, side, hint, back)
 
 
-def _solve_dr(idxs: Any, args: Any, cp: Value, ca: Value, back: bool, name: str, given: bool) -> list[Value]:
-    # The adjoint of X ↦ AX + XB is S ↦ AᴴS + SBᴴ.
-    ap, bp, _, *hint = args
+def _solve_dr(
+    idxs: list[int], inputs: Values, cp: Value, ca: Value, *hint: Value, back: bool, name: str, given: bool
+) -> list[Value]:
+    # The adjoint of X ↦ AX + XB is S ↦ AᴴS + SBᴴ. Then Ā = −SXᴴ, B̄ = −XᴴS and C̄ = S.
+    ap, bp, _ = inputs
     s = solve_hinted(name, ap, bp, ca, hint, not back)
     first, second = (cp, s) if back else (s, cp)
     rules = (lambda: -(first @ adjoint(second)), lambda: -(adjoint(second) @ first), lambda: s)
     return [rules[i]() for i in idxs]
 
 
-_solve = build_op("sylvester", _solve_ff, _solve_df, _solve_dr, zeros=False, cores=(2, 2, 2, *_HINT_CORES), quotient=2)
+_solve = build_aiso(
+    "sylvester", _solve_ff, _solve_df, _solve_dr, zeros=False, extras=6, cores=(2, 2, 2, *_HINT_CORES), quotient=2
+)
 
 
 def solve_hinted(name: str, a: Value, b: Value, c: Value, hint: Any, back: bool = False, given: bool = False) -> Value:

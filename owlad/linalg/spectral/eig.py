@@ -6,15 +6,15 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Op, Value
 from owlad.linalg.arguments import decided, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, factorise, invert, lu_solve
 from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.spectral import repeated_values
-from owlad.linalg.triangles import diagonal
+from owlad.linalg.triangles import diagonal, diagonal_matrix
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.traced import Traced
@@ -36,6 +36,7 @@ def _complex(x: np.ndarray) -> np.ndarray:
 
 
 def _decompose(a: np.ndarray) -> Hint:
+    """w, V and its LU hint; the close pairs, suspect vectors and anchors; and whether A is defective."""
     w, v = map(_complex, np.linalg.eig(a))
     lu, pivots = factorise(v)
     close, anchors = np.eye(len(w), dtype=bool), np.zeros(v.shape, bool)
@@ -62,12 +63,12 @@ def _hint_ff(a: np.ndarray, name: str) -> Hint:
 
 
 _hint = build_op("eig_hint", _hint_ff, cores=(2,))
-_CORES = (2, 1, 2, 2, 1, 2, 2, 2, 0)
+_MARKS: dict[str, Any] = {"extras": 8, "cores": (2, 1, 2, 2, 1, 2, 2, 2, 0)}
 
 
-def _basis(args: Any, v: Value) -> tuple[Value, Any]:
+def _basis(v: Value, hint: Hint) -> tuple[Value, Function]:
     """V, and a function that gives V⁻¹B or V⁻ᴴB."""
-    _, _, _, lu, pivots, _, suspect, _, defective = args
+    _, _, lu, pivots, _, suspect, _, defective = hint
     v = repeated_values.watch(v, suspect, _REPEATED)
 
     def divide(b: Value, back: bool = False) -> Value:
@@ -77,32 +78,50 @@ def _basis(args: Any, v: Value) -> tuple[Value, Any]:
     return v, divide
 
 
-def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
-    v, divide = _basis(args, _vectors(*args))
-    return diagonal(divide(tangents[0] @ v))
+def _eig_df(cp: Value, ap: Value, at: Value, *hint: Value) -> tuple[Value, Value]:
+    # With P = V⁻¹A′V: λᵢ′ = Pᵢᵢ, and vⱼ′ = Σᵢ vᵢPᵢⱼ / (λⱼ − λᵢ), plus a multiple of vⱼ.
+    # LAPACK's vectors keep unit length and a real largest entry, which fixes that multiple.
+    w, (v, divide), close, anchors = cp[0], _basis(cp[1], hint), hint[4], hint[6]
+    p = divide(at @ v)
+    vt = v @ repeated_values.over_gaps(p, w, close)
+    multiple = repeated_values.overlap(v, vt).real + 1j * repeated_values.phase_drift(v, vt, anchors)
+    return diagonal(p), vt - v * multiple
 
 
-def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    v, divide = _basis(args, _vectors(*args))
-    return [divide(ca[..., None] * adjoint(v), back=True)]
+def _eig_dr(ap: Value, cp: Value, ca: Value, *hint: Value) -> Value:
+    # Ā = V⁻ᴴ P̄ Vᴴ, where P̄ᵢᵢ = λ̄ᵢ and P̄ᵢⱼ = vᵢᴴv̄ⱼ / conj(λⱼ − λᵢ).
+    w, (v, divide), (wa, va), close, anchors = cp[0], _basis(cp[1], hint), ca, hint[4], hint[6]
+    if va is None:
+        return divide(wa[..., None] * adjoint(v), back=True)
+    along = repeated_values.overlap(va, v)
+    va = va - v * along.real + repeated_values.phase_drift_adjoint(v, along.imag, anchors)
+    pa = repeated_values.over_gaps(adjoint(v) @ va, conj(w), close)
+    return divide((pa if wa is None else pa + diagonal_matrix(wa)) @ adjoint(v), back=True)
 
 
-def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
-    # LAPACK's vectors keep unit length and a real largest entry, which fixes the multiple of v in v′.
-    (v, divide), close, anchors = _basis(args, cp), args[5], args[7]
-    vt = v @ repeated_values.over_gaps(divide(tangents[0] @ v), _values(*args), close)
-    return vt - v * (repeated_values.overlap(v, vt).real + 1j * repeated_values.phase_drift(v, vt, anchors))
+_eig = build_siao("eig", lambda a, w, v, *rest: (w, v), _eig_df, _eig_dr, zeros=False, **_MARKS)
 
 
-def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    (v, divide), close, anchors = _basis(args, cp), args[5], args[7]
-    along = repeated_values.overlap(ca, v)
-    ca = ca - v * along.real + repeated_values.phase_drift_adjoint(v, along.imag, anchors)
-    return [divide(repeated_values.over_gaps(adjoint(v) @ ca, conj(_values(*args)), close) @ adjoint(v), back=True)]
+def _values_df(cp: Value, ap: Value, at: Value, *hint: Value) -> Value:
+    v, divide = _basis(_vectors(ap, *hint), hint)
+    return diagonal(divide(at @ v))
 
 
-_values = build_op("eigvals", lambda a, w, *rest: w, _values_df, _values_dr, zeros=False, cores=_CORES)
-_vectors = build_op("eig_vectors", lambda a, w, v, *rest: v, _vectors_df, _vectors_dr, zeros=False, cores=_CORES)
+_values: Op = build_siso(
+    "eigvals",
+    lambda a, w, *rest: w,
+    df=_values_df,
+    dr=lambda ap, cp, ca, *hint: _eig_dr(ap, (cp, _vectors(ap, *hint)), (ca, None), *hint),
+    **_MARKS,
+)
+_vectors: Op = build_siso(
+    "eig_vectors",
+    lambda a, w, v, *rest: v,
+    df=lambda cp, ap, at, *hint: _eig_df((_values(ap, *hint), cp), ap, at, *hint)[1],
+    dr=lambda ap, cp, ca, *hint: _eig_dr(ap, (_values(ap, *hint), cp), (None, ca), *hint),
+    **_MARKS,
+)
+"""The vectors alone, which the rules of `eigvals` need."""
 
 
 _NUMPY_NARROWS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
@@ -114,11 +133,11 @@ def _all_real(a: Value, w: Value) -> bool:
     return _NUMPY_NARROWS and not is_complex(a) and decided(np.all(w.imag == 0), otherwise=False)
 
 
-def _eig(a: Value, as_numpy: bool) -> EigResult:
+def _eigenpairs(a: Value, as_numpy: bool) -> EigResult:
     held = repeated_values.is_held(a)
     a = matrix("eig", value_of(a), square=True)
     hint = _hint(a, name="eig")
-    w, v = _values(a, *hint), _vectors(a, *hint)
+    w, v = _eig(a, *hint)
     if as_numpy and _all_real(a, w):
         w, v = w.real, v.real
     return EigResult(hold(w) if held else w, repeated_values.hand_over("eig", v, hint[5], held))
@@ -135,7 +154,7 @@ def eig(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Ei
     >>> eig([[0.0, 1.0], [-1.0, 0.0]]).eigenvalues.imag
     array([ 1., -1.])
     """
-    return _eig(a, as_numpy=False)
+    return _eigenpairs(a, as_numpy=False)
 
 
 @composite
@@ -156,7 +175,7 @@ def eigvals(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -
 
 @implements(np.linalg.eig, wrap=None)
 def _numpy_eig(a: Value) -> EigResult:
-    return _eig(a, as_numpy=True)
+    return _eigenpairs(a, as_numpy=True)
 
 
 @implements(np.linalg.eigvals)

@@ -1,6 +1,7 @@
 """Eigenvalues and eigenvectors of Hermitian matrices.
 
-They are two ops on one hint, so that a function of the values alone pays for no vector's derivative.
+A hint without a derivative holds the factorisation. The op `eigh` gives both results from it, and
+`eigvalsh` only the values, so that a function of those never differentiates the vectors at first order.
 """
 
 from typing import Any, NamedTuple
@@ -9,17 +10,25 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Value
+from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError
 from owlad.linalg.arguments import MatrixShapeError, floats, matrix, require_finite
 from owlad.linalg.direct.cholesky import factor
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.direct.triangular import divide, divide_right
 from owlad.linalg.spectral import repeated_values
-from owlad.linalg.triangles import from_triangle, hermitian_part, read_adjoint, read_tangent, triangle
+from owlad.linalg.triangles import (
+    diagonal,
+    diagonal_matrix,
+    from_triangle,
+    hermitian_part,
+    read_adjoint,
+    read_tangent,
+    triangle,
+)
 from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.traced import Traced
 
@@ -32,6 +41,7 @@ class EighResult(NamedTuple):
 
 
 def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
+    """The values, the vectors, which pairs of values are close, which vectors are suspect, and their anchors."""
     require_finite(name, a=triangle(a, lower))
     w, v = np.linalg.eigh(a, "L" if lower else "U")
     close = repeated_values.close_pairs(w)
@@ -39,40 +49,54 @@ def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
 
 
 _hint = build_op("eigh_hint", _hint_ff, cores=(2,))
-_CORES = (2, 1, 2, 2, 2, 2)
+_MARKS: dict[str, Any] = {"extras": 5, "cores": (2, 1, 2, 2, 2, 2)}
 
 
-def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
-    # λ′ = vᴴA′v
-    v = repeated_values.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
-    return repeated_values.overlap(v, read_tangent(args[0], tangents[0], lower) @ v)[..., 0, :].real
+def _eigh_df(cp: Value, ap: Value, at: Value, *hint: Value, lower: bool) -> tuple[Value, Value]:
+    # With P = VᴴA′V: λᵢ′ = Pᵢᵢ, and vⱼ′ = Σᵢ vᵢPᵢⱼ / (λⱼ − λᵢ).
+    close, suspect, anchors = hint[2:]
+    w, v = cp[0], repeated_values.watch(cp[1], suspect, _REPEATED)
+    p = adjoint(v) @ read_tangent(ap, at, lower) @ v
+    vt = v @ repeated_values.over_gaps(p, w, close)
+    return diagonal(p).real, vt - 1j * v * repeated_values.phase_drift(v, vt, anchors) if is_complex(v) else vt
 
 
-def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
-    v = repeated_values.watch(_vectors(*args, lower=lower), args[4], _REPEATED)
-    return [read_adjoint(args[0], (v * ca[..., None, :]) @ adjoint(v), lower)]
-
-
-def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any, lower: bool) -> Value:
-    # vⱼ′ = Σᵢ vᵢ (vᵢᴴA′vⱼ) / (λⱼ − λᵢ)
-    ap, _, _, close, suspect, anchors = args
-    v, w = repeated_values.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
-    vt = v @ repeated_values.over_gaps(adjoint(v) @ read_tangent(ap, tangents[0], lower) @ v, w, close)
-    return vt - 1j * v * repeated_values.phase_drift(v, vt, anchors) if is_complex(v) else vt
-
-
-def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value, lower: bool) -> list[Value]:
-    ap, _, _, close, suspect, anchors = args
-    v, w = repeated_values.watch(cp, suspect, _REPEATED), _values(*args, lower=lower)
+def _eigh_dr(ap: Value, cp: Value, ca: Value, *hint: Value, lower: bool) -> Value:
+    # Ā = V P̄ Vᴴ, where P̄ᵢᵢ = λ̄ᵢ and P̄ᵢⱼ = vᵢᴴv̄ⱼ / (λⱼ − λᵢ).
+    (close, suspect, anchors), (wa, va) = hint[2:], ca
+    w, v = cp[0], repeated_values.watch(cp[1], suspect, _REPEATED)
+    if va is None:
+        return read_adjoint(ap, (v * wa[..., None, :]) @ adjoint(v), lower)
     if is_complex(v):
-        ca = ca + repeated_values.phase_drift_adjoint(v, repeated_values.overlap(ca, v).imag, anchors)
-    return [read_adjoint(ap, v @ repeated_values.over_gaps(adjoint(v) @ ca, w, close) @ adjoint(v), lower)]
+        va = va + repeated_values.phase_drift_adjoint(v, repeated_values.overlap(va, v).imag, anchors)
+    pa = repeated_values.over_gaps(adjoint(v) @ va, w, close)
+    return read_adjoint(ap, v @ (pa if wa is None else pa + diagonal_matrix(wa)) @ adjoint(v), lower)
 
 
-_values = build_op("eigvalsh", lambda a, w, *rest, lower: w, _values_df, _values_dr, zeros=False, cores=_CORES)
-_vectors = build_op(
-    "eigh_vectors", lambda a, w, v, *rest, lower: v, _vectors_df, _vectors_dr, zeros=False, cores=_CORES
+_eigh = build_siao("eigh", lambda a, w, v, *rest, lower: (w, v), _eigh_df, _eigh_dr, zeros=False, **_MARKS)
+
+
+def _values_df(cp: Value, ap: Value, at: Value, *hint: Value, lower: bool) -> Value:
+    # λ′ = vᴴA′v
+    v = repeated_values.watch(_vectors(ap, *hint, lower=lower), hint[3], _REPEATED)
+    return repeated_values.overlap(v, read_tangent(ap, at, lower) @ v)[..., 0, :].real
+
+
+_values: Op = build_siso(
+    "eigvalsh",
+    lambda a, w, *rest, lower: w,
+    df=_values_df,
+    dr=lambda ap, cp, ca, *hint, **kw: _eigh_dr(ap, (cp, _vectors(ap, *hint, **kw)), (ca, None), *hint, **kw),
+    **_MARKS,
 )
+_vectors: Op = build_siso(
+    "eigh_vectors",
+    lambda a, w, v, *rest, lower: v,
+    df=lambda cp, ap, at, *hint, **kw: _eigh_df((_values(ap, *hint, **kw), cp), ap, at, *hint, **kw)[1],
+    dr=lambda ap, cp, ca, *hint, **kw: _eigh_dr(ap, (_values(ap, *hint, **kw), cp), (None, ca), *hint, **kw),
+    **_MARKS,
+)
+"""The vectors alone, which the rules of `eigvalsh` need."""
 
 
 def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tuple[Value, Value, bool]:
@@ -127,7 +151,7 @@ def eigh(
     held = repeated_values.is_held(a, b)
     a, root, lower = _standard("eigh", a, b, UPLO, lower)
     hint = _hint(a, lower=lower, name="eigh")
-    w, v = _values(a, *hint, lower=lower), _vectors(a, *hint, lower=lower)
+    w, v = _eigh(a, *hint, lower=lower)
     suspect = hint[3]
     if subset_by_index is not None:
         kept = _subset("eigh", subset_by_index, a.shape[-1])

@@ -13,7 +13,7 @@ from owlad.arrays.conversion import pack
 from owlad.arrays.handles import Array, Handle, hold
 from owlad.arrays.indices import is_basic, normalise
 from owlad.arrays.views import View
-from owlad.builders.builtin import build_op, linear
+from owlad.builders.builtin import build_siso, linear
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Value
 from owlad.maths.ops.casts import conj
@@ -73,14 +73,14 @@ def _alarm_ff(a: Value, suspect: Value, message: str) -> Value:
 
 
 alarm = linear("alarm", _alarm_ff, lambda ap, cp, ca, suspect, message: ca, extras=1, pointwise=True)
-_watch = build_op(
+_watch = build_siso(
     "watch",
     _same,
-    lambda idxs, cp, args, tangents, message: alarm(tangents[0], args[1], message=message),
-    lambda idxs, args, cp, ca, message: [alarm(ca, args[1], message=message)],
-    zeros=False,
+    df=lambda cp, ap, at, suspect, message: alarm(at, suspect, message=message),
+    dr=lambda ap, cp, ca, suspect, message: alarm(ca, suspect, message=message),
+    extras=1,
     pointwise=True,
-    reads=["bp"],
+    reads=[""],
 )
 
 
@@ -164,13 +164,13 @@ def overlap(a: Value, b: Value) -> Value:
     return np.sum(conj(a) * b, axis=-2, keepdims=True)
 
 
-_complement = build_op(
+_complement = build_siso(
     "complement",
     lambda basis, rest: rest,
-    # Q⊥ stays orthogonal to Q, and turns no further than that needs.
-    lambda idxs, cp, args, tangents: -(args[0] @ (adjoint(tangents[0]) @ cp)),
-    lambda idxs, args, cp, ca: [-(cp @ (adjoint(ca) @ args[0]))],
-    zeros=False,
+    # QᴴQ⊥ = 0 gives QᴴQ⊥′ = −Q′ᴴQ⊥. This is the smallest Q⊥′ that satisfies it.
+    df=lambda cp, ap, at, rest: -(ap @ (adjoint(at) @ cp)),
+    dr=lambda ap, cp, ca, rest: -(cp @ (adjoint(ca) @ ap)),
+    extras=1,
     cores=(2, 2),
 )
 

@@ -1,4 +1,8 @@
-"""The singular value decomposition: an op for the values and one for the vectors, on one hint."""
+"""The singular value decomposition.
+
+A hint without a derivative holds the factorisation. The op `svd` gives U, s and V from it, and `svdvals`
+only s, so that a function of the values never differentiates the vectors at first order.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,15 +10,15 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import implements
-from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Value
+from owlad.core.broadcasting import filled, is_complex
+from owlad.core.spec import Op, Value
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.spectral import repeated_values
 from owlad.linalg.spectral.eigh import eigh, eigvalsh
-from owlad.linalg.triangles import hermitian_part
+from owlad.linalg.triangles import diagonal, diagonal_matrix, hermitian_part
 from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.traced import Traced
 
@@ -28,6 +32,7 @@ class SVDResult(NamedTuple):
 
 
 def _hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
+    """s, U, V; the close pairs, null values, suspect vectors and anchors; and the further columns of U and V."""
     require_finite(name, a=a)
     u, s, vh = np.linalg.svd(a, full_matrices=full)
     v, k = adjoint(vh), s.shape[-1]
@@ -39,68 +44,87 @@ def _hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
 
 
 _hint = build_op("svd_hint", _hint_ff, cores=(2,))
-_CORES = (2, 1, 2, 2, 2, 2, 2, 2)
+_MARKS: dict[str, Any] = {"extras": 7, "cores": (2, 1, 2, 2, 2, 2, 2, 2)}
 
 
-def _watched(args: Any, vectors: Any) -> list[Value]:
-    return [repeated_values.watch(x, args[6], _REPEATED) for x in vectors]
-
-
-def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
-    # σ′ = Re uᴴA′v
-    u, v = _watched(args, _vectors(*args))
-    return repeated_values.overlap(u, tangents[0] @ v)[..., 0, :].real
-
-
-def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    u, v = _watched(args, _vectors(*args))
-    return [(u * ca[..., None, :]) @ adjoint(v)]
+def _watched(factors: Any, hint: Hint) -> tuple[Value, Value, Value]:
+    u, s, v = factors
+    return repeated_values.watch(u, hint[5], _REPEATED), s, repeated_values.watch(v, hint[5], _REPEATED)
 
 
 def _over_sums(p: Value, s: Value, null: Value) -> Value:
+    """Pᵢⱼ / (σᵢ + σⱼ), and 0 where both values are zero."""
     return repeated_values.divide_where(p, s[..., None] + s[..., None, :], null & null.mT)
 
 
-def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> tuple[Value, Value]:
-    # P = UᴴA′V. Its Hermitian part turns U and V together, over σⱼ − σᵢ, and its skew part turns
-    # them apart, over σᵢ + σⱼ. The long side also leaves its own span.
-    (u, v), s, at = _watched(args, cp), _values(*args), tangents[0]
-    close, null, _, anchors = args[4:]
-    (m, n), image = at.shape[-2:], at @ v
+def _svd_df(cp: Value, ap: Value, at: Value, *hint: Value) -> tuple[Value, Value, Value]:
+    # With P = UᴴA′V: σᵢ′ = Re Pᵢᵢ. The Hermitian part of P, over σⱼ − σᵢ, rotates U and V the same way. Its skew
+    # part, over σᵢ + σⱼ, rotates them opposite ways. The taller of U and V also has a term outside its own span.
+    (u, s, v), (close, null, _, anchors), (m, n) = _watched(cp, hint), hint[3:], ap.shape[-2:]
+    image = at @ v
     p = adjoint(u) @ image
     together, apart = repeated_values.over_gaps(hermitian_part(p), s, close), _over_sums(p - hermitian_part(p), s, null)
-    ut, vt = u @ (together + apart), v @ (together - apart)
+    ut, st, vt = u @ (together + apart), diagonal(p).real, v @ (together - apart)
     if m > n:
         ut = ut + repeated_values.divide_where(image - u @ p, s[..., None, :], null)
     if n > m:
         vt = vt + repeated_values.divide_where(adjoint(at) @ u - v @ adjoint(p), s[..., None, :], null)
     if not is_complex(u):
-        return ut, vt
+        return ut, st, vt
     turn = 1j * repeated_values.phase_drift(*((v, vt) if m >= n else (u, ut)), anchors)
-    return ut - u * turn, vt - v * turn
+    return ut - u * turn, st, vt - v * turn
 
 
-def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    (u, v), s, (ua, va) = _watched(args, cp), _values(*args), ca
-    close, null, _, anchors = args[4:]
-    m, n = args[0].shape[-2:]
+def _svd_dr(ap: Value, cp: Value, ca: Value, *hint: Value) -> Value:
+    # Ā = U P̄ Vᴴ, plus the term outside the span. P̄ collects the adjoint of each use of P in the forward rule.
+    (u, s, v), (close, null, _, anchors), (m, n) = _watched(cp, hint), hint[3:], ap.shape[-2:]
+    ua, sa, va = ca
+    if ua is None and va is None:
+        return (u * sa[..., None, :]) @ adjoint(v)
+    ua, va = filled((u, v), (ua, va))
     if is_complex(u):
         weight = (repeated_values.overlap(ua, u) + repeated_values.overlap(va, v)).imag
         turn = repeated_values.phase_drift_adjoint(v if m >= n else u, weight, anchors)
         ua, va = (ua, va + turn) if m >= n else (ua + turn, va)
     left, right = adjoint(u) @ ua, adjoint(v) @ va
     together, apart = repeated_values.over_gaps(left + right, s, close), _over_sums(left - right, s, null)
-    core = hermitian_part(together - apart) + apart
+    pa = hermitian_part(together - apart) + apart
+    pa = pa if sa is None else pa + diagonal_matrix(sa)
     if m >= n:
         outside = repeated_values.divide_where(ua - u @ left, s[..., None, :], null) if m > n else 0
-        return [(u @ core + outside) @ adjoint(v)]
-    return [u @ (core @ adjoint(v) + adjoint(repeated_values.divide_where(va - v @ right, s[..., None, :], null)))]
+        return (u @ pa + outside) @ adjoint(v)
+    return u @ (pa @ adjoint(v) + adjoint(repeated_values.divide_where(va - v @ right, s[..., None, :], null)))
 
 
-_values = build_op("svdvals", lambda a, s, *rest: s, _values_df, _values_dr, zeros=False, cores=_CORES)
-_vectors = build_op(
-    "svd_vectors", lambda a, s, u, v, *rest: (u, v), _vectors_df, _vectors_dr, zeros=False, cores=_CORES
+_svd = build_siao("svd", lambda a, s, u, v, *rest: (u, s, v), _svd_df, _svd_dr, zeros=False, **_MARKS)
+
+
+def _values_df(cp: Value, ap: Value, at: Value, *hint: Value) -> Value:
+    # σ′ = Re uᴴA′v
+    u, _, v = _watched(_around(cp, _vectors(ap, *hint)), hint)
+    return repeated_values.overlap(u, at @ v)[..., 0, :].real
+
+
+def _around(s: Value, vectors: Any) -> tuple[Value, Value, Value]:
+    """The values between the pair of vectors, in the order of `svd`."""
+    return vectors[0], s, vectors[1]
+
+
+_values: Op = build_siso(
+    "svdvals",
+    lambda a, s, *rest: s,
+    df=_values_df,
+    dr=lambda ap, cp, ca, *hint: _svd_dr(ap, _around(cp, _vectors(ap, *hint)), (None, ca, None), *hint),
+    **_MARKS,
 )
+_vectors: Op = build_siao(
+    "svd_vectors",
+    lambda a, s, u, v, *rest: (u, v),
+    df=lambda cp, ap, at, *hint: _svd_df(_around(_values(ap, *hint), cp), ap, at, *hint)[::2],
+    dr=lambda ap, cp, ca, *hint: _svd_dr(ap, _around(_values(ap, *hint), cp), _around(None, ca), *hint),
+    **_MARKS,
+)
+"""U and V alone, which the rules of `svdvals` need."""
 
 
 def thin_hint(name: str, a: Value) -> Hint:
@@ -113,9 +137,9 @@ def values_of(a: Value, hint: Hint) -> Value:
     return _values(a, *hint)
 
 
-def vectors_of(a: Value, hint: Hint) -> list[Value]:
-    """U and V, with their derivatives."""
-    return _watched((a, *hint), _vectors(a, *hint))
+def factors_of(a: Value, hint: Hint) -> tuple[Value, Value, Value]:
+    """U, the singular values and V, with their derivatives."""
+    return _watched(_svd(a, *hint), hint)
 
 
 def svd(
@@ -142,7 +166,7 @@ def svd(
     held = repeated_values.is_held(a)
     a = matrix("svd", value_of(a))
     *hint, u_rest, v_rest = _hint(a, full=not thin if full_matrices is None else bool(full_matrices), name="svd")
-    s, (u, v) = _values(a, *hint), _vectors(a, *hint)
+    u, s, v = _svd(a, *hint)
     u, u_suspect = repeated_values.complete(u, hint[5], u_rest)
     v, v_suspect = repeated_values.complete(v, hint[5], v_rest)
     u, vh = (
