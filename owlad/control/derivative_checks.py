@@ -1,12 +1,11 @@
 """Checks on values, and ways to be loud about a derivative that may not exist, but only when it is asked for."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from owlad.arrays.handles import Array
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siso
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, DerivativeWarning
 
@@ -17,27 +16,24 @@ def check_finite(name: str, *arrays: np.ndarray) -> None:
         raise ArgumentError(f"{name}: an argument has an entry that is NaN or infinite. Check the parameters.")
 
 
-def _object_ff(flag: Value, message: str, undefined: bool) -> Value:
+def _warn_ff(flag: Value, message: str, undefined: bool) -> Value:
+    """Warn if any flag is set. The result is NaN at those flags if the derivative is `undefined`, and otherwise 1."""
     if np.any(flag):
         warnings.warn(message, DerivativeWarning, stacklevel=2)
     return np.where(flag & undefined, np.float32(np.nan), np.float32(1))[()]
 
 
 # Rules multiply by its result, so that a compiled graph keeps the check.
-_object = build_op("derivative_check", _object_ff, cores=(0,))
+_warn = build_op("derivative_check", _warn_ff, cores=(0,))
 
-
-def _doubtful_df(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
-    return tangents[0] * _object(args[1], **kw)
-
-
-def _doubtful_dr(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple[Value]:
+_doubtful = build_siso(
+    "doubtful",
+    ff=lambda x, flag, **kw: np.where(flag, x, x)[()],
+    df=lambda cp, ap, at, flag, **kw: at * _warn(flag, **kw),
     # An entry that was not used must not spread its NaN to those that were.
-    return (ca * _object(args[1] & (ca != 0) if kw["undefined"] else args[1], **kw),)
-
-
-_doubtful = build_op(
-    "doubtful", lambda x, flag, **kw: np.where(flag, x, x)[()], _doubtful_df, _doubtful_dr, zeros=False, cores=(0, 0)
+    dr=lambda ap, cp, ca, flag, **kw: ca * _warn(flag & (ca != 0) if kw["undefined"] else flag, **kw),
+    extras=1,
+    cores=(0, 0),
 )
 
 

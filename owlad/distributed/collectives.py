@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.handles import hold
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_siso
 from owlad.builders.make_op import attach
 from owlad.core.level import bind
 from owlad.core.spec import Function, Op, Value
@@ -42,17 +42,17 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
         shake_hands(comm, _intent(name, a, role, **root))
         return kernel(communicator(comm), a, **root).astype(a.dtype, copy=False)[()]
 
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
-        return op(tangents[0], **dict(kw, role="a tangent"))
+    def df(cp: Value, ap: Value, at: Value, **kw: Any) -> Value:
+        return op(at, **dict(kw, role="a tangent"))
 
-    def pull(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> tuple[Value]:
-        return (transpose(ca, args[0].shape, **dict(kw, role="an adjoint")),)
+    def dr(ap: Value, cp: Value, ca: Value, **kw: Any) -> Value:
+        return transpose(ca, ap.shape, **dict(kw, role="an adjoint"))
 
     def batch(args: Any, batched: Any, **kw: Any) -> Value:
         # Only the first axis means anything to a collective, so the whole batch travels as the last.
         return np.moveaxis(bind(op.spec, [np.moveaxis(args[0], 0, -1)], kw), -1, 0)
 
-    op = attach(build_op(f"mpi_{name}", ff, push, pull, zeros=False, batch=batch, linear=True, effect=True).spec, call)
+    op = attach(build_siso(f"mpi_{name}", ff, df, dr, batch=batch, linear=True, effect=True).spec, call)
     return op
 
 

@@ -79,10 +79,10 @@ def _grouped(terms: Values, order: int) -> list[Values]:
 def _first_order(series: Function) -> Function:
     """The forward rule that a `series` rule implies."""
 
-    def push(idxs: Any, cp: Any, args: Any, tangents: Any, **kw: Any) -> tuple[Value, ...]:
+    def df(idxs: Any, cp: Any, args: Any, tangents: Any, **kw: Any) -> tuple[Value, ...]:
         return tuple(terms[1] for terms in series(idxs, 1, args, list(zip(args, tangents, strict=True)), **kw))
 
-    return push
+    return df
 
 
 def _solution_ff(*args: Value, problem: Problem) -> tuple[Value, ...]:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_aiso, build_op
 from owlad.control.derivative_checks import check_finite
 from owlad.control.frequency.search import Response
 from owlad.control.lti.responses import transfer
 from owlad.core.level import bind
-from owlad.core.spec import Function, Op, Value
+from owlad.core.spec import Function, Op, Value, Values
 from owlad.modes.batch import spread
 from owlad.modes.reverse import Pullback
 
@@ -42,19 +42,19 @@ def search_op(label: str, name: str, search: Function, outputs: str) -> Op:
 def hinted_op(label: str, gradient: Function) -> Op:
     """The op ``(hint, *facts, A, B, C, D) -> hint``, given its ``gradient(c, *facts, A, B, C, D)`` in the matrices."""
 
-    def push(idxs: Any, cp: Value, args: Any, tangents: Any, **kw: Any) -> Value:
-        pairs = zip(gradient(cp, *args[1:], **kw), tangents[-4:], strict=True)
-        return sum(np.sum(g * t, axis=(-2, -1)) for g, t in pairs if t is not None)
+    def df(idxs: list[int], cp: Value, inputs: Values, tangents: Values, **kw: Any) -> Value:
+        gradients = gradient(cp, *inputs[1:], **kw)
+        return sum(np.sum(g * t, axis=(-2, -1)) for g, t in zip(gradients, tangents[-4:], strict=True) if t is not None)
 
-    def pull(idxs: Any, args: Any, cp: Value, ca: Value, **kw: Any) -> list[Value]:
-        gradients = gradient(cp, *args[1:], **kw)
-        return [ca[..., None, None] * gradients[i - len(args)] for i in idxs]
+    def dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, **kw: Any) -> list[Value]:
+        gradients = gradient(cp, *inputs[1:], **kw)
+        return [ca[..., None, None] * gradients[i - len(inputs)] for i in idxs]
 
     def batch(args: Any, batched: Any, **kw: Any) -> Value:
         # With every operand spread, a pullback keeps the items' gradients apart.
         return bind(op.spec, spread(args, batched), kw)
 
-    op = build_op(label, lambda hint, *rest, **kw: np.array(hint)[()], push, pull, zeros=False, batch=batch)
+    op = build_aiso(label, lambda hint, *rest, **kw: np.array(hint)[()], df, dr, zeros=False, batch=batch)
     return op
 
 

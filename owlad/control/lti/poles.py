@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from owlad import linalg
-from owlad.builders.builtin import build_op
+from owlad.builders.builtin import build_op, build_siso
 from owlad.control.derivative_checks import check_finite, doubtful
 from owlad.control.lti.statespace import is_discrete, period, read
 from owlad.core.spec import Value
@@ -130,16 +130,16 @@ def _shifted(v: Value, A: Value, hint: Value, repeated: Value) -> Value:
     return np.where(repeated[..., None, None], identity, shifted)
 
 
-def _vectors_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
+def _vectors_df(cp: Value, ap: Value, at: Value, hint: Value, repeated: Value) -> Value:
     # (A − λ)·dv = (dλ − dA)·v fixes dv up to a multiple of v, and aᴴv = 1 fixes that.
-    y = -linalg.linsolve(_shifted(cp, *args), (cp @ tangents[0].mT)[..., None])[..., 0]
-    return y - cp * np.sum(np.conj(args[1]) * y, axis=-1, keepdims=True)
+    y = -linalg.linsolve(_shifted(cp, ap, hint, repeated), (cp @ at.mT)[..., None])[..., 0]
+    return y - cp * np.sum(np.conj(hint) * y, axis=-1, keepdims=True)
 
 
-def _vectors_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    y = ca - args[1] * np.sum(np.conj(cp) * ca, axis=-1, keepdims=True)
-    z = linalg.linsolve(np.conj(_shifted(cp, *args)).mT, y[..., None])[..., 0]
-    return [-(z.mT @ np.conj(cp))]
+def _vectors_dr(ap: Value, cp: Value, ca: Value, hint: Value, repeated: Value) -> Value:
+    y = ca - hint * np.sum(np.conj(cp) * ca, axis=-1, keepdims=True)
+    z = linalg.linsolve(np.conj(_shifted(cp, ap, hint, repeated)).mT, y[..., None])[..., 0]
+    return -(z.mT @ np.conj(cp))
 
 
 def _pairs(A: Value, values: Value, right: Value, left: Value, repeated: Value) -> tuple[Value, Value]:
@@ -149,21 +149,22 @@ def _pairs(A: Value, values: Value, right: Value, left: Value, repeated: Value) 
     return np.where(repeated[..., None], 0, w / overlap[..., None]), v
 
 
-def _values_df(idxs: Any, cp: Value, args: Any, tangents: Any) -> Value:
-    w, v = _pairs(*args)
-    return np.sum((w @ tangents[0]) * v, axis=-1)
+def _values_df(cp: Value, ap: Value, at: Value, *hint: Value) -> Value:
+    w, v = _pairs(ap, *hint)
+    return np.sum((w @ at) * v, axis=-1)
 
 
-def _values_dr(idxs: Any, args: Any, cp: Value, ca: Value) -> list[Value]:
-    w, v = _pairs(*args)
-    return [(np.conj(ca)[..., None] * w).mT @ v]
+def _values_dr(ap: Value, cp: Value, ca: Value, *hint: Value) -> Value:
+    w, v = _pairs(ap, *hint)
+    return (np.conj(ca)[..., None] * w).mT @ v
 
 
+# The decomposition has no derivative. The other two ops return parts of it, with derivatives in A.
 _decomposition = build_op("pole_hint", _decompose_ff, cores=(2,))
-_vectors = build_op(
-    "pole_vectors", lambda A, hint, repeated: hint, _vectors_df, _vectors_dr, zeros=False, cores=(2, 2, 1)
+_vectors = build_siso(
+    "pole_vectors", lambda A, hint, repeated: hint, _vectors_df, _vectors_dr, extras=2, cores=(2, 2, 1)
 )
-_values = build_op("poles", lambda A, hint, *rest: hint, _values_df, _values_dr, zeros=False, cores=(2, 1, 2, 2, 1))
+_values = build_siso("poles", lambda A, hint, *rest: hint, _values_df, _values_dr, extras=4, cores=(2, 1, 2, 2, 1))
 
 
 def eigenvalues(name: str, A: Value) -> tuple[Value, Value]:
