@@ -3,27 +3,32 @@
 import functools
 import os
 import sys
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from owlad.errors import ArgumentError, ArgumentTypeError
+from owlad.distributed.launchers import Task, launcher_task, parent_task
+from owlad.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from owlad.extras import require
 
 Comm: TypeAlias = Any
 """An mpi4py intracommunicator, or None for the world."""
 
-# MPICH, Intel MPI and MS-MPI; Open MPI and PMIx; MVAPICH; Cray.
-_LAUNCHER_VARIABLES = (
-    *("PMI_RANK", "PMI_SIZE", "PMI_PORT"),
-    *("OMPI_COMM_WORLD_SIZE", "PMIX_RANK"),
-    "MV2_COMM_WORLD_SIZE",
-    *("PALS_RANKID", "ALPS_APP_PE"),
-)
+
+class Process(NamedTuple):
+    """This process's `own` place in a job, or its `parent`'s if it is the child of a rank; or neither."""
+
+    own: Task | None
+    parent: Task | None
+
+
+def this_process() -> Process:
+    """What the environment said when this process first asked. A forked child asks again."""
+    return _process(os.getpid())
 
 
 @functools.cache
-def launched() -> bool:
-    """Whether a launcher started this process as a rank."""
-    return any(name in os.environ for name in _LAUNCHER_VARIABLES) or os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+def _process(pid: int) -> Process:
+    parent = parent_task()
+    return Process(None if parent else launcher_task(), parent)
 
 
 def mpi() -> Any:
@@ -37,10 +42,40 @@ def mpi_is_running() -> bool:
     return module is not None and module.Is_initialized() and not module.Is_finalized()
 
 
+def world_matches_launcher() -> bool:
+    """Whether MPI's world holds all the tasks that the launcher started, as far as the launcher says."""
+    task, ranks = this_process().own, mpi().COMM_WORLD.Get_size()
+    return task is None or (task.size in (None, ranks) and (task.rank or 0) < ranks)
+
+
+def _mismatch() -> ArgumentError:
+    task = this_process().own
+    assert task is not None and task.launcher is not None
+    name, rank, count = task.launcher
+    started = f"{task.size} tasks ({count}={task.size})" if task.size else f"this task as {rank}={task.rank}"
+    return ArgumentError(
+        f"owlad.distributed: {name} started {started}, but MPI's world has size {mpi().COMM_WORLD.Get_size()}, so "
+        "the ranks would not reach one another. mpi4py's MPI library does not work with this launcher. Use the "
+        "mpiexec that came with that library; or, under Slurm, build mpi4py against the cluster's MPI and choose "
+        "srun's --mpi= from `srun --mpi=list`. If the tasks are meant to be independent, pass comm=MPI.COMM_SELF."
+    )
+
+
+def refuse_in_child(what: str) -> None:
+    """Raise if this process is the child of a rank, and so has no connection to the other ranks."""
+    if this_process().parent:
+        raise UnsupportedError(
+            f"{what}: this process is a worker or a child that an MPI rank started, so it cannot reach the other "
+            "ranks. Return its results to the rank, and call collectives there, under `if __name__ == '__main__':`. "
+            "For a worker to know its rank's number and the world's size, import owlad.distributed in the rank."
+        )
+
+
 def communicator(comm: Comm) -> Any:
     """The communicator that `comm` stands for, checked; None for a world without MPI."""
     if comm is None:
-        if not (launched() or mpi_is_running()):
+        refuse_in_child("owlad.distributed")
+        if not (this_process().own or mpi_is_running()):
             return None
         comm = mpi().COMM_WORLD
     if not hasattr(comm, "Get_size"):
@@ -51,17 +86,21 @@ def communicator(comm: Comm) -> Any:
         raise ArgumentError(
             "comm is null, freed or an intercommunicator. Pass an intracommunicator of which this rank is a member."
         )
+    if comm != mpi().COMM_SELF and not world_matches_launcher():
+        raise _mismatch()
     return comm
 
 
 def rank(comm: Comm = None) -> int:
-    """This process's number in `comm`, from 0 to ``size(comm) - 1``.
+    """This process's number in `comm`, from 0 to ``size(comm) - 1``. A worker process has that of its rank.
 
     Examples
     --------
     >>> rank()
     0
     """
+    if comm is None and (parent := this_process().parent) and parent.rank is not None:
+        return parent.rank
     comm = communicator(comm)
     return 0 if comm is None else comm.Get_rank()
 
@@ -74,5 +113,7 @@ def size(comm: Comm = None) -> int:
     >>> size()
     1
     """
+    if comm is None and (parent := this_process().parent) and parent.size is not None:
+        return parent.size
     comm = communicator(comm)
     return 1 if comm is None else comm.Get_size()

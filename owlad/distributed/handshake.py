@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.distributed.communicator import Comm, communicator, mpi
+from owlad.distributed.communicator import Comm, communicator, mpi, refuse_in_child, size
 from owlad.errors import ArgumentError, ShapeError
 
 MAX_NUMBERS = 29
@@ -61,9 +61,10 @@ def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] | np.ndarray = (
 
     An intent is text that starts with the name of the operation.
     """
-    comm = communicator(comm)
-    if comm is None or comm.Get_size() == 1:
+    if size(comm) == 1:
         return np.array(numbers, np.int64)
+    refuse_in_child(intent.split()[0])
+    comm = communicator(comm)
     remember(comm)
     handshake = Handshake(comm, intent, numbers)
     while not handshake.done():

@@ -7,8 +7,9 @@ import sys
 import time
 from typing import Any
 
-from owlad.distributed.communicator import launched, mpi, mpi_is_running
+from owlad.distributed.communicator import mpi, mpi_is_running, this_process, world_matches_launcher
 from owlad.distributed.handshake import MET, Handshake, remember
+from owlad.distributed.launchers import Task, note_for_children
 from owlad.errors import MissingExtraError
 
 FLUSH_SECONDS = 0.3
@@ -20,14 +21,23 @@ _EXIT = "exit from the program"
 
 def watch_job() -> None:
     """If this process is one of several ranks, start MPI and watch for the process's end."""
-    started_here = launched() and not mpi_is_running()
+    own, parent = this_process()
+    if parent:
+        note_for_children(parent)
+        return
+    started_here = own is not None and not mpi_is_running()
     if started_here:
         with contextlib.suppress(MissingExtraError):  # The first call reports it.
             mpi()
-    if not mpi_is_running() or mpi().COMM_WORLD.Get_size() == 1:
+    if not (mpi_is_running() and world_matches_launcher()):  # The first call reports a mismatch too.
+        return
+    world = mpi().COMM_WORLD
+    if own or world.Get_size() > 1:
+        note_for_children(Task(world.Get_rank(), world.Get_size()))
+    if world.Get_size() == 1:
         return
     if started_here:  # Starting MPI is collective, so the other ranks are here too.
-        remember(mpi().COMM_WORLD)
+        remember(world)
     print_traceback, process = sys.excepthook, os.getpid()
 
     def is_rank() -> bool:
@@ -41,7 +51,7 @@ def watch_job() -> None:
         finally:
             if is_rank():
                 time.sleep(FLUSH_SECONDS)
-                mpi().COMM_WORLD.Abort(1)
+                world.Abort(1)
 
     def leave() -> None:
         if is_rank():
