@@ -6,6 +6,7 @@ or mask. It computes what the general path does, and leaves every other case to 
 
 from collections.abc import Sequence
 from functools import partial
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from owlad.arrays.handles import Array, Scalar
 from owlad.arrays.views import View
 from owlad.builders.make_op import attach
 from owlad.core.spec import Op, Value
+from owlad.infinities import fast_rules
 from owlad.modes.reverse import DR, blanks
 from owlad.modes.sweep import Rule, Steps, contributions
 from owlad.threads import CHUNKS_FROM, in_chunks
 
 _FLOAT, _DTYPE, _NDARRAY = np.float64, np.dtype(np.float64), np.ndarray
-_NUMBERS = frozenset({float, int, _FLOAT})
-_PLAIN = frozenset({_FLOAT, _NDARRAY})
+_NUMBERS, _PLAIN = frozenset({float, int, _FLOAT}), frozenset({_FLOAT, _NDARRAY})
 _HANDLES = frozenset({Scalar, Array, View})
 _new: Any = object.__new__
 _ABSENT = float("nan")  # In place of a second operand: a number, so that it passes the same tests.
@@ -33,12 +34,12 @@ def with_fast_path(general: Op, most_axes: int = 0) -> Op:
     whose reverse rules do so for up to `most_axes` axes.
     """
     spec: Any = general.spec
-    single, pointwise = spec.dr is not None, spec.pointwise
-    rule = _rule(spec, spec.partials or [None, None])
-    ff = spec.operator or spec.ff  # On NumPy's scalars, an operator is ten times as quick as its ufunc.
-    large_ff, large_rule = ff, rule
+    single, pointwise, saturates = spec.dr is not None, spec.pointwise, spec.saturates
+    ff = large_ff = spec.operator or spec.ff  # On NumPy's scalars, an operator is ten times as quick as its ufunc.
+    rule = large_rule = _rule(spec, spec.partials or [None, None])
     if pointwise and not (spec.linear or spec.bilinear):  # Sums and products are bound by memory, and gain nothing.
         large_ff, large_rule = partial(in_chunks, ff), _rule(spec, [partial(in_chunks, df) for df in spec.partials])
+    rule, small_rule, large_rule = fast_rules(spec, rule, large_rule, contributions)
 
     def op(a: Value, b: Value = _ABSENT, **kw: Any) -> Value:
         tape = left = right = None
@@ -63,7 +64,7 @@ def with_fast_path(general: Op, most_axes: int = 0) -> Op:
         parents, args = ((left,), (ap,)) if single else ((left, right), (ap, bp))
         if not (a_is_array or b_is_array or kw):
             cp = ff(ap) if single else ff(ap, bp)
-            node = tape.record(spec, rule, parents, args, cp, kw)
+            node = tape.record(spec, contributions if saturates and not isfinite(cp) else rule, parents, args, cp, kw)
         elif single and spec.linear:  # A slice or a sum, whose rule reads only shapes.
             cp = ff(ap, **kw)
             kept = cp if cp.size < tape.forget_from else blanks(cp.shape, _DTYPE)[0]
@@ -71,12 +72,10 @@ def with_fast_path(general: Op, most_axes: int = 0) -> Op:
         else:
             size = ap.size if a_is_array else bp.size
             cp = large_ff(*args) if size >= CHUNKS_FROM else ff(ap) if single else ff(ap, bp)
-            step, shape = large_rule if size >= CHUNKS_FROM else rule, cp.shape
+            step, shape = large_rule if size >= CHUNKS_FROM else small_rule, cp.shape
             if not pointwise:
-                step, size = (
-                    (step if max(ap.ndim, bp.ndim) <= most_axes else contributions),
-                    max(size, bp.size, cp.size),
-                )
+                step = step if max(ap.ndim, bp.ndim) <= most_axes else contributions
+                size = max(size, bp.size, cp.size)
             elif (left is not None and ap.shape != shape) or (right is not None and bp.shape != shape):
                 step, size = contributions, cp.size  # It sums over the axes that were broadcast.
             # The tape must copy an array of the caller's, and choose what to keep of a large one.

@@ -12,6 +12,7 @@ from owlad.core.effects import logged
 from owlad.core.level import Layer, bind
 from owlad.core.spec import BUILTIN, Function, Op, Spec, Value
 from owlad.errors import ArgumentTypeError
+from owlad.infinities import reverse_rule
 from owlad.modes.batch import over_leading_axes
 
 
@@ -46,6 +47,7 @@ def make_op(
         rule_checks.add_checks(spec, several, constant)
     if rules:
         derive_missing_rules(spec, arity)
+    spec.pull = reverse_rule(spec, spec.pull) if spec.saturates else spec.pull
     count = None if arity is None or extras is ... else arity + extras
 
     def op(*args: Value, **kw: Any) -> Value:

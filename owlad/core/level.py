@@ -50,6 +50,7 @@ class Level:
     differentiates = True
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
+    saturated = False  # It has given an infinite value slope 0: see owlad/infinities.py.
     advice = ""  # Added to the error for a value that is forced out of this level.
 
     def __init__(self, tag: float | None = None) -> None:

@@ -6,6 +6,7 @@ from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, ze
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.infinities import forward_rule, result_tangent
 from owlad.tracing.traced import Traced
 
 
@@ -32,7 +33,8 @@ class Forward(Level):
         cp = self.lower(spec, primals, kw)
         if spec.push is None:
             return cp
-        ct = spec.push(idxs, cp, primals, tangents, **kw)
+        push = forward_rule(self, spec, spec.push, idxs, primals, cp) if spec.saturates else spec.push
+        ct = push(idxs, cp, primals, tangents, **kw)
         if isinstance(cp, tuple):
             return tuple(self._pair(spec, p, t, tangents) for p, t in zip(cp, ct, strict=True))
         return self._pair(spec, cp, ct, tangents)
@@ -56,4 +58,4 @@ def push_forward(f: Function, primals: Values, tangents: Values) -> tuple[list[V
         pairs = [(y.primal, y.tangent) if level.owns_result(y) else (y, zero_derivative(y)) for y in map(live, ys)]
     if watcher := WATCHER.get():
         watcher.results([t for _, t in pairs])
-    return [p for p, _ in pairs], [t for _, t in pairs]
+    return [p for p, _ in pairs], [result_tangent(p, t) if level.saturated else t for p, t in pairs]

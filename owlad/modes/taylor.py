@@ -17,6 +17,7 @@ from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
+from owlad.infinities import forward_rule, result_tangent
 from owlad.modes.snapshots import KEY_LIMIT, constant_key
 from owlad.tracing.traced import Traced
 
@@ -91,7 +92,7 @@ class Taylor(Level):
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         expansion = Expansion(self.tag, self.order, spec.label)
         operands = {id(x): Lazy(x.terms, expansion) for x in args if self.owns(x)}
-        out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw)
+        out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw, self)
 
         def finish(x: Value) -> Value:
             if not expansion.owns(x):
@@ -130,8 +131,8 @@ class Expansion(Level):
             )
         return self.build(spec, [x.copy() if type(x) is np.ndarray and x.nbytes <= KEY_LIMIT else x for x in args], kw)
 
-    def build(self, spec: Spec, args: list[Value], kw: Keywords) -> Value:
-        """The op's result, as series of which only the first term is computed."""
+    def build(self, spec: Spec, args: list[Value], kw: Keywords, taylor: Taylor | None = None) -> Value:
+        """The op's result, as series of which only the first term is computed. The first op comes from `taylor`."""
         idxs = [i for i, x in enumerate(args) if self.owns(x)]
         primals = [x.terms[0] if self.owns(x) else x for x in args]
         cp = self.lower(spec, primals, kw)
@@ -140,7 +141,9 @@ class Expansion(Level):
         sources = [args[i] for i in idxs]
         outputs = [self._new(x, sources) if is_inexact(x) else x for x in (cp if isinstance(cp, tuple) else [cp])]
         out: Value = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
-        rule = _shortcut(spec, idxs) if self.owns(out) else None
+        own = spec.series_push or spec.push
+        push = forward_rule(taylor, spec, own, idxs, primals, cp) if taylor and spec.saturates else own
+        rule = _shortcut(spec, idxs) if self.owns(out) and push is own else None
         if spec.series is not None:
             found: list[list[Value]] = []
             for i, x in enumerate(outputs):
@@ -150,7 +153,7 @@ class Expansion(Level):
             out.term = partial(rule, spec, idxs, args, primals, kw, out.terms)
         else:
             for x in filter(self.owns, outputs):
-                x.expand = partial(self._expand, spec, idxs, args, kw, out)
+                x.expand = partial(self._expand, spec, push, idxs, args, kw, out)
         if rule is None or self._shared:
             self._shared[spec, constant_key(args), constant_key(kw)] = out, (args, kw)
         return out
@@ -159,13 +162,12 @@ class Expansion(Level):
         self._made.append(Lazy([first], self, sources, ahead))
         return self._made[-1]
 
-    def _expand(self, spec: Spec, idxs: list[int], args: list[Value], kw: Keywords, out: Value) -> None:
+    def _expand(self, spec: Spec, push: Any, idxs: list[int], args: list[Value], kw: Keywords, out: Value) -> None:
         """Run `df` on the series, and make each output the integral of what it gives."""
-        assert spec.push is not None
         if len(self._made) == 1 and not spec.builtin:  # A sound rule calls users' ops a few times an order.
             self._most_users_ops = 500 + 3 * self.order**2
         tangents = [self._slope(x) if self.owns(x) else None for x in args]
-        slopes = (spec.series_push or spec.push)(idxs, out, args, tangents, **kw)
+        slopes = push(idxs, out, args, tangents, **kw)
         pairs = zip(out, slopes, strict=True) if isinstance(out, tuple) else [(out, slopes)]
         for c, slope in pairs:
             if self.owns(c):
@@ -262,4 +264,5 @@ def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value
         expansions = [y.terms if level.owns_result(y) else [y, *[None] * order] for y in map(live, ys)]
     if watcher := WATCHER.get():
         watcher.results([t for terms in expansions for t in terms[1:]])
-    return [[zero_derivative(terms[0]) if term is None else term for term in terms] for terms in expansions]
+    expansions = [[zero_derivative(terms[0]) if term is None else term for term in terms] for terms in expansions]
+    return [[y, *(result_tangent(y, t) for t in terms)] for y, *terms in expansions] if level.saturated else expansions

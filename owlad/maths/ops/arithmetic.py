@@ -4,6 +4,7 @@ A rule gives the output's tangent, from the output `cp`, the operands `ap` and `
 one of them. The marks after the rules say what the tape must keep, and how the op is simplified, compiled and printed.
 """
 
+import cmath
 import operator
 
 import numpy as np
@@ -45,6 +46,7 @@ mul = elementwise(
     lambda cp, ap, at, bp: at * bp,
     lambda cp, ap, bp, bt: bt * ap,
     bilinear=True,
+    saturates=True,
     laws=Laws(neutral=1, commutative=True),
     c=any_number("{0} * {1}", booleans="{0} & {1}"),
     symbol="*",
@@ -59,6 +61,7 @@ div = elementwise(
     df_dab=lambda cp, ap, at, bp, bt: (at - cp * bt) / bp,
     reads=["bp", "bp cp"],
     quotient=0,
+    saturates=True,
     laws=Laws(neutral=1),
     c="{0} / {1}",
     symbol="/",
@@ -80,7 +83,9 @@ positive = elementwise(
 )
 
 reciprocal = elementwise("reciprocal", np.reciprocal, lambda cp, ap, at: -at * cp * cp, reads=["cp"], c="1 / {0}")
-sqr = elementwise("sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], c=any_number("{0} * {0}"))
+sqr = elementwise(
+    "sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], saturates=True, c=any_number("{0} * {0}")
+)
 sqrt = elementwise("sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], c="sqrt({0})")
 cbrt = elementwise("cbrt", np.cbrt, lambda cp, ap, at: at / (3 * cp * cp), reads=["cp"], c="cbrt({0})")
 
@@ -95,12 +100,14 @@ def _pow_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
         return at * (bp * ap ** np.where((bp == 0) & (ap == 0), 0, bp - 1))
     if shape_of(bp):
         return at * (bp * ap ** np.where(bp == 0, 0, bp - 1))
+    if cmath.isinf(bp):  # The power is 0 or ∞, and so is its slope.
+        return at * ap**bp
     return at * bp if bp in (0, 1) else at * (bp * (ap if bp == 2 else ap ** (bp - 1)))
 
 
 def _pow_db(cp: Value, ap: Value, bp: Value, bt: Value) -> Value:
-    # 0ᵇ is 0 for every b > 0, so its slope is 0, not 0·log 0.
-    return bt * (cp * np.log(np.where((ap == 0) & (cp == 0), 1, ap).astype(cp.dtype)))
+    # 0ᵇ is 0 for every b > 0, and ∞ᵇ for every b < 0. So the slope is 0, not 0·log a.
+    return bt * (cp * np.log(np.where(cp == 0, 1, ap).astype(cp.dtype)))
 
 
 def _pow_series_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
@@ -137,6 +144,7 @@ pow = elementwise(
     _pow_da,
     _pow_db,
     reads=["ap bp", "ap cp"],
+    saturates=True,
     series_push=_pow_series_push,
     laws=Laws(neutral=1),
     c=C(_pow_c),
@@ -161,5 +169,6 @@ hypot = elementwise(
     lambda cp, ap, at, bp: _hypot_df(cp, ap, at),
     lambda cp, ap, bp, bt: _hypot_df(cp, bp, bt),
     reads=["ap cp", "bp cp"],
+    saturates=True,
     c="hypot({0}, {1})",
 )

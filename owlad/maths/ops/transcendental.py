@@ -16,9 +16,9 @@ from owlad.tracing.registry import NUMPY
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
-exp = elementwise("exp", np.exp, lambda cp, ap, at: at * cp, reads=["cp"], c="exp({0})")
-exp2 = elementwise("exp2", np.exp2, lambda cp, ap, at: at * cp * _LN2, reads=["cp"], c="exp2({0})")
-expm1 = elementwise("expm1", np.expm1, lambda cp, ap, at: at * np.exp(ap), reads=["ap"], c="expm1({0})")
+exp = elementwise("exp", np.exp, lambda cp, ap, at: at * cp, reads=["cp"], saturates=True, c="exp({0})")
+exp2 = elementwise("exp2", np.exp2, lambda cp, ap, at: at * cp * _LN2, reads=["cp"], saturates=True, c="exp2({0})")
+expm1 = elementwise("expm1", np.expm1, lambda cp, ap, at: at * np.exp(ap), reads=["ap"], saturates=True, c="expm1({0})")
 log = elementwise("log", np.log, lambda cp, ap, at: at / ap, reads=["ap"], c="log({0})")
 log2 = elementwise("log2", np.log2, lambda cp, ap, at: at / ap / _LN2, reads=["ap"], c="log2({0})")
 log10 = elementwise("log10", np.log10, lambda cp, ap, at: at / ap / _LN10, reads=["ap"], c="log10({0})")
@@ -27,8 +27,8 @@ log1p = elementwise("log1p", np.log1p, lambda cp, ap, at: at / (1 + ap), reads=[
 sin = elementwise("sin", np.sin, lambda cp, ap, at: at * np.cos(ap), reads=["ap"], c="sin({0})")
 cos = elementwise("cos", np.cos, lambda cp, ap, at: -at * np.sin(ap), reads=["ap"], c="cos({0})")
 tan = elementwise("tan", np.tan, lambda cp, ap, at: at * (1 + cp * cp), reads=["cp"], c="tan({0})")
-sinh = elementwise("sinh", np.sinh, lambda cp, ap, at: at * np.cosh(ap), reads=["ap"], c="sinh({0})")
-cosh = elementwise("cosh", np.cosh, lambda cp, ap, at: at * np.sinh(ap), reads=["ap"], c="cosh({0})")
+sinh = elementwise("sinh", np.sinh, lambda cp, ap, at: at * np.cosh(ap), reads=["ap"], saturates=True, c="sinh({0})")
+cosh = elementwise("cosh", np.cosh, lambda cp, ap, at: at * np.sinh(ap), reads=["ap"], saturates=True, c="cosh({0})")
 
 
 def _sech2(a: Value) -> Value:
@@ -65,14 +65,21 @@ one_minus_square = elementwise(
     python="(1 - {0}) * (1 + {0})",
 )
 
-atan = elementwise("atan", np.arctan, lambda cp, ap, at: at / (1 + ap * ap), reads=["ap"], c="atan({0})")
+atan = elementwise(
+    "atan", np.arctan, lambda cp, ap, at: at / (1 + ap * ap), reads=["ap"], saturates=True, c="atan({0})"
+)
 atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
 
 
 def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function) -> Op:
     """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side."""
     return elementwise(
-        label, ufunc, lambda cp, ap, at: at / (from_output(cp) if is_complex(ap) else from_input(ap)), c=label + "({0})"
+        label,
+        ufunc,
+        lambda cp, ap, at: at / (from_output(cp) if is_complex(ap) else from_input(ap)),
+        reads=["ap cp"],
+        saturates=True,
+        c=label + "({0})",
     )
 
 
@@ -92,7 +99,7 @@ atan2 = elementwise(
     np.arctan2,
     lambda cp, ap, at, bp: at * _over_square_radius(bp, ap, bp),
     lambda cp, ap, bp, bt: -bt * _over_square_radius(ap, ap, bp),
-    reads=["ap bp", "ap bp"],
+    saturates=True,
     c="atan2({0}, {1})",
 )
 

@@ -13,8 +13,17 @@ from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_doub
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _ROOT_2, _ROOT_2PI = math.sqrt(2), math.sqrt(2 * math.pi)
 
-elementwise("erf", sp.erf, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(-ap * ap)), c="erf({0})")
-elementwise("erfc", sp.erfc, lambda cp, ap, at: at * (-_ERF_SLOPE * np.exp(-ap * ap)), c="erfc({0})")
+elementwise(
+    "erf", sp.erf, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(-ap * ap)), reads=["ap"], saturates=True, c="erf({0})"
+)
+elementwise(
+    "erfc",
+    sp.erfc,
+    lambda cp, ap, at: at * (-_ERF_SLOPE * np.exp(-ap * ap)),
+    reads=["ap"],
+    saturates=True,
+    c="erfc({0})",
+)
 elementwise("erfi", sp.erfi, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(ap * ap)))
 elementwise("erfinv", sp.erfinv, lambda cp, ap, at: at * (np.exp(cp * cp) / _ERF_SLOPE))
 elementwise("erfcinv", sp.erfcinv, lambda cp, ap, at: at * (np.exp(cp * cp) / -_ERF_SLOPE))
@@ -56,8 +65,8 @@ def _log_ndtr_slope(a: Value) -> Value:
     return np.where(tail, in_tail, _normal_density(right) / sp.ndtr(right))
 
 
-elementwise("ndtr", sp.ndtr, lambda cp, ap, at: at * _normal_density(ap))
-elementwise("log_ndtr", sp.log_ndtr, lambda cp, ap, at: at * _log_ndtr_slope(ap))
+elementwise("ndtr", sp.ndtr, lambda cp, ap, at: at * _normal_density(ap), reads=["ap"], saturates=True)
+elementwise("log_ndtr", sp.log_ndtr, lambda cp, ap, at: at * _log_ndtr_slope(ap), saturates=True)
 elementwise("ndtri", sp.ndtri, lambda cp, ap, at: at * (_ROOT_2PI * np.exp(0.5 * cp * cp)))
 elementwise("ndtri_exp", sp.ndtri_exp, lambda cp, ap, at: at / _log_ndtr_slope(cp))
 elementwise(
