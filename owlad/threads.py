@@ -1,7 +1,7 @@
-"""Run independent blocks of NumPy work on all cores.
+"""How many threads owlad may use, and a pool that runs independent blocks of NumPy work on them.
 
-There are as many workers as the user allows BLAS threads. BLAS's own threads help only with products, and
-spin while NumPy copies or exponentiates. So they are switched off while workers that call BLAS run.
+The limit that the user sets for BLAS applies to owlad too. BLAS's own threads help only with matrix products, and
+busy-wait during other work. So BLAS is limited to one thread while workers that call it are running.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 8
-"""Workers hold the interpreter's lock between NumPy calls, so that more would mostly wait."""
+"""Workers hold the GIL between NumPy calls, so more than this would mostly wait."""
 
 
 _IN_TASK = contextvars.ContextVar("owlad_in_task", default=False)
@@ -33,7 +33,7 @@ def _blas() -> ThreadpoolController:
 
 
 class _Shared:
-    """What the threads of one process share: the pool, and the count of those that hold BLAS down."""
+    """What the threads of one process share: the pool, and the number of callers that are inside `serial_blas`."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -47,7 +47,7 @@ _shared = _Shared()
 
 
 def _start_afresh() -> None:
-    """A forked child has none of its parent's threads, so none of them will restore BLAS."""
+    """Reset the pool and BLAS's thread count in a forked child, which has none of its parent's threads."""
     global _shared
     if _shared.holders:
         _shared.limit.restore_original_limits()
@@ -59,15 +59,36 @@ if hasattr(os, "register_at_fork"):
 
 
 def allowed_threads() -> int:
-    """How many threads the user allows BLAS. One that cannot be controlled keeps its own, and leaves room for one."""
+    """How many threads the user allows BLAS. If threadpoolctl finds no BLAS that it can limit, the answer is 1."""
     if _shared.holders:
         return _shared.allowed
     return min((library.num_threads for library in _blas().lib_controllers), default=1)
 
 
+def compiled_threads() -> int:
+    """How many threads compiled loops may use now.
+
+    `OWLAD_NUM_THREADS` decides if it is set. Otherwise the lowest of the other limits does: BLAS's
+    thread count, the variables of OpenMP and MKL, and the cores on which this thread may run.
+    """
+    if _IN_TASK.get():
+        return 1
+    if given := _count_in("OWLAD_NUM_THREADS"):
+        return given
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    blas = allowed_threads() if _blas().lib_controllers else _count_in("OPENBLAS_NUM_THREADS")
+    return min(filter(None, [cores, blas, _count_in("OMP_NUM_THREADS"), _count_in("MKL_NUM_THREADS")]))
+
+
+def _count_in(variable: str) -> int | None:
+    """The number in an environment variable. OpenMP's may hold a list, whose first entry is for outer loops."""
+    text = os.environ.get(variable, "").partition(",")[0].strip()
+    return max(int(text), 1) if text.isdecimal() else None
+
+
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Holds may nest and overlap, and the last one out restores the count."""
+    """Limit BLAS to one thread. These blocks may nest and overlap; the last to finish restores the thread count."""
     shared = _shared
     with shared.lock:
         if not shared.holders:

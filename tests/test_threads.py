@@ -92,3 +92,24 @@ def test_a_forked_child_has_workers_of_its_own(allow_threads):
 def test_spans_are_even():
     assert spans(10, 4) == [slice(0, 3), slice(3, 6), slice(6, 10)]
     assert spans(0, 4) == []
+
+
+@pytest.mark.parametrize(
+    ("blas", "cores", "variables", "expected"),
+    [
+        (3, 8, {}, 3),
+        (3, 2, {}, 2),
+        (4, 8, {"OMP_NUM_THREADS": "2,4"}, 2),
+        (1, 8, {"OMP_NUM_THREADS": "4"}, 1),
+        (4, 8, {"MKL_NUM_THREADS": "1"}, 1),
+        (1, 2, {"OWLAD_NUM_THREADS": "5"}, 5),
+        (3, 8, {"OWLAD_NUM_THREADS": "many", "OMP_NUM_THREADS": ""}, 3),
+    ],
+)
+def test_compiled_loops_keep_to_the_lowest_limit(blas, cores, variables, expected, allow_threads, monkeypatch):
+    allow_threads(blas)
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(cores), raising=False)
+    for name in ("OWLAD_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.setenv(name, variables.get(name, ""))
+    assert threads.compiled_threads() == expected
+    assert parallel_map(lambda i: threads.compiled_threads(), range(2)) == [1, 1]
