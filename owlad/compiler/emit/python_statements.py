@@ -195,4 +195,4 @@ def function(listing: Listing) -> Function:
             scope[writer.names[node]] = node.value
     lines.append(f"return [{', '.join(map(writer.operand, listing.outputs))}]")
     exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
-    return scope["run"]
+    return scope.pop("run")  # Left in its own globals, it would keep the constants alive in a cycle.

@@ -1,11 +1,10 @@
-"""Build source into a library and load it, through a disk cache that is safe to lose or to damage.
+"""Build source into a library, through a disk cache that is safe to lose or to damage.
 
 An entry is the library followed by the SHA-256 of its key and contents. It is written under a
-temporary name and renamed, and what is loaded is a private copy of bytes that passed the check.
+temporary name and then renamed. An entry that fails the check is built again.
 """
 
 import contextlib
-import ctypes
 import functools
 import hashlib
 import os
@@ -44,7 +43,8 @@ def _processor() -> str:
     return platform.processor()
 
 
-def _key(source: str, command: Sequence[str]) -> str:
+def key(source: str, command: Sequence[str]) -> str:
+    """A hash of everything that decides what the compiler produces."""
     compiler = os.stat(command[0])
     facts = (
         source,
@@ -58,7 +58,7 @@ def _key(source: str, command: Sequence[str]) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _seal(key: str, library: bytes) -> bytes:
+def _checksum(key: str, library: bytes) -> bytes:
     return hashlib.sha256(key.encode() + library).digest()
 
 
@@ -70,13 +70,13 @@ def _read(folder: Path, key: str) -> bytes | None:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
-    return data[:-32] if data[-32:] == _seal(key, data[:-32]) else None
+    return data[:-32] if data[-32:] == _checksum(key, data[:-32]) else None
 
 
 def _write(folder: Path, key: str, library: bytes) -> None:
     with contextlib.suppress(OSError):
         with tempfile.NamedTemporaryFile(dir=folder, prefix="new-", suffix=_SUFFIX, delete=False) as file:
-            file.write(library + _seal(key, library))
+            file.write(library + _checksum(key, library))
         os.replace(file.name, folder / (key + _SUFFIX))
     with contextlib.suppress(OSError):  # Another process may be pruning too.
         total = 0
@@ -88,12 +88,12 @@ def _write(folder: Path, key: str, library: bytes) -> None:
                 path.unlink(missing_ok=True)
 
 
-def _build(source: str, command: Sequence[str], libraries: Sequence[str], suffix: str) -> bytes:
+def _build(source: str, command: Sequence[str], links: Sequence[str], suffix: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="owlad-") as folder:
         code, library = Path(folder, "graph" + suffix), Path(folder, "graph.so")
         code.write_text(source)
         try:
-            arguments = [*command, "-o", str(library), str(code), *libraries]
+            arguments = [*command, "-o", str(library), str(code), *links]
             done = subprocess.run(arguments, capture_output=True, text=True, errors="replace", timeout=_BUILD_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise CompileError(f'jit: the compiler did not run to its end ({error}). Use backend="numpy".') from error
@@ -105,20 +105,13 @@ def _build(source: str, command: Sequence[str], libraries: Sequence[str], suffix
         return library.read_bytes()
 
 
-def load(source: str, command: Sequence[str], libraries: Sequence[str] = (), suffix: str = ".c") -> ctypes.CDLL:
-    """The library that `command` builds from `source`."""
-    folder, key = directory(), _key(source, [*command, *libraries])
+def fetch(
+    folder: Path | None, key: str, source: str, command: Sequence[str], links: Sequence[str], suffix: str
+) -> bytes:
+    """The library that `command` builds from `source`: from the cache if it is there, and otherwise built and added."""
     library = _read(folder, key) if folder else None
     if library is None:
-        library = _build(source, command, libraries, suffix)
+        library = _build(source, command, links, suffix)
         if folder:
             _write(folder, key, library)
-    failure = None
-    for place in (None, folder):  # The temporary folder may forbid running code.
-        try:
-            with tempfile.TemporaryDirectory(prefix="owlad-", dir=place, ignore_cleanup_errors=True) as private:
-                Path(private, key + ".so").write_bytes(library)
-                return ctypes.CDLL(str(Path(private, key + ".so")))
-        except OSError as error:
-            failure = error
-    raise CompileError(f'jit: the compiled library could not be loaded ({failure}). Use backend="numpy".')
+    return library

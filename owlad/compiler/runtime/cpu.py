@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import itertools
-import os
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any, Literal
@@ -16,9 +15,10 @@ from owlad.compiler.graph.nodes import CONSTANT, INPUT, GuardError, Listing, Nod
 from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Statement, Target
 from owlad.compiler.lowering.lower import in_c_terms, lower
 from owlad.compiler.runtime import toolchain
-from owlad.compiler.runtime.cache import load
+from owlad.compiler.runtime.libraries import function_in, load
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
+from owlad.threads import compiled_threads
 
 TARGET = Target(largest_product=40_000, split_from=300_000, parts=128)
 WORK_PER_THREAD = 1_500_000
@@ -38,10 +38,8 @@ def layout_is_known() -> bool:
     return ctypes.c_void_p.from_address(id(probe[0]) + _ARRAY_DATA).value == probe[0].ctypes.data
 
 
-def _thread_count() -> int:
-    given = os.environ.get("OWLAD_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or ""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(given) if given.isdigit() else cores
+def _useful_threads(statement: Statement) -> int:
+    return min(statement.parts, 1 + int(sum(nest.work for nest in statement.nests) // WORK_PER_THREAD))
 
 
 class _ThreadedWriter(Writer):
@@ -55,7 +53,7 @@ class _ThreadedWriter(Writer):
         declarations = self.parameters(*statement.nests)
         fields = [f"p{k}" for k in range(len(declarations))]
         body = "\n    ".join(self.part(statement, "i", [f"a->{field}" for field in fields]))
-        threads = 1 + int(sum(nest.work for nest in statement.nests) // WORK_PER_THREAD)
+        threads = _useful_threads(statement)
         if (key := (body, threads)) not in self._launchers:
             name = self._launchers[key] = f"stage{len(self._launchers)}"
             self.definitions.append(
@@ -83,14 +81,25 @@ def _compile(program: Program, segments: Sequence[Sequence[Statement]]) -> list[
         ]
         entries.append("\n".join([f"int segment{k}(void *arrays)", "{", *lines, f"    return {run};", "}"]))
     code = "\n\n".join([*writer.definitions, *entries])
-    declarations, libraries = toolchain.vector_maths(code)
+    declarations, links = toolchain.vector_maths(code)
     runtime = resources.files(__package__).joinpath("runtime.h").read_text()
     offsets = f"#define OWLAD_ITEMS {_ITEMS}\n#define OWLAD_ARRAY_DATA {_ARRAY_DATA}"
     source = "\n".join([HEADERS, offsets, runtime, *declarations, code, ""])
-    library = load(source, [*command, *toolchain.flags(code.count("\n"))], libraries)
-    ctypes.c_long.in_dll(library, "owlad_threads").value = _thread_count()
+    library = load(source, [*command, *toolchain.flags(code.count("\n"))], links)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
-    return [(prototype((f"segment{k}", library)), list(buffers)) for k, (_, buffers) in enumerate(functions)]
+    compiled = []
+    for k, (statements, (_, buffers)) in enumerate(zip(segments, functions, strict=True)):
+        entry = function_in(library, f"segment{k}", prototype)
+        if any(_useful_threads(statement) > 1 for statement in statements):
+            entry = functools.partial(_with_threads, entry, ctypes.c_long.in_dll(library, "owlad_threads"))
+        compiled.append((entry, list(buffers)))
+    return compiled
+
+
+def _with_threads(entry: Function, threads: ctypes.c_long, arrays: tuple[np.ndarray, ...]) -> int:
+    """Run a segment that is large enough for threads. The user's limit may change between calls."""
+    threads.value = compiled_threads()
+    return entry(arrays)
 
 
 def _for_c(x: Value, node: Node, order: Literal["C", "F"]) -> np.ndarray:
@@ -209,4 +218,4 @@ def function(listing: Listing) -> Function:
     run = ["try:", *(f" {line}" for line in body), f" return [{', '.join(results)}]", "finally: spare.append(work)"]
     lines = [f"def run({', '.join(f'x{i}' for i in range(len(listing.inputs)))}):", *head, *take, *run]
     exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), driver.scope)
-    return driver.scope["run"]
+    return driver.scope.pop("run")  # Left in its own globals, it would keep the library alive in a cycle.

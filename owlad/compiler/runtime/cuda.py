@@ -9,7 +9,7 @@ import numpy as np
 
 from owlad.compiler.emit import cuda_file
 from owlad.compiler.graph.nodes import GuardError, Listing
-from owlad.compiler.runtime.cache import load
+from owlad.compiler.runtime.libraries import load
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 
@@ -44,7 +44,8 @@ def toolchain() -> list[str]:
 
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of them, run on the GPU."""
-    entry = load(cuda_file.standalone(listing, "owlad_run"), toolchain(), suffix=".cu").owlad_run
+    # The library contains CUDA's runtime, which keeps state in the driver. So it is never unloaded.
+    entry = load(cuda_file.standalone(listing, "owlad_run"), toolchain(), suffix=".cu", permanent=True).owlad_run
 
     def run(*values: Value) -> Sequence[Value]:
         inputs = [np.require(x, node.dtype, ["C", "A"]) for x, node in zip(values, listing.inputs, strict=True)]
