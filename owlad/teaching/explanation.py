@@ -136,6 +136,7 @@ def explain(
     if len(run.journal.names) > (max_steps or np.inf):
         notes.append(f"Of {counted(len(run.journal.names), 'step')}, {max_steps} are shown. Pass max_steps for more.")
     story = Story(title, mode, steps, run.journal.names, run.columns, run.results, notes, digits)
+    run.journal.clear()
     return Explanation(story, call.like_outputs(run.primals), gradient)
 
 

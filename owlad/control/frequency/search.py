@@ -14,6 +14,7 @@ import scipy.optimize
 from scipy.linalg import lapack
 
 from owlad.errors import ConvergenceError
+from owlad.solvers.roots.scipy_search import weakly
 
 BAND = 1e-6
 """The search for peaks looks wherever the gain is within this fraction of the best so far."""
@@ -99,7 +100,7 @@ class Response:
 
 def root_between(f: Callable[[float], float], a: float, b: float) -> float:
     """The frequency between `a` and `b` at which `f` changes sign, to the last digit."""
-    return scipy.optimize.brentq(f, a, b, xtol=1e-300, rtol=4 * _EPS, maxiter=1000)
+    return scipy.optimize.brentq(weakly(f), a, b, xtol=1e-300, rtol=4 * _EPS, maxiter=1000)
 
 
 def between(a: float, b: float) -> float:

@@ -59,19 +59,12 @@ class Parameters:
     def _deviations(self, std: Any) -> list[Value]:
         """A standard deviation for each leaf: zero where `std` names none."""
         given = dict.fromkeys(self.paths, 0.0)
-
-        def visit(tree: Any, path: tuple[Any, ...]) -> None:
-            items = None if path and _is_array(tree) else members(tree)
-            if items is None and path in given:
-                given[path] = tree
-            elif items is None:
+        for path, leaf in _leaves(std):
+            if path not in given:
                 known = ", ".join(map(_label, self.paths))
                 problem = f"names {_label(path)!r}, which is no parameter" if path else "must name its values"
                 raise ArgumentError(f"{self.name}: std {problem}. Give a dict with any of: {known}.")
-            for key, item in (items or {}).items():
-                visit(item, (*path, key))
-
-        visit(std, ())
+            given[path] = leaf
         return [self._deviation(path, given[path], leaf) for path, leaf in zip(self.paths, self.leaves, strict=True)]
 
     def _deviation(self, path: tuple[Any, ...], given: Any, leaf: Value) -> Value:
@@ -135,6 +128,14 @@ class Parameters:
                 "after the parameters, or let it take them all as one dict."
             )
         return None
+
+
+def _leaves(tree: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """Each leaf of nested containers, with the keys that lead to it."""
+    items = None if path and _is_array(tree) else members(tree)
+    if items is None:
+        return [(path, tree)]
+    return [pair for key, item in items.items() for pair in _leaves(item, (*path, key))]
 
 
 def _is_array(x: Any) -> bool:

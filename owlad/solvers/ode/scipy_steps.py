@@ -75,8 +75,15 @@ class Stepper:
         if system.block:
             options |= _jacobian(self.method, system, timed(system.block), len(y))
         make = partial(getattr(scipy.integrate, self.method), timed(system.slope), t_bound=stop - start, **options)
-        with _only_lsoda() if self.method == "LSODA" else contextlib.nullcontext():
-            solver, mark, stalls = make(0.0, y.copy()), 0.0, 0
+        with _only_lsoda() if self.method == "LSODA" else contextlib.nullcontext(), contextlib.ExitStack() as cleanup:
+
+            def new_solver(elapsed: float, y: np.ndarray) -> Any:
+                solver = make(elapsed, y.copy())
+                # SciPy's solvers refer to themselves, and would keep the whole problem until the collector ran.
+                cleanup.callback(vars(solver).clear)
+                return solver
+
+            solver, mark, stalls = new_solver(0.0, y), 0.0, 0
             for count in range(1, self.max_steps + 1):
                 _step(system, solver, start)
                 visit(solver)
@@ -87,12 +94,12 @@ class Stepper:
                     if stalls > MAX_STALLS:
                         break
                     if stalls and self.method == "LSODA":  # After a jump in f, it can be stuck on one tiny step size.
-                        solver = make(solver.t, solver.y.copy())
-        raise ConvergenceError(
-            f"odeint: {system.what} did not converge: {count} steps of {self.method} reached only "
-            f"t = {start + solver.t:g}. If the function chatters there, smooth it; if it is stiff, use "
-            "method='Radau'; otherwise loosen rtol or raise max_steps."
-        )
+                        solver = new_solver(solver.t, solver.y)
+            raise ConvergenceError(
+                f"odeint: {system.what} did not converge: {count} steps of {self.method} reached only "
+                f"t = {start + solver.t:g}. If the function chatters there, smooth it; if it is stiff, use "
+                "method='Radau'; otherwise loosen rtol or raise max_steps."
+            )
 
     def _stalled(self, solver: Any, mark: float) -> bool:
         """Whether the steps since the time `mark` have all but stopped, at a pace that could never finish."""

@@ -1,6 +1,8 @@
 """Find a root or a fixed point with SciPy, on a real vector, and check that it is one."""
 
 import contextlib
+import weakref
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -15,6 +17,15 @@ MAX_DENSE = 300
 
 _EPS = np.finfo(float).eps
 _ACCEPTED = 1e-8
+
+
+def weakly(f: Function) -> Function:
+    """A function that calls `f`, for as long as the caller keeps `f` alive.
+
+    SciPy's root finders leave their function in a reference cycle, which would keep its arrays until the collector ran.
+    """
+    reference: Any = weakref.ref(f)
+    return lambda x: reference()(x)
 
 
 def _is_root(residual: Function, x: np.ndarray, x0: np.ndarray, tol: float) -> bool:
@@ -40,8 +51,8 @@ def _check_start(name: str, residual: Function, x0: np.ndarray) -> None:
 def _scipy_root(residual: Function, x0: np.ndarray, method: str, tol: float, maxiter: int) -> np.ndarray:
     budget = maxiter * (len(x0) + 1)
     options = {"hybr": {"maxfev": budget}, "lm": {"maxiter": budget}, "df-sane": {"maxfev": 20 * maxiter}}
-    found = scipy.optimize.root(residual, x0, method=method, tol=tol, options=options.get(method, {"maxiter": maxiter}))
-    return found.x
+    weak = weakly(residual)
+    return scipy.optimize.root(weak, x0, method=method, tol=tol, options=options.get(method, {"maxiter": maxiter})).x
 
 
 def find_root(

@@ -109,6 +109,11 @@ class Journal(Level):
                         step.operands.append(operand)
         return steps
 
+    def clear(self) -> None:
+        """Forget the values. Each refers to this level, so they would otherwise wait for the garbage collector."""
+        self.entries.clear()
+        self._numbers.clear()
+
     def _step(self, number: int, digits: int) -> Step:
         entry = self.entries[number]
         step = Step(self.names[number], entry.kind, plain(entry.value), number=number, kind=entry.kind)
@@ -127,3 +132,8 @@ class JournalledForward(Journal, Forward):
 
 class JournalledTape(Journal, Tape):
     """A tape, with a journal. Since it keeps sources, no op takes the fast path, which would go unnoted."""
+
+    def clear(self) -> None:
+        super().clear()
+        self.steps.rules.clear()  # The rules that note adjoints refer back to this tape.
+        self.steps.keywords.clear()
