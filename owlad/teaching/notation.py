@@ -85,7 +85,9 @@ def spell(x: Any, name: Callable[[Name], str], digits: int, tightness: int = _CO
     elif x.spec.symbol and len(x.operands) == 2 and not x.kw and x.output is None:
         binding = _BINDINGS.get(x.spec.symbol, _COMPARISON)
         symbol = "**" if binding == _POWER else f" {one_line(x.spec.symbol)} "
-        text = part(x.operands[0], binding + (binding == _POWER)) + symbol + part(x.operands[1], binding + 1)
+        # A reader cannot know how tightly any other symbol binds, so its operands get brackets too.
+        left, right = (binding + (binding == _POWER), binding + 1) if x.spec.symbol in _BINDINGS else (_ATOM, _ATOM)
+        text = part(x.operands[0], left) + symbol + part(x.operands[1], right)
     elif x.spec.symbol and len(x.operands) == 1 and not x.kw and x.output is None:
         text, binding = one_line(x.spec.symbol) + part(x.operands[0], _POWER), _NEGATION
     elif type(x.spec.structure) is Selected:

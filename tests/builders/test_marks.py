@@ -219,3 +219,5 @@ def test_explain_prints_a_symbol():
     root = elementwise("root", np.sqrt, lambda cp, ap, at: at / (2 * cp), symbol="√")
     table = str(owlad.explain(lambda a, b: root(parallel(a, b) + 2), 3.0, 6.0))
     assert "a ∥ b" in table and "√v2" in table and "Result: v3 = 2" in table
+    halved = elementwise("halved", lambda a: a / 2, lambda cp, ap, at: at * parallel(ap - ap + 1, 1.0))
+    assert "(x - x + 1) \\u2225 1" in owlad.explain(halved, 3.0).to_html()
