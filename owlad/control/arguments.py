@@ -1,4 +1,4 @@
-"""Read what users pass as real matrices of one dtype, and check their shapes."""
+"""Convert users' arguments to real matrices of one dtype, and check their shapes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -31,8 +31,7 @@ def real(name: str, label: str, x: Any) -> Value:
 
 
 def common_dtype(given: Iterable[Any]) -> np.dtype:
-    """The float dtype of a computation on `given`. Integers and Python's numbers, in lists or not, have no say."""
-
+    """The float dtype of a computation on `given`. Integers and Python's numbers, in lists or not, are ignored."""
     dtypes, pending = set(), list(given)
     while pending:
         x = pending.pop()
@@ -54,7 +53,7 @@ def reals(name: str, **given: Any) -> list[Value]:
 
 
 def matrix(name: str, label: str, x: Value, rows: int | None, columns: int | None, why: str) -> Value:
-    """`x` as a matrix of the given size, in which None is any. A vector is its one row or one column."""
+    """`x` as a matrix of the given size, where None allows any length. A vector becomes one row or one column."""
     given = x.shape
     if x.ndim < 2:
         if not x.size:
@@ -75,7 +74,7 @@ def state_matrix(name: str, A: Value) -> Value:
 
 
 def vector(name: str, label: str, x: Value) -> Value:
-    """`x` as a vector, of which a number is the only entry."""
+    """`x` as a vector. A number becomes a vector of one entry."""
     if x.ndim > 1:
         raise ShapeError(f"{name}: {label} must be a number or a vector, but it has shape {x.shape}.")
     return x if x.ndim else x.reshape(1)
@@ -92,7 +91,7 @@ def symmetric(x: Value) -> Value:
 
 
 def every_item(x: Value) -> np.ndarray:
-    """The plain value of `x`, which decides a structure; under `vmap`, that of all the items."""
+    """The plain value of `x`, for Python to branch on. Under `vmap`, it holds the values of the whole batch."""
     while isinstance(x := live(x), Traced):
         x = x.primal if type(x) is Batched else x.level.known(x)
     return np.asarray(x)

@@ -1,4 +1,4 @@
-"""Checks on values, and ways to be loud about a derivative that may not exist, but only when it is asked for."""
+"""Checks on values, and warnings for a derivative that may not exist, which are given only if it is computed."""
 
 import warnings
 
@@ -45,8 +45,8 @@ def doubtful(x: Value, flag: Value, message: str, undefined: bool = False) -> Va
 class Deferred(Array):
     """An array that is computed when it is first read.
 
-    Forward and Taylor modes apply an op's rule as the op runs, so a by-product without a derivative
-    would object even if nobody used it. Deferred, it runs only if somebody does.
+    Forward and Taylor modes apply an op's rule as the op runs. So a secondary result that has no derivative,
+    such as a repeated pole from `lqr`, would warn even if it was never used. Deferring it avoids that.
     """
 
     __slots__ = ("_compute", "_like", "_result")

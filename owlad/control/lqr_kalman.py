@@ -30,7 +30,7 @@ def lqr(A: Any, B: Any = None, Q: Any = None, R: Any = None, N: Any = None) -> D
         The Riccati solution: the cost from x₀ is x₀ᵀSx₀.
     E : (n,)
         The poles of A − BK. K and S have derivatives even where these are repeated, as in a
-        critically damped loop; it is only using E there that is loud.
+        critically damped loop. Only differentiating E itself warns there.
 
     Examples
     --------

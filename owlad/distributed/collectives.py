@@ -27,7 +27,7 @@ def _intent(label: str, x: Value, role: str = "a value", root: Any = None) -> st
 def _collective(kernel: Function, transpose: Function, alone: Function = np.array) -> Op:
     """Build a collective from its kernel, its adjoint, and its value in a world of one.
 
-    The op's `role` keeps one rank's derivative from being taken for another's value.
+    The op's `role` says whether it sends a value, a tangent or an adjoint, and the ranks must agree on it.
     """
     name = kernel.__name__
 
@@ -49,7 +49,7 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
         return transpose(ca, ap.shape, **dict(kw, role="an adjoint"))
 
     def batch(args: Any, batched: Any, **kw: Any) -> Value:
-        # Only the first axis means anything to a collective, so the whole batch travels as the last.
+        # Only the first axis means anything to a collective, so the whole batch is sent at once, as the last axis.
         return np.moveaxis(bind(op.spec, [np.moveaxis(args[0], 0, -1)], kw), -1, 0)
 
     op = attach(build_siso(f"mpi_{name}", ff, df, dr, batch=batch, linear=True, effect=True).spec, call)
@@ -58,7 +58,7 @@ def _collective(kernel: Function, transpose: Function, alone: Function = np.arra
 
 def _broadcast_dr(ca: Value, shape: tuple[int, ...], **kw: Any) -> Value:
     total = _reduce(ca, **kw)
-    # The other ranks' operands were not read. A zero could turn into NaN on its way back from them.
+    # The other ranks' operands were not read. They get None, since a zero times an infinite slope is NaN.
     return total if rank(kw["comm"]) == kw["root"] else None
 
 

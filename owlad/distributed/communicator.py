@@ -1,4 +1,4 @@
-"""Who is taking part: MPI's communicator under a launcher, and otherwise this process alone."""
+"""The communicator, with its rank and size: MPI's under a launcher, and otherwise this process alone."""
 
 import functools
 import os

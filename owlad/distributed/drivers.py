@@ -25,7 +25,7 @@ def _layout(paths: Sequence[str], values: Sequence[Value]) -> str:
 
 
 def _totals(value: Value, gradient: Any, comm: Comm) -> tuple[Value, Any]:
-    """The sums over the ranks of a loss and its gradient, which travel in one buffer."""
+    """The sums over the ranks of a loss and its gradient, computed by one `all_reduce`."""
     leaves, structure = flatten(gradient)
     paths = structure.paths()
     # One dict may have been filled in different orders on different ranks.
@@ -83,7 +83,7 @@ def value_and_grad(loss: Function, comm: Comm = None, *, argnums: Argnums = 0, h
 def _shared_sweeps(
     name: str, comm: Comm, f: Function, directions: Directions, rows: range, entries: int | None
 ) -> list[Value]:
-    """As `in_blocks`, but each rank takes an equal run of the rows, and all gather the results."""
+    """As `in_blocks`, but each rank takes an equal share of the rows, and all gather the results."""
     agree(comm, f"{name} with {len(rows)} directions to share out")
     ranks, r = size(comm), rank(comm)
     share = -(-len(rows) // ranks)

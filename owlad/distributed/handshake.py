@@ -19,13 +19,13 @@ MAX_NUMBERS = 29
 """How many integers a handshake can carry."""
 
 MET: dict[int, Any] = {}
-"""The communicators whose ranks all use this package, by handle, until they are freed."""
+"""The live communicators whose ranks are all known to use this package, by handle."""
 
 _CHARACTERS_SHOWN = 200
 _RANKS_SHOWN = 4
 _HEAD = 3
 
-# Where ranks outnumber cores, one that spins would hold up the very rank that it waits for.
+# With more ranks than cores, a rank that busy-waits would take the core of the one that it waits for.
 _give_way = getattr(os, "sched_yield", lambda: None)
 
 
@@ -35,7 +35,7 @@ def digest(data: bytes) -> int:
 
 
 class Handshake:
-    """One handshake, under way until `done`. It takes the greatest of each entry over the ranks."""
+    """One non-blocking handshake, complete once `done()` is true. It finds each entry's maximum over the ranks."""
 
     def __init__(self, comm: Any, intent: str, numbers: Sequence[int] | np.ndarray = ()) -> None:
         self.comm, self.text = comm, intent.encode(errors="replace")
@@ -59,7 +59,7 @@ class Handshake:
 def shake_hands(comm: Comm, intent: str, numbers: Sequence[int] | np.ndarray = ()) -> np.ndarray:
     """The greatest of each of `numbers` over the ranks; an error on all if their intents differ.
 
-    An intent is text that starts with the name of the operation.
+    An intent describes what this rank is about to do, and starts with the name of the operation.
     """
     if size(comm) == 1:
         return np.array(numbers, np.int64)

@@ -1,6 +1,6 @@
 """Keep the ranks in step when their operands are traced differently.
 
-A level sees an op only if an operand is traced at it. A rank that held a constant would so skip
+A level sees an op only if an operand is traced at it. So a rank that held a constant would skip
 the collectives that carry the others' tangents and adjoints. Before each collective, the ranks
 therefore find the levels at which any of them is traced, and all lift their operands to those.
 Rules do the same for each tangent and adjoint, which extends this to every order. A value that is
@@ -44,7 +44,7 @@ def _handshake_batch(args: Any, batched: Any, **kw: Any) -> Value:
     return np.broadcast_to(_handshake(*args, **kw), (batch_size(args, batched), *args[0].shape))
 
 
-# An op, so that a rank that replays a graph shakes hands just as one that runs Python does.
+# This is an op, so that a compiled graph makes the same handshakes as a rank that runs Python.
 _handshake: Op = build_op("mpi_handshake", _handshake_ff, batch=_handshake_batch, effect=True)
 
 

@@ -62,7 +62,7 @@ def watch_job() -> None:
 
 
 def _take_leave() -> None:
-    """Answer every handshake with "exit", until all the ranks say so."""
+    """Answer every handshake with "exit" until all ranks are exiting. A rank that was in a collective then raises."""
     waiting = {handle: Handshake(comm, _EXIT) for handle, comm in MET.items()}
     while waiting:
         time.sleep(_POLL_SECONDS)

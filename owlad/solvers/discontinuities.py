@@ -1,9 +1,9 @@
-"""Warn of a jump in the function whose place depends on what is being differentiated.
+"""Warn if the function has a jump whose position depends on a differentiated parameter or on the state.
 
 Moving such a jump changes the solution by a term that no derivative of the function shows, so the
-sensitivity equation and Leibniz's rule both miss it. A solver crowds its steps around a jump,
-which makes it easy to find among them. A kink is a jump in the first derivative, and so does the
-same to the second.
+sensitivity equation and Leibniz's rule both miss it. A solver takes many short steps near a jump,
+so the search looks between its steps. A kink is a jump in the function's first derivative, and so
+adds such a term to the solution's second derivative.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ _MAX_TERMS = 3
 
 
 def check_switches(name: str, problem: Problem, args: Values, wanted: Collection[int], path: np.ndarray) -> None:
-    """Search along `path`, whose rows are a time followed by the state then, if there is one."""
+    """Warn of a moving jump along `path`. Each row is a time, followed by the state at that time if there is one."""
     places = [i for i in problem.posed if i >= problem.settings + problem.states]
     states = args[problem.settings : problem.settings + min(problem.states, 1)]
     # The terms of an operand that has been expanded come right after it.
@@ -38,7 +38,7 @@ def check_switches(name: str, problem: Problem, args: Values, wanted: Collection
     order = min(problem.order + bool(wanted) - 1, _MAX_TERMS)
 
     def terms(t: Value, state: Values, parameters: Values) -> Values:
-        """The function's Taylor terms along the nudge, which must all be continuous."""
+        """The function's Taylor terms in a random direction, which must all be continuous."""
         free = [*range(len(state)), *(len(state) + places.index(i) for i in moves)]
         values, directions = [*state, *parameters], [*split(state_move[1:], states), *moves.values()]
         series = [(values[i], direction.astype(values[i].dtype)) for i, direction in zip(free, directions, strict=True)]
@@ -67,7 +67,7 @@ def check_switches(name: str, problem: Problem, args: Values, wanted: Collection
 
 
 def _suspects(times: np.ndarray, values: np.ndarray) -> list[tuple[int, int]]:
-    """The steps across which an entry changes far faster than across the next ones, each with that entry."""
+    """Each (step, entry) at which the function changes far faster than in the neighbouring steps."""
     changes, largest = np.abs(np.diff(values, axis=0)), np.abs(values).max(axis=0, initial=0)
     rates = np.pad(changes / np.abs(np.diff(times))[:, None], ((1, 1), (0, 0)))
     sudden = rates[1:-1] > 3 * np.maximum(rates[:-2], rates[2:])
@@ -76,7 +76,7 @@ def _suspects(times: np.ndarray, values: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _is_moving_jump(f: Function, a: Value, b: Value) -> bool:
-    """Whether a change in `f` from `a` to `b` survives bisection, and a nudge then carries it across."""
+    """Whether bisection finds a jump in `f` between `a` and `b`, which a small change of parameters moves."""
     fa, fb = f(a), f(b)
     change = abs(fb - fa)
     for _ in range(_HALVINGS):

@@ -1,8 +1,8 @@
 """Leibniz's rule at every order: derivatives in the limits of an integral and the times of an ODE.
 
 A traced time is t + δ, where t is its plain value. The solver runs between plain times, and the
-solution is carried on by its series Σ y_k δᵏ. That sum is finite and exact, since δ is zero and
-its powers beyond the order of differentiation have no derivatives either. The first term is
+solution at t + δ is its Taylor series Σ y_k δᵏ. The value of δ is zero, so powers above the order of
+differentiation contribute nothing, and a finite sum is exact. The first term is
 f(y, t) at a plain t, so a first derivative never traces the time.
 """
 
@@ -37,7 +37,7 @@ def order_of(*values: Value) -> int:
 
 @dataclass
 class _Evaluation(Method):
-    """The method that only calls the function, at the time that is its one setting."""
+    """Evaluates the function once, and solves nothing. The first operand is the time."""
 
     name: str
 
@@ -55,7 +55,7 @@ class _Evaluation(Method):
 
 
 def _terms_in_time(f: Function, order: int) -> Function:
-    """Terms 1 … `order` about t of the solution of y′ = f(t, y, *parameters)."""
+    """A function for the Taylor terms 1 … `order`, about t, of the solution of y′ = f(t, y, *parameters)."""
 
     def terms_at(t: Value, y: Value, *parameters: Value) -> list[Value]:
         if np.isinf(t):  # The integral has converged, and moving this limit does nothing.
@@ -70,7 +70,7 @@ def _terms_in_time(f: Function, order: int) -> Function:
 
 
 def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Values) -> Value:
-    """How the solution of y′ = f(t, y, *parameters) moves from `y` as `t` moves from its plain value.
+    """The change y(t + δ) − y(t) along y′ = f(t, y, *parameters). It is zero, but carries the derivatives in `t`.
 
     `t` is one time, or a vector of them with a state for each in `y`.
     """

@@ -1,11 +1,11 @@
 """The two ops behind every solver: the solution F(x) of a problem, and its adjoint G(x, u) = F′(x)ᵀu.
 
-Together they are closed under differentiation. The terms of F solve the expanded problem. And G
-is the gradient of ⟨u, F(x)⟩, so its derivatives are adjoints of expanded problems. No rule runs
+The derivatives of either are again these two ops. The Taylor terms of F solve a larger problem (see `problem`).
+And G is the gradient of ⟨u, F(x)⟩, so its derivatives are adjoints of larger problems. No rule runs
 the user's function: only `ff` does, on plain values, which is why that function may branch.
 
-Both ops broadcast over leading axes. Items that pose different problems are solved one by one,
-each with its own steps; items that differ only in a direction of differentiation share one solve.
+Both ops broadcast over leading axes. Items with different data are solved one by one, each with its
+own steps. Items that differ only in their tangents or adjoints share one solve.
 """
 
 import math
@@ -25,7 +25,7 @@ from owlad.solvers.user_function import UserFunction
 
 
 def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collection[int]) -> tuple[Value, ...]:
-    """``run(args, batched)`` for each problem among the leading axes, with its directions as one batch."""
+    """Call ``run(args, batched)`` on each item of the `posed` operands, with the others' items as one batch."""
     args = [np.array(x) for x in args]
     cores = [x.shape[x.ndim - rank :] for x, rank in zip(args, ranks, strict=True)]
     lead = np.broadcast_shapes(*[x.shape[: x.ndim - rank] for x, rank in zip(args, ranks, strict=True)])
@@ -115,7 +115,7 @@ _solution = build_op(
 
 
 def _ranks(args: Values, problem: Problem, rank: int) -> list[int]:
-    """Those of the adjoint's operands: the problem's own, then the seeds u, each of `rank` axes."""
+    """The number of axes of each of the adjoint op's operands: the problem's own, then `rank` for each seed u."""
     return [*problem.ranks, *[rank] * (len(args) - len(problem.ranks))]
 
 
@@ -168,7 +168,7 @@ _adjoint = build_op(
 def solution(
     user: UserFunction, method: Method, f: Function, settings: Values, states: Values, parameters: Values
 ) -> Values:
-    """The results of `method` on `f`, which calls the `user`'s function, with derivatives in all but the `settings`."""
+    """Solve `f`, which calls the `user`'s function, by `method`. Every operand but the `settings` has derivatives."""
     args = [*settings, *states, *parameters]
     ranks = tuple(x.ndim for x in args)
     return _solve(Problem(method, f, len(settings), len(states), ranks, tuple(range(len(args))), f, user.verify), args)

@@ -1,8 +1,8 @@
-"""A problem that is posed by a function, and the larger problem that its Taylor terms solve.
+"""A solver's problem, and the larger problem whose solution is the Taylor terms of the first one's.
 
 If y′ = f(y, p), and p is a power series in ε, then the terms of y solve another ODE, whose
 right-hand side is the terms of f. The same holds for a root and for an integral. So each solver
-needs only a `Method` on plain arrays, and `rules` derives every mode and order from that.
+needs only a `Method` on plain arrays, and `solvers.ops` derives every mode and order from that.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -44,21 +44,21 @@ class Method:
 class Problem:
     """A method, and the function ``f(t, *states, *parameters) -> list`` that it works on.
 
-    The operands are `settings` values without derivatives, then `states` values that the method
-    itself varies, then the parameters.
+    The operands come in three groups. The first `settings` of them have no derivatives, like an ODE's
+    output times. The next `states` are the initial values of the unknowns. The rest are parameters.
 
     Attributes
     ----------
     ranks
         The number of axes of each operand. Any before those are batch axes.
     posed
-        The positions of the operands of the problem as it was first posed. The rest are derivatives.
+        The positions of the original problem's operands. The others are their Taylor terms.
     origin
-        The function as it was first posed.
+        The original problem's function.
     verify
         Raises if the user's function no longer computes what it did.
     order
-        The sum of the orders of the expansions that led here.
+        The total order to which the original problem has been expanded.
     """
 
     method: Method
@@ -106,15 +106,15 @@ class Problem:
         return mapped(pull, values, batched)
 
     def state_flags(self, batched: Flags) -> list[bool]:
-        """Which states hold a batch. All directions share the first, and each has its own terms."""
+        """Which states hold a batch: never the first, which is the solution itself, but its Taylor terms may."""
         return [False, *[any(batched[: len(self.ranks)])] * (self.states - 1)]
 
     def parameters(self, args: Values) -> list[Value]:
-        """The parameters of the problem as it was first posed."""
+        """The original problem's parameters."""
         return [args[i] for i in self.posed if i >= self.settings + self.states]
 
     def jacobian(self, t: Any, state: Value, args: Values) -> np.ndarray:
-        """∂f/∂state of the problem as it was first posed, on the entries that `join` lays out."""
+        """The original problem's ∂f/∂state, as a real matrix whose entries are ordered as by `join`."""
         parameters = self.parameters(args)
         directions, count = units([join([state])])
 
@@ -128,7 +128,7 @@ class Problem:
 
 @dataclass
 class Expanded:
-    """A problem with its operands, among which the terms of the former operand i begin at ``starts[i]``."""
+    """An expanded problem and its operands. The Taylor terms of the old operand i begin at ``args[starts[i]]``."""
 
     problem: Problem
     args: list[Value]
@@ -136,12 +136,12 @@ class Expanded:
 
 
 def constant(x: Value, order: int, rank: int) -> list[Value]:
-    """The terms of an operand that does not vary."""
+    """The Taylor terms of a constant operand."""
     return [x, *[np.zeros(x.shape[x.ndim - rank :], x.dtype)] * order]
 
 
 def _terms_of(f: Function, order: int, counts: list[int]) -> Function:
-    """`f` from the terms of its operands to those of its results. An operand with one term is a constant."""
+    """The function from the Taylor terms of `f`'s operands to those of its results. `counts` has 1 for a constant."""
 
     def terms_of_f(t: Any, *values: Value) -> list[Value]:
         rest = iter(values)
@@ -166,12 +166,12 @@ def mapped(f: Function, values: Values, batched: Flags) -> Values:
 
 
 def lead_of(args: Values, batched: Flags) -> tuple[int, ...]:
-    """The shape that the batch, if there is one, puts before each result's."""
+    """The results' leading shape: the size of the batch, or () if there is none."""
     return (batch_size(args, batched),) if any(batched) else ()
 
 
 def blank(x: Value, flag: bool, lead: tuple[int, ...]) -> np.ndarray:
-    """Zeros for a result that is like the operand `x`."""
+    """Zeros with the dtype of `x`, and its shape with `lead` in place of any batch axis."""
     return np.zeros(lead + x.shape[flag:], x.dtype)
 
 

@@ -29,7 +29,7 @@ _SLACK = 1e3
 
 @dataclass
 class _Quadrature(Method):
-    """The method whose settings are the two limits."""
+    """Integrates a function. The first two operands are the limits."""
 
     rtol: float
     atol: float

@@ -1,4 +1,4 @@
-"""The border between the user's call of a solver and its problem: the function, and the checks."""
+"""Wrap the function that the user gives a solver, and check its results and the solver's arguments."""
 
 import numbers
 import operator
@@ -17,7 +17,7 @@ from owlad.transforms.error_hints import diagnose
 
 
 class UserFunction:
-    """``f(*leading, *args)``, with the traced values that `f` and `args` hold as its `parameters`."""
+    """``f(*leading, *args)``, with the traced values in `f` and `args` taken out as `parameters`."""
 
     def __init__(self, name: str, f: Function, args: Any) -> None:
         if not callable(f):

@@ -34,7 +34,7 @@ class Explanation:
     steps : list of Step
         The rows that are shown.
     omitted : int
-        How many more were cut.
+        How many more steps were left out.
     value
         What the function returned.
     gradient : tuple or None
@@ -99,7 +99,7 @@ def explain(
         In reverse mode, the adjoint of the result, which is ones by default. In forward mode, a
         tuple with a tangent for each differentiated argument, for one sweep in that direction.
     max_steps
-        A longer program has its middle cut, and counted. None shows everything.
+        The most rows to show, or None for all. A longer program's middle steps are left out.
     digits
         The significant digits to show.
 

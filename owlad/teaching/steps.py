@@ -1,4 +1,4 @@
-"""What an explanation is made of. The table, the graph and the page all read this."""
+"""The data of an explanation, from which the table, the graph and the page are all drawn."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -71,9 +71,9 @@ class Step:
 
 @dataclass
 class Story:
-    """The steps that are shown, by number and in order, and what is said about them.
+    """The steps that are shown, by number and in order, with the title and the notes.
 
-    `columns` heads each sweep's derivatives, and `names` has the name of every step, cut or not.
+    `columns` has a heading for each sweep's derivatives, and `names` has the name of every step, cut or not.
     """
 
     title: str

@@ -1,4 +1,4 @@
-"""The H∞ norm, whose derivatives follow the peak as it moves in frequency and in direction."""
+"""The H∞ norm. Its derivatives include the change in the peak's frequency and in its singular vectors."""
 
 from typing import Any
 
@@ -29,8 +29,8 @@ _FLAT = (
 def hinf_norm(sys: Any) -> Value:
     """The H∞ norm of a stable system: the peak over frequency of the largest singular value of G.
 
-    The peak may be at ω = 0, at ∞ or at the Nyquist frequency. Derivatives of every order account
-    for the peak's moving. Where two peaks or two singular values tie, they come with a
+    The peak may be at ω = 0, at ∞ or at the Nyquist frequency. Derivatives of every order allow
+    for the change in that frequency. Where two peaks or two singular values tie, they come with a
     `DerivativeWarning`.
 
     Examples
@@ -46,7 +46,11 @@ def hinf_norm(sys: Any) -> Value:
 
 
 def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
-    """The peak and its frequency; and whether that is far, whether it moves, is flat and is tied."""
+    """The peak gain, its frequency, and four flags: `far`, `moves`, `flat` and `tied`.
+
+    They say that the frequency is ∞; that it varies with the system; that the peak is flatter than a
+    parabola; and that another peak or singular value is as high.
+    """
     nothing = 0.0, 0.0, False, False, False, False
     if not G.D.size:
         return nothing
@@ -58,7 +62,7 @@ def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
     best = max(peaks.values())
     if not best:
         return nothing
-    # The ends come first, and so win against their own neighbourhood.
+    # 0 and ∞ are listed first, so a peak at either is preferred to a nearby frequency with the same gain.
     v = next(v for v, gain in peaks.items() if gain >= best * (1 - 1e-14))
     rivals = [w for w, gain in peaks.items() if gain >= best * (1 - G.tie)]
     separate = {0.0, np.inf} <= {*rivals} or any(

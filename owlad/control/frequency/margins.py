@@ -1,4 +1,4 @@
-"""Gain and phase margins, whose derivatives follow the crossover frequencies as they move."""
+"""Gain and phase margins. Their derivatives include the change in the crossover frequencies."""
 
 import itertools
 from typing import Any
@@ -25,8 +25,8 @@ Crossover = tuple[float, bool, bool, bool, bool]
 def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
     """The stability margins of a loop gain L with one input and one output.
 
-    Of several crossovers, that with the smallest margin counts. Where there is none, the margin is
-    infinite and its frequency NaN. Derivatives of every order account for the crossovers' moving.
+    Of several crossovers, the smallest margin is given. Where there is none, the margin is
+    infinite and its frequency NaN. Derivatives of every order allow for the change in those frequencies.
 
     Returns
     -------
@@ -96,7 +96,7 @@ def _roots(G: Response, level: float | None, residual: Function) -> dict[float, 
             signs.append((v, residual(L) > 0))
 
     def scaled(v: float) -> float:
-        # Bounded, so that a pole or a zero on the axis is a jump, which the last line rejects.
+        # Bounded, so that a pole or a zero on the axis is a jump, which is filtered out below.
         L = G.at(v).item()
         return residual(L) / (abs(L) + (level or 0)) if np.isfinite(L) and L else 0.0
 
@@ -108,7 +108,11 @@ def _roots(G: Response, level: float | None, residual: Function) -> dict[float, 
 
 
 def _smallest(G: Response, margins: dict[float, float]) -> Crossover:
-    """The frequency of the smallest margin; and whether it is far, moves, was found and is tied."""
+    """The frequency of the smallest margin, and four flags: `far`, `moves`, `found` and `tied`.
+
+    They say that the frequency is ∞; that it varies with the system; that there is a crossover; and
+    that another has the same margin.
+    """
     if not margins:
         return ORDINARY, False, False, False, False
     least = min(margins.values())

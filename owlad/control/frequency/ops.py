@@ -1,7 +1,7 @@
-"""Ops for numbers that a search finds, and whose gradients follow from a condition that they meet.
+"""Ops for a peak or a crossover, which is found by a search and differentiated implicitly.
 
-The search has no derivative, and its result enters the op as a hint. The rules are written in the
-op's own output and the still-traced system, so they are exact at every order.
+The search has no derivative. Its result is passed to a second op as a hint, which that op returns
+with derivatives. The rules use that output and the traced system, so they are exact at every order.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
 
 
 def search_op(label: str, name: str, search: Function, outputs: str) -> Op:
-    """The op, without a derivative, that runs ``search(response)``. `outputs` has "f" for a float, "?" for a flag."""
+    """Build an op with no derivative that runs ``search(response)``. `outputs` has "f" for a float, "?" for a bool."""
 
     def ff(*system: np.ndarray, discrete: bool) -> tuple[Value, ...]:
         check_finite(name, *system)
@@ -40,7 +40,10 @@ def search_op(label: str, name: str, search: Function, outputs: str) -> Op:
 
 
 def hinted_op(label: str, gradient: Function) -> Op:
-    """The op ``(hint, *facts, A, B, C, D) -> hint``, given its ``gradient(c, *facts, A, B, C, D)`` in the matrices."""
+    """Build the op ``(hint, *found, A, B, C, D) -> hint``, where `hint` and `found` are a search's results.
+
+    ``gradient(cp, *found, A, B, C, D)`` gives the output's gradient in each of the four matrices.
+    """
 
     def df(idxs: list[int], cp: Value, inputs: Values, tangents: Values, **kw: Any) -> Value:
         gradients = gradient(cp, *inputs[1:], **kw)
@@ -51,7 +54,7 @@ def hinted_op(label: str, gradient: Function) -> Op:
         return [ca[..., None, None] * gradients[i - len(inputs)] for i in idxs]
 
     def batch(args: Any, batched: Any, **kw: Any) -> Value:
-        # With every operand spread, a pullback keeps the items' gradients apart.
+        # Every operand gets the batch axis, or the pullback in `gradient` would sum over the items.
         return bind(op.spec, spread(args, batched), kw)
 
     op = build_aiso(label, lambda hint, *rest, **kw: np.array(hint)[()], df, dr, zeros=False, batch=batch)

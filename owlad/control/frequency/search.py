@@ -2,7 +2,7 @@
 
 One frequency v in [0, ∞] serves both time bases: s = jv, or z = (1 + jv) / (1 − jv), so that
 v = tan(ω·dt / 2). Every frequency at which the gain meets a level, or the response is real, is an
-eigenvalue of a pencil. Those eigenvalues only say where to look; Brent's method gives the digits.
+eigenvalue of a pencil. Those eigenvalues only bracket each frequency, and Brent's method refines it.
 """
 
 import itertools
@@ -81,8 +81,8 @@ class Response:
         return images[np.isfinite(images)]
 
     def crossings(self, level: float | None) -> np.ndarray:
-        """Complex jv, among which are all at which G has the singular value `level`, or (None) is real."""
-        # Over (x, y, u, w), run G forwards from u, and its mirror image G(−s)ᵀ or G(1/z)ᵀ from w.
+        """Candidates jv for the frequencies at which G has the singular value `level`; or, for None, is real."""
+        # The unknowns are the state x and input u of G, and the state y and input w of G(−s)ᵀ or G(1/z)ᵀ.
         (p, m), n = self.D.shape, len(self.A)
         x, y, u, w = np.split(np.eye(2 * n + m + p), [n, 2 * n, 2 * n + m])
         forward, mirror = self.C @ x + self.D @ u, self.B.T @ y + self.D.T @ w
@@ -142,7 +142,7 @@ def local_peaks(G: Response, poles: np.ndarray) -> dict[float, float]:
 
 
 def _climb(G: Response, v: float, step: float, reach: tuple[float, float]) -> float:
-    """The frequency of a local peak uphill from `v`. Beyond `reach`, the gain is that of the axis's end."""
+    """The frequency of a local peak uphill from `v`. If the search leaves `reach`, the peak is at 0 or ∞."""
     direction = np.sign(G.slope(v))
     step = max(step, 1e-12)
     while direction:

@@ -101,7 +101,7 @@ def feedback(sys1: Any, sys2: Any = 1, sign: int = -1) -> StateSpace:
 
 
 def _parts(name: str, given: tuple[Any, ...]) -> list[Any]:
-    """Systems of one dtype. A number stays a number until its neighbour gives it a size."""
+    """The arguments as systems of one dtype. A number is left as it is, since its size depends on the others."""
     if not given:
         raise ArgumentTypeError(f"{name}: give at least one system.")
     parts = [read(name, x) if is_system(x) else real(name, "a gain", x) for x in given]

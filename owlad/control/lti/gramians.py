@@ -55,7 +55,7 @@ def hsvd(sys: Any) -> Value:
     squares, repeated = eigenvalues("hsvd", _gramian(A, sys.B, discrete) @ _gramian(A.mT, sys.C.mT, discrete))
     order = np.argsort(-squares.real)
     squares, repeated = squares.real[order], repeated[order]
-    # The states that are out of reach or out of sight all give zero, where a slope of zero is right.
+    # Uncontrollable and unobservable states all give zero. A derivative of zero is right for those.
     tied = repeated & (squares > np.finfo(A.dtype).eps ** SEPARATION * squares[:1])
     message = "hsvd: a Hankel singular value is repeated, and so has no derivative. Its derivative is given as NaN."
     return release(doubtful(_root(squares), tied, message, undefined=True))
@@ -84,12 +84,12 @@ def h2_norm(sys: Any) -> Value:
         "h2_norm: the norm of a continuous system with D ≠ 0 is infinite, and has no derivative. "
         "Make the system strictly proper, or use hinf_norm."
     )
-    # The term in D adds nothing, but makes a derivative in D alone meet the check.
+    # Adding 0·D makes the norm depend on D, so that a derivative in D alone also warns.
     norm = np.where(direct, np.inf, _root(energy)) + 0 * np.sum(D)
     return release(doubtful(norm, direct, message, undefined=True))
 
 
 def _root(square: Value) -> Value:
-    """The square root of what only rounding can make negative. Like any norm, it has slope 0 at 0."""
+    """The square root of a value that is negative only by rounding. Its derivative at 0 is taken as 0."""
     vanishes = square <= 0
     return np.where(vanishes, 0, np.sqrt(np.where(vanishes, 1, square)))

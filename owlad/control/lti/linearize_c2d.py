@@ -1,4 +1,4 @@
-"""Make one model from another: linearise a nonlinear one, or sample a continuous one."""
+"""Linearise a nonlinear model, and discretise a continuous one."""
 
 from typing import Any
 
@@ -108,7 +108,7 @@ def _zero_order_hold(A: Value, B: Value, C: Value, D: Value) -> Matrices:
 
 
 def _first_order_hold(A: Value, B: Value, C: Value, D: Value) -> Matrices:
-    # Hold the input's slope. Moving the state by the ramp's effect then makes the system causal.
+    # Add the input and its slope as states. Subtracting the ramp's effect from the state makes the system causal.
     n, m = B.shape
     flow = linalg.expm(with_held_input(with_held_input(A, B), np.eye(n + m, m, -n, A.dtype)))
     sampled, held, ramp = flow[:n, :n], flow[:n, n : n + m], flow[:n, n + m :]

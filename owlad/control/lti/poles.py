@@ -1,7 +1,7 @@
 """Poles, their damping, and the check that all of them are stable.
 
-A plant often has repeated poles that nobody asks about, such as a double integrator's. The rules
-here use no basis of eigenvectors, so a simple pole has all its derivatives whatever the others do.
+A plant often has repeated poles, such as a double integrator's. The rules here do not need a full
+basis of eigenvectors, so a simple pole has all its derivatives even when other poles are repeated.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ from owlad.transforms.arguments import release
 def poles(sys: Any) -> Value:
     """The eigenvalues of A, as a complex vector.
 
-    A repeated pole moves like a root of the change, and has no derivative: asking for one gives
+    A double pole moves like √ε for a change of ε, so a repeated pole has no derivative: asking for one gives
     NaN and a `DerivativeWarning`. The simple poles beside it keep theirs.
 
     Examples
@@ -35,7 +35,7 @@ def poles(sys: Any) -> Value:
 
 
 def spectrum(name: str, A: Value) -> Value:
-    """The poles of the state matrix `A`, of which the repeated ones are loud when differentiated."""
+    """The poles of the state matrix `A`. Differentiating a repeated one warns, and gives NaN."""
     message = (
         f"{name}: a pole is repeated, and so has no derivative: it splits as the parameters change. Its "
         "derivative is given as NaN. Use a metric that is smooth there, such as a norm, a gain or a cost."
@@ -57,7 +57,7 @@ def damp(sys: Any, doprint: bool = False) -> tuple[Value, Value, Value]:
     """
     sys = read("damp", sys)
     roots = spectrum("damp", sys.A)
-    # The poles without a damping ratio get stand-ins, so that they put no NaN in the others' derivatives.
+    # The poles without a damping ratio get dummy values, so that they put no NaN in the others' derivatives.
     if is_discrete(sys):
         s = np.log(np.where(roots == 0, 1, roots))
         frequency = np.where(roots == 0, np.inf, np.abs(s) / period(sys))
@@ -100,7 +100,7 @@ def stable(name: str, A: Value, discrete: bool) -> Value:
 
 
 SEPARATION = 0.8
-"""Eigenvalues count as repeated if changing A by eps to this power, relatively, could join them."""
+"""Eigenvalues count as repeated if a relative change in A of ``eps ** SEPARATION`` could make them equal."""
 
 
 def _decompose(A: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -168,7 +168,7 @@ _values = build_siso("poles", lambda A, hint, *rest: hint, _values_df, _values_d
 
 
 def eigenvalues(name: str, A: Value) -> tuple[Value, Value]:
-    """The complex eigenvalues of a real matrix, and which are repeated. Those have been given no derivative."""
+    """The complex eigenvalues of a real matrix, and which are repeated. Those get a derivative of zero."""
     if not len(A):
         return np.zeros(0, np.promote_types(A.dtype, np.complex64)), np.zeros(0, bool)
     hint = _decomposition(A, name=name)

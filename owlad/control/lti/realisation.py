@@ -13,7 +13,7 @@ from owlad.tracing.traced import Traced
 Matrices = tuple[Value, Value, Value, Value]
 
 RANK_TOLERANCE = 1e-11
-"""A direction is out of reach if this fraction of ‖A‖ or less leads to it."""
+"""A direction counts as unreachable if its coupling to the reachable states is at most this fraction of ‖A‖."""
 
 
 def companion(name: str, num: Value, den: Value) -> Matrices:
@@ -40,7 +40,7 @@ def _trimmed(coefficients: Value) -> Value:
 
 
 def realise(name: str, nums: Sequence[Sequence[Value]], dens: Sequence[Sequence[Value]]) -> Matrices:
-    """A realisation of a matrix of plain transfer functions. Entries share the poles that they can."""
+    """A realisation of a matrix of plain transfer functions. It is minimal if there are several entries."""
     outputs, inputs = len(nums), len(nums[0])
     entries = {(i, j): companion(name, nums[i][j], dens[i][j]) for i in range(outputs) for j in range(inputs)}
     if len(entries) == 1:
@@ -53,7 +53,7 @@ def realise(name: str, nums: Sequence[Sequence[Value]], dens: Sequence[Sequence[
 
 
 def minimal(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The part of a plain system that its inputs reach and its outputs see."""
+    """The controllable and observable part of a plain system."""
     if A.size:
         A, _, _, scale, _ = scipy.linalg.lapack.dgebal(A, scale=1)
         B, C = B / scale[:, None], C * scale
@@ -61,7 +61,7 @@ def minimal(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np
         basis = _reachable(A, B)
         seen = C @ basis
         seen[np.linalg.norm(seen, axis=1) <= RANK_TOLERANCE * np.linalg.norm(C, axis=1)] = 0
-        A, B, C = (basis.T @ A @ basis).T, seen.T, (basis.T @ B).T  # The dual, and then its dual.
+        A, B, C = (basis.T @ A @ basis).T, seen.T, (basis.T @ B).T  # The second pass works on the dual system.
     return A, B, C
 
 

@@ -63,7 +63,7 @@ def frequency_response(sys: Any, omega: Any) -> Value:
 def dcgain(sys: Any) -> Value:
     """The steady-state gain G(0), or G(1) in discrete time: a number, or (outputs, inputs).
 
-    An entry that contains an integrator is infinite. A system with one has no derivative here.
+    An entry that contains an integrator is infinite. The gain of such a system has no derivative.
 
     Examples
     --------
@@ -88,7 +88,7 @@ def dcgain(sys: Any) -> Value:
 
 
 def _is_singular(A: np.ndarray, shifted: bool) -> bool:
-    """Whether rounding each entry could make A singular. If A was `shifted` by I, so was its rounding."""
+    """Whether rounding each entry could make A singular. `shifted` says that I was subtracted from A first."""
     try:
         growth = np.abs(np.linalg.inv(A)) @ (np.abs(A) + shifted * np.eye(len(A)))
         return np.abs(np.linalg.eigvals(growth)).max() * np.finfo(float).eps > 0.1

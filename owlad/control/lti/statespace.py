@@ -81,7 +81,7 @@ def is_system(x: Any) -> bool:
 
 
 def read(name: str, sys: Any) -> StateSpace:
-    """Any kind of system as checked, immutable values, on behalf of the function `name`."""
+    """Convert any kind of system to a checked `StateSpace` of immutable values. Errors name the function `name`."""
     if not is_system(sys):
         raise ArgumentTypeError(
             f"{name}: expected a linear system, not a {type(sys).__name__}. Make one with ss(A, B, C, D) or "
@@ -129,7 +129,7 @@ def sample_time(name: str, dt: Any) -> Value:
 
 
 def publish(sys: StateSpace) -> StateSpace:
-    """A system for the user, which shares memory with nothing."""
+    """A copy of the system to return to the user."""
     A, B, C, D = map(release, matrices(sys))
     return StateSpace(A, B, C, D, release(sys.dt) if isinstance(sys.dt, Traced) else sys.dt)
 

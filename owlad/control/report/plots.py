@@ -51,7 +51,7 @@ def tornado(name: str, value: float, labels: list[str], effects: np.ndarray, by_
 
 
 def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 6, ax: Any = None) -> Any:
-    """Draw a model's poles, with an arrow for the way that each parameter moves each of them.
+    """Draw a model's poles, with arrows that show how each parameter moves them.
 
     An arrow is the first-order move when one entry grows by its standard deviation, or by 10% where
     `std` is not given. A repeated pole has no such move: it gets no arrow, and a `DerivativeWarning`.
@@ -61,7 +61,7 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     model
         A function of the parameters, as in `sensitivity`, that returns a system or a state matrix.
     top
-        How many entries to show, of those that move a pole most for its size; None for all.
+        How many entries to show, or None for all. They are ranked by the relative move of any pole.
     ax
         Axes to draw on. Without them, a new figure also has a close-up of the least stable pole.
 

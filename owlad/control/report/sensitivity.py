@@ -23,11 +23,11 @@ def sensitivity(metric: Any, params: Any, std: Any = None) -> Any:
     metric
         A function that returns one real number. It takes the parameters as one argument,
         ``metric(p)``, or by their names, ``metric(mass, damping)``. For several metrics, give a dict
-        of such functions, or one function that returns a dict, and so shares its work.
+        of such functions, or one function that returns a dict, so that they can share work.
     params
         A dict, dataclass, named tuple or pandas Series of numbers and arrays, which may be nested.
     std
-        The standard deviations of any of the parameters, by name. A number suits a whole array.
+        The standard deviations of any of the parameters, by name. One number may stand for a whole array.
 
     Returns
     -------

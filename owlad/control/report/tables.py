@@ -159,7 +159,7 @@ class Report:
 class Reports(Mapping):
     """The `Report` of each of several metrics, by name.
 
-    `value`, `gradient`, `elasticity`, `hessian` and `std` are dicts of theirs.
+    `value`, `gradient`, `elasticity`, `hessian` and `std` are dicts with an entry for each metric.
     """
 
     def __init__(self, reports: dict[Any, Report]) -> None:

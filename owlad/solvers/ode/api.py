@@ -51,7 +51,7 @@ def odeint(
     rtol, atol
         The error allowed in each step is ``atol + rtol * abs(y)``. `atol` may have the shape of `y0`.
     method : {"LSODA", "Radau", "BDF", "DOP853", "RK45", "RK23"}
-        SciPy's solver. LSODA detects stiffness by itself; the last three do not suit it.
+        SciPy's solver. LSODA detects stiffness by itself; the last three are for problems that are not stiff.
     max_step
         The longest step. Set it below the width of any brief pulse in `f`.
     max_steps
@@ -89,7 +89,7 @@ def odeint(
     def slope(t: Value, y: Value, *parameters: Value) -> list[Value]:
         return [function.like_state(function([y, t], parameters), y, "y0")]
 
-    # The state at the plain first time is the one that drifts to y0. Each pass gains an order.
+    # If t[0] is traced, solve for the state at its plain value. Each pass makes one more order exact.
     start = given
     for _ in range(order_of(times)):
         start = given - drift(function, slope, times[0], start, parameters)

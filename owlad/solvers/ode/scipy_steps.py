@@ -1,4 +1,4 @@
-"""Drive SciPy's ODE solvers over one stretch of time, on a real vector."""
+"""Drive SciPy's ODE solvers over one time interval, on a real vector."""
 
 import contextlib
 import threading
@@ -31,10 +31,10 @@ _INSIDE_LSODA = ContextVar("owlad_inside_lsoda", default=False)
 
 @dataclass
 class System:
-    """y′ = slope(t, y), named `what` in errors.
+    """The ODE y′ = slope(t, y). Errors call it `what`.
 
-    In the equations for derivatives, ``block(t, y)`` is an n × n matrix that stands `repeats` times
-    down the diagonal of the Jacobian. The rest of it is nilpotent, and Newton's iteration does
+    In the equations for derivatives, ``block(t, y)`` is an n × n matrix that is repeated `repeats` times
+    along the diagonal of the Jacobian. The rest of it is nilpotent, and Newton's iteration does
     without it, so an implicit step costs in proportion to the number of derivatives.
     """
 
@@ -58,7 +58,7 @@ class Stepper:
     def run(self, system: System, start: float, stop: float, y: np.ndarray, atol: np.ndarray, visit: Function) -> Value:
         """The vector at `stop`. After each step, `visit` is given SciPy's solver.
 
-        The solver's clock reads t − `start`, so that it can resolve a fast transient at a late time.
+        The solver's own time is t − `start`, so that it can resolve a fast transient at a late time.
         """
         if self.method == "LSODA" and _INSIDE_LSODA.get():
             return replace(self, method="Radau").run(system, start, stop, y, atol, visit)

@@ -21,13 +21,13 @@ from owlad.solvers.ode.scipy_steps import Stepper, System
 from owlad.solvers.problem import Method, Problem, blank, join, lead_of, split
 
 RESCALE_BELOW = 1e-4
-"""A derivative that turns out this much smaller than was guessed is solved for again, at its own scale."""
+"""If a derivative is below this fraction of its guessed size, it is solved for again with a smaller `atol`."""
 
 MIN_STEPS = 32
-"""The fewest steps of a multistep method, which samples once a step and could stride over a whole pulse."""
+"""The fewest steps that a multistep method must take. It samples f once a step, and could miss a pulse."""
 
 SHORT_STRETCH = 3
-"""The most steps in which a one-step method is tried between two times, to spare LSODA a restart."""
+"""Between two output times, DOP853 is tried for this many steps, since restarting LSODA is costly."""
 
 _RESCALED_STEPS = 2000
 _UNDERFLOW = 1e-150
@@ -35,7 +35,7 @@ _UNDERFLOW = 1e-150
 
 @dataclass
 class _Run:
-    """What one pass leaves: its result, each entry's largest magnitude, and each step's end and interpolant."""
+    """One integration's result, each entry's largest magnitude, and each step's end and interpolant."""
 
     rows: np.ndarray
     peaks: np.ndarray
@@ -50,7 +50,7 @@ class _Run:
 
 @dataclass
 class Integration(Method):
-    """The method whose one setting is the times. `atol` has an entry for each real entry of the state."""
+    """Integrates an ODE. The first operand is the output times. `atol` has a value for each real entry of y."""
 
     stepper: Stepper
     atol: np.ndarray
@@ -91,7 +91,7 @@ class Integration(Method):
             n,
             jumps.shape[1] // n,
         )
-        # Steps far longer than the forward ones could stride over a pulse that those resolved.
+        # Steps far longer than the forward ones could miss a pulse that those resolved.
         longest = min(self.stepper.max_step, 2 * np.abs(np.diff(knots)).max(initial=0))
 
         def backwards(stepper: Stepper, scales: np.ndarray) -> _Run:
@@ -154,7 +154,7 @@ class Integration(Method):
         return run
 
     def _at_scale(self, solve: Callable[[Stepper, np.ndarray], _Run], rows: list[int], guess: float) -> _Run:
-        """Solve with an absolute tolerance that suits each derivative, the lengths of which are `rows`.
+        """Solve with an absolute tolerance scaled to each derivative's size. `rows` gives each one's length.
 
         The user's `atol` is in the units of the state, and says nothing of a derivative's size.
         """
@@ -175,7 +175,7 @@ def _backwards(stepper: Stepper, system: System, times: np.ndarray, jumps: np.nd
     """Solve from zero at the last time to the first, adding each time's jump to the vector's first entries."""
     run = _Run(np.zeros_like(atol), np.zeros_like(atol))
     stops = [i for i in range(len(times) - 1, 0, -1) if jumps[i].any()] + [0]
-    # A multistep method restarts at order one after each jump. Each failure to do better doubles the wait.
+    # LSODA restarts at order one after each jump, so try DOP853 first. Each failure doubles the wait to retry it.
     quick = replace(stepper, method="DOP853", max_steps=SHORT_STRETCH, bold=True)
     next_try, wait = 0 if stepper.method == "LSODA" and len(stops) > 4 else len(stops), 1
     for count, (i, j) in enumerate(zip(stops, [*stops[1:], 0], strict=True)):

@@ -20,7 +20,7 @@ from owlad.solvers.user_function import UserFunction, array, double, positive
 
 @dataclass
 class _Search(Method):
-    """The method that runs ``find(residual, x0)`` from its state."""
+    """Finds the root by ``find(residual, x0)``. The first operand is x0."""
 
     find: Function
 
@@ -65,7 +65,7 @@ def root(
     x0
         A first guess: a real or complex number or array. `f` returns the same shape.
     method : {"hybr", "lm", "krylov", "anderson", "broyden1", "df-sane"}, optional
-        That of `scipy.optimize.root`. By default it is "hybr", and then "lm" if that fails.
+        As in `scipy.optimize.root`. By default it is "hybr", and then "lm" if that fails.
     tol, maxiter
         The method's tolerance, and about how many iterations it may take.
 
@@ -90,7 +90,7 @@ def root(
 def fixed_point(f: Function, x0: Any, args: Any = (), *, tol: float = 1e-13, maxiter: int = 500) -> Value:
     """The x at which ``f(x, *args)`` equals x.
 
-    `f` is iterated from `x0`, and SciPy's root finder finishes if that is slow or diverges. The
+    `f` is iterated from `x0`, and SciPy's root finder takes over if that is slow or diverges. The
     derivative is that of the fixed point, not of the iteration: dx = (I − ∂f/∂x)⁻¹ (∂f/∂p) dp.
     The parameters and the result are as in `root`.
 

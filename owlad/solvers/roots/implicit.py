@@ -27,7 +27,7 @@ def _divide(factors: Values, x: Value, trans: int = 0) -> Value:
 
 
 def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, factors: Values, units: Value) -> bool:
-    """Whether J describes f over some step, measured in `units`, that exceeds the error in the root.
+    """Whether the root is simple: J predicts the change in f over some step, in `units`, above the root's error.
 
     A solver stops just short of a double root, where J is tiny but may be perfectly conditioned.
     There every step is either lost in rounding or dominated by curvature.
@@ -52,7 +52,7 @@ def _is_isolated(residual: Function, x: np.ndarray, jacobian: np.ndarray, factor
 
 @dataclass
 class Factorisation(Method):
-    """The method that gives the LU factors of J at a root, which is its state."""
+    """Gives the LU factors of J at a root. The first operand is that root."""
 
     name: str
 
@@ -81,7 +81,7 @@ class Factorisation(Method):
 
 
 class Implicit(Method):
-    """The method whose settings are the factors of J, and whose first state is the root."""
+    """Gives a root's derivatives. The operands are J's LU factors and pivots, the root, and the parameters."""
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         x, *terms = self._terms(problem, args, batched)
@@ -100,7 +100,7 @@ class Implicit(Method):
             multipliers = [
                 m - _divide(args[:2], u + v, trans=1) for m, u, v in zip(multipliers, seeds, pulled, strict=True)
             ]
-        # The states are traced as well, so that the function can fill an array that is like them.
+        # The states are traced as well, so that the function can write traced values into `np.zeros_like(x)`.
         return problem.adjoints(None, [*values, *multipliers], flags, [*states, *wanted])[problem.states :]
 
     def _terms(self, problem: Problem, args: Values, batched: Flags) -> Values:

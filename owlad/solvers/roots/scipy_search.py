@@ -29,7 +29,7 @@ def weakly(f: Function) -> Function:
 
 
 def _is_root(residual: Function, x: np.ndarray, x0: np.ndarray, tol: float) -> bool:
-    """Whether each residual is within what a tiny move of x changes it by. SciPy's flag errs both ways."""
+    """Whether a tiny step in x can change each residual by its own size. SciPy's `success` can be wrong either way."""
     if not (np.isfinite(x).all() and np.isfinite(r := residual(x)).all()):
         return False
     move = max(_ACCEPTED, 100 * tol) * (np.abs(x) + min(np.abs(x0).max() or 1.0, 1.0))

@@ -1,6 +1,6 @@
 """The formula of a rule, found by running the rule itself on symbols.
 
-There is no second table of rules to fall out of step with the first, and users' ops get formulas too.
+So a formula is always that of the rule that ran, and users' ops get formulas too.
 """
 
 import warnings
@@ -55,11 +55,11 @@ class Symbolic(Level):
         return x.formula if self.owns(x) else 0 if x is None else peek(x)
 
     def symbol(self, x: Value, name: Any) -> Value:
-        """`x` under its name, if it has one."""
+        """`x` as a symbol, if it is a named step's value."""
         return Symbol(x, name, self) if type(name) is Name and not hasattr(x, "nnz") else x
 
     def derivative(self, x: Value, name: Name) -> Symbol:
-        """A stand-in for the tangent or the adjoint of `x`."""
+        """A symbol for the tangent or the adjoint of `x`."""
         return Symbol(np.ones_like(x)[()], name._replace(derivative=True), self)
 
 
@@ -100,5 +100,5 @@ def _formulas(rule: Callable[..., Any], op: Expression, args: Sequence[Value], o
             cp = level.symbol(out, Name(first))
         try:
             return list(map(level.formula, rule(level, primals, cp)))
-        except Exception:  # The rule has already given its numbers, but reads badly or cannot be traced.
+        except Exception:  # The formula is too long, or the rule cannot be traced. Its numbers are still shown.
             return None

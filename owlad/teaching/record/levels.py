@@ -60,7 +60,7 @@ class Journal(Level):
             self._counts[prefix] += 1
             name = f"{prefix}{self._counts[prefix]}"
         number, x = len(self.entries), entry.value
-        # There is one True for all comparisons, so its identity does not say which one made it.
+        # np.True_ and np.False_ are shared objects, so their ids do not say which comparison made them.
         if type(x) is not np.bool_:
             self._numbers[id(x)] = number, x
         self.entries.append(entry._replace(value=self._copies.keep(x, name)) if type(x) is np.ndarray else entry)
@@ -131,7 +131,7 @@ class JournalledForward(Journal, Forward):
 
 
 class JournalledTape(Journal, Tape):
-    """A tape, with a journal. Since it keeps sources, no op takes the fast path, which would go unnoted."""
+    """A tape, with a journal. Since it keeps sources, no op takes the fast path, which would bypass the journal."""
 
     def clear(self) -> None:
         super().clear()

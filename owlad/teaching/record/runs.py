@@ -55,7 +55,7 @@ class Run:
 
 
 class ForwardRun(Run):
-    """Forward mode. The function runs once, and its sweeps go side by side, as a Jacobian's do."""
+    """Forward mode. The function runs once, and the sweeps' tangents are a batch, as in `jacobian`."""
 
     def __init__(self, call: Call, names: Sequence[str], seed: Any) -> None:
         if seed is None:

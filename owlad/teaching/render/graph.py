@@ -34,7 +34,7 @@ def as_dot(story: Story) -> str:
 
 
 class Layout(NamedTuple):
-    """The top left corner of each box, and for each edge the ends of its curved stretches, in pairs."""
+    """The top left corner of each box, and for each edge the ends of its curves, in pairs."""
 
     boxes: dict[int, Point]
     routes: dict[tuple[int, int], list[Point]]
@@ -69,7 +69,7 @@ def lay_out(story: Story) -> Layout:
     for operand, user in story.edges():
         stops = [(operand, layer) for layer in range(layers[operand], layers[user])] + [(user, layers[user])]
         points = [(x[stop], top(stop[1]) + down) for stop in stops for down in (0, HEIGHT)][1:-1]
-        # Edges land on the side that they come from, so that their arrowheads stay apart.
+        # An edge ends on the side of the box that it comes from, so that their arrowheads stay apart.
         lean = max(-WIDTH / 3, min(WIDTH / 3, (points[-2][0] - points[-1][0]) / 2))
         routes[operand, user] = [*points[:-1], (points[-1][0] + lean, points[-1][1])]
     boxes = {number: (x[number, layer] - WIDTH / 2, top(layer)) for number, layer in layers.items()}
@@ -89,7 +89,7 @@ def _layers(story: Story) -> dict[int, int]:
 
 
 def _spread(wishes: dict[Place, float], half: dict[Place, float]) -> dict[Place, float]:
-    """Centres in the order of their wishes, pushed apart, and then moved together to miss them least."""
+    """Centres near the `wishes`, in the same order: pushed apart so as not to overlap, then shifted as a group."""
     centres, free = {}, -float("inf")
     for place in sorted(wishes, key=wishes.__getitem__):
         centres[place] = max(wishes[place], free + half[place])

@@ -14,7 +14,7 @@ _MARKS = {"reverse": "\N{COMBINING MACRON}", "forward": "\N{COMBINING DOT ABOVE}
 
 @dataclass
 class Frame:
-    """One press. `working` is a list of derivations, each a list of lines.
+    """What one press of Next shows. `working` is a list of derivations, each a list of lines.
 
     `writes` are (step, column, text), where column 0 is the value. `edges` are (operand, user).
     """

@@ -89,7 +89,7 @@ def _box(story: Story, step: Step, corner: Point) -> str:
 
 
 def _source(story: Story) -> str:
-    """The user's lines that ran, each knowing its steps."""
+    """The user's lines that ran, each tagged with the numbers of its steps."""
     lines: dict[tuple[str, int, str], list[str]] = {}
     for step in story.steps.values():
         if step.line is not None and step.code:
