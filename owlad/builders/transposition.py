@@ -69,7 +69,7 @@ def transposed_pull(label: str, pull: Function, idxs: list[int], cp: Value, args
         return [fit_adjoint(term, args[i]) for i, term in zip(idxs, terms, strict=True)]
 
     like = [c if is_inexact(c) else cast(zeros(c), np.dtype(float)) for c in _each(cp, cp)]
-    ct = _transpose(label, (pull, idxs), backward, like, [ts[i] for i in idxs])
+    ct = _transpose(label, object(), backward, like, [ts[i] for i in idxs])  # It recurs only at lower levels.
     return tuple(ct) if isinstance(cp, tuple) else ct[0]
 
 

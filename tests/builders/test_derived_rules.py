@@ -26,6 +26,18 @@ def test_siso(missing, x):
 
 
 @missing
+def test_a_rule_may_call_its_own_op_on_a_primal(missing):
+    rules = without(missing, df=lambda cp, ap, at: op(ap) * at, dr=lambda ap, cp, ca: op(ap) * ca)
+    op = build_siso("exp", untraceable_exp, **rules)
+    check_entrywise(op, exponential(1))
+
+
+def test_a_reverse_rule_may_call_its_own_op_on_the_adjoint():
+    op = build_siso("running_sum", np.cumsum, None, lambda ap, cp, ca: op(ca[::-1])[::-1])
+    check_entrywise(lambda x: np.diff(op(np.exp(x)), prepend=0), exponential(1), X[0])
+
+
+@missing
 def test_siao_with_an_unused_output_and_an_integer_one(missing):
     rules = without(
         missing,
