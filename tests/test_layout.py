@@ -13,8 +13,9 @@ import pytest
 from tests.shared import ROOT
 
 ORDER = [
-    *("errors", "extras", "former_names", "threads", "core", "infinities", "tracing", "modes", "arrays", "builders"),
-    *("maths", "numpy", "transforms", "compiler", "linalg", "nn", "solvers", "control", "distributed", "teaching"),
+    *("errors", "extras", "former_names", "threads", "core", "infinities", "tracing", "modes", "kinks", "arrays"),
+    *("builders", "maths", "numpy", "transforms", "compiler", "linalg", "nn", "solvers", "control", "distributed"),
+    "teaching",
 ]
 STAGES = {
     "compiler": ["graph", "lowering", "emit", "runtime", "api"],

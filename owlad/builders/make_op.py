@@ -13,6 +13,7 @@ from owlad.core.level import Layer, bind
 from owlad.core.spec import BUILTIN, Function, Op, Spec, Value
 from owlad.errors import ArgumentTypeError
 from owlad.infinities import reverse_rule
+from owlad.kinks.checks import bind_checked
 from owlad.modes.batch import over_leading_axes
 
 
@@ -49,6 +50,7 @@ def make_op(
         derive_missing_rules(spec, arity)
     spec.pull = reverse_rule(spec, spec.pull) if spec.saturates else spec.pull
     count = None if arity is None or extras is ... else arity + extras
+    may_kink = spec.kink is not None or spec.jump is not None
 
     def op(*args: Value, **kw: Any) -> Value:
         if count is not None and len(args) != count:
@@ -61,7 +63,10 @@ def make_op(
                 x = values[i] = pack(x)
                 if isinstance(x, Handle):
                     values[i], held = x.primal, True
-        out = _shared_hint(spec, values[0]) if spec.hint and len(values) == 1 and not kw else bind(spec, values, kw)
+        if may_kink:
+            out = bind_checked(spec, values, kw, held)
+        else:
+            out = _shared_hint(spec, values[0]) if spec.hint and len(values) == 1 and not kw else bind(spec, values, kw)
         return hold(out) if held else out
 
     return attach(spec, op)

@@ -58,4 +58,5 @@ def push_forward(f: Function, primals: Values, tangents: Values) -> tuple[list[V
         pairs = [(y.primal, y.tangent) if level.owns_result(y) else (y, zero_derivative(y)) for y in map(live, ys)]
     if watcher := WATCHER.get():
         watcher.results([t for _, t in pairs])
-    return [p for p, _ in pairs], [result_tangent(p, t) if level.saturated else t for p, t in pairs]
+    dys = [result_tangent(p, t) if level.saturated else t for p, t in pairs]
+    return [p for p, _ in pairs], level.kinks.settle(dys) if level.kinks else dys

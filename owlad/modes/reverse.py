@@ -113,6 +113,8 @@ class Pullback:
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
         """A seed may be None for zero. If this is the `last` call, the tape is freed as it goes."""
         self.tape.snapshots.verify(last)
+        if kinks := self.tape.kinks:
+            kinks.probe(self.tape)
         adjoints: dict[int, Value] = {}
         for node, seed in zip(self._outputs, seeds, strict=True):
             if node is not None and seed is not None:
@@ -122,11 +124,12 @@ class Pullback:
         try:
             sweep(self.tape.steps, adjoints, last)
             # The inputs are the first nodes.
-            return [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
+            results = [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
         finally:
             SWEPT.reset(swept)
             if token:
                 SWEEPING.reset(token)
+        return kinks.settle(results) if kinks else results
 
 
 def _keep_adjoint(steps: Steps, node: int, ca: Value) -> Terms:

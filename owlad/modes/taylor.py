@@ -264,5 +264,8 @@ def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value
         expansions = [y.terms if level.owns_result(y) else [y, *[None] * order] for y in map(live, ys)]
     if watcher := WATCHER.get():
         watcher.results([t for terms in expansions for t in terms[1:]])
+    if level.kinks:
+        settled = iter(level.kinks.settle([term for terms in expansions for term in terms]))
+        expansions = [[next(settled) for _ in terms] for terms in expansions]
     expansions = [[zero_derivative(terms[0]) if term is None else term for term in terms] for terms in expansions]
     return [[y, *(result_tangent(y, t) for t in terms)] for y, *terms in expansions] if level.saturated else expansions

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.arrays.conversion import value_of
+from owlad.compiler.api.kink_checks import build_checked
 from owlad.compiler.api.trace import Graph, name_of
 from owlad.compiler.emit import python_statements
 from owlad.compiler.graph.nodes import GuardError, Listing, Node
-from owlad.compiler.graph.passes import values_only
 from owlad.compiler.graph.record import record
 from owlad.compiler.runtime import cpu, cuda, toolchain
 from owlad.core.effects import EFFECT_LOG, EffectLog
@@ -182,8 +182,7 @@ class _Jitted:
         call = TypedCall("jit", f, values, argnums=range(len(values)))
         listing, results, faithful = record(name_of(self.f), call, values)
         if faithful:
-            listing = values_only(listing)
-            variant = _Variant(self.build(listing), call.outputs)
+            variant = _Variant(build_checked(self.build, listing, values), call.outputs)
             plain = not (kw or self.static) and list(map(id, args)) == list(map(id, values))
             with self.lock:
                 self.has_effects |= any(node.spec.effect for node in listing.nodes)

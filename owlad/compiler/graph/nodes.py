@@ -103,7 +103,7 @@ class Listing(NamedTuple):
                 results[node] = node.value
             elif node.spec in (PICK, GUARD, GUARD_TYPE):
                 results[node] = node.spec.ff(*args, **node.kw)
-            elif node.spec.effect:  # The op itself may have to lift a constant operand.
+            elif node.spec.effect or node.spec.kink:  # The op itself lifts a constant operand, or checks for a kink.
                 results[node] = node.spec.op(*args, **node.kw)
             else:
                 results[node] = bind(node.spec, args, node.kw)

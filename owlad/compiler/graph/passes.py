@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.graph.nodes import CONSTANT, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
+from owlad.kinks.sides import CHECKS
 from owlad.maths.forms import Product
 from owlad.maths.ops.arithmetic import mul
 from owlad.maths.ops.shapes import broadcast_op
@@ -23,7 +24,11 @@ Expand = Callable[[Node], Listing | None]
 """Gives the graph that is to stand in place of a node, if there is one."""
 
 
-def optimise(listing: Listing, expand: Expand = lambda node: None) -> Listing:
+def _without_check(node: Node) -> Listing | None:
+    return _operands_of(node) if node.spec in CHECKS else None
+
+
+def optimise(listing: Listing, expand: Expand = _without_check) -> Listing:
     """Build a graph again: `expand` nodes, fold constants, simplify, share subexpressions, and drop dead code."""
     rewriter = _Rewriter(expand)
     outputs = rewriter.splice(without_dead_code(listing), listing.inputs)
@@ -32,7 +37,7 @@ def optimise(listing: Listing, expand: Expand = lambda node: None) -> Listing:
 
 def values_only(listing: Listing) -> Listing:
     """The graph for a backend, which needs no derivatives: ops that are there only for their rules are dropped."""
-    return optimise(listing, lambda node: _operands_of(node) if node.spec.laws.transparent else None)
+    return optimise(listing, lambda node: _operands_of(node) if node.spec.laws.transparent else _without_check(node))
 
 
 def _operands_of(node: Node) -> Listing:

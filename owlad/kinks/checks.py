@@ -1,0 +1,172 @@
+"""Check the ops that are marked with a `kink` or a `jump`, when a second or higher derivative passes through them.
+
+At a kink the value is continuous, so the derivative is computed on both sides as well, and compared (see sides.py).
+At a jump, such as a comparison's, the result has no derivative, and the program may do anything with it. There the
+test is whether the switching value, which is 0 at the jump, changes with the inputs.
+"""
+
+import contextvars
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.core.broadcasting import is_inexact, shape_of, unbroadcast, zeros
+from owlad.core.hooks import WATCHER
+from owlad.core.level import OPEN_LEVELS, Layer, Level, bind, live, peek
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.kinks.reports import POLICY, Site, report
+from owlad.kinks.sides import AT_KINK, COMPARE, CONSTANT, EAGER, KEEP_MAIN, NONZERO, NUDGE
+from owlad.modes.batch import Batch
+from owlad.modes.forward import DF, Forward
+from owlad.modes.masked_adjoints import dense
+from owlad.modes.reverse import DR, Tape
+from owlad.modes.sweep import sweep
+from owlad.modes.taylor import Series, Taylor
+from owlad.tracing.callers import user_source
+
+_MODES = (Forward, Tape, Taylor)
+
+
+def bind_checked(spec: Spec, args: Values, kw: Keywords, held: bool) -> Value:
+    """`bind`, with the op's checks. A jump counts only in the values that users hold: owlad's own are exact."""
+    if spec.jump is not None and held:
+        check_jump(spec.label, spec.jump, args, kw)
+    if spec.kink is None:
+        return bind(spec, args, kw)
+    args, finish = nudged(spec.label, spec.kink, args, kw)
+    return finish(bind(spec, args, kw))
+
+
+def nudged(label: str, kink: Function, args: Values, kw: Keywords) -> tuple[Values, Function]:
+    """The operands, with sides wherever ``kink(*args, **kw)`` holds; and what to apply to a result made from them."""
+    met = _meet(label, kink, args, kw)
+    if met is None:
+        return args, _unchanged
+    mask, site, trigger = met
+
+    def nudge(i: int, x: Value) -> Value:
+        whole = np.broadcast_to(mask, np.broadcast_shapes(shape_of(mask), x.shape))
+        own = whole if whole.shape == x.shape else unbroadcast(whole, x.shape) != 0
+        return bind(NUDGE, (x, own, trigger), {"site": site, "operand": i})
+
+    return [nudge(i, x) if isinstance(x, Layer) and is_inexact(x) else x for i, x in enumerate(args)], _keep_main
+
+
+def _unchanged(x: Value) -> Value:
+    return x
+
+
+def _keep_main(x: Value) -> Value:
+    return tuple(map(_keep_main, x)) if isinstance(x, tuple) else bind(KEEP_MAIN, (x,), {})
+
+
+def check_jump(label: str, jump: Function, args: Values, kw: Keywords) -> None:
+    """Have the running transforms report `label` if an entry of ``jump(*args, **kw)`` is 0 and is not constant."""
+    met = _meet(label, lambda *values, **kw: jump(*values, **kw) == 0, args, kw)
+    if met is not None:
+        mask, site, trigger = met
+        with np.errstate(all="ignore"):
+            _follow(np.where(mask, jump(*args, **kw), 0), [site], trigger, None)
+
+
+def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Value, Site, Value] | None:
+    """The mask ``where(*args, **kw)``, the site, and the trigger of sides.py; or None if nothing needs checking."""
+    policy, running = POLICY.get(), OPEN_LEVELS.get()
+    if len(running) == 1 < policy.order and type(running[0]) is not Taylor:
+        return None
+    tracing = {x.level for operand in args for x in _layers(operand) if type(x.level) in _MODES}
+    if sum(level.order if type(level) is Taylor else 1 for level in tracing) < policy.order:
+        return None
+    modes = [level for level in (*running, *(x.level for a in args for x in _layers(a))) if isinstance(level, _MODES)]
+    if any(type(level) not in _MODES for level in modes):
+        return None  # The manual interface and `explain` have no driver that would remove the sides.
+    with np.errstate(all="ignore"):
+        mask = where(*map(_constant, args), **kw)
+    recorder = _recorder(running, min(level.tag for level in tracing))
+    if not any(x.level is recorder for x in _layers(mask)) and not np.any(peek(mask)):
+        return None
+    trigger = EAGER.trigger if recorder is None else recorder.lift(np.float64(0))
+    watch(modes)
+    return bind(AT_KINK, (mask, trigger), {}), Site(label, user_source(), policy), trigger
+
+
+def _layers(x: Value) -> Iterator[Layer]:
+    while isinstance(x := live(x), Layer):
+        yield x
+        x = x.primal
+
+
+def _constant(x: Value) -> Value:
+    while type(x) in (DF, DR, Series):
+        x = x.primal
+    return bind(CONSTANT, (x,), {}) if isinstance(x, Layer) else x
+
+
+def _recorder(running: Sequence[Level], below: float) -> Level | None:
+    """The level of the `jit` or `trace` that encloses the derivatives, if there is one."""
+    recorders = [level for level in running if not level.differentiates and not isinstance(level, Batch)]
+    return next((level for level in reversed(recorders) if level.tag < below), None)
+
+
+def watch(levels: Sequence[Level]) -> None:
+    """Have the drivers of these levels pass their derivatives to a `Watch`."""
+    for level in levels:
+        if level.kinks is None and type(level) in _MODES:
+            level.kinks = Watch()
+
+
+class Watch:
+    """What one transform has still to check. Its driver finds it as `level.kinks`."""
+
+    def __init__(self) -> None:
+        self.slopes: list[tuple[Value, Sequence[Site], Value]] = []  # Each must be 0.
+        self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # By node, on a tape.
+
+    def probe(self, tape: Tape) -> None:
+        """Find out whether the switching values depend on the tape's inputs, by one sweep from all of them."""
+        if not self.switches:
+            return
+        sites = list(dict.fromkeys(site for _, group, _ in self.switches.values() for site in group))
+        seeds = {}
+        for node, (like, _, trigger) in self.switches.items():
+            # As sides, the seeds have their rounding errors removed wherever they cancel.
+            everywhere = np.broadcast_to(True, like.shape)
+            seeds[node] = bind(NUDGE, (zeros(like), everywhere, trigger), {"site": sites[0], "operand": node})
+        self.switches.clear()
+        if not any(spec.effect for spec in tape.steps.specs):  # Effects cannot be repeated, so the seeds then count.
+            contextvars.copy_context().run(_quiet_sweep, tape, seeds)
+        for adjoint in seeds.values():
+            _follow(dense(adjoint), sites, trigger, self)
+
+    def settle(self, derivatives: Values) -> list[Value]:
+        """The derivatives without their sides, after a report if they depend on a convention."""
+        found: list[Any] = []
+        watch(OPEN_LEVELS.get())  # A pullback may be called inside a transform that began after it was made.
+        results = [bind(COMPARE, (x,), {"found": found}) if isinstance(x, Layer) else x for x in derivatives]
+        for slope, sites, trigger in self.slopes:
+            bind(NONZERO, (slope, trigger), {"found": found, "sites": tuple(sites)})
+        self.slopes.clear()
+        report(found)
+        return results
+
+
+def _quiet_sweep(tape: Tape, adjoints: dict[int, Value]) -> None:
+    WATCHER.set(None)
+    with np.errstate(all="ignore"):
+        sweep(tape.steps, adjoints)
+
+
+def _follow(x: Value, sites: Sequence[Site], trigger: Value, owner: Watch | None) -> None:
+    """Require each derivative of `x` to be 0; and `x` itself, if it is a derivative that `owner` is to check."""
+    x = live(x)
+    if isinstance(x, Layer) and type(x.level) in _MODES:
+        watch([x.level])
+        if type(x) is DR:
+            x.level.kinks.switches[x.node] = x.primal, sites, trigger
+        for slope in [x.tangent] if type(x) is DF else x.terms[1:] if type(x) is Series else ():
+            _follow(slope, sites, trigger, x.level.kinks)
+    if isinstance(x, Layer) and (x.level.differentiates or isinstance(x.level, Batch)):
+        _follow(x.primal, sites, trigger, owner)
+    elif owner is not None and x is not None:
+        owner.slopes.append((x, sites, trigger))
