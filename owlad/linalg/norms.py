@@ -10,6 +10,7 @@ from owlad.core.broadcasting import dtype_of, is_inexact
 from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.kinks.checks import nudged
 from owlad.linalg.arguments import matrix
 from owlad.linalg.direct.lu_solve import inverse, lu_hint
 from owlad.linalg.spectral.svd import singular_values
@@ -49,7 +50,10 @@ def _vector_norm(x: Value, order: Any, axes: Shape) -> Value:
         return np.sum(x != 0, axis=axes).astype(np.finfo(x.dtype).dtype)
     if np.isinf(p):
         return _largest(np.abs(x), axes) if p > 0 else np.min(np.abs(x), axis=axes)
-    return _power_norm(x, p, axes)
+    # An even power is smooth where one entry is 0, and has a kink only where all are.
+    smooth = p > 0 and p % 2 == 0
+    (x,), finish = nudged("norm", lambda x: np.all(x == 0, axes if smooth else (), keepdims=True), [x], {})
+    return finish(_power_norm(x, p, axes))
 
 
 def _matrix_norm(x: Value, order: Any, axes: Shape) -> Value:

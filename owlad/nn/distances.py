@@ -16,8 +16,10 @@ from owlad.builders.builtin import build_piso, build_siso
 from owlad.builders.composite import composite
 from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
+from owlad.kinks.checks import check_jump
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import l2norm
+from owlad.maths.ops.sorting import tied
 from owlad.nn.arguments import reals
 from owlad.threads import spans
 
@@ -111,6 +113,7 @@ _l1_distance = build_siso(
     lambda ap, cp, ca, split: _pair_sum(ca, detach(ap), split=split, signs=True),
     cores=(2,),
     reads=["ap"],
+    kink=lambda x, split: tied(x, x.ndim - 2),
 )
 
 _l2_distance = build_siso(
@@ -126,7 +129,12 @@ def _distances(op: Op, a: Value, b: Value) -> Value:
     a, b = reals(op.spec.label, a, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
         raise ShapeError(f"{op.spec.label}: expected a (M, K) and b (N, K), but got shapes {a.shape} and {b.shape}.")
-    return op(np.concatenate([a, b]), split=len(a))
+    x = np.concatenate([a, b])
+    if (
+        op is _l2_distance
+    ):  # Its kinks are where a squared distance is 0. Nudging those rows would move other distances.
+        check_jump(op.spec.label, lambda x: _pair_dot(x, x, split=len(a), signs=False), [x], {})
+    return op(x, split=len(a))
 
 
 @composite

@@ -99,6 +99,7 @@ def test_the_tape_keeps_one_copy_of_a_matrix_and_none_of_what_dr_does_not_read()
         lambda x: np.where(x[0] > 0, np.sqrt(x[0]), np.sqrt(x[2])),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A second or higher derivative was taken exactly at a kink")
 def test_entries_that_were_not_used_get_an_exact_zero(f):
     x = np.array([-1.0, 0.0, 4.0])
     assert list(owlad.grad(f)(x)) == [0, 0, 0.25]

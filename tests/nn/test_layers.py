@@ -54,7 +54,8 @@ def test_a_zero_distance_has_a_zero_gradient(distance):
 
     a = np.ones((2, 3))
     assert not owlad.grad(f)(a).any()
-    assert not owlad.hessian(f)(a).any()
+    with pytest.warns(owlad.DerivativeWarning, match="kink"):
+        assert not owlad.hessian(f)(a).any()
     assert owlad.jvp(f, (a,), (a,)) == (0, 0)
 
 

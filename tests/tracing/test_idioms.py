@@ -183,7 +183,8 @@ def test_part_of_a_magnitude_is_still_a_view():
         part += x[2]
         return np.sum(part**2) + np.sum(r**2)
 
-    np.testing.assert_allclose(owlad.hessian(f)(np.array([0.0, 1.0, 2.0])), [[0, 0, 0], [0, 4, 4], [0, 4, 10]])
+    with pytest.warns(owlad.DerivativeWarning, match="kink"):
+        np.testing.assert_allclose(owlad.hessian(f)(np.array([0.0, 1.0, 2.0])), [[0, 0, 0], [0, 4, 4], [0, 4, 10]])
 
 
 def test_take_with_a_batched_index_names_its_remedy():

@@ -37,6 +37,7 @@ def test_names_the_line(mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.filterwarnings("ignore:A second or higher derivative was taken exactly at a kink")
 def test_masked_entries_do_not_count(mode):
     with np.errstate(all="ignore"):
         expected = MODES[mode](masked)

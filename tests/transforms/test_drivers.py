@@ -195,7 +195,8 @@ def test_extreme_operands():
     assert owlad.grad(owlad.maths.softsign)(1e17) == pytest.approx(1e-34, rel=1e-15, abs=0)
     b = np.float32(0.1)
     assert owlad.grad(lambda x: x**b)(1e10) == pytest.approx(float(b) * 1e10 ** (float(b) - 1), rel=1e-13, abs=0)
-    assert not owlad.taylor(lambda x: np.hypot(x, x), 0.0, 3).any()
+    with pytest.warns(owlad.DerivativeWarning, match="kink"):
+        assert not owlad.taylor(lambda x: np.hypot(x, x), 0.0, 3).any()
 
 
 @pytest.mark.parametrize(

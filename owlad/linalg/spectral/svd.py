@@ -19,6 +19,7 @@ from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.spectral import repeated_values
 from owlad.linalg.spectral.eigh import eigh, eigvalsh
 from owlad.linalg.triangles import diagonal, diagonal_matrix, hermitian_part
+from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.traced import Traced
 
@@ -202,7 +203,7 @@ def _numpy_svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, he
     if not hermitian:
         return svd(a, full_matrices=full_matrices, compute_uv=compute_uv)
     w, v = eigh(a) if compute_uv else (eigvalsh(a), None)
-    order = np.argsort(np.abs(w))[..., ::-1]
+    order = np.argsort(np.abs(detach(w)))[..., ::-1]
     w = np.take_along_axis(w, order, -1)
     signs = np.where(w < 0, w.dtype.type(-1), w.dtype.type(1))
     if v is None:

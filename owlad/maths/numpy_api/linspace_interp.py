@@ -8,15 +8,17 @@ import numpy as np
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex, result_dtype, shape_of
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ShapeError
+from owlad.kinks.checks import nudged
 from owlad.maths.numpy_api.diff_trapezoid import diff
 from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.assertions import nonzero_or
+from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.reductions import in_dtype
 from owlad.maths.ops.shapes import as_array
-from owlad.maths.ops.sorting import searchsorted
+from owlad.maths.ops.sorting import from_edge, searchsorted
 
 
 def _counter(num: int, *ends: Value) -> np.ndarray:
@@ -107,6 +109,13 @@ def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:
     return np.concatenate([xp[-1:] - period, xp, xp[:1] + period]), np.concatenate([fp[-1:], fp, fp[:1]])
 
 
+def _beside_knots(x: Value, xp: Value) -> tuple[Values, Function]:
+    """`nudged` for the points that lie on a sample, and then for those samples."""
+    (x,), finish = nudged("interp", lambda x: from_edge(detach(xp), x) == 0, [x], {})
+    (xp,), also = nudged("interp", lambda xp: from_edge(np.sort(detach(x), None), xp) == 0, [xp], {})
+    return (x, xp), lambda y: also(finish(y))
+
+
 @implements(np.interp)
 def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
     """At a sample, the slope is that of the segment to its right; at the last, of the one to its left."""
@@ -117,6 +126,7 @@ def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = N
     if period is not None:
         period = abs(nonzero_or(period, message="np.interp: the period must not be zero."))
         x, (xp, fp), left, right = x % period, _periodic(xp, fp, period), None, None
+    (x, xp), finish = _beside_knots(x, xp)
     knot = np.maximum(searchsorted(xp, x, "right") - 1, 0)
     y = getitem(fp, knot)
     if xp.size > 1:
@@ -128,4 +138,4 @@ def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = N
         y = y + np.where(flat, 0, slope) * np.where(flat, 0, offset)
     if left is not None:
         y = np.where(x < xp[0], left, y)
-    return y if right is None else np.where(x > xp[-1], right, y)
+    return finish(y if right is None else np.where(x > xp[-1], right, y))

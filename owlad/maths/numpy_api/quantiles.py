@@ -10,13 +10,14 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
+from owlad.kinks.checks import nudged
 from owlad.maths.numpy_api.statistics import aligned_weights
 from owlad.maths.numpy_api.take_choose import take_along_axis
 from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import kept_shape
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_float
-from owlad.maths.ops.sorting import argsort
+from owlad.maths.ops.sorting import argsort, tied
 from owlad.tracing.traced import Traced
 
 
@@ -53,6 +54,7 @@ class _Lanes:
         self.values = self.merged(a)
         if not self.values.shape[-1]:  # The result is NaN.
             self.values = np.full((*self.values.shape[:-1], 1), np.nan, np.result_type(a.dtype, 1.0))
+        (self.values,), self.finish = nudged("quantile", tied, [self.values], {"axis": a.ndim - len(axes)})
         self.order = argsort(self.values, stable=True)
         self.count: Value = self.values.shape[-1]
         if skip_nan:
@@ -68,7 +70,7 @@ class _Lanes:
         ranks = np.maximum(np.minimum(ranks, self.count - 1), 0).astype(np.intp)
         if not self.skip_nan:
             ranks = np.where(np.any(np.isnan(self.values), -1, keepdims=True), self.count - 1, ranks)
-        return take_along_axis(self.values, take_along_axis(self.order, ranks))
+        return self.finish(take_along_axis(self.values, take_along_axis(self.order, ranks)))
 
 
 def _median(function: Function, skip_nan: bool) -> None:

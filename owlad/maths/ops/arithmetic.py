@@ -170,5 +170,6 @@ hypot = elementwise(
     lambda cp, ap, bp, bt: _hypot_df(cp, bp, bt),
     reads=["ap cp", "bp cp"],
     saturates=True,
+    kink=lambda a, b: (a == 0) & (b == 0),
     c="hypot({0}, {1})",
 )

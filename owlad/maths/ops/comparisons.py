@@ -13,10 +13,19 @@ from owlad.errors import ShapeError
 from owlad.maths.forms import C
 from owlad.tracing.registry import NUMPY
 
-floor = elementwise("floor", np.floor, c="floor({0})")
-ceil = elementwise("ceil", np.ceil, c="ceil({0})")
-elementwise("rint", np.rint, c="rint({0})")
-elementwise("trunc", np.trunc, c="trunc({0})")
+
+def _from_integer(a: Value) -> Value:
+    return a - np.rint(a)
+
+
+def _from_half(a: Value, decimals: int = 0) -> Value:
+    return _from_integer(a * 10.0**decimals - 0.5)
+
+
+floor = elementwise("floor", np.floor, jump=_from_integer, c="floor({0})")
+ceil = elementwise("ceil", np.ceil, jump=_from_integer, c="ceil({0})")
+elementwise("rint", np.rint, jump=_from_half, c="rint({0})")
+elementwise("trunc", np.trunc, jump=lambda a: np.where(a == 0, 1, _from_integer(a)), c="trunc({0})")
 
 for _comparison, _symbol, _operator in (
     (np.less, "<", operator.lt),
@@ -27,15 +36,15 @@ for _comparison, _symbol, _operator in (
     (np.not_equal, "!=", operator.ne),
 ):
     _c = C(booleans=f"{{0}} {_symbol} {{1}}", operands=lambda result, common: (common, common))
-    elementwise(_comparison.__name__, _comparison, c=_c, symbol=_symbol, operator=_operator)
+    elementwise(_comparison.__name__, _comparison, jump=np.subtract, c=_c, symbol=_symbol, operator=_operator)
 
-for _ufunc, _test in (
-    (np.isnan, "{0} != {0}"),
-    (np.isinf, "fabs({0}) == INFINITY"),
-    (np.isfinite, "fabs({0}) < INFINITY"),
-    (np.signbit, "copysign(1.0, {0}) < 0"),
+for _ufunc, _test, _jump in (
+    (np.isnan, "{0} != {0}", None),
+    (np.isinf, "fabs({0}) == INFINITY", None),
+    (np.isfinite, "fabs({0}) < INFINITY", None),
+    (np.signbit, "copysign(1.0, {0}) < 0", np.positive),
 ):
-    elementwise(_ufunc.__name__, _ufunc, c=C(booleans=_test, operands=lambda result, common: (float,)))
+    elementwise(_ufunc.__name__, _ufunc, jump=_jump, c=C(booleans=_test, operands=lambda result, common: (float,)))
 
 for _logical, _bitwise, _expression in (
     (np.logical_and, np.bitwise_and, "{0} & {1}"),
@@ -56,12 +65,12 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return np.where(b == 0, np.divide(a, b), np.rint((a - r) / b) - ((r != 0) & ((r < 0) != (b < 0))))
 
 
-elementwise("floor_divide", np.floor_divide, decomposition=_floor_divide, operator=operator.floordiv)
+elementwise("floor_divide", np.floor_divide, jump=np.remainder, decomposition=_floor_divide, operator=operator.floordiv)
 
-_round = elementwise("round", np.round, python="np.round({0}, {decimals})")
+_round = elementwise("round", np.round, jump=_from_half, python="np.round({0}, {decimals})")
 
 
-@implements(np.round, np.around)
+@implements(np.round, np.around, wrap=None)
 def round(a: Value, decimals: int = 0) -> Value:
     """Round to `decimals` places, halves to even. The derivative is zero."""
     return _round(a, decimals=decimals) if decimals or not is_inexact(pack(a)) else NUMPY[np.rint](a)

@@ -134,7 +134,12 @@ def _running_dr(ap: Value, cp: Value, ca: Value) -> Value:
 
 
 def _running(label: str, ufunc: np.ufunc) -> Function:
-    op = build_siso(label, lambda a: ufunc.accumulate(a, -1), _running_df, _running_dr, cores=(1,))
+    def tied(a: Value) -> Value:
+        """The running leaders of each lane in which one of them equals the one before."""
+        c = op(a)
+        return (a == c) & np.any(a[..., 1:] == c[..., :-1], -1, keepdims=True)
+
+    op: Op = build_siso(label, lambda a: ufunc.accumulate(a, -1), _running_df, _running_dr, cores=(1,), kink=tied)
     return lambda a, axis, dtype: np.moveaxis(op(np.moveaxis(a, axis, -1)), -1, axis)
 
 

@@ -12,7 +12,7 @@ from owlad.core.broadcasting import cast, is_complex
 from owlad.core.level import known
 from owlad.core.spec import Op, Value
 from owlad.maths.ops.comparisons import detach
-from owlad.maths.ops.piecewise import gate, share
+from owlad.maths.ops.piecewise import gate, is_zero, share
 from owlad.maths.ops.shapes import as_array, as_float
 from owlad.maths.ops.transcendental import gap, sigmoid
 from owlad.tracing.registry import NUMPY
@@ -23,7 +23,7 @@ NUMPY[np.radians] = elementwise("deg2rad", np.deg2rad, lambda cp, ap, at: at * _
 NUMPY[np.degrees] = elementwise("rad2deg", np.rad2deg, lambda cp, ap, at: at / _DEGREE, linear=True)
 
 implements(np.fabs, wrap=None)(
-    elementwise("fabs", np.fabs, lambda cp, ap, at: at * np.sign(ap), reads=["ap"], c="fabs({0})")
+    elementwise("fabs", np.fabs, lambda cp, ap, at: at * np.sign(ap), reads=["ap"], kink=is_zero, c="fabs({0})")
 )
 elementwise(
     "logaddexp2",
@@ -44,12 +44,23 @@ def _flat_db(cp: Value, ap: Value, bp: Value, bt: Value) -> Value:
 
 
 elementwise(
-    "copysign", np.copysign, lambda cp, ap, at, bp: at * (np.sign(ap) * np.sign(cp)), _flat_db, c="copysign({0}, {1})"
+    "copysign",
+    np.copysign,
+    lambda cp, ap, at, bp: at * (np.sign(ap) * np.sign(cp)),
+    _flat_db,
+    kink=lambda a, b: a == 0,
+    jump=lambda a, b: b,
+    c="copysign({0}, {1})",
 )
 elementwise("nextafter", np.nextafter, lambda cp, ap, at, bp: at, _flat_db)
-elementwise("heaviside", np.heaviside, _flat_da, lambda cp, ap, bp, bt: gate(bt, ap == 0))
+elementwise("heaviside", np.heaviside, _flat_da, lambda cp, ap, bp, bt: gate(bt, ap == 0), jump=lambda a, b: a)
 elementwise(
-    "fmod", np.fmod, lambda cp, ap, at, bp: at, lambda cp, ap, bp, bt: -bt * np.rint((ap - cp) / bp), c="fmod({0}, {1})"
+    "fmod",
+    np.fmod,
+    lambda cp, ap, at, bp: at,
+    lambda cp, ap, bp, bt: -bt * np.rint((ap - cp) / bp),
+    jump=lambda a, b: np.where(a == 0, 1, np.fmod(a, b)),
+    c="fmod({0}, {1})",
 )
 
 
@@ -63,6 +74,7 @@ elementwise(
     lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(ap, bp))),
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(bp, ap))),
     reads=["ap bp", "ap bp"],
+    kink=np.equal,
 )
 elementwise(
     "fmin",
@@ -70,6 +82,7 @@ elementwise(
     lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(bp, ap))),
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(ap, bp))),
     reads=["ap bp", "ap bp"],
+    kink=np.equal,
 )
 
 
@@ -90,13 +103,13 @@ def _frexp(a: Value) -> tuple[Value, Value]:
 _fraction = elementwise("fraction", lambda a: np.modf(a)[0], lambda cp, ap, at: at, linear=True)
 
 
-@implements(np.modf)
+@implements(np.modf, wrap=None)
 def _modf(a: Value) -> tuple[Value, Value]:
     fraction = _fraction(a)
     return fraction, np.trunc(cast(a, fraction.dtype))
 
 
-@implements(np.divmod)
+@implements(np.divmod, wrap=None)
 def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return np.floor_divide(pack(a), pack(b)), np.remainder(pack(a), pack(b))
 

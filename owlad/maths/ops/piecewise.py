@@ -7,12 +7,17 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.builtin import build_aiso, elementwise
-from owlad.builders.composite import implements
+from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
 from owlad.maths.forms import C, any_number
 from owlad.modes.masked_adjoints import masked
+
+
+def is_zero(a: Value) -> Value:
+    """The `kink` mark of an op whose slope jumps at 0."""
+    return a == 0
 
 
 def _where_df(idxs: list[int], cp: Value, args: Any, tangents: Any) -> Value:
@@ -86,6 +91,7 @@ max2 = elementwise(
     lambda cp, ap, at, bp: gate(at, share(ap, bp)),
     lambda cp, ap, bp, bt: gate(bt, share(bp, ap)),
     reads=["ap bp", "ap bp"],
+    kink=np.equal,
     c=C("({0} > {1}) | ({0} != {0}) ? {0} : {1}", "{0} > {1} ? {0} : {1}", "{0} | {1}"),
 )
 min2 = elementwise(
@@ -94,6 +100,7 @@ min2 = elementwise(
     lambda cp, ap, at, bp: gate(at, share(bp, ap)),
     lambda cp, ap, bp, bt: gate(bt, share(ap, bp)),
     reads=["ap bp", "ap bp"],
+    kink=np.equal,
     c=C("({0} < {1}) | ({0} != {0}) ? {0} : {1}", "{0} < {1} ? {0} : {1}", "{0} & {1}"),
 )
 relu = elementwise(
@@ -101,6 +108,7 @@ relu = elementwise(
     lambda a: np.maximum(a, 0),
     lambda cp, ap, at: gate(at, cp > 0),
     reads=["cp"],
+    kink=is_zero,
     c=any_number("{0} < 0 ? 0 : {0}"),
     python="np.maximum({0}, 0)",
 )
@@ -118,16 +126,18 @@ remainder = elementwise(
     np.remainder,
     lambda cp, ap, at, bp: at,
     lambda cp, ap, bp, bt: -bt * (ap // bp),
+    jump=np.remainder,
     decomposition=_remainder,
     operator=operator.mod,
 )
 
-_sign = elementwise("sign", np.sign, c=any_number("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}"))
+_sign = elementwise("sign", np.sign, jump=lambda a: a, c=any_number("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}"))
 _abs = elementwise(
     "abs",
     np.absolute,
     lambda cp, ap, at: at * _sign(ap),
     reads=["ap"],
+    kink=is_zero,
     c=C("fabs({0})", "{0} < 0 ? -{0} : {0}"),
     operator=operator.abs,
 )
@@ -140,11 +150,16 @@ def abs(a: Value) -> Value:
     return np.hypot(a.real, a.imag) if is_complex(a) else _abs(a)
 
 
-@implements(np.sign)
+@implements(np.sign, wrap=None)
 def signum(a: Value) -> Value:
     """−1, 0 or 1 for a real a, and a / |a| for a complex one."""
     a = pack(a)
-    return a / np.where(a == 0, 1, abs(a)) if is_complex(a) else _sign(a)
+    return _unit(a) if is_complex(a) else _sign(a)
+
+
+@composite
+def _unit(a: Value) -> Value:
+    return a / np.where(a == 0, 1, abs(a))
 
 
 @implements(np.clip)

@@ -140,6 +140,12 @@ def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
     return hits / hits.sum(axis=axis, keepdims=True)
 
 
+def _tied(ufunc: np.ufunc, a: Value, axis: Shape) -> Value:
+    """The entries that share their extremum with another."""
+    hits = a == (np.max if ufunc is np.maximum else np.min)(a, axis, keepdims=True)
+    return hits & (np.sum(hits, axis, keepdims=True) > 1)
+
+
 def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> None:
     op = build_siso(
         label,
@@ -147,6 +153,7 @@ def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> No
         lambda cp, ap, at, axis: _sum(gate(at, _tie_shares(ap, cp, axis)), axis=axis),
         lambda ap, cp, ca, axis: gate(unreduce(ca, ap.shape, axis), _tie_shares(ap, cp, axis)),
         batch=over_axes(label),
+        kink=functools.partial(_tied, ufunc),
         structure=structure,
         python=f"np.{label}({{0}}, {{axis}})",
     )
@@ -180,14 +187,21 @@ def _truth_test(function: Function, structure: Reduced) -> None:
 
 
 def _position(function: Function) -> None:
+    def from_winner(a: Value, axis: int) -> Value:
+        """Each entry less the one that is chosen, and 1 for that one itself."""
+        places = np.arange(a.shape[axis]).reshape((-1, *[1] * (a.ndim - axis - 1)))
+        winner = np.expand_dims(op(a, axis=axis), axis) == places
+        return np.where(winner, 1, a - np.sum(np.where(winner, a, 0), axis, keepdims=True))
+
     op: Op = build_op(
         function.__name__,
         function,
         batch=lambda args, batched, axis: op(args[0], axis=axis + 1),
+        jump=from_winner,
         python=f"np.{function.__name__}({{0}}, {{axis}})",
     )
 
-    @implements(function)
+    @implements(function, wrap=None)
     def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
         c = op(np.ravel(a), axis=0) if axis is None or not a.shape else op(a, axis=as_axis(axis, a.ndim))
         return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
@@ -258,6 +272,7 @@ _l2norm = build_siso(
     lambda cp, ap, at, axis: _sum(np.real(conj(_direction(ap, cp, axis)) * at), axis=axis),
     lambda ap, cp, ca, axis: _direction(ap, cp, axis) * unreduce(ca, ap.shape, axis),
     batch=over_axes("l2norm"),
+    kink=lambda a, axis: np.all(a == 0, axis, keepdims=True),
     decomposition=_scaled_norm,
     python="np.hypot.reduce(np.abs({0}), {axis}, initial=0)",
 )

@@ -5,19 +5,40 @@ from typing import Any
 
 import numpy as np
 
+from owlad.arrays.handles import Handle
 from owlad.builders.builtin import build_op
-from owlad.builders.composite import implements
+from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import cast, is_complex
+from owlad.core.level import live
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.kinks.checks import check_jump, nudged
 from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
 from owlad.maths.numpy_api.take_choose import take_along_axis
 from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.shapes import as_array, as_ints
 
 
+def _gaps(a: Value, axis: int, **kw: Any) -> Value:
+    """The differences between neighbours in sorted order. The order jumps where one is 0."""
+    return np.diff(take_along_axis(a, _argsort(a, axis=axis, kind="stable"), axis), axis=axis)
+
+
+def tied(a: Value, axis: int) -> Value:
+    """The entries that equal another of their lane."""
+    order = _argsort(a, axis=axis, kind="stable")
+    ascending = np.moveaxis(take_along_axis(a, order, axis), axis, -1)
+    same, end = (
+        ascending[..., 1:] == ascending[..., :-1],
+        np.zeros((*ascending.shape[:-1], min(a.shape[axis], 1)), bool),
+    )
+    ties = np.concatenate([same, end], -1) | np.concatenate([end, same], -1)
+    return take_along_axis(np.moveaxis(ties, -1, axis), _argsort(order, axis=axis, kind="stable"), axis)
+
+
 def _ordering(label: str, ff: Function) -> Op:
-    op: Op = build_op(label, ff, batch=lambda args, batched, axis, **kw: op(args[0], axis=axis + 1, **kw))
+    op: Op = build_op(label, ff, batch=lambda args, batched, axis, **kw: op(args[0], axis=axis + 1, **kw), jump=_gaps)
     return op
 
 
@@ -34,7 +55,7 @@ _argpartition = _ordering("argpartition", np.argpartition)
 _partition_order = _ordering("partition_order", _partition_order_ff)
 
 
-@implements(np.argsort)
+@implements(np.argsort, wrap=None)
 def argsort(a: Value, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Value:
     """The indices that sort `a` along `axis`."""
     a, axis = flat_or_along(a, axis)
@@ -45,7 +66,8 @@ def argsort(a: Value, axis: int | None = -1, kind: Any = None, order: None = Non
 def sort(a: Value, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Value:
     """`a` in ascending order along `axis`. Equal entries keep their order, and so their derivatives."""
     a, axis = flat_or_along(a, axis)
-    return take_along_axis(a, _argsort(a, axis=axis, kind="stable"), axis)
+    (a,), finish = nudged("sort", tied, [a], {"axis": axis})
+    return finish(take_along_axis(a, _argsort(a, axis=axis, kind="stable"), axis))
 
 
 @implements(np.sort_complex)
@@ -53,7 +75,7 @@ def _sort_complex(a: Value) -> Value:
     return sort(a) if is_complex(a) else cast(sort(a), np.sort_complex(np.zeros(1, a.dtype)).dtype)
 
 
-@implements(np.argpartition)
+@implements(np.argpartition, wrap=None)
 def _argpartition_of(a: Value, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None) -> Value:
     a, axis = flat_or_along(a, axis)
     return _argpartition(a, kth=as_ints(kth), axis=axis)
@@ -62,7 +84,8 @@ def _argpartition_of(a: Value, kth: Any, axis: int | None = -1, kind: Any = None
 @implements(np.partition)
 def _partition(a: Value, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None) -> Value:
     a, axis = flat_or_along(a, axis)
-    return take_along_axis(a, _partition_order(a, kth=as_ints(kth), axis=axis), axis)
+    (a,), finish = nudged("partition", tied, [a], {"axis": axis})
+    return finish(take_along_axis(a, _partition_order(a, kth=as_ints(kth), axis=axis), axis))
 
 
 @implements(np.lexsort)
@@ -85,7 +108,12 @@ def _searchsorted_ff(a: Value, v: Value, side: Any) -> Value:
 _searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1))
 
 
-@implements(np.searchsorted)
+def from_edge(edges: Value, v: Value) -> Value:
+    """Each entry of `v` less the first of the ascending `edges` that is not below it, or less the last."""
+    return v - getitem(edges, np.minimum(searchsorted(edges, v), edges.size - 1)) if edges.size else np.ones(())
+
+
+@composite
 def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
     """The places in the sorted vector `a` at which the entries of `v` would keep it sorted."""
     a, v = as_array(detach(a)), as_array(detach(v))
@@ -94,6 +122,18 @@ def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -
     if sorter is not None:
         a = take_along_axis(a, sorter)
     return _searchsorted(a, np.ravel(v), side=side).reshape(v.shape)[()]
+
+
+@implements(np.searchsorted, wrap=None)
+def _searchsorted_of(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
+    places = searchsorted(a, v, side, sorter)
+    _check_edges("searchsorted", a, v)
+    return places
+
+
+def _check_edges(label: str, edges: Value, v: Value) -> None:
+    if isinstance(edges := as_array(edges), Handle) | isinstance(v := as_array(v), Handle):
+        check_jump(label, lambda edges, v: from_edge(getitem(edges, argsort(edges)), v), [live(edges), live(v)], {})
 
 
 def _descends_ff(bins: Value) -> Value:
@@ -106,8 +146,15 @@ def _descends_ff(bins: Value) -> Value:
 _descends = build_op("descends", _descends_ff, cores=(1,))
 
 
-@implements(np.digitize)
+@implements(np.digitize, wrap=None)
 def _digitize(x: Value, bins: Value, right: bool = False) -> Value:
+    places = _bin_numbers(x, bins, right)
+    _check_edges("digitize", bins, x)
+    return places
+
+
+@composite
+def _bin_numbers(x: Value, bins: Value, right: bool) -> Value:
     bins = as_array(detach(bins))
     descends = _descends(bins)
     places = searchsorted(np.where(descends, bins[::-1], bins), x, "left" if right else "right")

@@ -173,6 +173,7 @@ softsign = elementwise(
     lambda a: a / (1 + np.abs(1.0 * a)),
     lambda cp, ap, at: at * _softsign_slope(ap),
     reads=["ap"],
+    kink=lambda a: a == 0,
     c="{0} / (1 + fabs({0}))",
     python="{0} / (1 + np.abs({0}))",
 )

@@ -39,6 +39,7 @@ elementwise(
     sp.huber,
     lambda cp, delta, t, r: t * np.maximum(np.abs(r) - delta, 0),
     lambda cp, delta, r, t: t * np.clip(r, -delta, delta),
+    kink=lambda delta, r: np.abs(r) == delta,
 )
 elementwise(
     "pseudo_huber",

@@ -10,7 +10,8 @@ from owlad.builders.builtin import build_op, linear
 from owlad.builders.composite import composite
 from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
-from owlad.maths.ops.indexing import getitem
+from owlad.kinks.checks import nudged
+from owlad.maths.ops.indexing import getitem, scatter
 from owlad.nn.arguments import reals
 from owlad.nn.conv.windows import Windows, by_images, check_images, per_axis, slide
 from owlad.nn.scratch import Box, borrowed_scratch
@@ -43,17 +44,17 @@ def _window_sum_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
 def _window_spread_ff(y: np.ndarray, windows: Windows) -> np.ndarray:
     x = np.zeros((len(y), *windows.size, y.shape[-1]), y.dtype)
 
-    def scatter(blocks: list[Box]) -> None:
+    def add_up(blocks: list[Box]) -> None:
         with borrowed_scratch() as scratch:
             for box in blocks:
                 windows.add(x, box, scratch, y[(*box, *[None] * len(windows.taps))])
 
-    parallel_map(scatter, by_images(windows.blocks(x)))
+    parallel_map(add_up, by_images(windows.blocks(x)))
     return x
 
 
-def _winners_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
-    """The place, in its flattened image, of the first largest entry of each window and channel."""
+def _winners_ff(x: np.ndarray, windows: Windows, last: bool = False) -> np.ndarray:
+    """The place, in its flattened image, of the first or `last` largest entry of each window and channel."""
     channels, rank = x.shape[-1], len(windows.size)
     places = np.empty((len(x), *windows.counts, channels), np.intp)
     origins, offsets = _origins(windows), np.indices(windows.taps).reshape(rank, -1)
@@ -61,21 +62,22 @@ def _winners_ff(x: np.ndarray, windows: Windows) -> np.ndarray:
     def fill(box: Box) -> None:
         with borrowed_scratch() as scratch:
             view = np.moveaxis(windows.read(x, box, scratch, padding=-np.inf), -1, len(box))
-            taps = view.reshape(*view.shape[:-rank], offsets.shape[1]).argmax(axis=-1)
+            cells = view.reshape(*view.shape[:-rank], offsets.shape[1])
+            taps = cells.shape[-1] - 1 - cells[..., ::-1].argmax(axis=-1) if last else cells.argmax(axis=-1)
         place = 0
         for axis in range(rank):
             origin = origins[axis][box[axis + 1]].reshape(-1, *[1] * (rank - axis))
-            # Padding can only tie, when every cell is −inf. The first real cell then takes its place.
-            place = place * windows.size[axis] + np.maximum(origin + offsets[axis][taps], 0)
+            # Padding can only tie, when every cell is −inf. The nearest real cell then takes its place.
+            place = place * windows.size[axis] + np.clip(origin + offsets[axis][taps], 0, windows.size[axis] - 1)
         places[box] = place * channels + np.arange(channels)
 
     parallel_map(fill, windows.blocks(x))
     return places
 
 
-def _as_more_images(op: Op, stack: Value, windows: Windows) -> Value:
+def _as_more_images(op: Op, stack: Value, **kw: Any) -> Value:
     size, images, *image = stack.shape
-    y = op(stack.reshape((size * images, *image)), windows=windows)
+    y = op(stack.reshape((size * images, *image)), **kw)
     return y.reshape((size, images, *y.shape[1:]))
 
 
@@ -83,18 +85,18 @@ _window_sum: Op = linear(
     "window_sum",
     _window_sum_ff,
     lambda ap, cp, ca, windows: _window_spread(ca, windows=windows),
-    batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows),
+    batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows=windows),
     moves=True,
 )
 _window_spread: Op = linear(
     "window_spread",
     _window_spread_ff,
     lambda ap, cp, ca, windows: _window_sum(ca, windows=windows),
-    batch=lambda args, batched, windows: _as_more_images(_window_spread, args[0], windows),
+    batch=lambda args, batched, windows: _as_more_images(_window_spread, args[0], windows=windows),
     moves=True,
 )
 _winners: Op = build_op(
-    "window_argmax", _winners_ff, batch=lambda args, batched, windows: _as_more_images(_winners, args[0], windows)
+    "window_argmax", _winners_ff, batch=lambda args, batched, **kw: _as_more_images(_winners, args[0], **kw)
 )
 
 
@@ -112,11 +114,23 @@ def _pools(name: str, rank: int, x: Value, window: Any, stride: Any, padding: An
     return x, windows
 
 
+def _places(x: Value, **kw: Any) -> Value:
+    """The winner of each window, as a place in the flattened batch."""
+    image_starts = math.prod(x.shape[1:]) * np.arange(len(x)).reshape((len(x), *[1] * (x.ndim - 1)))
+    return _winners(x, **kw) + image_starts
+
+
+def _tied(x: Value, windows: Windows) -> Value:
+    """The first and the last winner of each window that has several."""
+    first, last = _places(x, windows=windows), _places(x, windows=windows, last=True)
+    return scatter((x.size,), np.dtype(bool), [((place,), first != last) for place in (first, last)]).reshape(x.shape)
+
+
 @composite
 def _max_pool(*arguments: Any) -> Value:
     x, windows = _pools(*arguments)
-    image_starts = math.prod(x.shape[1:]) * np.arange(len(x)).reshape((len(x), *[1] * (x.ndim - 1)))
-    return getitem(x.reshape(x.size), _winners(x, windows=windows) + image_starts)
+    (x,), finish = nudged("max_pool", _tied, [x], {"windows": windows})
+    return finish(getitem(x.reshape(x.size), _places(x, windows=windows)))
 
 
 @composite
