@@ -16,6 +16,7 @@ from owlad.modes.reverse import DR
 from owlad.teaching import explain
 from owlad.transforms.check_grads import check_grads
 from owlad.transforms.checkpoint import checkpoint
+from owlad.transforms.debug_kinks import debug_kinks
 from owlad.transforms.debug_nans import debug_nans
 from owlad.transforms.grad import (
     grad,
@@ -45,6 +46,7 @@ __all__ = [
     "builders",
     "check_grads",
     "checkpoint",
+    "debug_kinks",
     "debug_nans",
     "derivatives",
     "diff",

@@ -9,11 +9,13 @@ import numpy as np
 
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentTypeError, BranchError
+from owlad.kinks.reports import WARNING, Site, describe
 from owlad.modes.batch import Batch, map_items
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
 from owlad.transforms.arguments import Call, check_callable
+from owlad.transforms.debug_kinks import reporting_kinks
 from owlad.transforms.taylor import check_order
 
 # For double and for single precision: the steps of the differences, and the relative error allowed.
@@ -40,6 +42,10 @@ def _values(f: Function, xs: Values) -> list[Value]:
 
 def _along(f: Function, direction: Values, divisor: int = 1) -> Function:
     return lambda *values: [t / divisor for t in push_forward(f, values, direction)[1]]
+
+
+class _Mismatch(AssertionError):
+    """A derivative differs from its oracle."""
 
 
 class _Options(NamedTuple):
@@ -73,7 +79,7 @@ class _Check:
     def require(self, mode: str, what: str, oracle: str, error: float, allowed: float) -> None:
         allowed += self.options.atol
         if not error <= allowed:
-            raise AssertionError(
+            raise _Mismatch(
                 f"check_grads: {' over '.join((mode, *self.inside))} mode is wrong at order {len(self.inside) + 1}, "
                 f"in {what}: it differs from {oracle} by {error:.3g}, where {allowed:.3g} is allowed."
             )
@@ -180,7 +186,7 @@ def check_grads(
     Raises
     ------
     AssertionError
-        Naming the mode, the order and the argument that failed.
+        Naming the mode, the order and the argument that failed, and any kink that `args` lie on.
 
     Examples
     --------
@@ -191,5 +197,17 @@ def check_grads(
         raise ArgumentTypeError("check_grads: args must be a tuple, as in check_grads(f, (x,)).")
     call = Call("check_grads", f, args, argnums=range(len(args)))
     names = [f"argument {i}{path}" for i, child in enumerate(call.structure.children) for path in child.paths()]
-    if check_order("check_grads", order) and names:
-        _Check(call, call.inputs, _Options(names, rtol, atol, np.random.default_rng(seed))).run(order)
+    if not (check_order("check_grads", order) and names):
+        return
+    kinks: list[Site] = []
+    try:
+        with reporting_kinks(kinks.extend, order=2):
+            check = _Check(call, call.inputs, _Options(names, rtol, atol, np.random.default_rng(seed)))
+            check.run(order)
+    except _Mismatch as mismatch:
+        with reporting_kinks(kinks.extend, order=1), np.errstate(all="ignore"):
+            push_forward(call, call.inputs, check.direction)
+        advice = f"\nThis point is at a kink or a tie, where a derivative is only a convention:{describe(kinks)}"
+        raise AssertionError(f"{mismatch}{advice if kinks else ''}") from None
+    if kinks:
+        WARNING.report(kinks)
