@@ -1,12 +1,12 @@
 """Replace an op by other ops: those of its spec's `decomposition`, or of a user's `ff` where that can be traced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.compiler.graph.nodes import CONSTANT, GUARD_TYPE, Listing, Node
+from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, Listing, Node
 from owlad.compiler.graph.passes import optimise, values_only
 from owlad.compiler.graph.record import record
 from owlad.core.broadcasting import cast
@@ -14,20 +14,36 @@ from owlad.core.spec import Function, Spec, Value
 from owlad.modes.snapshots import constant_key
 from owlad.transforms.capture.lift import as_user_value
 
+_SAMPLE_RANGES = ((0.25, 0.75), (1, 1), (-3, 3), (-0.75, -0.25), (-1e-3, 1e-3), (3, 1e3), (-1e3, -3))
 
-def decomposed(listing: Listing, supported: Callable[[Node], bool], trace_ff: bool) -> Listing:
-    """`listing`, with each op that is not `supported` replaced by ops that all are, where there are such."""
+
+class _Unusable(Exception):
+    """An op's function cannot become a graph. The message completes the sentence "Its ff…"."""
+
+
+def decomposed(
+    listing: Listing, supported: Callable[[Node], bool], trace_ff: bool, causes: dict[Spec, str] | None = None
+) -> Listing:
+    """`listing`, with each op that is not `supported` replaced by supported ops, where that is possible.
+
+    Where it is not, the op stays, and `causes` is given the reason.
+    """
     found: dict[Any, Listing | None] = {}
+    causes = {} if causes is None else causes
 
     def expand(node: Node) -> Listing | None:
         if (recipe := _recipe(node.spec, trace_ff)) is None or supported(node):
             return None
-        key = node.spec, constant_key([node.kw, *((x.shape, x.dtype, _number(x)) for x in node.args)])
+        key = node.spec, constant_key([node.kw, *((x.shape, x.dtype, x.value) for x in node.args)])
         if key not in found:
             found[key] = None  # An `ff` that calls its own op stops here.
-            if inner := _trace(recipe, node):
-                inner = optimise(values_only(inner), expand)
-                found[key] = inner if all(map(supported, inner.nodes)) else None
+            try:
+                inner = optimise(values_only(_trace(recipe, node)), expand)
+                if others := [x for x in inner.nodes if not supported(x)]:
+                    raise _Unusable(f"uses the op {others[0].spec.label!r}, which has no such form either")
+                found[key] = inner
+            except _Unusable as cause:
+                causes[node.spec] = f"Its {'decomposition' if node.spec.decomposition else 'ff'} {cause}."
         return found[key]
 
     return optimise(listing, expand) if any(_recipe(node.spec, trace_ff) for node in listing.nodes) else listing
@@ -39,33 +55,69 @@ def _recipe(spec: Spec, trace_ff: bool) -> Function | None:
     return spec.decomposition
 
 
-def _number(x: Node) -> Value:
-    """The value of a constant scalar, which is passed as it is, so that a Python number stays weak."""
-    return x.value if x.spec is CONSTANT and not x.shape else None
+def _operands(node: Node, values: Sequence[Value]) -> list[Value]:
+    """`values`, except that a constant is passed as it is: a Python number stays weak, and an index stays known."""
+    return [x.value if x.spec is CONSTANT else value for x, value in zip(node.args, values, strict=True)]
 
 
-def _trace(recipe: Function, node: Node) -> Listing | None:
-    """The graph of `recipe`, with the types of the op's own results; None unless it holds for every input."""
-    numbers = list(map(_number, node.args))
+def _listed(result: Any) -> list[Value]:
+    return list(result) if isinstance(result, (tuple, list)) else [result]
 
-    def given(values: Any) -> list[Value]:
-        return [x if number is None else number for x, number in zip(values, numbers, strict=True)]
+
+def _samples(node: Node) -> Iterator[tuple[list[Value], Sequence[Any]]]:
+    """Operands that the op accepts, each time with its results. Of owlad's own ops, only the types are needed."""
+    if node.spec.builtin and node.dtype is not None:
+        yield [np.ones(x.shape, x.dtype)[()] for x in node.args], [node]
+        return
+    rng = np.random.default_rng(0)
+    for low, high in _SAMPLE_RANGES:
+        values = [np.asarray(rng.uniform(low, high, x.shape)).astype(x.dtype)[()] for x in node.args]
+        try:
+            results = _listed(node.spec.ff(*_operands(node, values), **node.kw))
+        except Exception:  # These values are outside its domain.
+            continue
+        yield values, results
+
+
+@np.errstate(all="ignore")
+def _trace(recipe: Function, node: Node) -> Listing:
+    """The graph of `recipe`, with the dtypes of the op's own results. It must hold for every input."""
 
     def run(*values: Value) -> list[Value]:
-        out = recipe(*given(map(as_user_value, values)), **node.kw)
-        outs = list(map(value_of, out)) if isinstance(out, (tuple, list)) else [value_of(out)]
-        return [cast(y, like.dtype) for y, like in zip(outs, results, strict=True)]
+        outs = _listed(recipe(*_operands(node, list(map(as_user_value, values))), **node.kw))
+        return [cast(value_of(y), like.dtype) for y, like in zip(outs, results, strict=True)]
 
-    examples = [np.ones(x.shape, x.dtype)[()] for x in node.args]
+    samples = _samples(node)
+    if (first := next(samples, None)) is None:
+        raise _Unusable("could not be tried, since the op raised an error on every sample input")
+    examples, results = first
     try:
-        with np.errstate(all="ignore"):
-            results = [node] if node.dtype is not None else node.spec.ff(*given(examples), **node.kw)
-            inner, _, faithful = record(node.spec.label, run, examples)
-    except Exception:  # Whatever the cause, the op stays as it is, and its `ff` is called or it is refused.
-        return None
-    same_shapes = [y.shape for y in inner.outputs] == [like.shape for like in results]
-    return (
-        inner
-        if faithful and same_shapes and not any(x.stays and x.spec is not GUARD_TYPE for x in inner.nodes)
-        else None
-    )
+        inner, _, faithful = record(node.spec.label, run, examples)
+    except Exception as error:  # Whatever the cause, the op stays as it is: jit calls it, and an export refuses it.
+        first_line = str(error).partition("\n")[0].partition(". ")[0]
+        raise _Unusable(f"cannot be traced ({type(error).__name__}: {first_line:.200})") from error
+    if not faithful or any(x.spec is GUARD for x in inner.nodes):
+        raise _Unusable("branches on a value (np.where does not)")
+    if any(x.stays and x.spec is not GUARD_TYPE for x in inner.nodes):
+        raise _Unusable("uses an op with an effect")
+    types = [(y.shape, y.dtype) for y in results] if node.dtype is None else [(node.shape, node.dtype)]
+    if [(y.shape, y.dtype) for y in inner.outputs] != types:
+        raise _Unusable("does not always give the shape and dtype that the op gave")
+    # No guard records a test of an argument's type, a random number or changing state. Comparing values reveals those.
+    if node.spec.decomposition is None and not all(_agrees(inner, *sample) for sample in (first, *samples)):
+        raise _Unusable("gives other values when it is traced, as it would if it tested types or drew random numbers")
+    return inner
+
+
+def _agrees(listing: Listing, values: Sequence[Value], expected: Sequence[Value]) -> bool:
+    """Whether the graph gives the `expected` results, to half of their digits."""
+    try:
+        results = listing.run(values)
+    except Exception:
+        return False
+    for got, want in zip(results, expected, strict=True):
+        rtol = np.sqrt(np.finfo(want.dtype).eps) if want.dtype.kind in "fc" else 0
+        atol = rtol and rtol**1.5 * np.max(np.abs(want), initial=1, where=np.isfinite(want))
+        if np.shape(got) != want.shape or not np.allclose(got, want, rtol, atol, equal_nan=True):
+            return False
+    return True

@@ -106,8 +106,9 @@ class _Rewriter:
         if foldable and all(x.spec is CONSTANT for x in args):
             with np.errstate(all="ignore"):
                 return self.constant(node.spec.ff(*[x.value for x in args], **node.kw))
-        if node.spec.pointwise and spec is not _BROADCAST and any(x.spec is _BROADCAST for x in args):
-            # The op broadcasts by itself, so it can work on the smaller arrays.
+        if spec.pointwise and spec.builtin and spec is not _BROADCAST and any(x.spec is _BROADCAST for x in args):
+            # The op broadcasts by itself, so it can work on the smaller arrays. A user's op may hold arrays of its
+            # own, which have the full shape.
             cores = [x.args[0] if x.spec is _BROADCAST and _is_strong(x.args[0]) else x for x in args]
             if cores != args:
                 shape = np.broadcast_shapes(*[x.shape for x in cores])
