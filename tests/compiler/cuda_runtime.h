@@ -3,6 +3,8 @@
  * The threads run last first, and on a small grid, so that a kernel which relies on their order,
  * or does not stride, gives wrong numbers. */
 
+#pragma once
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,48 +1,107 @@
 """A graph as one C99 file that needs only the maths library."""
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from importlib import resources
 
 import numpy as np
 
+from owlad.compiler.emit import reserved_names
 from owlad.compiler.emit.c_functions import Writer
 from owlad.compiler.emit.escaping import quote_source
+from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import GUARD_TYPE, PICK, Listing
 from owlad.compiler.lowering import c_types
-from owlad.compiler.lowering.ir import Call, Program, Statement, Target
-from owlad.compiler.lowering.lower import in_c_terms, lower
+from owlad.compiler.lowering.ir import Program, Statement, Target
+from owlad.compiler.lowering.lower import has_c_form, lower
+from owlad.core.spec import Spec
 from owlad.errors import CompileError
 
 HEADERS = "#include <math.h>\n#include <stdint.h>"
 
+_BESSEL = """/* POSIX's Bessel functions, which <math.h> leaves out under strict C99. */
+#if defined(__STRICT_ANSI__) && !defined(__cplusplus)
+double jn(int, double), yn(int, double);
+#endif"""
 
-def lower_whole(listing: Listing, target: Target, language: str) -> tuple[Program, list[Statement]]:
-    """The program and its statements, for a language that cannot call back into Python."""
+_NOT_INLINED = """/* If it were inlined, a caller that is built for another processor could fuse its products. */
+#ifdef __GNUC__
+__attribute__((noinline))
+#endif"""
+
+_HIDDEN_HEADERS = """/* GNU C has a {name} of its own, which is hidden here. */
+#undef {name}
+#define {name} {name}_in_gnu_c
+{headers}
+#undef {name}"""
+
+_REPLACING_A_BUILTIN = """#pragma GCC diagnostic push
+#if defined(__clang__)
+#pragma GCC diagnostic ignored "-Wincompatible-library-redeclaration"
+#pragma GCC diagnostic ignored "-Wbuiltin-requires-header"
+#elif defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wbuiltin-declaration-mismatch"
+#endif
+{function}
+#pragma GCC diagnostic pop"""
+
+
+def exportable(listing: Listing, language: str) -> Listing:
+    """The graph in ops that all have a C form, since an export cannot call back into Python."""
     for node in (*listing.inputs, *listing.outputs):
         if node.dtype not in c_types.TYPES:
             raise CompileError(
                 f"{language} has no form for an input or output of dtype {node.dtype}. Use float32 or float64."
             )
-    program = lower(listing, target)
-    calls = [step.node for step in program.steps if isinstance(step, Call) and step.node.spec not in (PICK, GUARD_TYPE)]
+    causes: dict[Spec, str] = {}
+    listing = decomposed(listing, has_c_form, trace_ff=True, causes=causes)
+    calls = [node for node in listing.nodes if not has_c_form(node) and node.spec not in (PICK, GUARD_TYPE)]
     if calls:
-        labels = ", ".join(dict.fromkeys(repr(node.spec.label) for node in calls))
-        types = ", ".join(x.type or "an object" for x in calls[0].args)
+        first, labels = calls[0], ", ".join(dict.fromkeys(repr(node.spec.label) for node in calls))
+        types = ", ".join(x.type or "an object" for x in first.args)
+        advice = "Write it with arithmetic, sums, products and constant indices, or use owlad.jit, which calls its ff."
+        if first.spec in causes and not first.spec.builtin:
+            advice = f'{causes[first.spec]} {advice} Or give the op a decomposition, or an expression: c="exp(-{{0}})".'
         raise CompileError(
-            f"{language} has no form for the op {labels} (first on {types}, at {quote_source(calls[0].source)}). "
-            "Write it with arithmetic, sums, products and constant indices, or use owlad.jit, which calls its ff. "
-            'An op of your own needs an ff that is written so, or an expression such as c="exp(-{0})".'
+            f"{language} has no form for the op {labels} (first on {types}, at {quote_source(first.source)}). {advice}"
         )
+    return listing
+
+
+def lower_whole(listing: Listing, target: Target) -> tuple[Program, list[Statement]]:
+    """The program of an `exportable` graph, and its statements."""
+    program = lower(listing, target)
     return program, [step for step in program.steps if isinstance(step, Statement)]
 
 
-def constant_pools(program: Program, qualifier: str) -> list[str]:
-    """The definition of each pool of constants."""
+def guarded(definitions: Sequence[str]) -> list[str]:
+    """The functions that do arithmetic, between the macros that fix its rounding and the lines that undo those."""
+    prologue, epilogue = (
+        resources.files(__package__).joinpath(file).read_text().strip() for file in ("prologue.h", "epilogue.h")
+    )
+    bessel = [_BESSEL] if any(re.search(r"\b[jy]n\(", text) for text in definitions) else []
+    return [prologue, *bessel, *definitions, epilogue]
+
+
+def constant_pointers(program: Program, name: str, used: Collection[str]) -> list[str]:
+    """The declarations that give the pools of constants the names by which statements know them."""
+    return [
+        f"    const {c_types.TYPES[dtype]} *constant_{dtype} = {name}_constant_{dtype};"
+        for dtype in program.constants
+        if f"constant_{dtype}" in used
+    ]
+
+
+def constant_pools(program: Program, name: str, used: Collection[str], qualifier: str) -> list[str]:
+    """The definition of each pool of constants that is `used`."""
     pools = []
     for dtype, arrays in program.constants.items():
+        if f"constant_{dtype}" not in used:
+            continue
         items = ", ".join(c_types.literal(x, dtype) for array in arrays for x in np.ravel(array).tolist()) or "0"
         table = textwrap.fill(items, 116, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False)
-        pools.append(f"{qualifier} const {c_types.TYPES[dtype]} constant_{dtype}[] = {{\n{table}\n}};")
+        pools.append(f"{qualifier} const {c_types.TYPES[dtype]} {name}_constant_{dtype}[] = {{\n{table}\n}};")
     return pools
 
 
@@ -74,9 +133,9 @@ def header_comment(signature: str, listing: Listing, notes: Sequence[str]) -> st
 
 def standalone(listing: Listing, name: str) -> str:
     """The source of the function `name`. It allocates nothing, and keeps no state."""
-    listing = in_c_terms(listing, Target(), trace_ff=True)
-    program, statements = lower_whole(listing, Target(), "C")
-    writer = Writer(program, lines=True)
+    listing = exportable(listing, "C")
+    program, statements = lower_whole(listing, Target())
+    writer = Writer(program, name)
     ((run, buffers),) = writer.functions([statements])
 
     pools = {dtype: size for dtype, size in program.pools.items() if f"work_{dtype}" in buffers}
@@ -94,15 +153,19 @@ def standalone(listing: Listing, name: str) -> str:
         "The result is 0, or 1 if the inputs take another branch than the recorded one, and the outputs are not valid.",
     ]
     body = [f"    {c_types.TYPES[dtype]} *work_{dtype} = work->{dtype}_;" for dtype in pools]
+    body += constant_pointers(program, name, buffers)
     unused = [key for key, _, _ in arguments(listing) if key not in buffers] + ([] if pools else ["work"])
     body += [f"    (void){key};" for key in unused]
-    program.constants = {dtype: arrays for dtype, arrays in program.constants.items() if f"constant_{dtype}" in buffers}
+    headers, function = HEADERS, "\n".join([_NOT_INLINED, signature, "{", *body, f"    return {run};", "}"])
+    if reserved_names.GNU_C.fullmatch(name):
+        headers = _HIDDEN_HEADERS.format(name=name, headers=headers)
+        function = _REPLACING_A_BUILTIN.format(function=function)
     parts = [
         header_comment(signature, listing, notes),
-        HEADERS,
+        headers,
         "\n".join(["typedef struct {", *fields, f"}} {name}_work;"]),
-        *constant_pools(program, "static"),
-        *writer.definitions,
-        "\n".join([signature, "{", *body, f"    return {run};", "}"]),
+        *constant_pools(program, name, buffers, "static"),
+        *guarded(writer.definitions),
+        function,
     ]
     return "\n\n".join(parts) + "\n"

@@ -7,7 +7,7 @@ import numpy as np
 
 from owlad.compiler.emit.escaping import c_string
 from owlad.compiler.emit.reroll import Block, find_blocks
-from owlad.compiler.lowering import c_types
+from owlad.compiler.lowering import c_expressions, c_types
 from owlad.compiler.lowering.ir import Address, Buffer, Literal, Nest, Program, Ref, Statement
 from owlad.maths.ops.arithmetic import add
 
@@ -20,11 +20,14 @@ def pointer(buffer: Buffer, writable: bool = True) -> str:
 class Writer:
     """Collects `definitions`. Scalars that outlive their C function get a slot in a work pool.
 
-    `vector` adds OpenMP's simd pragmas, `lines` adds #line directives, and `qualifier` opens each function.
+    `export` is the name of the exported function, or empty for `jit`. Exported code has #line directives, uses
+    the macros of prologue.h, and starts its functions' names with that name, so that one file can include
+    several exports. Code for `jit` has OpenMP's simd pragmas instead. `qualifier` opens each function.
     """
 
-    def __init__(self, program: Program, vector: bool = False, lines: bool = False, qualifier: str = "static") -> None:
-        self.program, self.vector, self.lines, self.qualifier = program, vector, lines, qualifier
+    def __init__(self, program: Program, export: str = "", qualifier: str = "static") -> None:
+        self.program, self.export, self.qualifier = program, export, qualifier
+        self.prefix, self.opening = (f"{export}_", "{\n    OWLAD_BEGIN\n") if export else ("", "{\n")
         self.definitions: list[str] = []
         self._nests: dict[str, str] = {}
         self._nest_names: dict[Nest, str] = {}
@@ -32,9 +35,14 @@ class Writer:
         self._needs_slot: set[Statement] = set()
 
     def _line(self, statement: Statement, text: str) -> str:
-        if self.lines and statement.source:
+        if self.export and statement.source:
             return f"#line {max(statement.source.line or 1, 1)} {c_string(statement.source.file)}\n{text}"
         return text
+
+    def _variable(self, dtype: np.dtype) -> str:
+        """The type of a local variable."""
+        kind = c_types.TYPES[dtype]
+        return f"OWLAD_{kind.upper()}" if self.export and dtype.kind == "f" else kind
 
     def parameters(self, *nests: Nest) -> list[str]:
         """The declarations of the nests' parameters, p0, p1…"""
@@ -49,9 +57,9 @@ class Writer:
         """The name of the function ``(low, high, p0, p1…)`` that runs part of a nest's outer loop."""
         if nest not in self._nest_names:
             # Constants are parameters too, so that the steps of a simulation share one function.
-            text = f"(long low, long high, {', '.join(self.parameters(nest))})\n{{\n{self._loops(nest)}\n}}"
+            text = f"(long low, long high, {', '.join(self.parameters(nest))})\n{self.opening}{self._loops(nest)}\n}}"
             if text not in self._nests:
-                self._nests[text] = f"loop{len(self._nests)}"
+                self._nests[text] = f"{self.prefix}loop{len(self._nests)}"
                 self.definitions.append(f"{self.qualifier} void {self._nests[text]}{text}")
             self._nest_names[nest] = self._nests[text]
         return self._nest_names[nest]
@@ -68,7 +76,7 @@ class Writer:
 
         dtype, count = nest.out.buffer.dtype, len(nest.extents)
         out = show(nest.out, [] if nest.at is None else [show(nest.at)])
-        form = c_types.combiner(nest.combine, dtype) if nest.combine else "{1}"
+        form = c_expressions.combiner(nest.combine, dtype) if nest.combine else "{1}"
         # Inner loops that stay on one entry of `out` add up in a register, and in double precision.
         outer = count
         while nest.combine and not nest.serial and outer and not nest.out.strides[outer - 1]:
@@ -76,7 +84,7 @@ class Writer:
         start = nest.start and c_types.literal(*nest.start)
         once = outer < count and all(nest.out.strides[:outer])
         lines = [
-            (s, f"{c_types.TYPES[s.dtype]} {show(s)} = {s.form.format(*map(show, s.operands))};") for s in nest.body
+            (s, f"{self._variable(s.dtype)} {show(s)} = {s.form.format(*map(show, s.operands))};") for s in nest.body
         ]
         target = out if outer == count else "total"
         body = [self._line(statement, "    " * (count + 1) + text) for statement, text in lines]
@@ -87,14 +95,14 @@ class Writer:
         for k in reversed(range(count)):
             indent = "    " * (k + 1)
             head = [f"{indent}{_for(k, nest)} {{"]
-            if self.vector and k == vector and not nest.serial:
+            if not self.export and k == vector and not nest.serial:
                 if k < outer:
                     head.insert(0, "#pragma omp simd")
                 elif nest.combine is add and dtype != c_types.BOOL:
                     head.insert(0, "#pragma omp simd reduction(+ : total)")
             body = [*head, *body, indent + "}"]
             if k == outer:
-                kind = c_types.TYPES[c_types.F64 if dtype == c_types.F32 else dtype]
+                kind = self._variable(c_types.F64 if dtype == c_types.F32 else dtype)
                 first = start if once else out
                 body = [f"{indent}{kind} total = {first};", *body, f"{indent}{out} = ({c_types.TYPES[dtype]})total;"]
         if start and not once:
@@ -153,14 +161,14 @@ class Writer:
             if len(set(items)) == 1:
                 return str(items[0])
             if kind == "long" and len(set(np.diff(items))) == 1:
-                return f"{items[0]} + {items[1] - items[0]} * round"
+                return f"{items[0]} + {items[1] - items[0]} * step"
             tables.append(f"    static const {kind} table{len(tables)}[] = {{{', '.join(map(str, items))}}};")
-            return f"table{len(tables) - 1}[round]"
+            return f"table{len(tables) - 1}[step]"
 
         def show(operands: Sequence[Any]) -> str:
             first = operands[0]
             if type(first) is Literal:
-                return by_round([c_types.literal(x.value, x.dtype) for x in operands], c_types.TYPES[first.dtype])
+                return by_round([c_types.operand(x.value, x.dtype) for x in operands], c_types.TYPES[first.dtype])
             if type(first) is Statement:
                 local = _local(operands, rounds)
                 return f"s{block.start + local}" if local is not None else show([self._slot(x) for x in operands])
@@ -175,12 +183,12 @@ class Writer:
             statement, name = column[0], f"s{block.start + j}"
             text = statement.form.format(*map(show, zip(*[s.operands for s in column], strict=True)))
             if statement.dtype is not None:
-                text = f"{c_types.TYPES[statement.dtype]} {name} = {text};"
+                text = f"{self._variable(statement.dtype)} {name} = {text};"
                 if not self._needs_slot.isdisjoint(column):
                     text += f" {show([self._slot(s) for s in column])} = {name};"
             lines.append(self._line(statement, indent + text))
         if block.rounds > 1:
-            lines = [*tables, f"    for (long round = 0; round < {block.rounds}; round++) {{", *lines, "    }"]
+            lines = [*tables, f"    for (long step = 0; step < {block.rounds}; step++) {{", *lines, "    }"]
         return lines, buffers
 
     def functions(self, segments: Sequence[Sequence[Statement]]) -> list[tuple[str, dict[str, Buffer]]]:
@@ -191,11 +199,11 @@ class Writer:
             used: dict[str, Buffer] = {}
             for block in blocks:
                 lines, buffers = self.block(statements, block)
-                name = f"block{len(self.definitions)}"
+                name = f"{self.prefix}block{len(self.definitions)}"
                 parameters = ", ".join(f"{pointer(buffer)}{key}" for key, buffer in buffers.items()) or "void"
-                apart = "__attribute__((noinline)) " if self.vector and len(blocks) > 1 else ""
+                apart = "__attribute__((noinline)) " if not self.export and len(blocks) > 1 else ""
                 body = "\n".join([*lines, "    return 0;"])
-                self.definitions.append(f"{apart}{self.qualifier} int {name}({parameters})\n{{\n{body}\n}}")
+                self.definitions.append(f"{apart}{self.qualifier} int {name}({parameters})\n{self.opening}{body}\n}}")
                 calls.append(f"{name}({', '.join(buffers)})")
                 used |= buffers
             results.append(("\n        || ".join(calls), used))

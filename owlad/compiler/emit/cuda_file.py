@@ -3,13 +3,21 @@
 import itertools
 from collections.abc import Sequence
 
-from owlad.compiler.emit.c_file import HEADERS, arguments, constant_pools, header_comment, lower_whole
+from owlad.compiler.emit.c_file import (
+    HEADERS,
+    arguments,
+    constant_pointers,
+    constant_pools,
+    exportable,
+    guarded,
+    header_comment,
+    lower_whole,
+)
 from owlad.compiler.emit.c_functions import Writer, pointer
 from owlad.compiler.emit.reroll import Block
 from owlad.compiler.graph.nodes import CONSTANT, Listing
 from owlad.compiler.lowering import c_types
 from owlad.compiler.lowering.ir import Buffer, Statement, Target
-from owlad.compiler.lowering.lower import in_c_terms
 
 _PRELUDE = """#include <cuda_runtime.h>
 
@@ -42,10 +50,13 @@ def _is_elementwise(listing: Listing) -> bool:
 
 def standalone(listing: Listing, name: str) -> str:
     """The kernels, and the host function `name`, which copies in, launches them and copies out."""
-    listing = in_c_terms(listing, Target(), trace_ff=True)
+    listing = exportable(listing, "CUDA")
     target = Target(unroll=1, split_from=0, parts=1 << 62, items=True, merged_items=_is_elementwise(listing))
-    program, statements = lower_whole(listing, target, "CUDA")
-    writer, kernels = _KernelWriter(program, lines=True, qualifier="__device__ static"), _kernels(statements)
+    program, statements = lower_whole(listing, target)
+    writer, kernels = _KernelWriter(program, name, "__device__ static"), _kernels(statements)
+    for statement in statements:
+        if statement.is_guard:  # A kernel has no result, so it sets a flag.
+            statement.form = statement.form.replace("return 1;", "*branched = 1;")
     writer.plan(kernels, roll=False)
 
     launches = []
@@ -54,12 +65,14 @@ def standalone(listing: Listing, name: str) -> str:
         items = stage[0].parts
         lines, buffers = writer.block(stage, Block(0, len(stage)), depth=2)
         used |= buffers
+        head = "\n".join([*constant_pointers(program, name, buffers), "    (void)branched;"])
         buffers = {key: buffer for key, buffer in buffers.items() if buffer.role != "constant"}
         parameters = "".join(f"{pointer(buffer)}{key}, " for key, buffer in buffers.items())
-        body = "\n".join(lines).replace(") return 1;", ") *branched = 1;")
+        body = "\n".join(lines)
         first, step = "blockIdx.x * (long)blockDim.x + threadIdx.x", "(long)gridDim.x * blockDim.x"
         loop = f"    for (long item = {first}; item < {items}; item += {step}) {{\n{body}\n    }}"
-        writer.definitions.append(f"__global__ void {name}_kernel{k}({parameters}int *branched)\n{{\n{loop}\n}}")
+        kernel = f"__global__ void {name}_kernel{k}({parameters}int *branched)"
+        writer.definitions.append(f"{kernel}\n{writer.opening}{head}\n{loop}\n}}")
         grid = f"{min(-(-items // _THREADS), _MAX_BLOCKS)}, {min(items, _THREADS)}"
         given = "".join(f"d_{key}, " for key in buffers)
         launches.append(f"if (error == cudaSuccess) OWLAD_LAUNCH({name}_kernel{k}, {grid}, {given}d_branched);")
@@ -97,12 +110,12 @@ def standalone(listing: Listing, name: str) -> str:
         "All pointers are to host memory. The result is 0; or 1 if the inputs take another branch than",
         "the recorded one; or a cudaError_t, negated.",
     ]
-    program.constants = {dtype: arrays for dtype, arrays in program.constants.items() if f"constant_{dtype}" in used}
     parts = [
         header_comment(signature, listing, notes),
         f"{HEADERS}\n{_PRELUDE}",
-        *constant_pools(program, "__device__ static"),
-        *writer.definitions,
+        *constant_pools(program, name, used, "__device__ static"),
+        *guarded(writer.definitions),
         "\n".join([signature, "{", *(f"    {line}" for line in host), "}"]),
+        "#undef OWLAD_TRY",
     ]
     return "\n\n".join(parts) + "\n"

@@ -32,10 +32,10 @@ def _accessors(structure: Structure, prefix: str) -> list[str]:
     return [leaf for part, child in zip(parts, structure.children, strict=True) for leaf in _accessors(child, part)]
 
 
-def module(listing: Listing, arguments: Structure, results: Structure) -> str:
+def module(listing: Listing, arguments: Structure, results: Structure, name: str | None = None) -> str:
     """The graph as a module with one function, each line beside the user's line that it came from."""
     listing = decomposed(listing, lambda node: node.spec.builtin, trace_ff=True)
-    writer, name = Writer(listing, None), identifier(listing.name)
+    writer, name = Writer(listing, None), name or identifier(listing.name)
     inputs = iter(listing.inputs)
     parameters, body = [], []
     for i, child in enumerate(arguments.children):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.graph.nodes import CONSTANT, Node
-from owlad.compiler.lowering import affine, c_types
+from owlad.compiler.lowering import affine, c_expressions, c_types
 from owlad.compiler.lowering.affine import Point, Position
 from owlad.compiler.lowering.fusion import Kind, constant_indices
 from owlad.compiler.lowering.ir import Address, Buffer, Literal, Nest, Program, Ref, Statement, Target, contiguous
@@ -101,7 +101,7 @@ class LoopBuilder:
                 self._positions[node] = self.positions(node.args[0].shape, constant_indices(node)[0])  # type: ignore[index]
             at = scope.load(self._positions[node], point)
             return scope.emit("({0})[{1}]", [Address(source.buffer, source.offset), at], node.dtype, node.source)
-        text, read = c_types.form(node)  # type: ignore[misc]
+        text, read = c_expressions.form(node)  # type: ignore[misc]
         operands = [scope.cast(self.broadcast(x, scope, point), dtype) for x, dtype in read]
         return operands[0] if text == "{0}" else scope.emit(text, operands, node.dtype, node.source)
 
@@ -172,7 +172,8 @@ class LoopBuilder:
             return
         for point in points(extents):
             place, value = affine.locate(out, point, 0), self.top.cast(entry(self.top, point), out.buffer.dtype)
-            self.top.emit(f"{{0}} = {c_types.combiner(combine, value.dtype) if combine else '{1}'};", [place, value])
+            form = c_expressions.combiner(combine, value.dtype) if combine else "{1}"
+            self.top.emit(f"{{0}} = {form};", [place, value])
 
     def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None, at: Ref | None = None) -> Nest:
         """The loops for `loop`, in a good order, with those that run through memory as one merged."""
@@ -183,7 +184,7 @@ class LoopBuilder:
         nest = Nest(extents, scope.statements, value, out, combine, place, serial=at is not None, source=scope.source)
         _arrange(nest, self.target)
         steps = math.prod(extents)
-        nest.work = steps * (2 + sum(_SLOW_STEP if c_types.is_slow(s.form) else 0.5 for s in nest.body))
+        nest.work = steps * (2 + sum(_SLOW_STEP if c_expressions.is_slow(s.form) else 0.5 for s in nest.body))
         return nest
 
     def run(self, nest: Nest) -> None:

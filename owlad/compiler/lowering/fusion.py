@@ -6,7 +6,7 @@ from typing import Any
 
 from owlad.arrays.indices import is_basic
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, Listing, Node
-from owlad.compiler.lowering import affine, c_types
+from owlad.compiler.lowering import affine, c_expressions, c_types
 from owlad.compiler.lowering.ir import Target
 from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Running, Selected, Written
 from owlad.maths.ops.index_operands import Index, Slot, assemble
@@ -80,7 +80,7 @@ def classify(node: Node, target: Target) -> Kind:
             with_vector = min(len(x.shape) for x in args) == 1 or 1 in node.shape[-2:]
             small = node.size * args[0].shape[-1] <= target.largest_product
             return Kind.PRODUCT if with_vector or small else Kind.CALL
-    return Kind.MAP if c_types.form(node) else Kind.CALL
+    return Kind.MAP if c_expressions.form(node) else Kind.CALL
 
 
 def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> set[Node]:
@@ -98,7 +98,7 @@ def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> 
     for node in reversed(listing.nodes):
         kind, mine = kinds[node], sites.pop(node, set())
         if kind in FUSIBLE and node.size > target.unroll:
-            slow = kind is Kind.MAP and c_types.is_slow(c_types.form(node)[0])  # type: ignore[index]
+            slow = kind is Kind.MAP and c_expressions.is_slow(c_expressions.form(node)[0])  # type: ignore[index]
             limit = _RECOMPUTE_LIMIT if node.size >= _LARGE and not slow else 1
             if depth[node] > _MAX_DEPTH or (
                 kind is not Kind.VIEW and (node in forced or node in reread or len(mine) > limit)

@@ -1,6 +1,5 @@
 """Turn a graph into a program, node by node."""
 
-from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering import c_types, lower_reductions, lower_writes, parallel
 from owlad.compiler.lowering.affine import ZERO
@@ -9,9 +8,9 @@ from owlad.compiler.lowering.fusion import FUSIBLE, Kind, choose_stored, classif
 from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Target, contiguous
 
 
-def in_c_terms(listing: Listing, target: Target, trace_ff: bool) -> Listing:
-    """The graph with its ops decomposed, wherever that saves a call to Python. Users' `ff` count if `trace_ff`."""
-    return decomposed(listing, lambda node: classify(node, target) is not Kind.CALL, trace_ff)
+def has_c_form(node: Node, target: Target | None = None) -> bool:
+    """Whether `node` is computed in C, with no call to Python."""
+    return classify(node, target or Target()) is not Kind.CALL
 
 
 def lower(listing: Listing, target: Target) -> Program:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from owlad.compiler.graph.nodes import Node
-from owlad.compiler.lowering import affine, c_types
+from owlad.compiler.lowering import affine, c_expressions, c_types
 from owlad.compiler.lowering.affine import Point
 from owlad.compiler.lowering.builder import Entry, LoopBuilder, Operand, Scope, points
 from owlad.compiler.lowering.ir import Literal, Nest, contiguous
@@ -24,7 +24,7 @@ def _reduce_into(
         terms: dict[Point, list[Operand]] = {point: [] for point in points([extents[k] for k in kept])}
         for point in points(extents):
             terms[tuple(point[k] for k in kept)].append(top.cast(entry(top, point), dtype))
-        form = c_types.combiner(combine, dtype)
+        form = c_expressions.combiner(combine, dtype)
         builder.cells[node] = [
             functools.reduce(lambda a, b: top.emit(form, [a, b], dtype), row or [Literal(neutral, dtype)])
             for row in terms.values()
@@ -59,7 +59,7 @@ def product(builder: LoopBuilder, node: Node) -> None:
         left = builder.broadcast(a, scope, (*outer, *i, k))
         right = builder.broadcast(b, scope, (*outer, k, *j))
         return scope.emit(
-            c_types.combiner(mul, node.dtype), [scope.cast(x, node.dtype) for x in (left, right)], node.dtype
+            c_expressions.combiner(mul, node.dtype), [scope.cast(x, node.dtype) for x in (left, right)], node.dtype
         )
 
     _reduce_into(builder, node, [*node.shape, a.shape[-1]], [len(node.shape)], Reduced(add, 0), term)
@@ -77,6 +77,6 @@ def scan(builder: LoopBuilder, node: Node) -> None:
         term = scope.load(out, before)
         if len(node.args) == 2:
             factor = scope.cast(builder.broadcast(node.args[0], scope, here), node.dtype)
-            term = scope.emit(c_types.combiner(mul, node.dtype), [factor, term], node.dtype)
+            term = scope.emit(c_expressions.combiner(mul, node.dtype), [factor, term], node.dtype)
         combine = node.spec.structure.combine
         builder.run(Nest(extents, scope.statements, term, affine.locate(out, here, len(extents)), combine, serial=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from owlad.arrays.indices import is_basic
 from owlad.compiler.graph.nodes import Node
-from owlad.compiler.lowering import affine, c_types
+from owlad.compiler.lowering import affine, c_expressions
 from owlad.compiler.lowering.affine import ZERO, Point
 from owlad.compiler.lowering.builder import LoopBuilder, Operand, Scope, points
 from owlad.compiler.lowering.fusion import constant_indices
@@ -75,7 +75,7 @@ def _assemble_cells(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, 
         for target, point in zip(targets.flat, points(targets.shape), strict=True):
             cell = top.cast(builder.broadcast(x, top, point), node.dtype)
             if adding and cells[target] is not None:
-                cell = top.emit(c_types.combiner(add, node.dtype), [cells[target], cell], node.dtype)
+                cell = top.emit(c_expressions.combiner(add, node.dtype), [cells[target], cell], node.dtype)
             cells[target] = cell
     builder.cells[node] = [Literal(0, node.dtype) if cell is None else cell for cell in cells]
 
@@ -106,7 +106,7 @@ def _assemble_boxes(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, 
                 if axis is not None:
                     inner[axis] = position.scaled(low - span.start, 1)
             terms.append(scope.cast(builder.broadcast(x, scope, tuple(inner)), node.dtype))
-        plus = c_types.combiner(add, node.dtype)
+        plus = c_expressions.combiner(add, node.dtype)
         return functools.reduce(lambda a, b: scope.emit(plus, [a, b], node.dtype), terms or [Literal(0, node.dtype)])
 
     for box in itertools.product(*map(itertools.pairwise, edges)):

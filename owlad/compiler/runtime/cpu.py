@@ -11,9 +11,10 @@ import numpy as np
 
 from owlad.compiler.emit.c_file import HEADERS
 from owlad.compiler.emit.c_functions import Writer, pointer
+from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import CONSTANT, INPUT, GuardError, Listing, Node
 from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Statement, Target
-from owlad.compiler.lowering.lower import in_c_terms, lower
+from owlad.compiler.lowering.lower import has_c_form, lower
 from owlad.compiler.runtime import toolchain
 from owlad.compiler.runtime.libraries import function_in, load
 from owlad.core.spec import Function, Value
@@ -44,7 +45,7 @@ def _useful_threads(statement: Statement) -> int:
 
 class _ThreadedWriter(Writer):
     def __init__(self, program: Program) -> None:
-        super().__init__(program, vector=True)
+        super().__init__(program)
         self._launchers: dict[Any, str] = {}
 
     def call(self, statement: Statement) -> str:
@@ -174,7 +175,7 @@ class _Driver:
 
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of new ones."""
-    listing = in_c_terms(listing, TARGET, trace_ff=False)
+    listing = decomposed(listing, lambda node: has_c_form(node, TARGET), trace_ff=False)
     program = lower(listing, TARGET)
     groups: list[Any] = [
         (is_call, list(steps)) for is_call, steps in itertools.groupby(program.steps, lambda s: isinstance(s, Call))

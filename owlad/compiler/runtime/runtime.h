@@ -5,6 +5,12 @@
 /* The data of item i of a tuple of arrays. Python checks both offsets before it relies on them. */
 #define OWLAD_DATA(tuple, i) (*(void **)(((char **)((char *)(tuple) + OWLAD_ITEMS))[i] + OWLAD_ARRAY_DATA))
 
+/* jit builds with -ffp-contract=off, so a plain product is never fused with a sum. */
+#define OWLAD_MUL(a, b) ((a) * (b))
+#define OWLAD_MULF(a, b) ((a) * (b))
+
+double jn(int, double), yn(int, double);
+
 long owlad_threads = 1;
 
 struct owlad_job {

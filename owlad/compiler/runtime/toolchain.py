@@ -17,7 +17,7 @@ _VECTORISED = (
 # None of these changes a value. Contraction is off so that a recomputed entry equals its first computation.
 _FLAGS = (
     *("-shared", "-fPIC", "-pipe", "-pthread", "-w", "-fopenmp-simd", "-ftree-vectorize", "-fwrapv"),
-    *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
+    *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
     # A sine and a cosine that are merged into sincos cannot be vectorised.
     *("-fno-builtin-sin", "-fno-builtin-cos", "-fno-builtin-sinf", "-fno-builtin-cosf"),
 )
