@@ -6,6 +6,7 @@ import numpy as np
 
 from owlad.compiler.emit import c_file, cuda_file, python_file
 from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
+from owlad.compiler.emit.naming import check_name
 from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
 from owlad.compiler.graph.passes import optimise, values_only
 from owlad.compiler.graph.record import record
@@ -67,13 +68,11 @@ class Graph:
         """
         if language not in ("numpy", "c", "cuda"):
             raise ArgumentError(f"Graph.source: the language must be 'numpy', 'c' or 'cuda', not {language!r}.")
-        if name is not None and identifier(name) != name:
-            raise ArgumentError(
-                f"Graph.source: {name!r} is not a free identifier in Python and C. Try {identifier(name)!r}."
-            )
+        if name is not None:
+            check_name(name, language)
         listing = values_only(self._listing)
         if language == "numpy":
-            return python_file.module(listing._replace(name=name or listing.name), self._arguments, self._results)
+            return python_file.module(listing, self._arguments, self._results, name)
         emitter = c_file if language == "c" else cuda_file
         return emitter.standalone(listing, name or identifier(f"owlad {listing.name}"))
 
