@@ -39,7 +39,8 @@ def with_fast_path(general: Op, most_axes: int = 0) -> Op:
     rule = large_rule = _rule(spec, spec.partials or [None, None])
     if pointwise and not (spec.linear or spec.bilinear):  # Sums and products are bound by memory, and gain nothing.
         large_ff, large_rule = partial(in_chunks, ff), _rule(spec, [partial(in_chunks, df) for df in spec.partials])
-    rule, small_rule, large_rule = fast_rules(spec, rule, large_rule, contributions)
+    rules = fast_rules(spec, rule, large_rule, contributions)
+    rule, small_rule, large_rule = map(spec.choice.fast, rules) if spec.choice else rules
 
     def op(a: Value, b: Value = _ABSENT, **kw: Any) -> Value:
         tape = left = right = None

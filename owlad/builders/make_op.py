@@ -63,10 +63,9 @@ def make_op(
                 x = values[i] = pack(x)
                 if isinstance(x, Handle):
                     values[i], held = x.primal, True
-        if may_kink:
-            out = bind_checked(spec, values, kw, held)
-        else:
-            out = _shared_hint(spec, values[0]) if spec.hint and len(values) == 1 and not kw else bind(spec, values, kw)
+        if spec.hint and len(values) == 1 and not kw:
+            return hold(_shared_hint(spec, values[0])) if held else _shared_hint(spec, values[0])
+        out = bind_checked(spec, values, kw, held) if may_kink else bind(spec, values, kw)
         return hold(out) if held else out
 
     return attach(spec, op)

@@ -39,15 +39,19 @@ class Partial:
 
 
 class Masked(Partial):
-    """``np.where(mask, value, 0)``, put off until the adjoint leaves the elementwise ops."""
+    """``np.where(mask, value, 0)``, put off until the adjoint leaves the elementwise ops.
 
-    __slots__ = ("mask", "value")
+    A `zeroed` value is 0 outside the mask already, except where 0·∞ has made it NaN.
+    """
 
-    def __init__(self, value: Value, mask: Value) -> None:
-        self.value = value
-        self.mask = mask
+    __slots__ = ("mask", "value", "zeroed")
+
+    def __init__(self, value: Value, mask: Value, zeroed: bool = False) -> None:
+        self.value, self.mask, self.zeroed = value, mask, zeroed
 
     def dense(self) -> Value:
+        if self.zeroed and type(self.value) is np.ndarray and not np.isnan(self.value.min(initial=0)):
+            return self.value
         return np.where(self.mask, self.value, 0)
 
     def split(self) -> tuple[Value, Value]:
@@ -56,7 +60,7 @@ class Masked(Partial):
     def fit(self, primal: Value, keep_mask: bool) -> Value:
         shape = shape_of(self.value)
         if shape == primal.shape:
-            return Masked(cast(self.value, primal.dtype), self.mask)
+            return Masked(cast(self.value, primal.dtype), self.mask, self.zeroed)
         total = fit_adjoint(self.dense(), primal)
         return masked(total, unbroadcast(np.broadcast_to(self.mask, shape), primal.shape) != 0) if keep_mask else total
 
@@ -64,7 +68,7 @@ class Masked(Partial):
         if type(other) is Scattered:
             return other + self
         whole = self.dense() + dense(other)
-        return masked(whole, self.mask | other.mask) if type(other) is Masked else whole
+        return masked(whole, self.mask | other.mask, zeroed=True) if type(other) is Masked else whole
 
 
 class Scattered(Partial):
@@ -126,7 +130,7 @@ def dense(adjoint: Value) -> Value:
     return adjoint.dense() if isinstance(adjoint, Partial) else adjoint
 
 
-def masked(adjoint: Value, mask: Value) -> Value:
+def masked(adjoint: Value, mask: Value, zeroed: bool = False) -> Value:
     """`adjoint` where `mask` holds and zero elsewhere; None if that is known to be nowhere."""
     if not isinstance(mask, Traced):
         count = np.count_nonzero(mask)
@@ -135,8 +139,8 @@ def masked(adjoint: Value, mask: Value) -> Value:
         if count == 0:
             return None
     if type(adjoint) is Masked:
-        return Masked(adjoint.value, adjoint.mask & mask)
-    return Masked(adjoint, mask)
+        return Masked(adjoint.value, adjoint.mask & mask, adjoint.zeroed and zeroed)
+    return Masked(adjoint, mask, zeroed)
 
 
 def can_use(spec: Spec) -> bool:
@@ -162,12 +166,15 @@ def separate(spec: Spec, cp: Value, ca: Value, parents_can_use: bool) -> tuple[V
     return (ca.dense() if type(ca) is Masked and not spec.pointwise else value), mask
 
 
-def pull(spec: Spec, idxs: list[int], args: Values, cp: Value, ca: Value, mask: Value, kw: Keywords) -> list[Value]:
+def pull(
+    spec: Spec, idxs: list[int], args: Values, cp: Value, ca: Value, mask: Value, kw: Keywords, zeroed: bool
+) -> list[Value]:
     """`spec.pull`, with each term restricted to the entries that `mask` reaches."""
     assert spec.pull is not None
     if spec.pointwise:
         with np.errstate(all="ignore"):
-            return [term if term is None else masked(term, mask) for term in spec.pull(idxs, args, cp, ca, **kw)]
+            terms = spec.pull(idxs, args, cp, ca, **kw)
+        return [term if term is None else masked(term, mask, zeroed) for term in terms]
     # An op that only moves entries moves a mask in the same way.
     used = tuple(map(_weights, mask, cp)) if isinstance(cp, tuple) else _weights(mask, cp)
     return list(map(_narrow, spec.pull(idxs, args, cp, ca, **kw), spec.pull(idxs, args, cp, used, **kw)))
@@ -183,4 +190,4 @@ def _narrow(term: Value, reached: Value) -> Value:
     if type(term) is Scattered:
         term.masks = [(index, weight != 0) for index, weight in reached.pieces]
         return term
-    return masked(term, dense(reached) != 0)
+    return masked(term, dense(reached) != 0, zeroed=True)

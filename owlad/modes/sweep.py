@@ -62,6 +62,8 @@ def contributions(steps: Steps, node: int, ca: Value) -> Terms:
     spec, parents = steps.specs[node], steps.parents[node]
     wanted = {i: masks.can_use(steps.specs[parent]) for i, parent in enumerate(parents) if parent is not None}
     terms = pull(spec, wanted, steps.args[node], steps.outs[node], ca, dict(steps.keywords[node]))
+    if spec.choice:
+        terms = spec.choice.restrict(steps, node, wanted, terms)
     pairs: Any = [(parents[i], term) for i, term in zip(wanted, terms, strict=True) if term is not None]
     if watcher := WATCHER.get():
         for _, term in pairs:
@@ -72,7 +74,7 @@ def contributions(steps: Steps, node: int, ca: Value) -> Terms:
 def pull(spec: Spec, wanted: dict[int, bool], args: Values, cp: Value, ca: Value, kw: Keywords) -> list[Value]:
     """The adjoints of the operands in `wanted`, which also says whether each has a use for a mask."""
     assert spec.pull is not None
-    idxs = list(wanted)
+    idxs, zeroed = list(wanted), type(ca) is masks.Masked and ca.zeroed
     ca, mask = masks.separate(spec, cp, ca, any(wanted.values()))
 
     def fit(i: int, term: Value) -> Value:
@@ -81,7 +83,7 @@ def pull(spec: Spec, wanted: dict[int, bool], args: Values, cp: Value, ca: Value
         return None if term is None else fit_adjoint(live(term), args[i])
 
     if mask is not None:
-        return list(map(fit, idxs, masks.pull(spec, idxs, args, cp, ca, mask, kw)))
+        return list(map(fit, idxs, masks.pull(spec, idxs, args, cp, ca, mask, kw, zeroed)))
     if spec.partials and len(idxs) > 1:
         # The smallest operand first, so that its broadcast term is summed before the next is made.
         terms = {i: fit(i, spec.pull([i], args, cp, ca, **kw)[0]) for i in sorted(idxs, key=lambda i: args[i].size)}

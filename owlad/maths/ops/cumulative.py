@@ -14,6 +14,7 @@ from owlad.maths.forms import Reduced, Running
 from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
 from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
+from owlad.maths.ops.choices import Choice
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.piecewise import gate
 from owlad.maths.ops.reductions import in_dtype, included, over_axes, reduce, unreduce
@@ -139,7 +140,15 @@ def _running(label: str, ufunc: np.ufunc) -> Function:
         c = op(a)
         return (a == c) & np.any(a[..., 1:] == c[..., :-1], -1, keepdims=True)
 
-    op: Op = build_siso(label, lambda a: ufunc.accumulate(a, -1), _running_df, _running_dr, cores=(1,), kink=tied)
+    op: Op = build_siso(
+        label,
+        lambda a: ufunc.accumulate(a, -1),
+        _running_df,
+        _running_dr,
+        cores=(1,),
+        choice=Choice(lambda i, cp, a: (a == cp) | np.isnan(cp)),
+        kink=tied,
+    )
     return lambda a, axis, dtype: np.moveaxis(op(np.moveaxis(a, axis, -1)), -1, axis)
 
 

@@ -11,6 +11,7 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex
 from owlad.core.level import known
 from owlad.core.spec import Op, Value
+from owlad.maths.ops.choices import Choice
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, is_zero, share
 from owlad.maths.ops.shapes import as_array, as_float
@@ -74,6 +75,7 @@ elementwise(
     lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(ap, bp))),
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(bp, ap))),
     reads=["ap bp", "ap bp"],
+    choice=Choice(lambda i, cp, *ab: ab[i] == np.fmax(*map(detach, ab)), skips_nan=True),
     kink=np.equal,
 )
 elementwise(
@@ -82,6 +84,7 @@ elementwise(
     lambda cp, ap, at, bp: gate(at, _share_unless_nan(ap, bp, share(bp, ap))),
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(ap, bp))),
     reads=["ap bp", "ap bp"],
+    choice=Choice(lambda i, cp, *ab: ab[i] == np.fmin(*map(detach, ab)), skips_nan=True),
     kink=np.equal,
 )
 

@@ -12,6 +12,7 @@ from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
 from owlad.maths.forms import C, any_number
+from owlad.maths.ops.choices import Choice
 from owlad.modes.masked_adjoints import masked
 
 
@@ -66,6 +67,7 @@ gate: Op = elementwise(
     lambda cp, ap, at, weight: gate(at, weight),
     None,
     bilinear=True,
+    choice=Choice(lambda i, cp, a, weight: weight != 0),
     laws=Laws(neutral=1),
     c="{1} == 0 ? 0 : {0} * {1}",
     python="np.where({1} == 0, 0, {0} * {1})",
@@ -91,6 +93,7 @@ max2 = elementwise(
     lambda cp, ap, at, bp: gate(at, share(ap, bp)),
     lambda cp, ap, bp, bt: gate(bt, share(bp, ap)),
     reads=["ap bp", "ap bp"],
+    choice=Choice(lambda i, cp, a, b: b >= a if i else a >= b),
     kink=np.equal,
     c=C("({0} > {1}) | ({0} != {0}) ? {0} : {1}", "{0} > {1} ? {0} : {1}", "{0} | {1}"),
 )
@@ -100,6 +103,7 @@ min2 = elementwise(
     lambda cp, ap, at, bp: gate(at, share(bp, ap)),
     lambda cp, ap, bp, bt: gate(bt, share(ap, bp)),
     reads=["ap bp", "ap bp"],
+    choice=Choice(lambda i, cp, a, b: b <= a if i else a <= b),
     kink=np.equal,
     c=C("({0} < {1}) | ({0} != {0}) ? {0} : {1}", "{0} < {1} ? {0} : {1}", "{0} & {1}"),
 )
@@ -108,6 +112,7 @@ relu = elementwise(
     lambda a: np.maximum(a, 0),
     lambda cp, ap, at: gate(at, cp > 0),
     reads=["cp"],
+    choice=Choice(lambda i, cp, a: cp > 0),
     kink=is_zero,
     c=any_number("{0} < 0 ? 0 : {0}"),
     python="np.maximum({0}, 0)",

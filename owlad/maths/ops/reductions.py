@@ -19,6 +19,7 @@ from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.forms import Reduced
 from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
+from owlad.maths.ops.choices import Choice
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, max2, min2
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch
@@ -153,6 +154,7 @@ def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> No
         lambda cp, ap, at, axis: _sum(gate(at, _tie_shares(ap, cp, axis)), axis=axis),
         lambda ap, cp, ca, axis: gate(unreduce(ca, ap.shape, axis), _tie_shares(ap, cp, axis)),
         batch=over_axes(label),
+        choice=Choice(lambda i, cp, a, axis: (a == unreduce(cp, a.shape, axis)) | np.isnan(a)),
         kink=functools.partial(_tied, ufunc),
         structure=structure,
         python=f"np.{label}({{0}}, {{axis}})",
@@ -213,32 +215,34 @@ _position(np.argmax)
 _position(np.argmin)
 
 
-def _shift(a: Value, axis: Any) -> Value:
-    """A constant to subtract before `exp`. Any value is exact, so it needs no derivative."""
+def _scaled_exp(a: Value, axis: Any) -> tuple[Value, Value]:
+    """exp(a − m), and m: the largest entry. Any m gives the same result in the end, so it needs no derivative."""
     peak = np.max(np.real(detach(a)), axis=axis, keepdims=True)
-    return np.where(np.isfinite(peak), peak, 0)
+    return np.exp(a - np.where(np.isfinite(peak), peak, 0)), peak
 
 
 @composite
 def log_sum_exp(a: Value, axis: Any = None, keepdims: bool = False) -> Value:
     """log Σ exp a over `axis`, without overflow.
 
+    Entries of −∞ have derivative 0, even where all are −∞ and so is the result.
+
     Examples
     --------
     >>> print(log_sum_exp([1000.0, 1000.0]).round(4))
     1000.6931
     """
-    a = as_float(a)
-    shift = _shift(a, axis)
-    total = np.log(sum(np.exp(a - shift), axis, keepdims=keepdims))
-    return total + shift.reshape(total.shape)
+    weights, peak = _scaled_exp(as_float(a), axis)
+    total = sum(weights, axis, keepdims=keepdims)
+    peak = peak.reshape(total.shape)
+    # Where all entries are −∞ the total is 0. Adding 1 there keeps the slope of log finite, and the peak gives the −∞.
+    return np.log(total + (peak == -np.inf)) + peak
 
 
 @composite
 def softmax(a: Value, axis: Any = None) -> Value:
     """exp a / Σ exp a over `axis`, without overflow. As in SciPy, the default is every axis."""
-    a = as_float(a)
-    weights = np.exp(a - _shift(a, axis))
+    weights, _ = _scaled_exp(as_float(a), axis)
     return weights / sum(weights, axis, keepdims=True)
 
 
