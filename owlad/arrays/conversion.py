@@ -1,5 +1,7 @@
 """Turn what users pass in, such as lists and object arrays of traced values, into operands."""
 
+import array
+from collections import deque
 from numbers import Number
 from typing import Any
 
@@ -9,7 +11,8 @@ from multipledispatch import Dispatcher
 from owlad.arrays.handles import Handle, hold
 from owlad.core.level import live
 from owlad.core.spec import Value
-from owlad.errors import ArgumentTypeError
+from owlad.tracing.doubts import out_of_sight
+from owlad.tracing.foreign_operands import has_own_arithmetic, not_followed
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.traced import Traced
 
@@ -47,7 +50,7 @@ def _stack(items: list[Value]) -> Value:
     return hold(stacked) if any(isinstance(x, Handle) for x in items) else stacked
 
 
-@_convert.register((list, tuple, range))
+@_convert.register((list, tuple, range, deque, array.array))
 def _from_sequence(x: Any) -> Value:
     return np.array(x) if SCALARS.issuperset(map(type, x)) else _stack([pack(item) for item in x])
 
@@ -55,10 +58,9 @@ def _from_sequence(x: Any) -> Value:
 @_convert.register(np.ndarray)
 def _from_array(x: np.ndarray) -> Value:
     if isinstance(x, (np.ma.MaskedArray, np.matrix)):
-        raise ArgumentTypeError(
-            f"A {type(x).__name__} has arithmetic of its own, which owlad does not follow. "
-            "Use a plain array: np.asarray(matrix), or masked.filled(0) with np.where."
-        )
+        raise not_followed(x)
+    if type(x) not in (np.ndarray, np.memmap):
+        out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
     if x.dtype.kind != "O":
         return np.asarray(x)
     if not x.ndim:
@@ -75,6 +77,8 @@ def _from_scalar(x: np.generic) -> Value:
 @_convert.register(object)
 def _from_other(x: Any) -> Value:
     if hasattr(type(x), "__array__"):  # A pandas column, for one.
+        if has_own_arithmetic(type(x)):
+            out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
         return pack(np.asarray(x))
     return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
 

@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.indices import Index, Shape, conform, covers, is_basic, is_traced, normalise, selection, unravel
-from owlad.arrays.inplace import ArrayAttributes, NoAttribute
+from owlad.arrays.inplace import ArrayAttributes, NoAttribute, absent
 from owlad.arrays.layout import Memory, SharedBuffer, axis_order
-from owlad.arrays.write_log import WriteLog
+from owlad.arrays.write_log import WRITING, WriteLog
 from owlad.core.level import Level, is_live, live, peek, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.tracing.callers import calling_module, is_foreign, nearest_module
-from owlad.tracing.numpy_protocols import UNLABELLED, has_labels
+from owlad.tracing.doubts import inspected, refused
+from owlad.tracing.foreign_operands import ORDINARY, has_labels, takes_over
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.traced import Traced
 
@@ -32,15 +33,16 @@ _HANDLES.open = False  # So `live` steps through a handle, as it does through a 
 def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
     """An operator and its reflection, which keep the labels of a pandas operand."""
 
+    def unusual(self: Value, other: Value, *operands: Value) -> Value:
+        if takes_over(self, other, ufunc):
+            return NotImplemented
+        return HOOKS.with_labels(ufunc, *operands) if has_labels(other) else NUMPY[ufunc](*operands)
+
     def forward(self: Value, other: Value) -> Value:
-        if type(other) in UNLABELLED or not has_labels(other):
-            return NUMPY[ufunc](self, other)
-        return HOOKS.with_labels(ufunc, self, other)
+        return NUMPY[ufunc](self, other) if type(other) in ORDINARY else unusual(self, other, self, other)
 
     def reflected(self: Value, other: Value) -> Value:
-        if type(other) in UNLABELLED or not has_labels(other):
-            return NUMPY[ufunc](other, self)
-        return HOOKS.with_labels(ufunc, other, self)
+        return NUMPY[ufunc](other, self) if type(other) in ORDINARY else unusual(self, other, other, self)
 
     return forward, reflected
 
@@ -59,13 +61,14 @@ class Handle(Traced):
     __matmul__, __rmatmul__ = _operators(np.matmul)
 
     __hash__ = Traced.__hash__
+    __array_namespace__ = absent("__array_namespace__")
 
     def __eq__(self, other: Value) -> Value:
         """As in NumPy, a number differs from None and from any text: ``if tolerance == "auto"``."""
-        return np.zeros(self.shape, bool)[()] if other is None or type(other) is str else NUMPY[np.equal](self, other)
+        return np.zeros(self.shape, bool)[()] if other is None or type(other) is str else super().__eq__(other)
 
     def __ne__(self, other: Value) -> Value:
-        return ~(self == other) if other is None or type(other) is str else NUMPY[np.not_equal](self, other)
+        return ~(self == other) if other is None or type(other) is str else super().__ne__(other)
 
     def __repr__(self) -> str:
         return repr(peek(self))
@@ -73,13 +76,19 @@ class Handle(Traced):
     def _held(self, result: Value) -> Value:
         return hold(result)
 
+    def _as_array(self, result: Value) -> Value:
+        return Array(result.primal) if type(result) is Scalar else result
 
-def _comparison(ufunc: np.ufunc) -> Function:
+
+def _comparison(method: Function) -> Function:
     def compare(self: Value, other: Value) -> Value:
         # An optimiser that only compares values would return a result with no derivative at all.
         if calling_module().startswith("scipy.optimize") and is_live(self):
-            raise TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives.")
-        return NUMPY[ufunc](self, other)
+            raise refused(
+                TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives."),
+                self,
+            )
+        return method(self, other)
 
     return compare
 
@@ -90,26 +99,35 @@ class Scalar(Handle):
     __slots__ = ("primal",)
     __iter__ = None  # type: ignore[assignment]
     shape = ()
+    base = None
 
-    __lt__ = _comparison(np.less)
-    __le__ = _comparison(np.less_equal)
-    __gt__ = _comparison(np.greater)
-    __ge__ = _comparison(np.greater_equal)
+    as_integer_ratio, hex, view = map(absent, ("as_integer_ratio", "hex", "view"))
+    data, flags, flat, strides, tobytes = map(absent, ("data", "flags", "flat", "strides", "tobytes"))
+
+    __lt__ = _comparison(Traced.__lt__)
+    __le__ = _comparison(Traced.__le__)
+    __gt__ = _comparison(Traced.__gt__)
+    __ge__ = _comparison(Traced.__ge__)
 
     def __init__(self, primal: Value) -> None:
         self.primal = primal
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        # np.mean of a list ends in `np.float64(total / n)`, unless the total says that it is an array.
-        return _Ndarray if calling_module() == _NUMPY_METHODS else self.dtype.type
+        if (module := calling_module()) == _NUMPY_METHODS:
+            return _Ndarray  # np.mean of a list ends in `np.float64(total / n)`, unless the total is an array.
+        if is_foreign(module):
+            inspected(self)
+        return self.dtype.type
 
     @property
     def __len__(self) -> Any:  # type: ignore[override]
         raise NoAttribute("A traced scalar has no len().")
 
     def __getitem__(self, index: Any) -> Value:
-        return hold(self.primal[normalise(index)])
+        index = normalise(index)
+        entry = hold(self.primal[index])
+        return self._as_array(entry) if any(part is ... for part in index) else entry
 
     def _stored(self, result: Value) -> Value:
         return result if nearest_module(numpy_too=False) == _NUMPY_METHODS else super()._stored(result)
@@ -144,9 +162,11 @@ class Array(ArrayAttributes, Handle):
     @property
     def primal(self) -> Value:  # type: ignore[override]
         if self._log is not None:
-            self._value = self._log.flush()
-            if type(self._log) is WriteLog:
-                self._log = None
+            with WRITING:
+                if self._log is not None:
+                    self._value = self._log.flush()
+                if type(self._log) is WriteLog:
+                    self._log = None
         return self._value
 
     @property
@@ -157,7 +177,10 @@ class Array(ArrayAttributes, Handle):
     def shape(self, shape: Any) -> None:
         reshaped: Value = self.reshape(shape) if not hasattr(self, "_viewed") else None
         if type(self) is not Array or type(self._log) is SharedBuffer or type(reshaped) is not HOOKS.view:
-            raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
+            raise refused(
+                UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape)."),
+                self,
+            )
         self._value, self._memory = reshaped.primal, None
         del self._viewed
 
@@ -175,7 +198,8 @@ class Array(ArrayAttributes, Handle):
         """What stands in for the root's memory."""
         root = self.root
         if root._memory is None:
-            root._memory = Memory(root._value)
+            with WRITING:
+                root._memory = root._memory or Memory(root._value)
         return root._memory
 
     @property
@@ -185,14 +209,17 @@ class Array(ArrayAttributes, Handle):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        # A library that believed this would pass the handle to C, instead of converting it first.
-        return type(self) if is_foreign(calling_module()) else _Ndarray
+        if not is_foreign(calling_module()):
+            return _Ndarray
+        inspected(self)
+        return type(self)  # A library that took it for an ndarray would pass it to C, instead of converting it first.
 
     def __getitem__(self, index: Any) -> Value:
         sliced, index = type(index) is slice, normalise(index)
         if not (sliced or is_basic(index)):
             return hold(self.read(index))
-        if self._log is None and self._value is not None and (not self.depth or self.version == self.root.version):
+        version = self.root.version if self.depth else self.version  # Taken first, in case another thread writes.
+        if self._log is None and self._value is not None and self.version == version:
             value = HOOKS.get_basic(self._value, index=index)
             if not (sliced or value.shape or ... in index):
                 return Scalar(value) if isinstance(value, Traced) else value
@@ -201,6 +228,7 @@ class Array(ArrayAttributes, Handle):
         else:
             return hold(self.read(index, 1))
         view = HOOKS.view(self, operator.itemgetter(index), value, index)
+        view.version = version
         return view if isinstance(value, Traced) else view.offered()
 
     def __setitem__(self, index: Any, value: Value) -> None:
@@ -212,17 +240,22 @@ class Array(ArrayAttributes, Handle):
             warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 2)
         if not is_basic(index):
             if is_traced(index):
-                self.write((...,), HOOKS.put(self.primal, [(index, value)]))
+                with WRITING:
+                    self.write((...,), HOOKS.put(self.primal, [(index, value)]))
                 return
             index = tuple(part.copy() if type(part) is np.ndarray else part for part in index)
-        self.write(index, conform(value, selection(self.shape, index), dtype))
+        value = conform(value, selection(self.shape, index), dtype)
+        with WRITING:
+            self.write(index, value)
 
     def derive(self, recipe: Function, part: str | None = None) -> Value:
         """`recipe` of this array, which is a view if NumPy's result would be."""
+        version = self.version
         if type(self) is Array and self._log is None and part is None:
             source, value = peek(self._value), recipe(live(self._value))
             if source.flags.c_contiguous and np.may_share_memory(peek(value), source):
                 view = HOOKS.view(self, recipe, value)
+                view.version = version
                 return view if isinstance(value, Traced) else view.offered()
         layout = recipe(self.layout)
         if not np.may_share_memory(layout, self.layout):
@@ -234,18 +267,19 @@ class Array(ArrayAttributes, Handle):
     def read(self, index: Index, size: int | None = None) -> Value:
         """The `size` entries at `index`, without a flush if that can be helped."""
         if self._log is not None and (size is not None or not is_traced(index)):
-            value = self._log.read(index, math.prod(selection(self.shape, index)) if size is None else size)
+            size = math.prod(selection(self.shape, index)) if size is None else size
+            with WRITING:
+                value = self._log and self._log.read(index, size)
             if value is not None:
                 return value
         return HOOKS.getitem(self.primal, index)
 
     def write(self, index: Index, value: Value) -> None:
-        """Store a value that already has the shape and dtype of the entries at a plain `index`."""
+        """Store a value that already has the shape and dtype of the entries at a plain `index`. Hold WRITING."""
         if self._memory is not None:
             check_writeable(self._memory.layout)
         if type(self._log) is SharedBuffer and isinstance(value, Traced):
             self._stop_sharing()
-        self.version += 1
         if covers(index) and type(self._log) is not SharedBuffer and _laid_out_alike(value, self._value):
             self._value, self._log = value, None
         else:
@@ -254,6 +288,7 @@ class Array(ArrayAttributes, Handle):
                     self._memory = self.memory  # A batch rule might not keep the order of the axes.
                 self._log = WriteLog(self._value)
             self._log.append(index, value)
+        self.version += 1  # Only now, so that a reader who sees this version sees the write.
         if self._memory is not None:
             self._memory.refresh()
 
@@ -295,9 +330,6 @@ class Array(ArrayAttributes, Handle):
         self._value = self._log.buffer.copy("K")
         self._log.surrender()
         self._log = None
-
-
-UNLABELLED.update({Scalar, Array})
 
 
 def fillable() -> bool:

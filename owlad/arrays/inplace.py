@@ -1,16 +1,26 @@
 """The parts of ndarray that write, or that speak of memory. All rest on `Array`'s few primitives."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from owlad.arrays.indices import is_traced, normalise
+from owlad.arrays.write_log import atomic
 from owlad.core.broadcasting import cast
-from owlad.core.level import live
+from owlad.core.level import is_live, live
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError, UnsupportedError
+from owlad.tracing.doubts import out_of_sight, refused
 from owlad.tracing.registry import HOOKS, NUMPY
+
+POINTER_SIZE = np.dtype(object).itemsize
+
+_STRIDES = (
+    "as_strided can take a traced array only if it is float64, and is passed as it is, not through np.asarray. "
+    "Use np.lib.stride_tricks.sliding_window_view, or an array of indices."
+)
 
 
 class NoAttribute(UnsupportedError, AttributeError):
@@ -18,6 +28,7 @@ class NoAttribute(UnsupportedError, AttributeError):
 
 
 def _in_place(ufunc: np.ufunc) -> Function:
+    @atomic
     def update(self: Value, other: Value) -> Value:
         result, dtype = live(NUMPY[ufunc](self, other)), self.dtype
         if result.shape != self.shape:
@@ -32,15 +43,30 @@ def _in_place(ufunc: np.ufunc) -> Function:
     return update
 
 
+def _no_attribute(x: Value, name: str) -> NoAttribute:
+    if is_live(x):
+        out_of_sight(f"code that asked for their `{name}`", x)  # Not a refusal, since it may only be a `hasattr`.
+    return NoAttribute(
+        f"A traced value has no `{name}`, which would lose its derivative. "
+        f"If none is wanted, write owlad.stop_gradient(x).{name}."
+    )
+
+
+def absent(name: str) -> property:
+    """An attribute that NumPy's own values have, and that a traced one cannot."""
+
+    def get(self: Value) -> NoReturn:
+        raise _no_attribute(self, name)
+
+    return property(get)
+
+
 def _of_buffer(name: str) -> property:
     """An attribute that reads an array's bytes, which have no derivative."""
 
     def get(self: Value) -> Any:
         if (buffer := self.buffer()) is None:
-            raise NoAttribute(
-                f"ndarray.{name} reads the bytes of a traced array, which would lose its derivative. "
-                f"If none is wanted, write owlad.stop_gradient(x).{name}."
-            )
+            raise _no_attribute(self, name)
         return getattr(buffer, name)
 
     return property(get)
@@ -97,7 +123,15 @@ class ArrayAttributes:
 
     @property
     def strides(self: Value) -> tuple[int, ...]:
-        return tuple(n * self.root.itemsize // self.root.layout.itemsize for n in self.layout.strides)
+        memory = self.memory
+        if (
+            not memory.strides_known
+            and memory.mirrors
+            and not (self.flags.c_contiguous and self.itemsize == POINTER_SIZE)
+        ):
+            raise refused(UnsupportedError(_STRIDES), self)  # They would not describe the alias that is in use.
+        memory.strides_known = True
+        return tuple(memory.place(self.layout, self.root.itemsize)[1:])
 
     @property
     def base(self: Value) -> Value:
@@ -119,16 +153,22 @@ class ArrayAttributes:
         np.put(self, *args, **kw)
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        raise UnsupportedError("ndarray.resize cannot change a traced array in place. Write x = np.resize(x, shape).")
+        raise refused(
+            UnsupportedError("ndarray.resize cannot change a traced array in place. Write x = np.resize(x, shape)."),
+            self,
+        )
 
     def view(self: Value, dtype: Any = None, type: Any = None) -> Value:
         kinds = [kind for kind in (dtype, type) if kind is not None and kind is not np.ndarray]
         if all(self.dtype == kind for kind in kinds):
             return self[...]
         if (buffer := self.buffer()) is None:
-            raise UnsupportedError(
-                "ndarray.view cannot give a traced array another dtype or class. Use astype for a dtype, "
-                ".real and .imag for the parts of complex numbers, and `@` and np.block in place of np.matrix."
+            raise refused(
+                UnsupportedError(
+                    "ndarray.view cannot give a traced array another dtype or class. Use astype for a dtype, "
+                    ".real and .imag for the parts of complex numbers, and `@` and np.block in place of np.matrix."
+                ),
+                self,
             )
         return buffer.view(*kinds)
 
@@ -137,8 +177,16 @@ class ArrayAttributes:
             return np.array(live(self), dtype)
         return buffer
 
-    def _mirrored(self: Value, entries: np.ndarray) -> None:
-        self.memory.mirror(entries, self._entries)
+    def _alias(self: Value, strided: bool) -> np.ndarray:
+        root, memory = self.root, self.memory
+        if not (strided or memory.strides_known):
+            return memory.mirror(self._entries).reshape(self.shape)
+        # Strides may lead anywhere in the root, so all of it is laid out as it would be in NumPy.
+        if root.itemsize != POINTER_SIZE or self.part is not None:
+            raise refused(UnsupportedError(_STRIDES), self)
+        entries = memory.mirror(lambda: memory.in_order(root._entries()))
+        offset, *strides = memory.place(self.layout, POINTER_SIZE)
+        return as_strided(entries[offset // POINTER_SIZE :], self.shape, strides)
 
 
 class Flat:
@@ -168,6 +216,7 @@ class Flat:
             return self.copy()[index]
         return self.base._held(self.base.read_places(self.base.places(*index, flat=True)))
 
+    @atomic
     def __setitem__(self, index: Any, value: Value) -> None:
         """As in NumPy, the values repeat if there are too few."""
         values = np.ravel(live(HOOKS.pack(value)))

@@ -15,6 +15,7 @@ from owlad.core.level import peek
 from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.modes.snapshots import COPY_LIMIT
+from owlad.tracing.doubts import refused
 
 
 def axis_order(value: Value) -> list[int]:
@@ -39,7 +40,8 @@ class Memory:
         if order != sorted(order):
             self.layout = self.layout.transpose(np.argsort(order))
         self._unnumbered: np.ndarray | None = self.layout.view()
-        self._mirrors: dict[int, tuple[weakref.ref[np.ndarray], Callable[[], np.ndarray]]] = {}
+        self.strides_known = False  # Someone has read `strides`, and may apply them to what np.asarray gives.
+        self.mirrors: dict[int, tuple[weakref.ref[np.ndarray], Callable[[], np.ndarray]]] = {}
 
     def number(self) -> None:
         """Fill the layout. That costs a pass, which an array that is only read never pays."""
@@ -48,20 +50,29 @@ class Memory:
             layout[...] = places * (1 + 1j) if layout.dtype.kind == "c" else places
             self._unnumbered = None
 
+    def place(self, view: np.ndarray, itemsize: int) -> list[int]:
+        """The offset and then the strides of a `view` of the layout, in bytes, for entries of this size."""
+        offset = view.__array_interface__["data"][0] - self.layout.__array_interface__["data"][0]
+        return [n * itemsize // self.layout.itemsize for n in (offset, *view.strides)]
+
     def window(self, buffer: np.ndarray, view: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """The view of a `buffer` with this layout that matches a `view` of the layout."""
-        offset = view.__array_interface__["data"][0] - self.layout.__array_interface__["data"][0]
-        offset, *strides = (n * buffer.itemsize // self.layout.itemsize for n in (offset, *view.strides))
+        offset, *strides = self.place(view, buffer.itemsize)
         return np.ndarray(view.shape, dtype, buffer.ravel("K"), offset, strides)
 
-    def mirror(self, entries: np.ndarray, source: Callable[[], np.ndarray]) -> None:
-        """Keep an object array equal to `source()`, for as long as anyone holds it."""
-        mirrors, key = self._mirrors, id(entries)
+    def in_order(self, entries: np.ndarray) -> np.ndarray:
+        """A copy of the root's flattened entries, in the order that they have in memory."""
+        return entries.reshape(self.layout.shape).transpose(axis_order(self.layout)).flatten()
+
+    def mirror(self, source: Callable[[], np.ndarray]) -> np.ndarray:
+        """An object array that is kept equal to `source()`, for as long as anyone holds it."""
+        mirrors, key = self.mirrors, id(entries := source())
         mirrors[key] = weakref.ref(entries, lambda _: mirrors.pop(key, None)), source
+        return entries
 
     def refresh(self) -> None:
         """Show a write in the object arrays that `np.asarray` has given out."""
-        for reference, source in list(self._mirrors.values()) if self._mirrors else ():
+        for reference, source in list(self.mirrors.values()) if self.mirrors else ():
             if (entries := reference()) is not None:
                 entries[...] = source()
 
@@ -94,8 +105,10 @@ class SharedBuffer:
         if owner() is not None:
             gc.collect()
         if owner() is not None:
-            raise TracingError(
-                "A traced value was stored in an array that shares its memory with a plain NumPy array "
-                "(through np.asarray), which would lose its derivative.\n"
-                "Write np.array in place of np.asarray, so that each has its own entries."
+            raise refused(
+                TracingError(
+                    "A traced value was stored in an array that shares its memory with a plain NumPy array "
+                    "(through np.asarray), which would lose its derivative.\n"
+                    "Write np.array in place of np.asarray, so that each has its own entries."
+                )
             )

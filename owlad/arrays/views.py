@@ -8,10 +8,11 @@ import numpy as np
 from owlad.arrays.handles import Array, check_writeable
 from owlad.arrays.indices import Index, Shape, covers, is_traced, selection
 from owlad.arrays.layout import SharedBuffer
+from owlad.arrays.write_log import WRITING
 from owlad.core.spec import Function, Value
 from owlad.errors import UnsupportedError
 from owlad.tracing.callers import is_foreign, nearest_module
-from owlad.tracing.numpy_protocols import UNLABELLED
+from owlad.tracing.doubts import refused
 from owlad.tracing.registry import HOOKS
 
 MAX_DEPTH = 8
@@ -49,12 +50,13 @@ class View(Array):
     def primal(self) -> Value:  # type: ignore[override]
         if self._value is not None and self.version == self.root.version:
             return self._value
-        if self.index is not None:
-            value = self.parent.read(self.index)
-        else:
-            value = self.read_places(self.places(...)) if self.recipe is None else self.recipe(self.parent.primal)
-        if type(self.root._log) is not SharedBuffer:  # Others write to that without counting.
-            self._value, self.version = value, self.root.version
+        with WRITING:
+            if self.index is not None:
+                value = self.parent.read(self.index)
+            else:
+                value = self.read_places(self.places(...)) if self.recipe is None else self.recipe(self.parent.primal)
+            if type(self.root._log) is not SharedBuffer:  # Others write to that without counting.
+                self._value, self.version = value, self.root.version
         return value
 
     @property  # type: ignore[misc]
@@ -63,7 +65,9 @@ class View(Array):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        raise UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape).")
+        raise refused(
+            UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape)."), self
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -99,5 +103,4 @@ class View(Array):
         return self.memory.window(whole, self.layout, self.dtype)
 
 
-UNLABELLED.add(View)
 HOOKS.view = View

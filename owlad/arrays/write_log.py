@@ -4,10 +4,15 @@ Applying each write would copy the whole array, and make a loop over its entries
 writes are logged, small reads are answered from the log, and the log is flushed as one op.
 """
 
+import functools
+import os
+import threading
+from typing import Any, TypeVar, cast
+
 import numpy as np
 
 from owlad.arrays.indices import Index, is_basic, unravel
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Value
 from owlad.tracing.registry import HOOKS
 
 ENTRIES_PER_OP = 1000
@@ -15,6 +20,25 @@ ENTRIES_PER_OP = 1000
 
 READS_PER_WRITE = 4
 """How often each write may be read from the log before such reads count towards a flush."""
+
+F = TypeVar("F", bound=Function)
+
+WRITING = threading.RLock()
+"""Held for each write. In NumPy, threads may write to different entries of an array; here, those share a log."""
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a thread that it does not have.
+    os.register_at_fork(before=WRITING.acquire, after_in_parent=WRITING.release, after_in_child=WRITING.release)
+
+
+def atomic(function: F) -> F:
+    """`function`, which reads an array and then writes to it, with no other thread's write in between."""
+
+    @functools.wraps(function)
+    def locked(*args: Any, **kw: Any) -> Any:
+        with WRITING:
+            return function(*args, **kw)
+
+    return cast(F, locked)
 
 
 class WriteLog:

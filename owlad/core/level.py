@@ -43,6 +43,9 @@ class Layer:
         return math.prod(self.shape)
 
 
+_NUMERIC = (Layer, np.generic, np.ndarray, float, int, complex)
+
+
 class Level:
     """One running transform. As a context manager, it is open inside the block."""
 
@@ -53,6 +56,8 @@ class Level:
     saturated = False  # It has given an infinite value slope 0: see owlad/infinities.py.
     kinks: Any = None  # Set once an op has met a kink: the driver passes its results to this. See owlad/kinks.
     advice = ""  # Added to the error for a value that is forced out of this level.
+    doubts: Any = None  # Signs that a derivative was lost without an error: see tracing/doubts.py.
+    faithful = True  # False once the function has caught an error, and so has branched where no level could see.
 
     def __init__(self, tag: float | None = None) -> None:
         self.tag = fresh_tag() if tag is None else tag
@@ -63,7 +68,7 @@ class Level:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.open = False
+        self.open, self.doubts = False, None
         OPEN_LEVELS.reset(self._token)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
@@ -100,16 +105,16 @@ class Level:
     def lower(self, spec: Spec, primals: Any, kw: Keywords) -> Value:
         """Call the op again, on operands that this level has peeled."""
         out = bind(spec, primals, kw)
-        if type(out) is np.ndarray:
-            if out.dtype.kind == "O":
-                kinds = ", ".join(type(x).__name__ for x in primals)
-                raise ArgumentTypeError(
-                    f"{spec.label} cannot take operands of these types: {kinds}. Pass dense arrays of "
-                    "numbers; a sparse matrix can be used only with `@` and linsolve."
-                )
+        if type(out) is np.ndarray and out.dtype.kind != "O":
             return out
         if isinstance(out, tuple):
             return tuple(self.beneath(spec, x) for x in out)
+        if type(out) is np.ndarray or (spec.pointwise and not isinstance(out, _NUMERIC)):
+            kinds = ", ".join(type(x).__name__ for x in primals)
+            raise ArgumentTypeError(
+                f"{spec.label} cannot take operands of these types: {kinds}. Pass dense arrays of "
+                "numbers; a sparse matrix can be used only with `@` and linsolve."
+            )
         return self.beneath(spec, out)
 
     def beneath(self, spec: Spec, x: Value) -> Value:
@@ -161,14 +166,6 @@ def is_live(x: Any) -> bool:
     if type(x) in (list, tuple) or (type(x) is np.ndarray and x.dtype == object):
         return any(map(is_live, x.flat if type(x) is np.ndarray else x))
     return isinstance(live(x), Layer)
-
-
-def untraced(x: Value, message: str) -> Value:
-    """The plain value of `x`, or an error with `message` if that would lose a derivative."""
-    x = live(x)
-    if isinstance(x, Layer):
-        raise TracingError(message + x.level.advice)
-    return x
 
 
 def running() -> bool:

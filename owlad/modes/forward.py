@@ -7,6 +7,7 @@ from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.infinities import forward_rule, result_tangent
+from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
 
 
@@ -34,7 +35,11 @@ class Forward(Level):
         if spec.push is None:
             return cp
         push = forward_rule(self, spec, spec.push, idxs, primals, cp) if spec.saturates else spec.push
-        ct = push(idxs, cp, primals, tangents, **kw)
+        try:
+            ct = push(idxs, cp, primals, tangents, **kw)
+        except Exception as error:  # The plain function would not have raised this, so it may not handle it.
+            refused(error, args[idxs[0]])
+            raise
         if isinstance(cp, tuple):
             return tuple(self._pair(spec, p, t, tangents) for p, t in zip(cp, ct, strict=True))
         return self._pair(spec, cp, ct, tangents)

@@ -19,6 +19,7 @@ from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
 from owlad.infinities import forward_rule, result_tangent
 from owlad.modes.snapshots import KEY_LIMIT, constant_key
+from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
 
 MAX_SERIES = 300_000
@@ -97,7 +98,11 @@ class Taylor(Level):
         def finish(x: Value) -> Value:
             if not expansion.owns(x):
                 return x
-            force(x, self.order)
+            try:
+                force(x, self.order)
+            except Exception as error:  # As in forward mode, the plain function would not have raised this.
+                refused(error, next(filter(self.owns, args)))
+                raise
             if watcher := WATCHER.get():
                 for term in x.terms[1:]:
                     watcher.tangent(spec, term, [t for a in args if self.owns(a) for t in a.terms[1:]])

@@ -9,7 +9,7 @@ from owlad.arrays.conversion import holds_traced, pack
 from owlad.arrays.handles import Array, Handle, fillable, hold
 from owlad.core.level import is_live, live, running
 from owlad.core.spec import Function, Value
-from owlad.tracing.numpy_protocols import has_labels
+from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
 
 _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block)

@@ -2,18 +2,19 @@
 
 import numbers
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast, dtype_of
-from owlad.core.spec import Function, Value
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.capture.lift import Lifted, agree, as_user_value
-from owlad.transforms.error_hints import diagnose
+from owlad.transforms.plain_check import run_checked
 
 
 class UserFunction:
@@ -30,17 +31,7 @@ class UserFunction:
         self._finished = False
 
     def __call__(self, leading: list[Value], parameters: Any) -> Value:
-        last = self._last
-        if last is None or not all(map(operator.is_, last[0], parameters)):
-            last = parameters, self._lifted.with_values(parameters)
-            self._last = None if any(isinstance(x, Traced) for x in parameters) else last
-        f, args = last[1]
-        try:
-            result = f(*map(as_user_value, leading), *args)
-        except Exception as error:
-            if (better := diagnose(error)) is error:
-                raise
-            raise better from error
+        result = run_checked(partial(self._apply, len(leading)), [*leading, *parameters])
         y = array(self.name, "the function's result", result)
         if isinstance(y, Traced) and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
             raise self._lifted.missed()
@@ -48,6 +39,14 @@ class UserFunction:
         if self._sample is None and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
             self._sample = [x.copy() for x in leading], parameters, y.copy()
         return y
+
+    def _apply(self, count: int, values: Values, plain: bool = False) -> Any:
+        leading, parameters, last = values[:count], values[count:], self._last  # Plain values never get handles here.
+        if last is None or not all(map(operator.is_, last[0], parameters)):
+            last = parameters, self._lifted.with_values(parameters)
+            self._last = None if any(isinstance(x, Traced) for x in parameters) else last
+        f, args = last[1]
+        return f(*map(as_user_value, leading), *args)
 
     def verify(self) -> None:
         """Raise if the function, called for a derivative after the solver has returned, is no longer the same."""

@@ -5,9 +5,11 @@ answer depends on that: the user's own code can be given a stand-in, but a libra
 """
 
 import dis
+import functools
+import itertools
 import sys
 import warnings
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 
 from owlad.core.hooks import SWEEPING, Source
 from owlad.errors import DerivativeWarning
@@ -28,7 +30,7 @@ def package_of(module: str) -> str:
 
 def is_foreign(module: str) -> bool:
     """Whether a module belongs to a library that needs real ndarrays."""
-    return package_of(module) in _FOREIGN
+    return package_of(module) in _FOREIGN or module.startswith("numpy.ma.")
 
 
 def calling_module() -> str:
@@ -71,14 +73,27 @@ def caller_is_formatting() -> bool:
     return frame.f_code.co_code.startswith(_PERCENT, frame.f_lasti)
 
 
-def callers_take_parts() -> bool:
-    """Whether a function between here and the nearest transform uses `.real` or `.imag` on anything.
-
-    NumPy answers those for an object array without asking its entries, so no hook can see the use itself.
-    """
+def users_frames() -> list[FrameType]:
+    """The calls between owlad's running code and the transform that called the user's function, innermost first."""
+    frames: list[FrameType] = []
     frame: FrameType | None = _outside("owlad")[0]
     while frame is not None and package_of(module_of(frame)) != "owlad":
-        if not {"real", "imag"}.isdisjoint(frame.f_code.co_names):
-            return True
+        frames.append(frame)
         frame = frame.f_back
-    return False
+    return frames
+
+
+def may_catch(frame: FrameType) -> bool:
+    """Whether a frame's code can catch an error, itself or in a function that it names."""
+    code, variables = frame.f_code, frame.f_locals
+    methods = type(variables.get("self"))
+    named = [*variables.values(), *(frame.f_globals.get(name, getattr(methods, name, None)) for name in code.co_names)]
+    helpers = [f for f in named if type(f) is FunctionType and package_of(f.__module__ or "") not in ("numpy", "owlad")]
+    return any(map(_has_handler, [code, *(f.__code__ for f in helpers)]))
+
+
+@functools.lru_cache(1024)
+def _has_handler(code: CodeType) -> bool:
+    """Whether `code` has a `try`, or uses `contextlib.suppress`. Other `with` blocks do not count."""
+    steps = itertools.pairwise(instruction.opname for instruction in dis.get_instructions(code))
+    return "suppress" in code.co_names or any(a == "PUSH_EXC_INFO" and b != "WITH_EXCEPT_START" for a, b in steps)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.level import Layer, is_live, live, untraced
+from owlad.core.level import Layer, is_live, live
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentTypeError, OwladError, ShapeError, UnsupportedError
+from owlad.errors import ArgumentTypeError, OwladError, ShapeError, TracingError, UnsupportedError
+from owlad.tracing.doubts import out_of_sight, refused, untraced
+from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_own_arithmetic, takes_over
 from owlad.tracing.registry import HOOKS, NUMPY, REMEDIES, public_name
 
 STORED = (
@@ -17,13 +19,13 @@ STORED = (
     "That module's np.array(a) also turns any plain array into one that can be filled."
 )
 
-UNLABELLED: set[type] = {float, int, np.float64, np.ndarray}
-"""The commonest types of operand, which need not be asked for labels."""
+_NDARRAY_UFUNC, _NDARRAY_FUNCTION = np.ndarray.__array_ufunc__, np.ndarray.__array_function__
 
-
-def has_labels(x: Any) -> bool:
-    """Whether `x` is a pandas Series or DataFrame, or a traced array that was computed from one."""
-    return hasattr(type(x), "iloc")
+_NEVER_SCALAR = frozenset(
+    {np.where, np.select, np.piecewise, np.block, np.broadcast_to, np.expand_dims, np.resize, np.roll, np.tile}
+    | {np.tensordot, np.linalg.tensordot, np.cross, np.cov, np.i0, np.real_if_close}
+)
+"""NumPy gives these functions' results as 0-d arrays, which can be written to, and not as scalars."""
 
 
 class Protocols(Layer):
@@ -33,22 +35,37 @@ class Protocols(Layer):
     __array_priority__ = 2000.0
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kw: Any) -> Value:
+        function = NUMPY.get(ufunc)
+        if function and method == "__call__" and not kw and ORDINARY.issuperset(map(type, args)):
+            return function(*args)
+        for other in (*args, *kw.get("out", ())):
+            if takes_over(self, other, ufunc):
+                if hasattr(type(other), "__array_ufunc__") and type(other).__array_ufunc__ is not _NDARRAY_UFUNC:
+                    return NotImplemented
+                if not hasattr(type(other), "__array__"):
+                    message = f"{public_name(ufunc)} cannot take a traced value with a {type(other).__name__}."
+                    raise refused(TracingError(f"{message} Use that class's own operators, or an array."), self)
         if method != "__call__":
             return _call_function(self, (ufunc, method), getattr(ufunc, method), args, kw)
-        function = NUMPY.get(ufunc)
         if function is None:
             return _call_untraced(self, ufunc, ufunc, args, kw)
         if kw:
             return _call_ufunc(ufunc, function, args, **kw)
-        if len(args) == 1 or (type(args[0]) in UNLABELLED and type(args[1]) in UNLABELLED):
-            return function(*args)
-        return HOOKS.with_labels(ufunc, *args) if any(map(has_labels, args)) else function(*args)
+        return HOOKS.with_labels(ufunc, *args) if len(args) > 1 and any(map(has_labels, args)) else function(*args)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kw: Any) -> Value:
+        for kind in types:
+            if kind not in ORDINARY and has_own_arithmetic(kind) and kind.__array_function__ is not _NDARRAY_FUNCTION:
+                out_of_sight(f"{kind.__name__}'s own {public_name(function)}", self)
+                return NotImplemented
         return _call_function(self, function, function, args, kw)
 
     def _held(self, result: Value) -> Value:
         """The plain result of a function of this value, in the form that its caller expects."""
+        return result
+
+    def _as_array(self, result: Value) -> Value:
+        """A result, as a 0-d array if it is a scalar. Only handles tell the two apart."""
         return result
 
     def _stored(self: Value, result: Value) -> Value:
@@ -74,14 +91,19 @@ def _call_function(self: Protocols, key: Any, original: Function, args: Any, kw:
         if not any(map(is_live, (*args, *given.values()))):
             return _call_untraced(self, key, original, args, given)
         if isinstance(error, OwladError) or (mismatch := _mismatch(function, args, kw)) is None:
+            if not isinstance(error, ShapeError):  # NumPy would have raised that one too.
+                refused(error, self)
             raise
         # owlad's functions take `out`, and whatever follows it, only by keyword.
         names = _parameters(original)[: len(args)]
         if "out" in names:
             k = names.index("out")
             return _call_function(self, key, original, args[:k], dict(zip(names[k:], args[k:], strict=True)) | given)
-        raise UnsupportedError(f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out.") from None
-    return result if out is None else _store(out, result)
+        message = f"{public_name(key)} of a traced value: {mismatch}. Leave that argument out."
+        raise refused(UnsupportedError(message), self) from None
+    if out is not None:
+        return _store(out, result)
+    return self._as_array(result) if key in _NEVER_SCALAR else result
 
 
 def _mismatch(function: Function, args: Any, kw: dict[str, Any]) -> TypeError | None:
@@ -105,7 +127,7 @@ def _call_ufunc(
     if ufunc.signature and ufunc is not np.matmul:
         function = partial(function, **{name: rest.pop(name) for name in ("axis", "axes", "keepdims") if name in rest})
     if unknown := rest.keys() - {"casting", "order", "subok"}:
-        raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take {sorted(unknown)}.")
+        raise refused(UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take {sorted(unknown)}."))
     if dtype is not None and np.dtype(dtype).kind in "fc":
         args = [x.astype(dtype) if hasattr(x, "astype") else x for x in args]
     if where is True:
@@ -114,14 +136,17 @@ def _call_ufunc(
         with np.errstate(all="ignore"):  # NumPy would not have evaluated the other entries.
             result = function(*args)
         if isinstance(result, tuple):
-            raise UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take `where`. Use np.where.")
-        result = np.where(where, result, result.dtype.type(0) if out is None else out[0])
+            raise refused(
+                UnsupportedError(f"{public_name(ufunc)} of a traced value cannot take `where`. Use np.where.")
+            )
     if dtype is not None:
         result = result.astype(dtype, copy=False)
-    return result if out is None else _store(out, result, rest.get("casting", "same_kind"))
+    if out is None:
+        return result if where is True else np.where(where, result, result.dtype.type(0))
+    return _store(out, result, rest.get("casting", "same_kind"), where)
 
 
-def _store(out: Any, result: Value, casting: Any = "same_kind") -> Value:
+def _store(out: Any, result: Value, casting: Any = "same_kind", where: Value = True) -> Value:
     """Honour ``out=``, which is also how NumPy spells ``plain += x``."""
     if isinstance(out, tuple):
         if len(out) > 1:
@@ -131,6 +156,9 @@ def _store(out: Any, result: Value, casting: Any = "same_kind") -> Value:
         raise ArgumentTypeError(f"Cannot store a {result.dtype} result in a {out.dtype} array.")
     if result.ndim > out.ndim:
         raise ShapeError(f"`out` has shape {out.shape}, which does not fit a result of shape {result.shape}.")
+    if where is not True:
+        np.copyto(out, result, "unsafe", where=where)
+        return out
     if isinstance(out, Protocols):
         return out._stored(result)
     out[...] = result if out.dtype == object else untraced(result, STORED)
@@ -144,7 +172,7 @@ def _call_untraced(self: Protocols, key: Any, original: Function, args: Any, kw:
             "Write it with functions that have one, give it rules with owlad.builders.build_siso, "
             "or wrap its argument in owlad.stop_gradient."
         )
-        raise UnsupportedError(f"{public_name(key)} has no derivative in owlad. {remedy}")
+        raise refused(UnsupportedError(f"{public_name(key)} has no derivative in owlad. {remedy}"), self)
     buffers: list[tuple[np.ndarray, Value]] = []
 
     def plain(x: Any) -> Any:

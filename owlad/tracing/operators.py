@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from owlad.core.spec import Value
+from owlad.tracing.foreign_operands import ORDINARY, takes_over
 from owlad.tracing.registry import HOOKS, NUMPY
 
 
 def binary(ufunc: np.ufunc, reflected: bool = False) -> Any:
-    """An operator. As NEP 13 asks, it leaves the work to an operand that has opted out of ufuncs."""
+    """An operator, which leaves the work to an operand that has arithmetic of its own."""
 
     def method(self: Value, other: Value) -> Value:
-        if getattr(other, "__array_ufunc__", True) is None:
+        if type(other) not in ORDINARY and takes_over(self, other, ufunc):
             return NotImplemented
         return NUMPY[ufunc](other, self) if reflected else NUMPY[ufunc](self, other)
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.level import is_live, known, live, peek, untraced
+from owlad.core.level import is_live, known, live, peek
 from owlad.core.spec import Value
-from owlad.errors import ArgumentTypeError, TracingError
-from owlad.tracing.callers import caller_is_formatting, callers_take_parts, calling_module, warn
+from owlad.errors import ArgumentTypeError, BranchError, TracingError
+from owlad.tracing.callers import caller_is_formatting, calling_module
+from owlad.tracing.doubts import boxed, inspected, refused, untraced
+from owlad.tracing.foreign_operands import ORDINARY
 from owlad.tracing.methods import Methods, ObjectLoops
 from owlad.tracing.numpy_protocols import STORED, Protocols
 from owlad.tracing.operators import Operators
@@ -20,16 +22,25 @@ CONVERTED = (
     "Use NumPy's functions (np.sin, not math.sin); make arrays with np.zeros_like(x), or write "
     "`import owlad.numpy as np`; or call owlad.stop_gradient(x) if no derivative is wanted."
 )
-_COMPLEX_OBJECTS = (
-    "Complex traced values were put in an object array, whose real part NumPy takes to be the array itself, "
-    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`."
-)
+
+
+def _decided(x: Value) -> Value:
+    """The plain value of `x`, for the user's code to branch on."""
+    try:
+        return known(x)
+    except BranchError as error:
+        refused(error, x)
+        raise
 
 
 class Traced(Operators, Methods, ObjectLoops, Protocols):
     """A stand-in for an array. It belongs to one level, and its primal may belong to a lower one."""
 
     __slots__ = ()
+
+    def __init_subclass__(cls, labelled: bool = False) -> None:
+        if not labelled:
+            ORDINARY.add(cls)
 
     @property
     def __pandas_priority__(self) -> int:
@@ -65,46 +76,46 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
         """An object array of traced scalars, which is packed again when it meets an op."""
         if not isinstance(live(self), Traced):
             return self._plain_array(dtype, copy)
-        if calling_module() == "scipy.sparse._base":
+        if (caller := calling_module()) == "scipy._lib._array_api_override":
+            return np.empty(0, self.dtype)  # Under SCIPY_ARRAY_API, SciPy checks this dtype, and then uses `self`.
+        if caller == "scipy.sparse._base":
             # scipy.sparse leaves `A @ x` to `x.__rmatmul__` only when x converts to a 0-d object.
+            inspected(self)
             return np.empty((), object)
         if dtype is not None and np.dtype(dtype).kind in "biu":
-            return np.array(known(self.astype(dtype)))
+            return np.array(_decided(self.astype(dtype)))
         if dtype is None and self.shape and self.dtype.kind in "biu":
             with contextlib.suppress(TracingError):  # Known, this can index a plain array. A batch is never known.
                 return np.array(known(self))
         if dtype is not None and np.dtype(dtype).kind != "O":
-            raise TracingError(STORED)
-        if self.dtype.kind == "c" and callers_take_parts():
-            warn(_COMPLEX_OBJECTS)
-        entries = self._entries()
+            raise refused(TracingError(STORED), self)
+        boxed(self)
         if copy:
-            return entries.reshape(self.shape)
-        # A write to this array could not reach the original, as one to np.asarray(x) would.
-        self._mirrored(entries)
-        alias = entries.reshape(self.shape)
-        alias.flags.writeable = False
+            return self._entries().reshape(self.shape)
+        alias = self._alias(strided=caller == "numpy.lib._stride_tricks_impl")
+        alias.flags.writeable = False  # A write to it could not reach the original, as one to np.asarray(x) would.
         return alias
 
     def _entries(self) -> np.ndarray:
         return np.fromiter(self.ravel() if self.ndim else [self[()]], object, self.size)
 
-    def _mirrored(self, entries: np.ndarray) -> None:
-        """Keep `entries` up to date. An immutable value has nothing to do."""
+    def _alias(self, strided: bool) -> np.ndarray:
+        """An object array that keeps equal to this value. If `strided`, NumPy is about to walk its memory."""
+        return self._entries().reshape(self.shape)
 
     def _plain_array(self, dtype: Any, copy: bool | None) -> np.ndarray:
         return np.array(live(self), dtype)
 
     def __bool__(self) -> bool:
-        return bool(known(self if self.dtype == bool else self != 0))
+        return bool(_decided(self if self.dtype == bool else self != 0))
 
     def __int__(self) -> int:
-        return int(known(self.astype(np.int64)))
+        return int(_decided(self.astype(np.int64)))
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu":
             raise ArgumentTypeError(f"A traced {self.dtype} cannot be an index or a size. Use int(x).")
-        return known(self).__index__()
+        return _decided(self).__index__()
 
     def __round__(self, digits: int | None = None) -> Value:
         return int(np.rint(self)) if digits is None else np.round(self, digits)

@@ -13,8 +13,9 @@ from owlad.core.level import live
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.modes.snapshots import COPY_LIMIT
+from owlad.tracing.foreign_operands import ORDINARY, has_own_arithmetic
 from owlad.tracing.traced import Traced
-from owlad.transforms.error_hints import diagnose
+from owlad.transforms.plain_check import run_checked
 from owlad.transforms.trees import LEAF, Structure, flatten, leaves_like
 
 
@@ -58,7 +59,30 @@ def check_callable(name: str, f: Any) -> None:
 
 
 def _handle(x: Value, leaf: Any) -> Value:
-    return Array(x) if isinstance(leaf, np.ndarray) or x.shape else Scalar(x)
+    """What the function gets in place of the caller's `leaf`."""
+    handle = Array(x) if isinstance(leaf, np.ndarray) or x.shape else Scalar(x)
+    return handle if type(leaf) in ORDINARY else _in_class_of(leaf, handle)
+
+
+def _plain(x: Value, leaf: Any) -> Value:
+    if type(leaf) in (float, int) and not x.shape:
+        return x.item()
+    return _in_class_of(leaf, np.array(x) if isinstance(leaf, np.ndarray) or x.shape else x)
+
+
+def _in_class_of(leaf: Any, x: Value) -> Any:
+    """`x` with whatever gives `leaf` its meaning, such as the names of xarray's axes."""
+    try:
+        return 0 * leaf + x if has_own_arithmetic(type(leaf)) else x
+    except (TypeError, ValueError) as error:
+        raise _not_plain("The differentiated arguments", leaf) from error
+
+
+def _not_plain(what: str, leaf: Any) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"{what} include a {type(leaf).__name__}, which would lose its units or its own arithmetic. "
+        f"Pass its entries as an array, and make the {type(leaf).__name__} inside the function."
+    )
 
 
 def _owner(x: Value) -> np.ndarray | None:
@@ -104,17 +128,15 @@ class Call:
 
     def run(self, values: Sequence[Value]) -> Any:
         """What the function returns, given `values` for the inputs."""
-        handles = list(map(_handle, values, self.leaves))
+        return run_checked(self._apply, values)
+
+    def _apply(self, values: Sequence[Value], plain: bool = False) -> Any:
+        handles = list(map(_plain if plain else _handle, values, self.leaves))
         args = list(self.args)
         tree: Any = handles[0] if self.structure is LEAF else self.structure.build(handles)
         for k, i in enumerate(self.argnums):
             args[i] = tree[k] if self.several else tree
-        try:
-            return self.f(*args, **self.kw)
-        except Exception as error:
-            if (better := diagnose(error)) is error:
-                raise
-            raise better from error
+        return self.f(*args, **self.kw)
 
     def __call__(self, *values: Value) -> list[Value]:
         leaves, self.outputs = flatten(self.run(values))
@@ -146,6 +168,8 @@ class TypedCall(Call):
     """A call whose inputs keep their dtypes, since they are not differentiated."""
 
     def convert(self, leaf: Any) -> Value:
+        if type(leaf) not in ORDINARY and has_own_arithmetic(type(leaf)):
+            raise _not_plain(f"{self.name}: the arguments", leaf)
         return numeric(self.name, "the arguments", leaf)
 
 

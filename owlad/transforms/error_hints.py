@@ -15,6 +15,7 @@ from owlad.core.level import OPEN_LEVELS, is_live
 from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
 from owlad.tracing.callers import is_foreign, module_of, package_of
+from owlad.tracing.doubts import Doubts
 from owlad.tracing.traced import Traced
 
 _OBJECT_ARRAY = re.compile(
@@ -80,12 +81,14 @@ _BY_MODULE = {
 }
 
 
-def diagnose(error: Exception) -> Exception:
+def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
     if isinstance(error, BranchError) and _in_batch() and _from_numpy_take(error):
         return TracingError(_BATCHED_INDEX)
     if isinstance(error, Warning) or (isinstance(error, OwladError) and type(error) is not TracingError):
         return error
+    if doubts and doubts.refusal and isinstance(error, SystemError):  # C code overlooked the refusal, and went on.
+        return name_refusal(doubts)
     cause = _tracing_cause(error)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     own = [
@@ -93,8 +96,7 @@ def diagnose(error: Exception) -> Exception:
         for i, frame in enumerate(frames)
         if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")
     ]
-    # C code that overlooks an error calls the user's function again, and then fails with a SystemError.
-    inside = frames[own[-1] + 1 :] if own and not isinstance(error, SystemError) else frames
+    inside = frames[own[-1] + 1 :] if own else frames
     on_objects = _OBJECT_ARRAY.search(str(error))
     library = [frame for frame in inside if is_foreign(module_of(frame))]
     if library and (cause or on_objects or any(map(_sees_traced, library))):
@@ -124,6 +126,14 @@ def diagnose(error: Exception) -> Exception:
             "Write to the traced array itself, or write `import owlad.numpy as np`."
         )
     return error
+
+
+def name_refusal(doubts: Doubts) -> Exception:
+    """The error for a refusal that did not get out, which says where it happened."""
+    if library := [frame for frame in doubts.frames if is_foreign(module_of(frame))]:
+        return _refusal(library)
+    places = [f"{module_of(frame)}.{frame.f_code.co_name}" for frame in doubts.frames if _package(frame) != "numpy"]
+    return TracingError(f"In {places[-1]}: {doubts.refusal}" if places else str(doubts.refusal))
 
 
 def _package(frame: FrameType) -> str:

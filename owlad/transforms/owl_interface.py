@@ -24,6 +24,7 @@ from owlad.modes.reverse import DR, Tape
 from owlad.modes.snapshots import Snapshots
 from owlad.modes.sweep import Rule, Steps, Terms, sweep
 from owlad.tracing.traced import Traced
+from owlad.transforms.plain_check import warn_of_doubts
 
 
 class _ManualForward(Forward):
@@ -105,6 +106,7 @@ def reverse_prop(seed: Value, y: Value) -> None:
         raise ArgumentTypeError("reverse_prop: y is not a DR. Compute it from a value made by make_reverse.")
     if np.shape(seed) != y.shape:
         raise ShapeError(f"reverse_prop: the seed has shape {np.shape(seed)}, but it must have y's, {y.shape}.")
+    warn_of_doubts(y.level)
     steps, places = Steps(), dict[_Node, int]()
     for node in _ancestors([*y.level.effects, y.node]):
         node.adjoint = None
@@ -122,6 +124,8 @@ def tangent(x: Value) -> Value:
     x = value_of(x)
     if _is_manual(x, DR):
         raise ArgumentTypeError("tangent: a DR has an adjoint, not a tangent. Use adjval, or take its primal first.")
+    for level in list(_levels.values()):
+        warn_of_doubts(level)  # A value that has lost its derivative no longer says which level it came from.
     return _copy(x.tangent) if _is_manual(x, DF) else zeros(x)
 
 

@@ -98,15 +98,16 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
     if type(tree) is tuple and _LEAVES.issuperset(map(type, tree)):
         return list(tree), Structure(tuple, (), (LEAF,) * len(tree))
     leaves: list[Any] = []
+    return leaves, _collect(tree, leaves)
 
-    def visit(node: Any) -> Structure:
-        if (found := children(node)) is None:
-            leaves.append(node)
-            return LEAF
-        factory = node.default_factory if isinstance(node, defaultdict) else None
-        return Structure(type(node), found[0], tuple(map(visit, found[1])), factory)
 
-    return leaves, visit(tree)
+def _collect(node: Any, leaves: list[Any]) -> Structure:
+    # Not a closure in `flatten`: one that called itself would form a cycle, and keep the leaves alive.
+    if (found := children(node)) is None:
+        leaves.append(node)
+        return LEAF
+    factory = node.default_factory if isinstance(node, defaultdict) else None
+    return Structure(type(node), found[0], tuple([_collect(item, leaves) for item in found[1]]), factory)
 
 
 def leaves_like(structure: Structure, tree: Any) -> list[Any] | None:

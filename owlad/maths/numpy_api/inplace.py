@@ -8,6 +8,7 @@ import numpy as np
 from owlad.arrays.conversion import pack, value_of
 from owlad.arrays.handles import Array
 from owlad.arrays.indices import conform, is_traced, normalise
+from owlad.arrays.write_log import atomic
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, dtype_of, shape_of
 from owlad.core.level import known
@@ -25,6 +26,7 @@ def _writes(key: Any) -> Function:
 
     def register(function: Function) -> Function:
         @implements(key, wrap=None)
+        @atomic
         @functools.wraps(function)
         def call(a: Value, *args: Any, **kw: Any) -> None:
             if isinstance(a, Array):

@@ -6,18 +6,20 @@ labels, and pandas' meaning wherever that is not NumPy's: in indexing, and in th
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.arrays.handles import Array
+from owlad.arrays.inplace import NoAttribute
 from owlad.arrays.views import View
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import UnsupportedError
 from owlad.tracing.callers import calling_module, package_of
-from owlad.tracing.numpy_protocols import has_labels
+from owlad.tracing.doubts import refused
+from owlad.tracing.foreign_operands import has_labels, has_own_arithmetic, takes_over
 from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 
@@ -38,7 +40,7 @@ _KEEPING = (np.astype, np.clip, np.cumprod, np.cumsum, np.round)
 
 
 def _reduction(function: Function, skipping: Function | None = None, **defaults: Any) -> Any:
-    def reduce(self: "Labelled", axis: Any = 0, skipna: bool = True, **kw: Any) -> Value:
+    def reduce(self: "Labelled", axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **kw: Any) -> Value:
         axis = {"index": 0, "columns": 1}.get(axis, axis)
         result = ((skipping or _SKIPPING[function]) if skipna else function)(self.values, axis=axis, **defaults | kw)
         return self._reduced(result, axis)
@@ -47,10 +49,15 @@ def _reduction(function: Function, skipping: Function | None = None, **defaults:
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Any:
-    return lambda *args: _apply(ufunc, *(args[::-1] if reflected else args))
+    def method(self: "Labelled", *other: Value) -> Value:
+        if other and takes_over(self, other[0], ufunc):
+            return NotImplemented
+        return _apply(ufunc, *((*other, self) if reflected else (self, *other)))
+
+    return method
 
 
-class Labelled(View):
+class Labelled(View, labelled=True):
     """The traced array `values`, with a pandas Index for each of its `axes`."""
 
     __slots__ = ("axes",)
@@ -101,15 +108,27 @@ class Labelled(View):
     def cumsum(self, axis: int = 0) -> Value:
         return _label(np.where(np.isnan(self.values), np.nan, np.nancumsum(self.values, axis)), self.axes)
 
-    def to_numpy(self) -> Value:
+    def cumprod(self, axis: int = 0) -> Value:
+        return _label(np.where(np.isnan(self.values), np.nan, np.nancumprod(self.values, axis)), self.axes)
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Value:
         """The entries, as an array."""
-        return self.values
+        return self.values.astype(self.dtype if dtype is None else dtype, copy=copy)
 
     def copy(self, order: Any = "K") -> Value:
         return _label(self.values.copy("K"), self.axes)
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if name[0] == "_" or not hasattr(sys.modules["pandas"].Series, name):
+            raise AttributeError(f"A traced column or table has no attribute {name!r}.")
+        error = NoAttribute(
+            f"A traced value has no attribute {name!r}: a pandas column that meets one keeps only its "
+            "arithmetic, indexing and reductions. Use NumPy's functions on it."
+        )
+        raise refused(error, self) if _is_users(calling_module()) else error
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kw: Any) -> Value:
-        if method != "__call__" or kw:
+        if method != "__call__" or kw or any(has_own_arithmetic(type(x)) for x in args):
             return super().__array_ufunc__(ufunc, method, *args, **kw)
         return _apply(ufunc, *args)
 
@@ -157,7 +176,9 @@ class _Indexer:
             if isinstance(position, (int, np.integer)):  # So that a loop over the entries takes linear time.
                 return position, []
         if getattr(key, "ndim", 0) == 2:
-            raise UnsupportedError("A traced DataFrame cannot be indexed by a table of booleans. Use np.where.")
+            raise refused(
+                UnsupportedError("A traced DataFrame cannot be indexed by a table of booleans. Use np.where.")
+            )
         places = np.arange(array.size).reshape(array.shape)
         table = (pandas.Series, pandas.DataFrame)[array.ndim - 1](places, *array.axes)
         chosen = (getattr(table, self.way) if self.way else table)[key]
@@ -191,9 +212,11 @@ def _apply(function: Function, *args: Value) -> Value:
     else:
         paired = [pair for axes in labels for pair in zip(axes[::-1], longest[::-1], strict=False)]
     if not all(a.equals(b) for a, b in paired):
-        raise UnsupportedError(
-            "A traced value was computed from pandas data whose labels differ, and owlad does not align them.\n"
-            "Align the data first (a.align(b), b.reindex_like(a)), or use .to_numpy() to pair entries by position."
+        raise refused(
+            UnsupportedError(
+                "A traced value was computed from pandas data whose labels differ, and owlad does not align them.\n"
+                "Align the data first (a.align(b), b.reindex_like(a)), or use .to_numpy() to pair entries by position."
+            )
         )
     result = function(*[_unlabelled(x) if x is None or isinstance(x, Traced) else pack(x) for x in args])
     return _label(result, longest)

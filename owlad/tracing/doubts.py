@@ -1,0 +1,93 @@
+"""Notes that a derivative may have been lost although no error came out.
+
+Raising an error is not enough, since any code can catch it. So each level keeps the first error that tracing caused,
+and the first place where its values went out of owlad's sight. owlad/transforms/plain_check.py acts on these notes.
+"""
+
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import TypeVar
+
+from owlad.core.level import OPEN_LEVELS, Layer, Level, is_live, live
+from owlad.core.spec import Value
+from owlad.errors import TracingError
+from owlad.tracing.callers import is_foreign, may_catch, module_of, package_of, users_frames
+
+Error = TypeVar("Error", bound=Exception)
+
+_DEFERRING = frozenset({"__array_ufunc__", "__matmul__"})
+
+
+@dataclass
+class Doubts:
+    """What has happened to the values of one level."""
+
+    refusal: Exception | None = None  # An error that plain values would not have caused.
+    frames: list[FrameType] = field(default_factory=list)  # The calls that led to it, outermost first.
+    blind_spot: str | None = None  # Code that held traced values, and may have treated them unlike floats.
+    complex_objects: bool = False  # An object array got complex ones, whose `.real` and `.imag` NumPy gets wrong.
+    boxers: set[CodeType] = field(default_factory=set)  # The functions that put traced values in object arrays.
+
+
+def _doubts(x: Value) -> list[Doubts]:
+    """The notes of the running levels, and of those that trace `x`, which is all that a worker thread can find."""
+    levels: list[Level] = list(OPEN_LEVELS.get())
+    while isinstance(x := live(x), Layer):
+        levels.append(x.level)
+        x = x.primal
+    for level in levels:
+        if level.doubts is None and level.open:
+            level.doubts = Doubts()
+    return [level.doubts for level in levels if level.doubts is not None]
+
+
+def refused(error: Error, x: Value = None) -> Error:
+    """`error`, noted as one that tracing caused, in a use of `x`. Write ``raise refused(...)``."""
+    for doubts in _doubts(x):
+        if doubts.refusal is None:
+            doubts.refusal, doubts.frames = error, users_frames()[::-1]
+    return error
+
+
+def untraced(x: Value, message: str) -> Value:
+    """The plain value of `x`, or an error with `message` if that would lose a derivative."""
+    x = live(x)
+    if isinstance(x, Layer):
+        raise refused(TracingError(message + x.level.advice), x)
+    return x
+
+
+def out_of_sight(where: str, x: Value = None) -> None:
+    """Note that `x` has been handed to code that owlad cannot follow."""
+    for doubts in _doubts(x):
+        doubts.blind_spot = doubts.blind_spot or where
+
+
+def boxed(x: Value) -> None:
+    """Note that `x` is going into an object array.
+
+    Other code rejects such an array in its own words, or skips it as not numeric, without touching an entry. The
+    user's own arithmetic on one is safe, unless there is an `except` nearby to hide a rejection.
+    """
+    frames = users_frames()
+    codes = {frame.f_code for frame in frames}
+    for doubts in _doubts(x):
+        doubts.complex_objects |= x.dtype.kind == "c"
+        if doubts.blind_spot is None and not codes <= doubts.boxers:
+            doubts.boxers |= codes
+            doubts.blind_spot = next(filter(None, map(_risk, reversed(frames))), None)
+
+
+def inspected(x: Value) -> None:
+    """Note that a library is finding out what `x` is, unless it is about to hand the operation back to owlad."""
+    if is_live(x) and _DEFERRING.isdisjoint(frame.f_code.co_name for frame in users_frames()):
+        boxed(x)
+
+
+def _risk(frame: FrameType) -> str | None:
+    module = module_of(frame)
+    if is_foreign(module):
+        return module.partition("._")[0].partition(".core")[0]
+    if package_of(module) != "numpy" and may_catch(frame):
+        return f"an object array in `{frame.f_code.co_name}`, where an error can be caught"
+    return None

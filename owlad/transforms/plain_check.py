@@ -1,0 +1,177 @@
+"""Run the user's function, and make sure that no derivative was lost where an error could not get out.
+
+After a caught refusal, or a trip through another library, the function may have taken a path that it does not take on
+plain numbers. That path can be right, as when `math.exp` fails and `np.exp` is tried next. The test is whether it gives
+the plain function's values, both here and at a point nearby: if it does, it is the same function.
+"""
+
+from collections.abc import Iterator
+from contextvars import copy_context
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import holds_traced, value_of
+from owlad.core.level import OPEN_LEVELS, Level, peek
+from owlad.core.spec import Function, Value, Values
+from owlad.errors import OwladError, TracingError
+from owlad.modes.batch import Batch
+from owlad.modes.forward import push_forward
+from owlad.tracing.callers import warn
+from owlad.tracing.doubts import Doubts, refused
+from owlad.tracing.traced import Traced
+from owlad.transforms.error_hints import diagnose, name_refusal
+from owlad.transforms.trees import flatten
+
+_REMEDY = (
+    "Keep traced values in arrays (`import owlad.numpy as np`, or np.stack), and give them only to NumPy's and owlad's "
+    "functions. If no derivative is wanted there, pass owlad.stop_gradient(x)."
+)
+_COMPLEX_OBJECTS = (
+    "Complex traced values were put in an object array, whose real part NumPy takes to be the array itself, "
+    "and whose imaginary part zero. Build the array with np.stack, or write `import owlad.numpy as np`."
+)
+
+
+def run_checked(f: Function, values: Values) -> Any:
+    """``f(values)``, or an error that names what lost a derivative.
+
+    `f` calls the user's function. With ``plain=True`` it must pass it NumPy's own arrays, and not handles.
+    """
+    try:
+        result = f(values)
+    except Exception as error:
+        level = _top_level(values)
+        if (better := diagnose(error, level.doubts if level else None)) is error:
+            if level is None or level.doubts is None or not _tracing_is_to_blame(error, f, values, level):
+                raise
+            better = TracingError(f"The function fails on traced values, but not on plain ones: {error}\n{_REMEDY}")
+        raise refused(better) from error
+    for x in values:
+        if isinstance(x, Traced) and x.level.doubts is not None:
+            _settle(f, values, result)
+            break
+    return result
+
+
+def warn_of_doubts(level: Level) -> None:
+    """For a level of the manual interface, which has no function to run again, and no end at which to raise."""
+    doubts, level.doubts = level.doubts, None
+    if doubts is not None and doubts.refusal is not None:
+        warn(f"An earlier error may have been caught by code that went on without the derivative:\n{doubts.refusal}")
+    elif doubts is not None and doubts.complex_objects:
+        warn(_COMPLEX_OBJECTS)
+
+
+def _top_level(values: Values) -> Level | None:
+    return max((x.level for x in values if isinstance(x, Traced)), key=lambda level: level.tag, default=None)
+
+
+def _tracing_is_to_blame(error: Exception, f: Function, values: Values, level: Level) -> bool:
+    if isinstance(error, (OwladError, Warning)) or level.in_step:
+        return False
+    return _try(f, _items(values, 0), level) is not None
+
+
+def _is_serious(doubts: Doubts) -> bool:
+    return doubts.refusal is not None or doubts.blind_spot is not None or doubts.complex_objects
+
+
+def _settle(f: Function, values: Values, result: Any) -> None:
+    """Raise unless the doubts of the innermost level prove groundless."""
+    level = _top_level(values)
+    if level is None or (doubts := level.doubts) is None:
+        return
+    ys = _numbers(result)
+    if not _is_serious(doubts) and any(map(level.owns, ys)):
+        return  # Object arrays alone are no cause for doubt, unless the result has lost all trace of the inputs.
+    items = level.size if isinstance(level, Batch) else 1
+    # One process cannot run the function again alone, since the others would not join its collectives.
+    verdicts = [None] if level.in_step else _verdicts(f, values, ys, level, items if doubts.refusal else min(items, 1))
+    verdict = next((verdict for verdict in verdicts if not verdict), True)
+    where = doubts.blind_spot or "an object array"
+    if doubts.refusal is not None:
+        level.faithful = False
+        if not verdict:
+            message = "This error was caught inside the function, which then went on without the derivative:\n"
+            raise refused(TracingError(message + str(name_refusal(doubts)))) from doubts.refusal
+    elif not verdict and doubts.complex_objects and not doubts.blind_spot:
+        warn(_COMPLEX_OBJECTS)
+    elif verdict is False:
+        message = f"The function gives another result on traced values than on plain ones, after they entered {where}."
+        raise refused(TracingError(f"{message}\n{_REMEDY}"))
+    elif verdict is None and doubts.blind_spot:
+        warn(
+            f"Traced values entered {where}. That could have lost a derivative, and the function cannot be checked, "
+            f"since on plain values it fails, or does not give the same result twice.\n{_REMEDY}"
+        )
+
+
+def _verdicts(f: Function, values: Values, ys: Values, level: Level, items: int) -> Iterator[bool | None]:
+    """For each item of a batch, whether the traced run agrees with a plain one; None if there is no telling."""
+    rng = np.random.default_rng(0)
+    for i in range(items):
+        here = _items(values, i)
+        nearby = [_moved(x, rng) for x in here]
+        plain, plain_nearby = _try(f, here, level), _try(f, nearby, level)
+        agree = _agree(_items(ys, i), plain, plain_nearby)
+        if agree and level.differentiates and (plain_nearby is not None or level.doubts.refusal):
+            # A fallback such as `return 0.0` can be right at one point, and still have the wrong slope.
+            agree = _agree(_try(f, nearby, level, traced=True), plain_nearby, plain)
+        yield agree or (False if _agree(_try(f, here, level), plain, None) else None)
+
+
+def _try(f: Function, xs: Values, outside: Level, traced: bool = False) -> list[np.ndarray] | None:
+    """The numbers that `f` gives, with only the levels `outside` one running; None if it fails."""
+
+    def numbers(*xs: Value) -> list[Value]:
+        return _numbers(f(xs, plain=not traced))
+
+    def run() -> list[Value]:
+        OPEN_LEVELS.set(tuple(level for level in OPEN_LEVELS.get() if level.tag < outside.tag))
+        np.seterr(all="ignore")
+        if not traced:
+            return numbers(*xs)
+        return push_forward(numbers, xs, [np.zeros_like(x)[()] if x.dtype.kind in "fc" else None for x in xs])[0]
+
+    try:
+        return _items(copy_context().run(run), 0)
+    except Exception:
+        return None
+
+
+def _numbers(result: Any) -> list[Value]:
+    """The arrays and numbers in a result, as immutable values."""
+    leaves = [x for x in flatten(result)[0] if holds_traced(x) or hasattr(type(x), "__array__") or np.isscalar(x)]
+    values = [value_of(np.asarray(x) if not isinstance(x, Traced) else x) for x in leaves]
+    return [x for x in values if x.dtype.kind in "biufc"]
+
+
+def _items(values: Values, i: int) -> list[Value]:
+    """Plain copies of `values`. Of a batch, they are item `i`."""
+    plain = [np.asarray(peek(x)) for x in values]
+    batches = [p.shape[: p.ndim - np.ndim(x)] for p, x in zip(plain, values, strict=True)]
+    return [p[tuple(min(i, n - 1) for n in sizes)].copy() for p, sizes in zip(plain, batches, strict=True)]
+
+
+def _moved(x: Value, rng: np.random.Generator) -> Value:
+    """`x` moved by about a thousandth of itself, which is far more than rounding could hide."""
+    if x.dtype.kind not in "fc":
+        return x
+    step = np.finfo(x.dtype).eps ** (1 / 6) * rng.uniform(0.5, 1, x.shape)
+    return (x + step * np.where(x == 0, 1, -x)).astype(x.dtype)[()]
+
+
+def _agree(ys: Values | None, expected: Values | None, others: Values | None) -> bool:
+    """Whether `ys` are as `expected`, but for rounding. `others`, from a point nearby, show what change is small."""
+    if ys is None or expected is None or [y.shape for y in ys] != [y.shape for y in expected]:
+        return False
+    if others is None or [y.shape for y in others] != [y.shape for y in expected]:
+        others = expected
+    with np.errstate(all="ignore"):
+        for y, wanted, other in zip(ys, expected, others, strict=True):
+            eps, change = np.finfo(np.result_type(wanted, 1.0)).eps, np.abs(1.0 * other - wanted)
+            small = np.sqrt(eps) * np.max(change, initial=0, where=np.isfinite(change))
+            if not np.allclose(y, wanted, 64 * eps, small, equal_nan=True):
+                return False
+    return True

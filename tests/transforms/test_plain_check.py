@@ -1,0 +1,186 @@
+"""An error that tracing causes stops the derivative even if it is caught, unless what follows is the same function."""
+
+import contextlib
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import chemicals
+import fluids
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.integrate
+import scipy.linalg
+import scipy.sparse
+import scipy.special
+
+import owlad
+from owlad import solvers
+from owlad.errors import TracingError
+
+SLOPES = {
+    "grad": lambda f, x: owlad.grad(f)(x),
+    "jvp": lambda f, x: owlad.jvp(f, (x,), (1.0,))[1],
+    "taylor": lambda f, x: owlad.taylor(f, x, order=2)[1],
+    "jacobian": lambda f, x: owlad.jacobian(f, mode="forward")(x),
+    "vmap": lambda f, x: owlad.vmap(owlad.grad(f))(np.array([x, x]))[1],
+    "inside vmap": lambda f, x: owlad.grad(lambda x: owlad.vmap(f)(x * np.ones(2))[0])(x),
+    "jit": lambda f, x: owlad.jit(owlad.grad(f), backend="numpy")(x),
+    "checkpoint": lambda f, x: owlad.grad(owlad.checkpoint(f))(x),
+    "captured": lambda f, x: owlad.grad(lambda x: owlad.grad(lambda y: y * f(x))(1.0))(x),
+    "thread": lambda f, x: owlad.grad(lambda x: ThreadPoolExecutor(1).submit(f, x).result())(x),
+    "root": lambda f, x: owlad.grad(lambda x: solvers.root(lambda y: y - f(x), 0.0))(x),
+}
+
+
+def guarded(f, fallback=lambda x: 0.0):
+    def call(x):
+        try:
+            return f(x)
+        except Exception:
+            return fallback(x)
+
+    return call
+
+
+def safe_log_det(a):
+    try:
+        return np.linalg.slogdet(a)[1]
+    except Exception:
+        return 0.0
+
+
+def suppressed(x):
+    y = 0.0
+    with contextlib.suppress(ValueError, TypeError):
+        y = scipy.linalg.det(np.array([[x, 0.0], [0.0, 1.0]]))
+    return y + x
+
+
+def stored(x):
+    a = np.zeros(1)
+    a[0] = x
+    return a[0]
+
+
+LOST = {
+    "math, equal at this point": (guarded(math.sin), 0.0),
+    "math": (guarded(math.exp, lambda x: 1e308), 1.0),
+    "one term of several": (lambda x: 1e6 + x**2 + guarded(math.sin)(x), 0.0),
+    "a store": (guarded(stored), 1.0),
+    "cholesky": (guarded(lambda x: scipy.linalg.cholesky(x * np.eye(2))[0, 0], lambda x: x), 2.0),
+    "the user's object array": (lambda x: safe_log_det(np.array([[x, 0.0], [0.0, 2.0]]) + np.eye(2)) + x, 1.0),
+    "suppress": (suppressed, 1.0),
+    "an unsupported function": (guarded(lambda x: scipy.special.pbdv(1.0, x)[0]), 0.5),
+    "a masked array": (guarded(lambda x: np.sum(x * np.ma.array([1.0, 2.0], mask=[0, 1]))), 0.5),
+    "to_numeric": (lambda x: pd.to_numeric(pd.Series([x, x * x]), errors="coerce").sum(), 2.0),
+    "numeric_only": (lambda x: pd.DataFrame({"a": [x, x], "b": 1.0}).sum(numeric_only=True).sum() + x, 2.0),
+    "a method of pandas": (guarded(lambda x: (pd.Series([1.0, 2.0]) * x).rolling(2).sum().iloc[1]), 2.0),
+    "fluids": (lambda x: fluids.cdf_lognormal(x, 1.0, 0.5), 1.2),
+    "chemicals": (lambda x: chemicals.dippr.EQ101(x, 73.6, -7258.2, -7.3, 4.2e-6, 2), 300.0),
+}
+
+
+@pytest.mark.parametrize("how", SLOPES)
+@pytest.mark.parametrize("case", LOST)
+def test_a_lost_derivative_is_an_error(case, how):
+    f, x = LOST[case]
+    with pytest.raises(TracingError):
+        SLOPES[how](f, x)
+
+
+@pytest.mark.parametrize("how", SLOPES)
+def test_a_fallback_that_is_the_same_function_works(how):
+    assert SLOPES[how](guarded(math.exp, np.exp), 1.0) == pytest.approx(math.e, rel=1e-9)
+
+
+def test_the_error_says_where_the_refusal_was():
+    with pytest.raises(TracingError, match=r"(?s)caught.*fluids.*cdf_lognormal.*np\.sin, not math\.sin") as error:
+        owlad.grad(fluids.cdf_lognormal)(1.2, 1.0, 0.5)
+    assert isinstance(error.value.__cause__, TracingError)
+
+
+def test_a_caught_branch_in_vmap_is_checked_for_every_item():
+    clipped = guarded(lambda x: x if x > 0 else 0 * x, lambda x: x)
+    np.testing.assert_array_equal(owlad.vmap(clipped)(np.array([1.0, 2.0, 3.0])), [1, 2, 3])
+    with pytest.raises(TracingError, match=r"np\.where"):
+        owlad.vmap(clipped)(np.array([1.0, -2.0, 3.0]))
+
+
+def test_jit_keeps_no_graph_of_a_fallback():
+    ramp = owlad.jit(guarded(lambda x: max(float(x), 0.0)), backend="numpy")
+    with warnings.catch_warnings(action="ignore"):
+        assert ramp(np.float64(-1)) == 0
+        with contextlib.suppress(TracingError):
+            assert ramp(np.float64(2)) == 2
+
+
+def test_an_error_of_a_rule_is_not_the_users_to_catch():
+    f = guarded(lambda order: scipy.special.jv(order, 1.0))
+    for slope in (SLOPES["jvp"], SLOPES["taylor"], SLOPES["grad"]):
+        with pytest.raises(owlad.OwladError):
+            slope(f, 0.5)
+
+
+def test_an_error_that_numpy_raises_too_is_the_users_to_catch():
+    calls = []
+
+    def f(x):
+        calls.append(x)
+        try:
+            return np.linalg.cholesky(x * np.eye(2))[0, 0]
+        except np.linalg.LinAlgError:
+            return np.linalg.cholesky((x + 5) * np.eye(2))[0, 0]
+
+    assert owlad.grad(f)(-1.0) == pytest.approx(0.25)
+    assert owlad.jvp(f, (-1.0,), (1.0,))[1] == pytest.approx(0.25)
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: np.array([x[0], x[1]]).sum() + np.mean([x[0], 1.0]) + np.linalg.norm([x[0], x[1]]),
+        lambda x: np.sum(pd.Series([1.0, 2.0]) * x[0] + np.multiply(pd.Series([1.0, 2.0]), x)),
+        lambda x: np.sum(scipy.sparse.eye(2, format="csr") @ x + scipy.sparse.eye(2, format="csr").dot(x)),
+        lambda x: np.sum(scipy.special.erf(x)) * hasattr(x[0], "__len__"),
+    ],
+)
+def test_everyday_code_runs_once(body):
+    calls = []
+
+    def f(x):
+        calls.append(None)
+        with np.errstate(all="ignore"):
+            return body(x)
+
+    owlad.grad(f)(np.ones(2))
+    assert len(calls) == 1
+
+
+def test_a_function_that_cannot_be_checked_is_loud():
+    rng = np.random.default_rng(0)
+    with pytest.raises(TracingError, match="caught"):
+        owlad.grad(lambda x: rng.normal() * x + guarded(math.exp)(x))(1.0)
+    with pytest.warns(owlad.DerivativeWarning, match="same result twice"):
+        owlad.grad(lambda x: rng.normal() + scipy.integrate.trapezoid(x))(np.ones(3))
+
+
+def test_a_library_that_gets_it_right_passes_at_a_zero_of_the_function():
+    x = np.linspace(-1, 1, 301) ** 3
+    gradient = owlad.grad(lambda x: scipy.integrate.trapezoid(x) ** 2 + pd.Series(x).sum())(x)
+    np.testing.assert_allclose(gradient, 1, atol=1e-12)
+
+
+def test_the_parts_of_a_complex_object_array_warn_only_if_they_are_wrong():
+    assert owlad.grad(lambda x: np.array([1j * x, x]).sum().imag)(1.0) == 1
+    with pytest.warns(owlad.DerivativeWarning, match=r"np\.stack"):
+        owlad.grad(lambda x: x + np.sum(np.imag(np.array([1j * x, x]))))(1.0)
+
+
+def test_the_manual_interface_warns():
+    x = owlad.make_forward(1.0, 1.0, owlad.tag())
+    with pytest.warns(owlad.DerivativeWarning, match="caught"):
+        owlad.tangent(x + guarded(math.exp)(x))
+    assert owlad.tangent(x * x) == 2
