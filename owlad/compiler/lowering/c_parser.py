@@ -146,6 +146,8 @@ class _Parser:
             return Term(f"({kind}){a.within(_ATOM)}", {"double": F64, "float": F32}.get(kind), _UNARY)
         if a.dtype is not None and a.kind == "i":
             return _wrapping(Term("0", None), "-", a, a.dtype)
+        if a.kind == "f" and "{" in a.text:  # gcc would merge a minus into OWLAD_MUL, and lose the sign of a zero.
+            return self.binary("*", Term("-1", None), a)
         return Term(f"-{a.within(_ATOM)}", a.dtype, _UNARY)
 
     def atom(self) -> Term:

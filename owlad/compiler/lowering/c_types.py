@@ -26,6 +26,6 @@ def literal(value: Any, dtype: np.dtype) -> str:
 
 def operand(value: Any, dtype: np.dtype) -> str:
     """A C constant of `dtype`, for an expression. On x87, 0.1 would have more digits than a double without the cast."""
-    if dtype.kind == "f" and math.isfinite(value) and Decimal(repr(float(value))) != Decimal(float(value)):
+    if dtype.kind == "f" and not (math.isfinite(value) and Decimal(repr(float(value))) == Decimal(float(value))):
         return f"({TYPES[dtype]}){literal(value, dtype)}"
     return literal(value, dtype)

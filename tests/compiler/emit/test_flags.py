@@ -36,7 +36,7 @@ def entries(x, y):
 
 
 def ties(x, y):
-    return np.where(x * y + y > 0, x * y, -x * y) - np.abs(x * y), x - 0.1 == 0, x * 0.0
+    return np.where(x * y + y > 0, x * y, -x * y) - np.abs(x * y), x - 0.1 == 0, x * 0.0, -(y * (x > 0))
 
 
 SIZES = [(3, np.float64), (13, np.float32), (40_000, np.float64), (40_000, np.float32)]
