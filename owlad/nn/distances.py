@@ -50,8 +50,11 @@ def _pair_dot_ff(y: Value, x: Value, split: int, signs: bool) -> Value:
 def _pair_sum_ff(w: Value, x: Value, split: int, signs: bool) -> Value:
     leading, blocks = _row_blocks(x, w, split)
     c = np.zeros((*leading, *x.shape[-2:]), np.result_type(x, w))
+    finite = np.isfinite(x).all()
     for rows in blocks:
         differences = _differences(x, rows, split, signs)
+        if not finite:  # A pair that was not used has weight 0, and must add 0.
+            differences = np.where(w[..., rows, :, None] == 0, 0, differences)
         c[..., rows, :] = np.einsum("...mn,...mnk->...mk", w[..., rows, :], differences)
         c[..., split:, :] -= np.einsum("...mn,...mnk->...nk", w[..., rows, :], differences)
     return c
@@ -100,10 +103,19 @@ def _each_matrix(distances: Any, x: Value, split: int) -> Value:
     return c
 
 
-def _over_distance(t: Value, c: Value) -> Value:
-    """t / c, and 0 at every order where the distance c is 0."""
-    together = c == 0
-    return np.where(together, 0, t / np.where(together, 1, c))
+def _over_distance(t: Value, c: Value, dropped: Value) -> Value:
+    """t / c, and 0 at every order where `dropped`."""
+    return np.where(dropped, 0, t / np.where(dropped, 1, c))
+
+
+def _l2_distance_df(cp: Value, ap: Value, at: Value, split: int) -> Value:
+    # ‖Δx‖′ = Δx·Δx′ / ‖Δx‖, and 0 for points that coincide.
+    return _over_distance(_pair_dot(at, ap, split=split, signs=False), cp, cp == 0)
+
+
+def _l2_distance_dr(ap: Value, cp: Value, ca: Value, split: int) -> Value:
+    unused = ~np.isfinite(cp) & (ca == 0)
+    return _pair_sum(_over_distance(ca, cp, (cp == 0) | unused), ap, split=split, signs=False)
 
 
 _l1_distance = build_siso(
@@ -119,8 +131,8 @@ _l1_distance = build_siso(
 _l2_distance = build_siso(
     "l2_distance",
     lambda x, split: _each_matrix(_euclidean, x, split),
-    lambda cp, ap, at, split: _over_distance(_pair_dot(at, ap, split=split, signs=False), cp),
-    lambda ap, cp, ca, split: _pair_sum(_over_distance(ca, cp), ap, split=split, signs=False),
+    _l2_distance_df,
+    _l2_distance_dr,
     cores=(2,),
 )
 
