@@ -29,13 +29,15 @@ def reals(name: str, *arrays: Any) -> list[Value]:
     return [cast(x, dtype) for x in values]
 
 
+def is_differentiated(x: Any) -> bool:
+    """Whether a derivative is being taken through `x`. Tracing by `jit` or `vmap` alone does not count."""
+    return isinstance(x, Traced) and (x.level.differentiates or is_differentiated(x.primal))
+
+
 def constant(x: Any) -> Any:
-    """An option as a plain number. One that `jit` is tracing becomes a guard; one with a derivative stays traced."""
-    inner = x
-    while isinstance(inner, Traced):
-        if inner.level.differentiates:
-            return x
-        inner = inner.primal
+    """An option as a plain number. If `jit` is tracing it, it becomes a guard; if it is differentiated, it stays."""
+    if is_differentiated(x):
+        return x
     x = known(x) if isinstance(x, Traced) else x
     return x[()] if type(x) is np.ndarray and not x.shape else x
 

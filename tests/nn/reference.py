@@ -90,7 +90,7 @@ def attention(q, k, v, *, scale=None, bias=0.0, mask=True, dropout=0.0, dropout_
         seen = [j for j in range(columns) if i < rows and i + d - left < j <= i + d + right and mask[b, h, i, j]]
         slope = alibi_slopes(heads)[h] if options.get("alibi") else 0
         logits = np.array([scores[b, h, i, j] + slope * (j - i) for j in seen] + ([] if sink is None else [sink[h]]))
-        if len(logits) and (peak := logits.real.max()) > -np.inf:
+        if len(logits) and (peak := logits.real.max()) != -np.inf:
             e = np.exp(logits - peak)
             stats[b, h, i] = peak + np.log(e.sum())
             o[b, h, i] = (e[: len(seen)] / e.sum() * kept[b, h, i, seen] / (1 - dropout)) @ v[b, h, seen]

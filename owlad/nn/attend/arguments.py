@@ -143,6 +143,16 @@ def _scale(name: str, scale: Any, q: Value) -> Value:
     return cast(scale, q.dtype) if isinstance(scale, Traced) else float(scale)
 
 
+def _has_keys(x: Operands) -> Value:
+    """False for the queries whose every key is hidden by the band, or by the mask, or by the bias."""
+    sees = x["first"] < x["stop"]
+    if "mask" in x:
+        sees = sees & np.any(x["mask"], axis=-1, keepdims=True)
+    if "bias" in x:
+        sees = sees & np.any(x["bias"] != -np.inf, axis=-1, keepdims=True)
+    return sees
+
+
 def prepare(name: str, q: Any, k: Any, v: Any, options: Options) -> tuple[Operands, Settings, Value]:
     """The operands and settings, and the scale if it is traced, in which case q has been multiplied by it."""
     x = _heads(name, q, k, v)
@@ -166,5 +176,5 @@ def prepare(name: str, q: Any, k: Any, v: Any, options: Options) -> tuple[Operan
     scale, traced_scale = _scale(name, options["scale"], x["q"]), None
     if isinstance(scale, Traced):
         scale, traced_scale = 1.0, scale
-        x["q"] = np.where(x["first"] < x["stop"], x["q"], 0) * traced_scale
+        x["q"] = np.where(_has_keys(x), x["q"], 0) * traced_scale
     return x, Settings(scale, bool(options["alibi"]), rate, score_mod), traced_scale

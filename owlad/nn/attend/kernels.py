@@ -2,6 +2,9 @@
 
 The method is FlashAttention's (Dao and others, 2022): an online softmax on the way forward, and the
 same exponentials again on the way back.
+
+A masked pair has weight 0, but 0·NaN is NaN. So a job that meets a NaN or an inf is run *carefully*: it
+finds each tile's masked pairs, and leaves them out of every product. Other jobs pay only for the test.
 """
 
 from collections.abc import Sequence
@@ -11,8 +14,9 @@ import numpy as np
 from owlad.core.broadcasting import unbroadcast
 from owlad.core.spec import Value
 from owlad.modes.reverse import Pullback
+from owlad.nn.attend.masked_products import are_moderate, finite_part, weighted_sums
 from owlad.nn.attend.operands import Operands, Settings, captured, is_captured
-from owlad.nn.attend.tiles import Job, Plan, Tile, part, plan
+from owlad.nn.attend.tiles import Job, Plan, part, plan
 from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map, spans
 
@@ -47,7 +51,7 @@ def _is_tame(job: Job) -> bool:
     return bool(q_norm * k_norm <= limit and v_is_moderate and np.all(np.abs(job.x.get("sink", 0)) <= limit))
 
 
-def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray) -> None:
+def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray, careful: bool = False) -> None:
     """Fill in the job's rows of the three results, which start as zeros."""
     tame, ones = _is_tame(job), np.ones((job.cuts.tile_keys, 1), o.dtype)
     sink = part(job.x["sink"], job.box) if "sink" in job.x else -np.inf
@@ -63,6 +67,9 @@ def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray) -> No
                 e[...] = job.settings.score_mod(e, *captured(job.x))
             job.add_biases(tile, e)
             job.hide(tile, e, -np.inf)
+            if careful:
+                job.hide_by_bias(tile, e, -np.inf)
+                visible = e != -np.inf
             peak = np.maximum(shift[rows], e.max(axis=-1, keepdims=True))
             fade = np.exp(shift[rows] - peak)
             total[rows] *= fade
@@ -72,7 +79,14 @@ def _attend(job: Job, o: np.ndarray, total: np.ndarray, shift: np.ndarray) -> No
         total[rows] += e @ ones[: e.shape[-1]]
         if (kept := job.kept(tile)) is not None:
             e *= kept
-        o[rows] += job.scratch.product("product", e, job.v[:, :, tile.keys])
+        if careful:
+            o[rows] += weighted_sums(e, job.v[:, :, tile.keys], visible if kept is None else visible & kept)
+        else:
+            o[rows] += job.scratch.product("product", e, job.v[:, :, tile.keys])
+    if not (tame or careful or (np.isfinite(total).all() and np.isfinite(o).all())):
+        o[...] = total[...] = 0
+        _attend(job, o, total, shift, careful=True)
+        return
     if "sink" in job.x:
         total += np.exp(sink - shift)
     if (blind := (total == 0) | (job.stop == 0)).any():
@@ -87,7 +101,7 @@ def forward(x: Operands, settings: Settings) -> tuple[np.ndarray, ...]:
     results = tuple(_zeros((*rows, width), dtype) for width in (x["v"].shape[-1], 1, 1))
 
     def run(box: Box) -> None:
-        with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore"):
+        with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore", invalid="ignore"):
             _attend(Job(x, settings, cuts, box, scratch), *(result[box] for result in results))
 
     # Under a causal mask the last queries are the most work, so they go first.
@@ -95,9 +109,9 @@ def forward(x: Operands, settings: Settings) -> tuple[np.ndarray, ...]:
     return results
 
 
-def _modify(job: Job, tile: Tile, scores: np.ndarray, names: Sequence[str]) -> Pullback:
+def _modify(job: Job, scores: np.ndarray, visible: np.ndarray, names: Sequence[str]) -> Pullback:
     """Apply `score_mod` in place, on a tape for the scores and for the captured values `names`."""
-    score_mod, visible = job.settings.score_mod, job.visible(tile)
+    score_mod = job.settings.score_mod
     assert score_mod is not None
 
     def modified(products: Value, *values: Value) -> list[Value]:
@@ -124,14 +138,23 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
         do = np.where(weight == 0, 0, do)
     # [do, delta] [v, −1]ᵀ = do vᵀ − delta, which saves a pass.
     do_wide = _with_column(job, "do", do, weight / (1 - job.settings.dropout), delta)
-    v_wide, do = _with_column(job, "v", job.v, 1, -1), do_wide[..., :-1]
+    q, k, v = job.q, job.k, job.v
+    if careful := not are_moderate(q, k, v):
+        # A NaN or an inf that a row can see is already in its `delta`, and so in its ds.
+        q, k, v = map(finite_part, (q, k, v))
+    v_wide, do = _with_column(job, "v", v, 1, -1), do_wide[..., :-1]
     shifted, parameters, product = shift.any(), list(filter(is_captured, sums)), job.scratch.product
 
     for tile in job.tiles():
         rows, keys, e = np.s_[:, :, tile.rows], np.s_[:, :, tile.keys], job.products(tile)
         at_queries, at_keys = tile.box[:3], (*tile.box[:2], tile.box[3])
-        pullback = job.settings.score_mod and _modify(job, tile, e, parameters)
+        if careful:
+            visible = job.visible(tile) & (weight[rows] != 0)
+            job.hide_by_bias(tile, visible, False)
+        pullback = job.settings.score_mod and _modify(job, e, visible if careful else job.visible(tile), parameters)
         job.add_biases(tile, e)
+        if careful:
+            visible = visible & (e != -np.inf)
         if shifted:
             e -= shift[rows]
         np.exp(e, out=e)
@@ -141,13 +164,16 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
             ds = product("ds", do_wide[rows], v_wide[keys].mT)
             ds *= e
         else:
-            ds = product("ds", do[rows], job.v[keys].mT)
+            ds = product("ds", do[rows], v[keys].mT)
             ds *= kept
             ds -= delta[rows]
             ds *= e
             e *= kept
+        if careful:
+            ds[~visible] = e[~visible] = 0
         if "v" in sums:
-            sums["v"][at_keys] += product("product", e.mT, do[rows])
+            term = weighted_sums(e.mT, do[rows], visible.mT) if careful else product("product", e.mT, do[rows])
+            sums["v"][at_keys] += term
         if "bias" in sums:
             dbias = part(sums["bias"], tile.box)
             dbias += ds if ds.shape == dbias.shape else unbroadcast(ds, dbias.shape)
@@ -156,9 +182,9 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
             for name, term in zip(parameters, terms, strict=True):
                 sums[name] += term
         if "q" in sums:
-            sums["q"][at_queries] += product("product", ds, job.k[keys])
+            sums["q"][at_queries] += product("product", ds, k[keys])
         if "k" in sums:
-            sums["k"][at_keys] += product("product", ds.mT, job.q[rows])
+            sums["k"][at_keys] += product("product", ds.mT, q[rows])
     if "q" in sums:
         sums["q"][job.box] *= job.settings.scale
 
@@ -187,7 +213,7 @@ def backward(x: Operands, settings: Settings, wanted: Sequence[str]) -> tuple[np
 
     def run(lane: int) -> None:
         own = {name: sums[name][lane % copies[name]] for name in wanted}
-        with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore"):
+        with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore", invalid="ignore"):
             for box in lanes[lane]:
                 _add_gradients(Job(x, settings, cuts, box, scratch), own)
 

@@ -12,6 +12,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Batch, batch_size, map_items, spread
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
+from owlad.nn.arguments import is_differentiated
 from owlad.nn.attend import dense, kernels
 from owlad.nn.attend.operands import Operands, Settings, is_captured
 
@@ -28,18 +29,36 @@ def attend(x: Operands, settings: Settings) -> tuple[Value, Value, Value]:
     return o, total, detach(shift)
 
 
+def _row_products(a: Value, b: Value) -> Value:
+    return (a[..., None, :] @ b[..., None])[..., 0]
+
+
+def _unused_nan_rows_ff(do: np.ndarray, overlap: np.ndarray) -> np.ndarray:
+    nan = np.isnan(overlap)
+    return nan & ~do.any(axis=-1, keepdims=True) if nan.any() else nan
+
+
+_unused_nan_rows = build_op("attention_unused_nan_rows", _unused_nan_rows_ff, cores=(1, 1))
+"""The rows of o that are not finite and have a zero adjoint, given do and ⟨do, o⟩. They must add 0, not 0·NaN."""
+
+
 def gradients(
     x: Operands, settings: Settings, wanted: Sequence[str], results: Sequence[Value], do: Value, dtotal: Value
 ) -> Operands:
     """The gradients in the operands `wanted`, from the results of `attend` and the adjoints of o and total."""
     o, total, shift = results
-    sees = (total != 0) & (x["first"] < x["stop"])
+    with np.errstate(invalid="ignore"):
+        overlap = _row_products(do, o)
+    counts = (total != 0) & ~(_unused_nan_rows(do, overlap) & (dtotal == 0))
+    sees = counts & (x["first"] < x["stop"])
+    if is_differentiated(o) or is_differentiated(do):  # The product's own rules must not meet those rows either.
+        overlap = _row_products(np.where(sees, do, 0), np.where(sees, o, 0))
     weight = np.where(sees, 1 / np.where(sees, total, 1), 0)
     # o is a sum over total, so its adjoint adds −⟨do, o⟩ / total to that of total.
-    delta = np.where(sees, (do[..., None, :] @ o[..., None])[..., 0], 0) * weight - dtotal
+    delta = np.where(sees, overlap, 0) * weight - dtotal
     found = {}
     if "sink" in wanted:
-        found["sink"] = -unbroadcast(delta * np.exp(np.where(total != 0, x["sink"] - shift, 0)), x["sink"].shape)
+        found["sink"] = -unbroadcast(delta * np.exp(np.where(counts, x["sink"] - shift, 0)), x["sink"].shape)
     if others := tuple(name for name in wanted if name != "sink"):
         operands = {name: value for name, value in x.items() if name != "sink"}
         operands |= {"shift": shift, "do": do, "weight": weight, "delta": delta}
@@ -49,7 +68,7 @@ def gradients(
 
 def _forward_df(idxs: Any, cp: Any, args: Any, tangents: Any, names: Names, settings: Settings) -> tuple[Value, ...]:
     def results(*values: Value) -> list[Value]:
-        return dense.forward(_named(names, values) | {"shift": detach(cp[2])}, settings)
+        return dense.forward(_named(names, values) | {"shift": detach(cp[2])}, settings, cp[:2])
 
     return *push_forward(results, args, tangents)[1], None
 

@@ -173,6 +173,11 @@ class Job:
         self.hide(tile, visible, False)
         return visible
 
+    def hide_by_bias(self, tile: Tile, scores: np.ndarray, value: float) -> None:
+        """Set the entries whose bias is −inf to `value`. Adding that bias does not hide a score of NaN or inf."""
+        if "bias" in self.x:
+            np.copyto(scores, value, where=part(self.x["bias"], tile.box) == -np.inf)
+
     def kept(self, tile: Tile) -> np.ndarray | None:
         """The entries that dropout keeps, or None if there is no dropout."""
         if "stream" in self.x:
