@@ -71,7 +71,7 @@ def forward_rule(level: Level, spec: Spec, push: Any, idxs: list[int], primals: 
         found = _has_infinity(cp) if spec.bilinear else any(map(_has_infinity, primals))
     if level.manual or not found:
         return push
-    level.saturated = level.saturated or _has_infinity(cp)
+    level.saturated = level.saturated or not np.isfinite(peek(cp)).all()
     return _saturating_push(push, primals)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import scipy.special as sp
 
+import owlad
 from owlad.maths.special import polygamma
 from tests.table import Record, same
 
@@ -19,6 +20,10 @@ def each(names, sample=ONE, fixed=(), **options):
 
 def fraction(rng):
     return rng.uniform(*UNIT, 2)
+
+
+def gamma_density(a, x):
+    return owlad.jvp(lambda x: sp.gammainc(a, x), (x,), (np.ones_like(x),))[1]
 
 
 RECORDS = [
@@ -44,5 +49,6 @@ RECORDS = [
     *each("eval_hermite eval_hermitenorm", fixed=(np.arange(3),), single=False),
     *each("eval_gegenbauer eval_genlaguerre", fixed=(3, 0.5), single=False),
     *each("eval_jacobi", fixed=(3, 0.5, 1.5), single=False),
+    Record("gamma density", gamma_density, lambda a, x: x ** (a - 1) * np.exp(-x) / sp.gamma(a), [TWO], POSITIVE),
     Record("polygamma", partial(polygamma, [0, 1, 3]), partial(sp.polygamma, [0, 1, 3]), [ONE], POSITIVE, single=False),
 ]

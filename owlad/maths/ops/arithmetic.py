@@ -13,7 +13,7 @@ from owlad.arrays.conversion import pack
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import result_dtype, shape_of
-from owlad.core.spec import Laws, Value, Values
+from owlad.core.spec import Laws, Op, Value, Values
 from owlad.maths.forms import C, any_number
 from owlad.tracing.traced import Traced
 
@@ -111,8 +111,10 @@ def _pow_db(cp: Value, ap: Value, bp: Value, bt: Value) -> Value:
 
 
 def _pow_series_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
-    # In a series the chain aᵇ⁻¹, aᵇ⁻², … cancels unless it ends, so b·c / a takes its place where it can.
-    ends = (bp == np.floor(np.real(bp))) & (np.real(bp) >= 0)
+    # The slope b·aᵇ⁻¹ expands into aᵇ⁻², aᵇ⁻³, …, whose terms cancel unless that chain ends, as it does for a whole b.
+    # The slope b·c / a has no chain, but cancels when b is nearly whole.
+    whole = np.floor(np.real(bp) + 0.5)
+    ends = (bp == 0) | ((np.abs(bp - whole) < 1e-3) & (whole > 0))
     if not isinstance(ends, Traced) and np.all(ends):
         return _pow_da(cp, ap, at, bp)
     lower = ends | (ap == 0)
@@ -159,16 +161,28 @@ def _float_power(a: Value, b: Value) -> Value:
     return pow(a * np.ones((), np.promote_types(result_dtype(a, b), float)), b)
 
 
-def _hypot_df(cp: Value, ap: Value, at: Value) -> Value:
-    return at * (ap / np.where(cp == 0, np.inf, cp))
+def _over_radius(x: Value, radius: Value) -> Value:
+    return x / np.where(radius == 0, np.inf, radius)
+
+
+direction_cosine: Op = elementwise(
+    "direction_cosine",
+    lambda a, b, radius: _over_radius(a, radius),
+    lambda cp, ap, at, bp, radius: at * _over_radius(np.square(direction_cosine(bp, ap, radius)), radius),
+    lambda cp, ap, bp, bt, radius: -bt * _over_radius(cp * direction_cosine(bp, ap, radius), radius),
+    lambda cp, ap, bp, radius, t: 0 * t,  # The other two rules count the change in the radius.
+    c="{2} == 0 ? 0 : {0} / {2}",
+    python="{0} / np.where({2} == 0, np.inf, {2})",
+)
+"""a / radius, given radius = hypot(a, b); 0 at the origin. As a quotient, its slope in a would cancel for a ≫ b."""
 
 
 hypot = elementwise(
     "hypot",
     np.hypot,
-    lambda cp, ap, at, bp: _hypot_df(cp, ap, at),
-    lambda cp, ap, bp, bt: _hypot_df(cp, bp, bt),
-    reads=["ap cp", "bp cp"],
+    lambda cp, ap, at, bp: at * direction_cosine(ap, bp, cp),
+    lambda cp, ap, bp, bt: bt * direction_cosine(bp, ap, cp),
+    reads=["ap bp cp", "ap bp cp"],
     saturates=True,
     kink=lambda a, b: (a == 0) & (b == 0),
     c="hypot({0}, {1})",

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy.special
 
 from owlad.arrays.conversion import pack
 from owlad.builders.builtin import elementwise
@@ -16,6 +15,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, is_zero, share
 from owlad.maths.ops.shapes import as_array, as_float
 from owlad.maths.ops.transcendental import gap, sigmoid
+from owlad.maths.scipy_ufuncs import sp
 from owlad.tracing.registry import NUMPY
 
 _DEGREE, _LN2 = math.pi / 180, math.log(2)
@@ -128,7 +128,7 @@ def _angle(z: Value, deg: bool = False) -> Value:
 
 @implements(np.i0)
 def _i0(x: Value) -> Value:
-    return scipy.special.i0(as_float(x))
+    return sp.i0(as_float(x))
 
 
 @implements(np.real_if_close, wrap=None)

@@ -6,12 +6,12 @@ Each derivative is written in a form that neither cancels nor overflows, at seco
 import math
 
 import numpy as np
-import scipy.special
 
 from owlad.builders.builtin import elementwise
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentTypeError
+from owlad.maths.scipy_ufuncs import sp
 from owlad.tracing.registry import NUMPY
 
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -105,7 +105,7 @@ atan2 = elementwise(
 
 
 def _sigmoid_ff(a: Value) -> Value:
-    return 0.5 + 0.5 * np.tanh(0.5 * a) if is_complex(a) else scipy.special.expit(a)
+    return 0.5 + 0.5 * np.tanh(0.5 * a) if is_complex(a) else sp.expit(a)
 
 
 sigmoid = elementwise(
@@ -117,7 +117,7 @@ sigmoid = elementwise(
     python="1 / (1 + np.exp(-{0}))",
 )
 sigmoid.__doc__ = "1 / (1 + exp(−a)), entry by entry, without overflow."
-NUMPY[scipy.special.expit] = sigmoid
+NUMPY[sp.expit] = sigmoid
 
 
 def _gap_ff(a: Value, b: Value) -> Value:

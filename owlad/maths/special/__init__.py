@@ -4,7 +4,8 @@ from owlad.maths.special import (
     bessel,  # noqa: F401
     elliptic,  # noqa: F401
     hypergeometric,  # noqa: F401
-    incomplete_gamma_beta,  # noqa: F401
+    incomplete_beta,  # noqa: F401
+    incomplete_gamma,  # noqa: F401
     logistic,  # noqa: F401
 )
 from owlad.maths.special.erf import dawsn

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.special as sp
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
 from owlad.core.spec import Function, Op, Value
+from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import from_slope, in_double
 
 Powers = tuple[float, ...]

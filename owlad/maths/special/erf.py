@@ -1,13 +1,14 @@
-"""The error function and its kin: the normal distribution, Dawson, Faddeeva, Fresnel and Owen."""
+"""The error function and related ones: the normal distribution, and Dawson's, Faddeeva's, Fresnel's and Owen's."""
 
 import math
+from functools import partial
 
 import numpy as np
-import scipy.special as sp
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Function, Op, Value
+from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double, polish
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -24,32 +25,59 @@ elementwise(
     saturates=True,
     c="erfc({0})",
 )
-elementwise("erfi", sp.erfi, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(ap * ap)))
+elementwise("erfi", sp.erfi, lambda cp, ap, at: at * (_ERF_SLOPE * np.exp(ap * ap)), saturates=True)
 elementwise("erfinv", sp.erfinv, lambda cp, ap, at: at * (np.exp(cp * cp) / _ERF_SLOPE))
 elementwise("erfcinv", sp.erfcinv, lambda cp, ap, at: at * (np.exp(cp * cp) / -_ERF_SLOPE))
 
 
-def _faddeeva(ufunc: np.ufunc, rate: float, offset: complex) -> tuple[Op, Op]:
-    """The ops of y and of y⁽ⁿ⁾, where y′ = rate·x·y + offset. Far from 0, those terms all but cancel."""
-
-    def derivative(x: np.ndarray, n: int) -> np.ndarray:
-        previous = ufunc(x)
-        c = rate * x * previous + offset
-        terms_before, terms = np.abs(previous), np.abs(rate * x * previous) + abs(offset)
-        for k in range(1, n):
-            previous, c = c, rate * (x * c + k * previous)
-            terms_before, terms = terms, abs(rate) * (np.abs(x) * terms + k * terms_before)
-        radius = np.maximum(RADIUS * np.abs(x), math.sqrt(n / 2))
-        c = polish(c, terms, np.abs(x) > 1, lambda where: contour(ufunc, x[where], n, radius[where]))
-        return np.where(np.isinf(x) & (ufunc(x) == 0), 0, c)
-
-    slope = family(f"{ufunc.__name__}_derivative", derivative)
-    return elementwise(ufunc.__name__, ufunc, lambda cp, ap, at: at * slope(ap, n=1)), slope
+def _by_equation(ufunc: np.ufunc, rate: float, offset: complex, x: np.ndarray, n: int) -> np.ndarray:
+    """y⁽ⁿ⁾ for the `ufunc` y that obeys y′ = rate·x·y + offset. Far from 0 those terms cancel: see `polish`."""
+    previous = ufunc(x)
+    c = rate * x * previous + offset
+    terms_before, terms = np.abs(previous), np.abs(rate * x * previous) + abs(offset)
+    for k in range(1, n):
+        previous, c = c, rate * (x * c + k * previous)
+        terms_before, terms = terms, abs(rate) * (np.abs(x) * terms + k * terms_before)
+    radius = np.maximum(RADIUS * np.abs(x), math.sqrt(n / 2))
+    c = polish(c, terms, np.abs(x) > 1, lambda where: contour(ufunc, x[where], n, radius[where]))
+    return np.where(np.isinf(x) & (ufunc(x) == 0), 0, c)
 
 
-dawsn, _ = _faddeeva(sp.dawsn, -2, 1)
-_, _erfcx_derivative = _faddeeva(sp.erfcx, 2, -_ERF_SLOPE)
-_, _wofz_derivative = _faddeeva(sp.wofz, -2, 1j * _ERF_SLOPE)
+_dawsn_derivative_ff = partial(_by_equation, sp.dawsn, -2, 1)
+_erfcx_derivative_ff = partial(_by_equation, sp.erfcx, 2, -_ERF_SLOPE)
+
+
+def _wofz_on_real_axis(x: np.ndarray, n: int) -> np.ndarray:
+    previous, gaussian = 0, np.exp(-x * x)
+    for k in range(n):
+        previous, gaussian = gaussian, -2 * (x * gaussian + k * previous)
+    return gaussian + 1j * _ERF_SLOPE * _dawsn_derivative_ff(x, n)
+
+
+def _wofz_on_imaginary_axis(y: np.ndarray, n: int) -> np.ndarray:
+    return (1, -1j, -1, 1j)[n % 4] * _erfcx_derivative_ff(y, n)
+
+
+def _wofz_derivative_ff(z: np.ndarray, n: int) -> np.ndarray:
+    # Near an axis one part of w⁽ⁿ⁾ is far smaller than the other, and may be the one that is wanted, as in the wings
+    # of a Voigt profile. A short Taylor series from the axis keeps the two parts apart.
+    c, x, y = _by_equation(sp.wofz, -2, 1j * _ERF_SLOPE, z, n), z.real, z.imag
+    for on_axis, along, step in ((_wofz_on_real_axis, x, 1j * y), (_wofz_on_imaginary_axis, y, x)):
+        near = np.isfinite(z) & (np.abs(z) > 1) & (np.abs(step) < 1e-4 * np.abs(along)) & (y > -1)
+        if near.any():
+            c[near] = sum(on_axis(along[near], n + k) * step[near] ** k / math.factorial(k) for k in range(6))
+    return c
+
+
+def _with_derivatives(ufunc: np.ufunc, derivative_ff: Function) -> tuple[Op, Op]:
+    """The ops of a function and of its n-th derivative."""
+    slope = family(f"{ufunc.__name__}_derivative", derivative_ff)
+    return elementwise(ufunc.__name__, ufunc, lambda cp, ap, at: at * slope(ap, n=1), saturates=True), slope
+
+
+dawsn, _ = _with_derivatives(sp.dawsn, _dawsn_derivative_ff)
+_, _erfcx_derivative = _with_derivatives(sp.erfcx, _erfcx_derivative_ff)
+_, _wofz_derivative = _with_derivatives(sp.wofz, _wofz_derivative_ff)
 
 
 def _normal_density(a: Value) -> Value:
@@ -69,15 +97,31 @@ elementwise("ndtr", sp.ndtr, lambda cp, ap, at: at * _normal_density(ap), reads=
 elementwise("log_ndtr", sp.log_ndtr, lambda cp, ap, at: at * _log_ndtr_slope(ap), saturates=True)
 elementwise("ndtri", sp.ndtri, lambda cp, ap, at: at * (_ROOT_2PI * np.exp(0.5 * cp * cp)))
 elementwise("ndtri_exp", sp.ndtri_exp, lambda cp, ap, at: at / _log_ndtr_slope(cp))
-elementwise(
-    "owens_t",
-    sp.owens_t,
-    lambda cp, h, t, a: t * (-0.5 * _normal_density(h) * sp.erf(a * h / _ROOT_2)),
-    lambda cp, h, a, t: t * (np.exp(-0.5 * h * h * (1 + a * a)) / (2 * np.pi * (1 + a * a))),
-)
 
-_fresnel_s = elementwise("fresnel_s", lambda a: sp.fresnel(a)[0], lambda cp, ap, at: at * np.sin(np.pi / 2 * ap * ap))
-_fresnel_c = elementwise("fresnel_c", lambda a: sp.fresnel(a)[1], lambda cp, ap, at: at * np.cos(np.pi / 2 * ap * ap))
+
+def _bounded(x: Value) -> Value:
+    """`x`, with a number in place of ±∞ that is large enough to give Owen's T its limit."""
+    return np.where(np.isinf(x), 1e9 * np.sign(x), x)
+
+
+def _owens_t_dh(cp: Value, h: Value, t: Value, a: Value) -> Value:
+    h, steep = _bounded(h), np.isinf(a)
+    return t * (-0.5 * _normal_density(h) * np.where(steep, np.sign(a) * np.sign(h), sp.erf(_bounded(a) * h / _ROOT_2)))
+
+
+def _owens_t_da(cp: Value, h: Value, a: Value, t: Value) -> Value:
+    h, spread = _bounded(h), 1 + np.square(_bounded(a))
+    return t * np.where(np.isinf(a), 0, np.exp(-0.5 * h * h * spread) / (2 * np.pi * spread))
+
+
+elementwise("owens_t", sp.owens_t, _owens_t_dh, _owens_t_da)
+
+_fresnel_s = elementwise(
+    "fresnel_s", lambda a: sp.fresnel(a)[0], lambda cp, ap, at: at * np.sin(np.pi / 2 * ap * ap), saturates=True
+)
+_fresnel_c = elementwise(
+    "fresnel_c", lambda a: sp.fresnel(a)[1], lambda cp, ap, at: at * np.cos(np.pi / 2 * ap * ap), saturates=True
+)
 implements(sp.fresnel)(lambda a: (_fresnel_s(a), _fresnel_c(a)))
 
 
@@ -87,7 +131,8 @@ def _voigt_ff(x: np.ndarray, sigma: np.ndarray, gamma: np.ndarray, n: int) -> np
     return np.where(sigma == 0, cauchy, _wofz_derivative(z / width, n=n) / (width ** (n + 1) * math.sqrt(math.pi)))
 
 
-# ∂ⁿ/∂xⁿ of an analytic function of x + iγ whose real part is the profile. It obeys the heat equation in σ²/2.
+# The profile is the real part of an analytic function of x + iγ, and this op is that function's n-th derivative.
+# It obeys the heat equation with σ²/2 as the time, so ∂/∂σ = σ·∂²/∂x².
 _voigt: Op = elementwise(
     "voigt_derivative",
     in_double(_voigt_ff),
@@ -101,4 +146,5 @@ elementwise(
     lambda cp, x, t, sigma, gamma: t * np.real(_voigt(x, sigma, gamma, n=1)),
     lambda cp, x, sigma, t, gamma: t * (sigma * np.real(_voigt(x, sigma, gamma, n=2))),
     lambda cp, x, sigma, gamma, t: -t * np.imag(_voigt(x, sigma, gamma, n=1)),
+    saturates=True,
 )

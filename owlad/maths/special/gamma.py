@@ -1,28 +1,44 @@
 """The gamma and beta functions, their logarithms, and the polygamma functions that differentiate them."""
 
-import math
-from typing import Any
+import functools
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special as sp
+from scipy.special._ufuncs import _zeta
 
 from owlad.arrays.conversion import pack
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import composite
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError
-from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.scipy_ufuncs import sp
+from owlad.maths.special.nth_derivatives import RADIUS, contour, family, from_slope, in_double
 
 _LEGENDRE_NODES, _LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+def _distance_to_pole(x: Value) -> Value:
+    return np.abs(x - np.minimum(np.rint(np.real(x)), 0))
+
+
+def _hurwitz(s: int, x: np.ndarray) -> np.ndarray:
+    """Σ (x + k)⁻ˢ over k ≥ 0. SciPy adds the terms with x + k < 0 one by one, however many there are."""
+    negative = x < 0
+    c = sp.zeta(s, np.where(negative, x - np.floor(x), x))
+    if negative.any():
+        x = x[negative]
+        c[negative] = c[negative] + (-1) ** s * sp.zeta(s, np.ceil(x) - x) - (-1) ** s * sp.zeta(s, 1 - x)
+    return c
 
 
 def _psi_derivative_ff(x: np.ndarray, n: int) -> np.ndarray:
     if n == 0:
         return sp.psi(x)
     if x.dtype.kind != "c":
-        return (-1) ** (n + 1) * math.factorial(n) * sp.zeta(n + 1, x)
-    nearest_pole = np.minimum(np.rint(x.real), 0)
-    return contour(sp.psi, x, n, RADIUS * np.abs(x - nearest_pole))[0]
+        return (-1) ** (n + 1) * sp.gamma(n + 1) * _hurwitz(n + 1, x)
+    return contour(sp.psi, x, n, RADIUS * _distance_to_pole(x))[0]
 
 
 psi_derivative = family("polygamma", _psi_derivative_ff)
@@ -50,12 +66,15 @@ def polygamma(n: Any, x: Value) -> Value:
 
 
 def _psi_gap_ff(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
+    # ψ(x) = ψ(1 − x) − π cot πx, and over a whole number of steps the cotangents, with their poles, cancel.
+    reflected = (b % 1 == 0) & (a < 0.5) & (a + b < 0.5)
+    a, b = np.where(reflected, 1 - a, a), np.where(reflected, -b, b)
     c = _psi_derivative_ff(a + b, n) - _psi_derivative_ff(a, n)
     # Over a short step the difference cancels, and the integral of the next derivative does not.
-    short = np.abs(b) < 0.2 * a
+    short = np.abs(b) < 0.2 * _distance_to_pole(a)
     points = a[short, None] + b[short, None] * (1 + _LEGENDRE_NODES) / 2
     c[short] = b[short] / 2 * (_psi_derivative_ff(points, n + 1) @ _LEGENDRE_WEIGHTS)
-    return c
+    return np.where(reflected, (-1) ** n * c, c)
 
 
 psi_gap: Op = elementwise(
@@ -75,34 +94,78 @@ def _rgamma_slope(a: Value) -> Value:
     return np.where(reflected, on_left, -sp.rgamma(right) * sp.psi(right))
 
 
-elementwise("gamma", sp.gamma, lambda cp, ap, at: at * (cp * sp.psi(ap)))
-elementwise("gammaln", sp.gammaln, lambda cp, ap, at: at * sp.psi(ap))
-elementwise("loggamma", sp.loggamma, lambda cp, ap, at: at * sp.psi(ap))
+elementwise("gamma", sp.gamma, lambda cp, ap, at: at * (cp * sp.psi(ap)), saturates=True)
+elementwise("gammaln", sp.gammaln, lambda cp, ap, at: at * sp.psi(ap), reads=["ap"], saturates=True)
+elementwise("loggamma", sp.loggamma, lambda cp, ap, at: at * sp.psi(ap), reads=["ap"], saturates=True)
 elementwise("gammasgn", sp.gammasgn)
-elementwise("rgamma", sp.rgamma, lambda cp, ap, at: at * _rgamma_slope(ap))
+elementwise("rgamma", sp.rgamma, lambda cp, ap, at: at * _rgamma_slope(ap), saturates=True)
 elementwise("psi", sp.psi, lambda cp, ap, at: at * psi_derivative(ap, n=1))
-elementwise("zeta", sp._ufuncs._zeta, None, lambda cp, s, q, t: t * (-s * sp.zeta(s + 1, q)))
-elementwise(
-    "poch",
-    sp.poch,
-    lambda cp, ap, at, bp: at * (cp * psi_gap(ap, bp, n=0)),
-    lambda cp, ap, bp, bt: bt * (cp * sp.psi(ap + bp)),
-)
-elementwise(
-    "beta",
-    sp.beta,
-    lambda cp, ap, at, bp: -at * (cp * psi_gap(ap, bp, n=0)),
-    lambda cp, ap, bp, bt: -bt * (cp * psi_gap(bp, ap, n=0)),
-)
+elementwise("zeta", _zeta, None, lambda cp, s, q, t: t * (-s * sp.zeta(s + 1, q)), saturates=True)
 elementwise(
     "betaln",
     sp.betaln,
     lambda cp, ap, at, bp: -at * psi_gap(ap, bp, n=0),
     lambda cp, ap, bp, bt: -bt * psi_gap(bp, ap, n=0),
 )
-elementwise(
-    "binom",
+
+
+class Factor(NamedTuple):
+    """Γ(a·`weights`[0] + b·`weights`[1] + `offset`), to the `power` 1 or −1."""
+
+    power: int
+    weights: tuple[int, int]
+    offset: int = 0
+
+
+def _slope_near_zero(factors: list[Factor], xs: list[Value], position: int, zero: int) -> Value:
+    """The slope of a product of `factors` at the arguments `xs`, where the divisor numbered `zero` is near a pole."""
+    # 1/Γ(x) = Γ(1 − x) sin(πx) / π. The product is `size` times that sine, and `rate` is the slope of log `size`.
+    x, weight, whole = xs[zero], factors[zero].weights[position], np.rint(detach(xs[zero]))
+    sign, log_size, rate = 1 - 2 * (whole % 2), sp.gammaln(1 - x), -weight * sp.psi(1 - x)
+    for k, (factor, other) in enumerate(zip(factors, xs, strict=True)):
+        if k != zero:
+            sign, log_size = sign * sp.gammasgn(other), log_size + factor.power * sp.gammaln(other)
+            rate = rate + factor.power * factor.weights[position] * sp.psi(other)
+    angle = np.pi * (x - whole)
+    return sign * np.exp(log_size) * (rate * np.sin(angle) / np.pi + weight * np.cos(angle))
+
+
+def _gamma_ratio(ufunc: np.ufunc, factors: list[Factor], *log_slopes: Function) -> None:
+    """The op of a product of `factors`. Its slope is itself times ``log_slope(a, b)``, which is 0·∞ at its zeros."""
+
+    def slope(position: int, cp: Value, a: Value, b: Value) -> Value:
+        xs = [factor.weights[0] * a + factor.weights[1] * b + factor.offset for factor in factors]
+        # A divisor near its pole makes a zero, unless another factor is about as near to one of its own.
+        gaps = [_distance_to_pole(detach(x)) for x in xs]
+        zeros = {
+            k: gaps[k] < functools.reduce(np.minimum, gaps[:k] + gaps[k + 1 :], 0.1) / 2
+            for k, factor in enumerate(factors)
+            if factor.power < 0
+        }
+        special = functools.reduce(operator.or_, zeros.values())
+        c = cp * log_slopes[position](np.where(special, 1, a), np.where(special, 1, b))
+        for zero, mask in zeros.items():
+            c = np.where(mask, _slope_near_zero(factors, [np.where(mask, x, 0.5) for x in xs], position, zero), c)
+        return c
+
+    elementwise(ufunc.__name__, ufunc, *(from_slope(i, functools.partial(slope, i)) for i in range(2)))
+
+
+_gamma_ratio(
+    sp.poch,
+    [Factor(1, (1, 1)), Factor(-1, (1, 0))],
+    lambda a, m: psi_gap(a, m, n=0),
+    lambda a, m: sp.psi(a + m),
+)
+_gamma_ratio(
+    sp.beta,
+    [Factor(1, (1, 0)), Factor(1, (0, 1)), Factor(-1, (1, 1))],
+    lambda a, b: -psi_gap(a, b, n=0),
+    lambda a, b: -psi_gap(b, a, n=0),
+)
+_gamma_ratio(
     sp.binom,
-    lambda cp, n, t, k: t * (cp * psi_gap(n - k + 1, k, n=0)),
-    lambda cp, n, k, t: t * (cp * psi_gap(k + 1, n - 2 * k, n=0)),
+    [Factor(1, (1, 0), 1), Factor(-1, (0, 1), 1), Factor(-1, (1, -1), 1)],
+    lambda n, k: psi_gap(n - k + 1, k, n=0),
+    lambda n, k: psi_gap(k + 1, n - 2 * k, n=0),
 )

@@ -23,15 +23,20 @@ NODES = 160
 TOLERATED_LOSS = 200.0
 """The factor by which a direct formula may amplify rounding before a contour is tried."""
 
+_BLOCK = 4096
+"""The entries that are evaluated at once, which bounds the memory of a contour or a quadrature."""
+
 
 def in_double(ff: Function) -> Function:
-    """`ff` of broadcast vectors in double precision, as an elementwise function of any operands."""
+    """Turn `ff`, which takes double-precision vectors of one length, into an elementwise function of any operands."""
 
     @functools.wraps(ff)
     def evaluate(*args: Value, **kw: Any) -> Value:
         arrays = np.broadcast_arrays(*args)
         with np.errstate(all="ignore"):
-            c = ff(*(x.ravel().astype(np.promote_types(x.dtype, float)) for x in arrays), **kw)
+            vectors = [x.ravel().astype(np.promote_types(x.dtype, float)) for x in arrays]
+            starts = range(0, max(vectors[0].size, 1), _BLOCK)
+            c = np.concatenate([ff(*(x[start : start + _BLOCK] for x in vectors), **kw) for start in starts])
             dtype = np.result_type(*args, 1j if c.dtype.kind == "c" else 1.0)
             return c.astype(dtype).reshape(arrays[0].shape)[()]
 
