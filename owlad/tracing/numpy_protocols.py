@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy._lib._array_api import SCIPY_ARRAY_API, array_namespace
 
 from owlad.core.level import Layer, is_live, live
 from owlad.core.spec import Function, Value
@@ -59,6 +60,12 @@ class Protocols(Layer):
                 out_of_sight(f"{kind.__name__}'s own {public_name(function)}", self)
                 return NotImplemented
         return _call_function(self, function, function, args, kw)
+
+    if SCIPY_ARRAY_API:  # Only then, since other libraries would also treat a value with this method differently.
+
+        def __array_namespace__(self, api_version: str | None = None) -> Any:
+            """SciPy's name for NumPy. Given that, scipy.special's wrappers call their ufuncs, which come back here."""
+            return array_namespace(np.empty(0))
 
     def _held(self, result: Value) -> Value:
         """The plain result of a function of this value, in the form that its caller expects."""

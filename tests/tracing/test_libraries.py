@@ -25,7 +25,6 @@ def test_right_or_loud_and_never_a_crash(seed):
     assert sum(line.endswith("right") for line in verdicts) > 500
 
 
-@pytest.mark.xfail
 def test_with_scipys_array_api_switched_on():
     code = """
 import numpy as np, scipy.special as sp, owlad

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-import scipy.special
 
 from owlad.compiler.emit.escaping import identifier
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node
@@ -18,6 +17,7 @@ from owlad.core.spec import BUILTIN, Function
 from owlad.errors import ArgumentError, CompileError
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import Slot
+from owlad.maths.scipy_ufuncs import sp
 
 _LONGEST_LITERAL = 400
 
@@ -113,7 +113,7 @@ class Writer:
         ff = node.spec.ff
         if self.scope is not None:
             return self._bind(ff)
-        for module, prefix in ((np, "np"), (scipy.special, "scipy.special")):
+        for module, prefix in ((np, "np"), (sp, "scipy.special")):
             if getattr(module, getattr(ff, "__name__", ""), None) is ff:
                 self.imports |= {"import scipy.special"} if module is not np else set()
                 return f"{prefix}.{ff.__name__}"
