@@ -14,7 +14,7 @@ from owlad.arrays.indices import Index
 from owlad.core.level import peek
 from owlad.core.spec import Value
 from owlad.errors import TracingError
-from owlad.modes.snapshots import COPY_LIMIT
+from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.doubts import refused
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from owlad.arrays.handles import Array, Scalar
 from owlad.arrays.views import View
 from owlad.builders.make_op import attach
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Function, Op, Value
 from owlad.infinities import fast_rules
 from owlad.modes.reverse import DR, blanks
 from owlad.modes.sweep import Rule, Steps, contributions
@@ -27,11 +27,11 @@ _new: Any = object.__new__
 _ABSENT = float("nan")  # In place of a second operand: a number, so that it passes the same tests.
 
 
-def with_fast_path(general: Op, most_axes: int = 0) -> Op:
+def with_fast_path(general: Op, most_axes: int = 0, shortcut: Function | None = None) -> Op:
     """`general`, an op of one or two inputs, trying the fast path first.
 
     It must be elementwise; or linear, with a `dr` that gives its input's shape; or a product of two arrays,
-    whose reverse rules do so for up to `most_axes` axes.
+    whose reverse rules do so for up to `most_axes` axes. A `shortcut` may compute and record a step itself.
     """
     spec: Any = general.spec
     single, pointwise, saturates = spec.dr is not None, spec.pointwise, spec.saturates
@@ -70,6 +70,8 @@ def with_fast_path(general: Op, most_axes: int = 0) -> Op:
             cp = ff(ap, **kw)
             kept = cp if cp.size < tape.forget_from else blanks(cp.shape, _DTYPE)[0]
             node = tape.record(spec, rule, parents, blanks(ap.shape, _DTYPE), kept, kw)
+        elif shortcut and (done := shortcut(spec, tape, parents, args)):
+            cp, node = done
         else:
             size = ap.size if a_is_array else bp.size
             cp = large_ff(*args) if size >= CHUNKS_FROM else ff(ap) if single else ff(ap, bp)

@@ -10,6 +10,7 @@ from owlad.core.broadcasting import dtype_of, is_complex, is_inexact, result_dty
 from owlad.core.level import OPEN_LEVELS, closure_error
 from owlad.core.spec import Spec, Value
 from owlad.errors import RuleError, TracingError
+from owlad.tracing.constants.copies import frozen
 from owlad.tracing.traced import Traced
 
 Shape = tuple[int, ...]
@@ -89,16 +90,8 @@ def constants(label: str, kw: dict[str, Any]) -> dict[str, Any]:
                     f"{label}: the keyword `{name}` is traced, but keywords are constants. "
                     "Make it an operand, with build_piso or build_aiso."
                 )
-        checked[name] = _frozen(x)
+        checked[name] = frozen(x)
     return checked
-
-
-def _frozen(x: Any) -> Any:
-    if type(x) is dict:
-        return {key: _frozen(item) for key, item in x.items()}
-    if type(x) in (tuple, list):
-        return type(x)(map(_frozen, x))
-    return x.copy() if type(x) is np.ndarray else x
 
 
 def _run(label: str, function: Any, /, *args: Any, **kw: Any) -> Any:

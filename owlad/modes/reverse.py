@@ -16,6 +16,7 @@ from owlad.modes.masked_adjoints import Outputs, dense
 from owlad.modes.snapshots import Snapshots
 from owlad.modes.sweep import Rule, Steps, Terms, contributions, sweep
 from owlad.tracing.callers import user_source
+from owlad.tracing.constants.loans import Loan, after_checking
 from owlad.tracing.traced import Traced
 
 INPUT = Spec("input", lambda a: a)
@@ -44,6 +45,7 @@ class Tape(Level):
         self.steps = Steps()
         self.record: Function = self.steps.add
         self.snapshots = Snapshots()
+        self.notes: dict[Any, Any] = {}  # What `checkpoint` learns from one call for the next.
         for level in OPEN_LEVELS.get():
             self.keeps_sources |= level.keeps_sources
         self.keeps_sources |= WATCHER.get() is not None
@@ -54,8 +56,7 @@ class Tape(Level):
         super().__exit__(*exception)
 
     def input(self, primal: Value) -> DR:
-        """Start tracing `primal`."""
-        self.snapshots.watch(primal)
+        """Start tracing `primal`, which nothing may change."""
         return DR(primal, self.record(INPUT, _keep_adjoint, (), (), primal, {}), self)
 
     def lift(self, x: Value) -> Value:
@@ -75,6 +76,7 @@ class Tape(Level):
     def note(self, spec: Spec, rule: Rule, parents: Any, primals: Values, cp: Value, kw: Keywords) -> Any:
         """Record a step, with only the values that its reverse rule will read."""
         reads, kept, inputs = _reads(spec, parents), list(primals), len(primals[: spec.first_extra])
+        loans: list[Loan] = []
         for i, x in enumerate(primals):
             if not hasattr(x, "dtype") or (spec.laws.transparent and i < len(cp)):  # The second kind are its outputs.
                 continue
@@ -84,11 +86,13 @@ class Tape(Level):
             if spec.by_hint and i == 0:  # Only a lower level that traces the matrix still needs it.
                 kept[i] = x if isinstance(x, Traced) or x.size < self.forget_from else _zeros_without_memory(x)
             elif is_read and parents[i] is None:  # The user may refill a plain array before the sweep.
-                kept[i] = self.snapshots.keep(x, spec.label, whole=x.size <= getattr(cp, "size", 0))
+                kept[i] = self.snapshots.keep(x, spec.label, loans)
             elif not is_read and x.size >= self.forget_from:
                 kept[i] = blanks(x.shape, x.dtype)[0]
         if "cp" not in reads and not isinstance(cp, tuple) and cp.size >= self.forget_from:
             cp = blanks(cp.shape, cp.dtype)[0]
+        if loans:
+            rule = partial(after_checking, loans, rule)
         if self.keeps_sources:
             rule = partial(_on_behalf_of, user_source(), rule)
         return self.record(spec, rule, parents, tuple(kept), cp, kw)
@@ -110,9 +114,13 @@ class Pullback:
                 self.ys.append(y.primal if traced else y)
                 self._outputs.append(y.node if traced else None)
 
+    def __del__(self) -> None:
+        # A step can hold a function that captured values of this tape. That cycle would keep all its arrays alive.
+        del self.tape.steps, self.tape.record, self.tape.snapshots, self.tape.notes
+
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
         """A seed may be None for zero. If this is the `last` call, the tape is freed as it goes."""
-        self.tape.snapshots.verify(last)
+        self.tape.snapshots.verify()
         if kinks := self.tape.kinks:
             kinks.probe(self.tape)
         adjoints: dict[int, Value] = {}

@@ -1,21 +1,27 @@
-"""Keep a plain array's value for later, although its owner may refill it."""
+"""Keep a plain array's value for later, although its owner may refill it: copy a small one, and borrow a large one."""
 
+import copy
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.core.spec import Value
-from owlad.errors import TracingError
-
-COPY_LIMIT = 1 << 20
-"""Bytes above which an array is fingerprinted: copying a data matrix would double a gradient's cost."""
+from owlad.modes.batch import Batched
+from owlad.tracing.constants.checksums import without_repeats
+from owlad.tracing.constants.copies import (
+    COPY_LIMIT,
+    is_immutable,
+    place,
+    same_bits,
+    snapshot,
+    sparse_parts,
+    sparse_snapshot,
+)
+from owlad.tracing.constants.loans import Loan
 
 KEY_LIMIT = 1 << 16
 """Bytes up to which `constant_key` keys an array by its entries."""
-
-_SHARE_FROM = 2048
-_GRID_BYTES = 8192
-_SAMPLES = np.append(np.random.default_rng(0).random(510), [0.0, 1.0])
 
 
 class Snapshots:
@@ -23,61 +29,50 @@ class Snapshots:
 
     def __init__(self, limit: float = COPY_LIMIT) -> None:
         self._limit = limit
-        self._copies: dict[Any, np.ndarray] = {}
-        self._prints: dict[Any, tuple[np.ndarray, bytes, str]] = {}
+        self._latest: dict[Any, Loan] = {}
+        self._watched: dict[Any, Loan] = {}
 
-    def keep(self, x: Value, label: str, whole: bool = False) -> Value:
-        """A value that equals `x` now, and either stays so or makes `verify` raise.
-
-        A fingerprint reads a sample of the entries, or the `whole` array if the caller can afford that.
-        """
-        if type(x) is not np.ndarray:
-            return self._keep_sparse(x, label) if hasattr(x, "nnz") else x
-        if x.nbytes < _SHARE_FROM:
-            return x.copy()
-        place = (x.__array_interface__["data"][0], x.shape, x.strides, x.dtype)
-        if x.nbytes > self._limit:
-            mark = _fingerprint(x, whole)
-            if self._prints.setdefault((*place, whole), (x, mark, label))[1] != mark:
-                self.verify()
+    def keep(self, x: Value, label: str, loans: list[Loan] | None = None) -> Value:
+        """The value that `x` has now. It is borrowed only if there are `loans` to add to, which the caller checks."""
+        if type(x) is np.ndarray:
+            return self._borrow(x, label, loans) if loans is not None and self.borrows(x) else snapshot(x)
+        if type(x) is Batched:  # vmap does not copy its arguments.
+            return Batched(self.keep(x.primal, label, loans), x.level)
+        if not issparse(x):
             return x
-        # A loop that uses one matrix at every step should hold one copy of it.
-        copy = self._copies.get(place)
-        if copy is None or not np.array_equal(copy, x):
-            copy = self._copies[place] = x.copy("K")
-        return copy
+        if loans is None or x.format not in ("csr", "csc") or not self.borrows(x.data):
+            return sparse_snapshot(x, "csc" if x.format == "csc" else "csr")
+        x = copy.copy(x)
+        x.data, x.indices, x.indptr = (self._borrow(part, label, loans) for part in sparse_parts(x))
+        return x
 
-    def watch(self, x: Value) -> None:
-        """Fingerprint an input that was too large to copy."""
-        if type(x) is np.ndarray and x.nbytes > self._limit:
-            self.keep(x, "input")
+    def _borrow(self, x: np.ndarray, label: str, loans: list[Loan]) -> np.ndarray:
+        if is_immutable(x):
+            return x
+        loans.append(self.share(Loan(x, label)))
+        return loans[-1].array
 
-    def _keep_sparse(self, x: Value, label: str) -> Value:
-        x = x if x.format in ("csr", "csc") else x.tocsr()
-        parts = tuple(self.keep(part, label) for part in (x.data, x.indices, x.indptr))
-        return type(x)(parts, shape=x.shape)
+    def borrows(self, x: np.ndarray) -> bool:
+        """Whether `x` is too large to copy."""
+        return x.nbytes > self._limit and without_repeats(x).nbytes > self._limit and not x.dtype.hasobject
 
-    def verify(self, last: bool = False) -> None:
-        """Raise if an array that was too large to copy has changed. The `last` time, let go of them all."""
-        for (*_, whole), (x, mark, label) in self._prints.items():
-            if _fingerprint(x, whole) != mark:
-                raise TracingError(
-                    f"{label}: a plain array of shape {x.shape} changed after it was used, and the "
-                    f"derivative needs its old value. Arrays over {COPY_LIMIT >> 20} MB are not "
-                    "copied: pass array.copy(), or use a new array each time."
-                )
-        if last:
-            self._copies, self._prints = {}, {}
+    def share(self, loan: Loan) -> Loan:
+        """`loan`, or an earlier one of an equal array. A loop may make the same temporary at every step."""
+        x = loan.array
+        latest = self._latest.setdefault(key := (x.shape, x.strides, x.dtype, loan.checksum), loan)
+        if latest is not loan and place(latest.array) != place(x) and not same_bits(latest.array, x):
+            latest = self._latest[key] = loan
+        return latest
 
+    def watch(self, loan: Loan) -> None:
+        """Have `verify` check a loan that belongs to no one step."""
+        self._watched.setdefault((place(loan.array), loan.checksum), loan)
 
-def _fingerprint(x: np.ndarray, whole: bool) -> bytes:
-    if not whole or 0 in x.strides:
-        return x.flat[(_SAMPLES * (x.size - 1)).astype(np.intp)].tobytes()
-    # The sums of the bits along both sides of a grid change when an entry changes or moves.
-    data = x.ravel("K").view(np.uint8)
-    cut = len(data) - len(data) % _GRID_BYTES
-    grid = data[:cut].view(np.uint64).reshape(-1, _GRID_BYTES // 8)
-    return grid.sum(axis=0).tobytes() + grid.sum(axis=1).tobytes() + data[cut:].tobytes()
+    def verify(self) -> None:
+        """Call before each sweep."""
+        self._latest.clear()
+        for loan in self._watched.values():
+            loan.check()
 
 
 def constant_key(x: Any) -> Any:

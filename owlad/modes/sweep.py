@@ -9,6 +9,7 @@ from owlad.core.hooks import SWEEPING, WATCHER
 from owlad.core.level import live
 from owlad.core.spec import Keywords, Spec, Value, Values
 from owlad.modes import masked_adjoints as masks
+from owlad.tracing.constants.loans import Loan
 
 Terms = Iterable[tuple[int, Value]]
 Rule = Callable[["Steps", int, Value], Terms]
@@ -23,11 +24,11 @@ class Steps:
 
     def __init__(self) -> None:
         self.specs: list[Spec] = []
-        self.rules: list[Rule] = []
+        self.rules: list[Any] = []
         self.parents: list[Sequence[int | None]] = []  # None stands for a constant.
         self.args: list[Any] = []
         self.outs: list[Value] = []
-        self.keywords: list[tuple[Any, ...]] = []  # As pairs, since the collector never stops scanning a dict.
+        self.keywords: list[Any] = []  # As pairs, since the collector never stops scanning a dict.
         self._lock = threading.Lock()
 
     def add(self, spec: Spec, rule: Rule, parents: Sequence[int | None], args: Values, cp: Value, kw: Keywords) -> int:
@@ -47,11 +48,12 @@ class Steps:
 
 def sweep(steps: Steps, adjoints: dict[int, Value], last: bool = False) -> None:
     """Turn `adjoints` from those of the outputs into those of the inputs. A `last` sweep frees each step's values."""
+    Loan.start_sweep()
     for node in reversed(range(len(steps.specs))):
         ca = adjoints.pop(node, None)
         terms = steps.rules[node](steps, node, ca) if ca is not None or steps.specs[node].effect else ()
         if last:
-            steps.args[node] = steps.outs[node] = None
+            steps.args[node] = steps.outs[node] = steps.rules[node] = steps.keywords[node] = None
         for parent, term in terms:
             adjoints[parent] = adjoints.pop(parent) + term if parent in adjoints else term
         terms = term = ()  # They may be large.

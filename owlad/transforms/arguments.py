@@ -12,7 +12,8 @@ from owlad.core.broadcasting import cast, dtype_of, float_dtype
 from owlad.core.level import live
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
-from owlad.modes.snapshots import COPY_LIMIT
+from owlad.modes.batch import Batched
+from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
 from owlad.tracing.foreign_operands import ORDINARY, has_own_arithmetic
 from owlad.tracing.traced import Traced
 from owlad.transforms.plain_check import run_checked
@@ -40,7 +41,14 @@ def differentiable(name: str, x: Any) -> Value:
         x = numeric(name, "the differentiated arguments", x)
     if x.dtype.kind not in "fc":
         return x.astype(np.float64)
-    return x.copy("K") if type(x) is np.ndarray and x.nbytes <= COPY_LIMIT else x
+    return _private(x)
+
+
+def _private(x: Value) -> Value:
+    """A copy of `x`, if the caller could change it. vmap does not copy its arguments, so that includes a batch."""
+    if type(x) is np.ndarray:
+        return x if x.nbytes > COPY_LIMIT and is_immutable(x) else x.copy("K")
+    return Batched(_private(x.primal), x.level) if type(x) is Batched else x
 
 
 def release(x: Value, as_array: bool = False) -> Value:
@@ -190,8 +198,8 @@ def matching(name: str, what: str, tree: Any, structure: Structure, primals: Seq
             )
         if x.dtype.kind == "c" and dtype_of(primal).kind != "c":
             raise ArgumentTypeError(f"{name}: the {what} is complex, but its primal is real. Make the primal complex.")
-        if type(x) is np.ndarray:
-            x = x.copy() if x.nbytes <= COPY_LIMIT else read_only(x)
+        if type(x) is np.ndarray:  # An adjoint is used at once, but a tangent only after the function has started.
+            x = read_only(x) if x.nbytes > COPY_LIMIT and what == "adjoint" else x.copy()
         values.append(cast(x, float_dtype(primal)))
     return values
 

@@ -1,7 +1,7 @@
 """`checkpoint`: keep a function's inputs on the tape, and run it again when its adjoint is needed."""
 
-import pickle
-import random
+import functools
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,93 +9,74 @@ import numpy as np
 from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import hold
 from owlad.builders.builtin import build_op
-from owlad.core.broadcasting import is_inexact
-from owlad.core.level import OPEN_LEVELS, Level, bind, live, peek
-from owlad.core.spec import Function, Keywords, Laws, Spec, Value, Values
+from owlad.core.level import OPEN_LEVELS, bind, live, peek
+from owlad.core.spec import Function, Laws, Value, Values
 from owlad.errors import TracingError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Batch, batch_size, map_items, spread
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback, Tape
 from owlad.modes.taylor import expand
+from owlad.tracing.constants.copies import same_bits
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import named, numeric
-from owlad.transforms.capture.lift import Lifted, agree, restrict
+from owlad.transforms.arguments import named
+from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, restrict
+from owlad.transforms.capture.provenance import FirstRun, Rerun, Run, usable_later
 from owlad.transforms.trees import Structure, flatten
 
 _CHANGED = (
-    "checkpoint: the function gave another result when it was run again. It must not draw random "
-    "numbers or read state that changes: pass those in as arguments."
+    "checkpoint: the function gave another result, or computed it in another way, when it was run again. It must not "
+    "draw random numbers or read state that changes: pass those in as arguments."
 )
 
-
-class _Sealed(Traced):
-    __slots__ = ("level", "primal")
-
-    def __init__(self, primal: Value, level: Level) -> None:
-        self.primal, self.level = primal, level
+_SAVED_BYTES, _SAVED_PER_INPUT_BYTE = 1 << 15, 4
+"""How much of its plain operands a partial run may save: a fixed amount, and a multiple of the size of its inputs."""
 
 
-class _Seal(Level):
-    """Marks what the unrecorded run computes, which has no derivative if it leaves by a side door."""
-
-    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
-        if spec.push is None:
-            return out
-        seal = lambda x: _Sealed(x, self) if is_inexact(x) else x  # noqa: E731
-        return tuple(map(seal, out)) if isinstance(out, tuple) else seal(out)
-
-    def lift(self, x: Value) -> Value:
-        raise TracingError("checkpoint: a function with an effect cannot be run again.")
-
-    def outlived(self, x: Value) -> Value:
-        if not any(isinstance(level, Tape) and level.tag < self.tag for level in OPEN_LEVELS.get()):
-            return x.primal
-        raise TracingError(
-            "checkpoint: a value was stored outside the function, where it has no derivative. Return it instead."
-        )
+class _Again(functools.partial[Values]):
+    """A checkpointed function, as a function from its lifted values to its results."""
 
 
 def _check_same(again: Values, first: Values) -> None:
+    """Compare the results too, for the ops that take a function, which no origin describes."""
     for a, b in zip(again, first, strict=True):
         # Under vmap, one of the two may hold a batch that the other does not.
         if a.shape != b.shape or (peek(a).shape == peek(b).shape and not agree(peek(a), peek(b))):
             raise TracingError(_CHANGED)
 
 
-def _recompute_df(idxs: Any, cp: Any, args: Any, tangents: Any, run: Function, count: int) -> tuple[Value, ...]:
+def _recompute_df(idxs: Any, cp: Any, args: Any, tangents: Any, run: Function, count: int, **_: Any) -> Values:
     ys, dys = push_forward(run, args[count:], tangents[count:])
     _check_same(ys, cp)
     return tuple(dys)
 
 
-def _recompute_series(idxs: Any, order: int, args: Any, terms: Any, run: Function, count: int) -> list[list[Value]]:
+def _recompute_series(idxs: Any, order: int, args: Any, terms: Any, run: Function, count: int, **_: Any) -> Values:
     restricted = restrict(run, args[count:], [i - count for i in idxs])
     expansions = expand(restricted, [terms[i] for i in idxs], order)
     _check_same([terms[0] for terms in expansions], args[:count])
     return expansions
 
 
-def _recompute_dr(idxs: Any, args: Any, cp: Any, ca: Any, run: Function, count: int) -> list[Value]:
+def _recompute_dr(idxs: Any, args: Any, cp: Any, ca: Any, run: Function, count: int, **_: Any) -> Values:
     restricted = restrict(run, args[count:], [i - count for i in idxs])
     pullback = Pullback(restricted, [args[i] for i in idxs])
     _check_same(pullback.ys, cp)
     return pullback(ca, last=True)
 
 
-def _recompute_batch(args: Any, batched: Any, run: Function, count: int) -> Value:
+def _recompute_batch(args: Any, batched: Any, run: Function, count: int, **kw: Any) -> Value:
     size = batch_size(args, batched)
     stacks = [*spread(args, batched)[:count], *args[count:]]
-    return bind(
-        _recompute.spec, stacks, {"run": lambda *xs: map_items(run, xs, batched[count:], Batch(size)), "count": count}
-    )
+    mapped = _Again(lambda *xs: map_items(run, xs, batched[count:], Batch(size)))
+    return bind(_recompute.spec, stacks, {"run": mapped, "count": count, **kw})
 
 
 # The operands are the results, computed without derivatives, and then the inputs that gave them.
+# The keyword `origins` makes the results' origins part of those that an enclosing checkpoint computes.
 _recompute = build_op(
     "checkpoint",
-    lambda *args, run, count: args[:count],
+    lambda *args, run, count, origins=(): args[:count],
     _recompute_df,
     _recompute_dr,
     zeros=False,
@@ -105,48 +86,121 @@ _recompute = build_op(
 )
 
 
-def _is_differentiated(y: Value) -> bool:
-    while isinstance(y, Traced):
-        if y.level.differentiates:
-            return True
-        y = y.primal
-    return False
+@dataclass
+class _Notes:
+    """What the calls of one function on one tape have shown so far."""
+
+    skip: dict[int, Any] = field(default_factory=dict)  # By id, the captured objects that cost too much to search.
+    failures: int = 0  # The calls in a row that had to run in the ordinary way.
 
 
-def _random_states(lifted: Lifted) -> bytes:
-    return pickle.dumps([x for x in lifted.generators if not isinstance(x, random.SystemRandom)])
+def _notes(f: Function) -> _Notes | None:
+    """The notes for `f`, or None if it is simply to be called.
 
-
-def _unrecorded(lifted: Lifted, call: Function) -> tuple[list[Any], Structure, list[int]] | None:
-    """The leaves and structure of a run without derivatives, and the places of the leaves that need them.
-
-    None if the function must run in the ordinary way: a write has to reach the caller's array, and
-    a traced value that the search missed needs its tape.
+    A nested checkpoint must make the same choices in each run of the outer one, so each run has notes of its own.
+    Inside a partial run it could not, as it would meet values that are traced only the first time.
     """
-    states = _random_states(lifted)
-    try:
-        with _Seal() as seal:
-            leaves, structure = call([_Sealed(detach(x), seal) for x in lifted.values])
-            hidden = Lifted("checkpoint", [x for x in leaves if not isinstance(x, (Traced, np.ndarray))]).values
-    except TracingError:
+    levels = OPEN_LEVELS.get()
+    runs, tapes = [x for x in levels if isinstance(x, Run)], [x for x in levels if isinstance(x, Tape)]
+    if runs[-1].partial if runs else not tapes:
         return None
-    places = [i for i, y in enumerate(leaves) if seal.owns(y)]
-    leaves = [y.primal if seal.owns(y) else y for y in leaves]
-    if hidden or lifted.wrote_to_copy() or any(map(_is_differentiated, leaves)):
-        return None
-    if places and _random_states(lifted) != states:
-        raise TracingError(
-            "checkpoint: the function drew random numbers, and would draw others when it is run again. "
-            "Draw them outside and pass them in, or make the generator inside from a seed."
-        )
-    return leaves, structure, places
+    while isinstance(f, functools.partial):
+        f = f.func
+    notes = (runs[-1] if runs else tapes[0]).notes.setdefault(getattr(f, "__code__", type(f)), _Notes())
+    return notes if notes.failures < 2 else None
+
+
+def _call(lifted: Lifted, values: Values) -> tuple[list[Any], Structure]:
+    function, args, kw = lifted.with_values(values)
+    leaves, structure = flatten(function(*args, **dict(kw)))
+    return [value_of(x) if holds_traced(x) else x for x in leaves], structure
+
+
+class _Trial:
+    """The first run of a call, without derivatives.
+
+    It is not `usable` if the function must run in the ordinary way: when a write has to reach the
+    caller's array, or an effect or a traced value that the search missed needs its tape.
+    """
+
+    def __init__(self, call: tuple[Any, ...], skip: dict[int, Any]) -> None:
+        self.lifted = lifted = Lifted("checkpoint", call, skip)
+        room = _SAVED_BYTES + _SAVED_PER_INPUT_BYTE * sum(x.nbytes for x in lifted.values)
+        self.run = run = FirstRun(lifted.skipped, room)
+        values = list(map(detach, lifted.values))
+        try:
+            with run:
+                self.leaves, self.structure = _call(lifted, run.inputs(values))
+                objects = [x for x in self.leaves if not isinstance(x, (Traced, np.ndarray))]
+                hidden = objects and Lifted("checkpoint", objects, ()).values
+        except TracingError:
+            self.usable = False
+        else:
+            for y in self.leaves:
+                if isinstance(y, Traced) and not run.owns(y):
+                    run.meet(y)
+            self.usable = not (hidden or run.needs_tape or lifted.wrote_to_copy())
+
+    def costly_parts(self) -> dict[int, Any]:
+        """By id, the captured objects that later calls should skip, because the search cost more than the run."""
+        work = self.run.ops / 2 + 8 * self.run.entries / BYTES_PER_COST
+        if self.lifted.cost <= LARGE + work:
+            return {}
+        # A solver lifts values from its own function. In a rerun it would miss those that were not lifted here.
+        lifts = bool(self.run.unread - {_Again})
+        return {
+            id(part.owner): part.owner
+            for part in self.lifted.large
+            if all(not lifts and usable_later(x) for x in part.values)
+            and all(same_bits(x, kept) for x, kept in part.arrays)  # A rerun must write to copies.
+        }
+
+    def take_back(self, call: tuple[Any, ...]) -> None:
+        """Undo what this run did. A second trial shows whether it also changed state that cannot be put back."""
+        self.lifted.undo()
+        second = _Trial(call, {})
+        wrote = second.lifted.undo()
+        if wrote if self.run.partial else second.run.history != self.run.history:
+            raise TracingError(_CHANGED)
+
+    def results(self) -> Any:
+        """What the function returned, recorded as one op whose rules run the function again."""
+        lifted, run, leaves = self.lifted, self.run, self.leaves
+        lifted.settle()
+        origins = _origins(run, leaves)
+        leaves = [y.primal if run.owns(y) else y for y in leaves]
+        if origins:
+            again = _Again(_run_again, lifted, run.saved, run.found_at, origins)
+            operands = [*(live(leaves[i]) for i in origins), *lifted.values, *run.found]
+            kw = {"run": again, "count": len(origins), "origins": tuple(origins.values())}
+            for i, y in zip(origins, bind(_recompute.spec, operands, kw), strict=True):
+                leaves[i] = y
+        return self.structure.build(hold(x) if isinstance(x, Traced) else x for x in leaves)
+
+
+def _origins(run: Run, leaves: list[Any]) -> dict[int, int]:
+    """By position, the origins of the results that have derivatives."""
+    return {i: y.origin for i, y in enumerate(leaves) if run.owns(y) and not y.constant}
+
+
+def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: dict[int, int], *values: Value) -> Values:
+    """The results that have derivatives, from the lifted values and then those that the first run found."""
+    count = len(lifted.values)
+    with Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()}) as run:
+        try:
+            leaves = _call(lifted, run.inputs(values[:count]))[0]
+        except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
+            raise TracingError(_CHANGED) from error
+    if _origins(run, leaves) != origins:
+        raise TracingError(_CHANGED)
+    return [leaves[i].primal for i in origins]
 
 
 def checkpoint(f: Function) -> Function:
     """`f`, with its intermediate values recomputed in the reverse sweep instead of stored.
 
-    This trades a second run of `f` for memory. `f` may capture traced values. It must give the
-    same result each time, and hand back what it computes by returning it.
+    This trades a second run of `f` for memory. `f` may capture traced values. It must compute the
+    same thing each time, and return what it computes instead of storing it elsewhere.
 
     Examples
     --------
@@ -156,32 +210,16 @@ def checkpoint(f: Function) -> Function:
     """
 
     def checkpointed(*args: Any, **kw: Any) -> Any:
-        if not any(isinstance(level, Tape) for level in OPEN_LEVELS.get()):
+        if (notes := _notes(f)) is None:
             return f(*args, **kw)
-        lifted = Lifted("checkpoint", (f, args, tuple(kw.items())))
-
-        def call(values: Values) -> tuple[list[Any], Structure]:
-            function, arguments, keywords = lifted.with_values(values)
-            leaves, structure = flatten(function(*arguments, **dict(keywords)))
-            return [value_of(x) if holds_traced(x) else x for x in leaves], structure
-
-        if (trial := _unrecorded(lifted, call)) is None:
-            lifted.undo()
+        call = f, args, tuple(kw.items())
+        trial = _Trial(call, notes.skip)
+        if not trial.usable:
+            trial.take_back(call)
+            notes.failures += 1
             return f(*args, **kw)
-        lifted.settle()
-        leaves, structure, places = trial
-        count = len(leaves)
-
-        def run(*values: Value) -> list[Value]:
-            again = call(values)[0]
-            if len(again) != count:
-                raise TracingError(_CHANGED)
-            return [numeric("checkpoint", "the function's results", again[i]) for i in places]
-
-        if places:
-            operands = [*(live(leaves[i]) for i in places), *lifted.values]
-            for i, y in zip(places, bind(_recompute.spec, operands, {"run": run, "count": len(places)}), strict=True):
-                leaves[i] = y
-        return structure.build(hold(x) if isinstance(x, Traced) else x for x in leaves)
+        notes.failures = 0
+        notes.skip |= trial.costly_parts()
+        return trial.results()
 
     return named("checkpoint", f, checkpointed)

@@ -12,8 +12,6 @@ from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import DR, Pullback
-from owlad.modes.snapshots import COPY_LIMIT
-from owlad.threads import parallel_map
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import Call, check_callable, matching, named, numeric, release
 from owlad.transforms.trees import children, tree_map
@@ -152,12 +150,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
 def _vjp(name: str, f: Function, primals: Sequence[Any]) -> tuple[Any, Function]:
     check_callable(name, f)
     call = Call(name, f, primals, argnums=range(len(primals)))
-    # The caller may change the inputs long before the pullback runs, so large ones are copied too.
-    inputs = list(call.inputs)
-    if large := [i for i, x in enumerate(inputs) if type(x) is np.ndarray and x.nbytes > COPY_LIMIT]:
-        for i, copy in zip(large, parallel_map(np.copy, [inputs[i] for i in large]), strict=True):
-            inputs[i] = copy
-    sweep = Pullback(call, inputs)
+    sweep = Pullback(call, call.inputs)
 
     def pullback(adjoint: Any) -> tuple[Any, ...]:
         return call.like_inputs(sweep(matching(name, "adjoint", adjoint, call.outputs, sweep.ys)))

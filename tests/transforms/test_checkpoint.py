@@ -1,18 +1,24 @@
 """`checkpoint` gives what the plain function gives, in less memory, or is loud."""
 
+import gc
+import itertools
 import random
 import sys
+import tracemalloc
 import types
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import owlad
 import owlad.numpy as onp
 from examples import checkpoint_memory
 from owlad import checkpoint
 from owlad.errors import TracingError
+from owlad.transforms.capture.lift import Lifted
 
 X = np.array([0.3, -0.7, 1.1])
 GAIN = 1.0
@@ -124,6 +130,19 @@ def out_of_reach(wrap, x):
     return wrap(lambda y: np.sin(y * module.gain))(x)
 
 
+def out_of_reach_in_a_try(wrap, x):
+    module = types.ModuleType("settings")
+    module.gain = x[0]
+
+    def guarded(y):
+        try:
+            return y * module.gain
+        except TypeError:
+            return y
+
+    return wrap(guarded)(x)
+
+
 def returns_object(wrap, x):
     return wrap(lambda y: types.SimpleNamespace(y=np.sin(y)))(x).y
 
@@ -138,9 +157,56 @@ def inside_transforms(wrap, x):
     )
 
 
+def many_rows(wrap, x):
+    plain, traced, y = [X + i for i in range(70)], {i: x * (i / 70) for i in range(70)}, x
+    for i in range(3):
+        y = wrap(lambda z: np.sin(z * traced[i + 5] + plain[i]) * np.exp(traced[9])[0] + z * traced[i + 5])(y)  # noqa: B023
+        plain[i] = plain[i] * 0
+    return y
+
+
+def growing_history(wrap, x):
+    history, inputs = [x * (i / 70) for i in range(70)], [X * i for i in range(70)]
+
+    def step(y):
+        return np.sin(y * history[-1] + np.cos(inputs[-1])) + y * history[-2] ** 2, history[-3]
+
+    y = x
+    for i in range(3):
+        y, old = wrap(step)(y)
+        history.append(y * old)
+        inputs.append(X + i)
+    return y
+
+
+def nested_over_many_rows(wrap, x):
+    rows = [types.SimpleNamespace(gain=x[0] * i, shift=i) for i in range(40)]
+
+    def stretch(y, start):
+        for i in (start, start + 1):
+            y = wrap(lambda z, row: np.sin(z * rows[row].gain + rows[row].shift))(y, i)
+        return y
+
+    return wrap(stretch)(wrap(stretch)(x, 0), 2)
+
+
+def values_without_derivatives(wrap, x):
+    def softmax(y):
+        weights = np.exp(y - 2 * owlad.stop_gradient(y).max()) * (y > -0.5)
+        return weights / weights.sum() + y[np.argmax(y)], np.floor(y), np.linalg.solve(np.diag(y) + 3, y)
+
+    return sum(wrap(softmax)(np.sin(x)))
+
+
+def harmless_kinks(wrap, x):
+    return wrap(lambda y: np.exp(y - y.max()) / np.exp(y - y.max()).sum() + np.maximum(y * [0, 1, 1], 0))(x[[2, 2, 0]])
+
+
 PROGRAMS = [
     *(closure, captures_only, global_variable, attributes, rebound, nested, structures, writes_argument),
     *(writes_container, writes_plain, fills_buffer, out_of_reach, returns_object, transforms_inside, inside_transforms),
+    *(many_rows, growing_history, nested_over_many_rows, values_without_derivatives, out_of_reach_in_a_try),
+    harmless_kinks,
 ]
 TRANSFORMS = {
     "grad": owlad.value_and_grad,
@@ -215,13 +281,176 @@ def test_state_that_cannot_be_frozen_is_loud(monkeypatch):
         owlad.grad(f)(1.0)
 
 
-def test_a_value_that_leaves_by_a_side_door_is_loud():
+def test_a_value_that_is_stored_outside_is_loud():
     def f(x):
         log = []
         return checkpoint(lambda z: log.append(z**2) or z)(x) + log[0]
 
     with pytest.raises(TracingError, match="Return it"):
         owlad.grad(f)(1.0)
+
+
+USES_OF_STATE = {
+    "operand": lambda k, t: k * np.sin(t),
+    "array": lambda k, t: k * np.full(3, t),
+    "long array": lambda k, t: k * (np.arange(30_000.0) == t).astype(float),
+    "negative index": lambda k, t: (k * X)[-t],
+    "index array": lambda k, t: (k * X)[[t]],
+    "branch": lambda k, t: np.sin(k) if t == 1 else k * k,
+    "order of operands": lambda k, t: np.subtract(*(k, k * k)[:: 3 - 2 * t]),
+    "choice of result": lambda k, t: (k * k, np.sin(k))[t - 1],
+    "sparse product": lambda k, t: (t * scipy.sparse.eye_array(3)) @ (k * X),
+    "sparse solve": lambda k, t: owlad.linalg.linsolve(t * scipy.sparse.eye_array(3), k * X),
+    "nested": lambda k, t: checkpoint(lambda z: z * t)(k),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_STATE)
+@pytest.mark.parametrize("transform", ["grad", "reverse over forward", "vmap over reverse", "reverse over vmap", "jit"])
+def test_a_clock_is_loud_at_a_parameter_of_zero(use, transform):
+    clock = itertools.cycle([1, 2])
+    step = checkpoint(lambda k: USES_OF_STATE[use](k, next(clock)))
+    with pytest.raises(TracingError, match="state that changes"):
+        TRANSFORMS[transform](lambda x: np.sum(step(x[0])))(np.zeros(3))
+
+
+@pytest.mark.parametrize("draw", [np.random.default_rng(0).normal, np.random.normal, random.random])
+def test_random_numbers_are_loud_at_a_parameter_of_zero(draw):
+    with pytest.raises(TracingError, match="random"):
+        owlad.grad(checkpoint(lambda k: 1 + k * draw()))(0.0)
+
+
+def test_state_that_does_not_reach_the_results_is_allowed():
+    calls, log, cache, rng = itertools.count(), [], {}, np.random.default_rng(0)
+
+    def step(y, n):
+        if next(calls) % 2:
+            log.append((rng.random(), float(owlad.stop_gradient(np.sum(y * 2.0)))))
+        if n not in cache:
+            cache[n] = np.full(3, n)
+        return y * 2.0 * cache[n]
+
+    np.testing.assert_array_equal(owlad.grad(lambda x: checkpoint(step)(checkpoint(step)(x, 2), 3).sum())(X), 24)
+    assert log
+
+
+def test_a_trial_that_cannot_be_taken_back_is_loud():
+    batches = iter(range(1, 9))
+
+    def update(y):
+        y *= next(batches)
+
+    with pytest.raises(TracingError, match="state that changes"):
+        owlad.grad(lambda x: checkpoint(update)(x) or x.sum())(X)
+
+
+def test_a_late_write_beside_a_large_capture():
+    def f(x, wrap, count):
+        rows, totals, y = [X + i for i in range(100)], list(map(np.zeros, [1] * 100)), x * 1
+
+        def step(y, i):
+            if i == 2:
+                y[0] = y[1]
+                totals[0] += count
+            return np.sin(y * rows[i])
+
+        for i in range(4):
+            y = wrap(step)(y, i)
+        return y.sum() * (1 + totals[0][0])
+
+    np.testing.assert_allclose(owlad.grad(f)(X, checkpoint, 0), owlad.grad(f)(X, lambda f: f, 0))
+    with pytest.raises(TracingError):
+        owlad.grad(f)(X, checkpoint, 1)
+
+
+def test_a_solver_that_captures_one_of_many_traced_values():
+    def f(x):
+        targets = [x * i for i in range(100)]
+        solve = checkpoint(lambda y, i: owlad.solvers.root(lambda u: u - y - targets[i], 0.0))
+        return solve(solve(x, 2), 3)
+
+    assert owlad.grad(f)(1.0) == pytest.approx(6)
+
+
+def test_captured_rows_are_written_to_once():
+    counts = [np.zeros(1) for _ in range(100)]
+
+    def step(y, i):
+        counts[i] += 1
+        return np.sin(y)
+
+    owlad.grad(lambda x: checkpoint(step)(checkpoint(step)(x, 0), 1))(1.0)
+    assert counts[0] == counts[1] == 1
+
+
+CAPTURES = {
+    "list": (list, lambda rows, i: rows[i]),
+    "tuple": (tuple, lambda rows, i: rows[i]),
+    "dict": (lambda rows: dict(enumerate(rows)), lambda rows, i: rows[i]),
+    "objects": (lambda rows: types.SimpleNamespace(all=list(map(Layer, rows))), lambda rows, i: rows.all[i].weight),
+    "lists": (lambda rows: [rows[i : i + 10] for i in range(0, len(rows), 10)], lambda rows, i: rows[i // 10][i % 10]),
+}
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+@pytest.mark.parametrize("traced", [False, True])
+def test_cost_is_linear_in_what_is_captured(capture, traced, monkeypatch):
+    gather, row = CAPTURES[capture]
+    visits, visit = itertools.count(), Lifted._visit
+    monkeypatch.setattr(Lifted, "_visit", lambda *args: (next(visits), visit(*args))[1])
+
+    def f(x, n, wrap):
+        rows, y, log = gather([(x if traced else X) * (i / n) for i in range(n)]), x, []
+        for i in range(n):
+            y = wrap(lambda y: log.append(i) or np.sin(y + row(rows, i)))(y)  # noqa: B023
+        return y.sum()
+
+    n = 200
+    tracemalloc.start()
+    gradient = owlad.grad(f)(X, n, checkpoint)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert next(visits) < 25 * n
+    assert peak < 12_000 * n
+    np.testing.assert_allclose(gradient, owlad.grad(f)(X, n, lambda f: f))
+
+
+def test_a_large_state_that_is_updated_in_place_is_still_checkpointed():
+    runs = []
+
+    def step(state):
+        runs.append(None)
+        return [np.sin(y) * y for y in state]
+
+    def f(x):
+        state = [x + i for i in range(100)]
+        for _ in range(3):
+            state[:] = checkpoint(step)(state)
+        return sum(state)
+
+    owlad.grad(f)(1.0)
+    assert len(runs) == 6
+
+
+@pytest.mark.parametrize("rows", [2, 100])
+@pytest.mark.parametrize("driver", [owlad.grad, lambda f: lambda x: owlad.vjp(f, x)[1](1.0), owlad.hessian])
+def test_no_reference_cycle_holds_an_array(driver, rows):
+    arrays = []
+
+    def f(x):
+        data, layer, y = [X + i for i in range(rows)], Layer(x), x
+        arrays.extend(map(weakref.ref, data))
+        for _ in range(3):
+            y, _ = checkpoint(lambda y: (checkpoint(layer)(y * data[0] * x), y))(y)
+        return y.sum()
+
+    gc.collect()
+    gc.disable()
+    try:
+        driver(f)(X)
+        assert not any(array() is not None for array in arrays)
+    finally:
+        gc.enable()
 
 
 def test_memory_example():

@@ -15,6 +15,7 @@ from owlad.core.broadcasting import is_complex, shape_of
 from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
 from owlad.maths.forms import Product
+from owlad.maths.ops.data_products import record_data_product
 from owlad.maths.ops.shapes import as_axes
 from owlad.modes.batch import align
 from owlad.threads import parallel_map, spans
@@ -125,7 +126,7 @@ matmul: Op = build_piso(
     python=lambda c, a, b: None if len(c.shape) > 2 and (a.dtype is None or b.dtype is None) else "{0} @ {1}",
     symbol="@",
 )
-matmul = with_fast_path(matmul, most_axes=2)
+matmul = with_fast_path(matmul, most_axes=2, shortcut=record_data_product)
 matmul.__doc__ = "``a @ b``. Either operand may be a constant `scipy.sparse` matrix."
 NUMPY[np.matmul] = NUMPY[np.linalg.matmul] = matmul
 

@@ -1,4 +1,4 @@
-"""Lift the traced values that a function captures into operands.
+"""Closure conversion: turn the traced values that a function captures into operands.
 
 An op that takes a function calls it again later, at other levels. A traced value hidden in its
 closure would by then be a constant, and its derivative lost. So the function is taken apart like
@@ -8,13 +8,13 @@ differ from the user's objects as they now stand are copied.
 
 import functools
 import operator
-import random
 import types
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.arrays.conversion import SCALARS, holds_traced, value_of
 from owlad.arrays.handles import Array, Handle, Scalar
@@ -22,14 +22,38 @@ from owlad.core.level import OPEN_LEVELS, live, running
 from owlad.core.spec import Function, Value
 from owlad.errors import TracingError
 from owlad.modes.reverse import Tape
-from owlad.modes.snapshots import COPY_LIMIT, Snapshots
+from owlad.tracing.constants.checksums import without_repeats
+from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable, same_bits, snapshot, sparse_parts, sparse_snapshot
+from owlad.tracing.constants.loans import Loan
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.reflection import Attributes, Cell, Holder, Items, Listed, Variables, is_opaque
 
-Rebuild = Callable[[Sequence[Value], dict[int, Any]], Any]
-"""Makes an object again from the lifted values, given the objects that are already made."""
-
 _MAX_DEPTH = 60
+
+LARGE = 64
+"""The cost above which a part is large. The search counts 1 for each object, for 8 items and for `BYTES_PER_COST`."""
+
+BYTES_PER_COST = 8192
+
+
+class _Build:
+    """One making of the object: the values to put in it, the parts made so far, and those that could be written to."""
+
+    def __init__(self, values: Sequence[Value], copies: list[Holder | Array] | None) -> None:
+        self.values, self.copies = values, copies
+        self.made: dict[int, Any] = {}
+
+
+Plan = Callable[[_Build], Any]
+"""Makes one part again. None stands for a part that can always be shared as it is."""
+
+
+class LargePart(NamedTuple):
+    """A container or an array that was costly to search, with the traced values and the copied arrays inside it."""
+
+    owner: Any
+    values: list[Value]
+    arrays: list[tuple[np.ndarray, np.ndarray]]
 
 
 class Lifted:
@@ -38,53 +62,64 @@ class Lifted:
     Closures, defaults, globals, bound methods, partials, containers and attributes are searched.
     The function's variables and arrays are also frozen, so that a loop that rebinds or refills them
     cannot change what a later call computes. So are containers and attributes, after `settle`.
+    An array that is too large to copy is borrowed, and a change to it is an error in the sweep.
+
+    A caller that checks later calls by its own means passes `skip`: the ids of any objects to leave
+    unsearched. Nothing is then borrowed.
 
     Attributes
     ----------
     dtypes
         Those of the NumPy values that were met, traced or not.
-    generators
-        The random number generators that were met.
+    cost, large, skipped
+        What the search cost, its large parts, and whether it met anything in `skip`.
     """
 
-    def __init__(self, name: str, target: Any) -> None:
+    def __init__(self, name: str, target: Any, skip: Container[int] | None = None) -> None:
         self.name = name
         self.values: list[Value] = []
         self.dtypes: set[np.dtype] = set()
-        self.generators: list[Any] = []
-        self._target = target
-        self._snapshots = Snapshots()
+        self.large: list[LargePart] = []
+        self.cost = self._cost_outside_large = 0.0
+        self.skipped = False
+        self._target, self._skip = target, skip
+        self._loans: list[Loan] = []
         self._holders: list[Holder] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
         self._copies: list[Holder | Array] | None = []
-        self._seen: dict[int, tuple[Any, Rebuild | None]] = {}
-        self._rebuild = self._visit(target, 0)
+        self._seen: dict[int, tuple[Any, Plan | None]] = {}
+        self._plan = self._visit(target, 0)
         self._seen.clear()
 
     def with_values(self, values: Sequence[Value]) -> Any:
         """The object, holding `values` in place of those that were lifted."""
-        self._snapshots.verify()
+        for loan in self._loans:
+            if loan.is_due:
+                loan.check()
         if self._copies:
             self._copies.clear()
-        return self._target if self._rebuild is None else self._rebuild(values, {})
+        return self._target if self._plan is None else self._plan(_Build(values, self._copies))
 
     def wrote_to_copy(self) -> bool:
         """Whether the last object made has been changed in a way that the user's own will not show."""
         return any(x.version if isinstance(x, Array) else x.changes() for x in self._copies or ())
 
-    def undo(self) -> None:
-        """Take back what a trial run wrote to the user's objects."""
-        for holder in self._holders:
+    def undo(self) -> bool:
+        """Take back what a trial run wrote to the user's objects, and say whether there was anything."""
+        holders = [holder for holder in self._holders if holder.changes()]
+        arrays = [(x, kept) for x, kept in self._arrays if not same_bits(x, kept)]
+        for holder in holders:
             holder.restore()
-        for x, kept in self._arrays:
-            if not _equal(x, kept):
+        for x, kept in arrays:
+            if x.flags.writeable:  # Otherwise it was written to through another view.
                 x[...] = kept
+        return bool(holders or arrays)
 
     def settle(self) -> None:
         """Call after the first run. What that changed, such as a count of calls, stays shared; the rest is frozen."""
-        self._copies = None
         for holder in self._holders:
             holder.settle()
+        self._copies, self._holders, self._arrays, self.large = None, [], [], []
 
     def missed(self) -> TracingError:
         """The error for a result that depends on a traced value which the search did not find."""
@@ -93,28 +128,36 @@ class Lifted:
             "derivative would be lost. Pass that value as an argument."
         )
 
-    def _visit(self, x: Any, depth: int) -> Rebuild | None:
-        """How to make `x` again; None if it can always be shared as it is."""
+    # No plan refers to `self`, which holds the plans: that cycle would keep the user's arrays alive.
+
+    def _visit(self, x: Any, depth: int) -> Plan | None:
         if isinstance(x, (np.ndarray, np.generic, Traced)):
             self.dtypes.add(x.dtype)
-        if type(x) in SCALARS or x is None or depth > _MAX_DEPTH:
+        if type(x) in SCALARS or type(x) is str or x is None or depth > _MAX_DEPTH:
             return None
         if id(x) in self._seen:
             return self._seen[id(x)][1]
+        if self._skip and id(x) in self._skip:
+            self.skipped = True
+            return None
         # Inside its own search, a recursive function stands for the copy that is being made.
-        self._seen[id(x)] = x, (lambda values, made: made.get(id(x), x)) if type(x) is types.FunctionType else None
-        make = self._plan(x, depth + 1)
+        is_function = type(x) is types.FunctionType
+        self._seen[id(x)] = x, (lambda build: build.made.get(id(x), x)) if is_function else None
+        cost, values, arrays = self._cost_outside_large, len(self.values), len(self._arrays)
+        self._charge(1)
+        make = self._plan_any(x, depth + 1)
+        if self._cost_outside_large > cost + LARGE and not is_function:
+            self._cost_outside_large = cost + 1
+            self.large.append(LargePart(x, self.values[values:], self._arrays[arrays:]))
+        plan = make and functools.partial(_once, id(x), make)
+        self._seen[id(x)] = x, plan
+        return plan
 
-        def rebuild(values: Sequence[Value], made: dict[int, Any]) -> Any:
-            assert make is not None
-            if id(x) not in made:
-                made[id(x)] = make(values, made)
-            return made[id(x)]
+    def _charge(self, cost: float) -> None:
+        self.cost += cost
+        self._cost_outside_large += cost
 
-        self._seen[id(x)] = x, make and rebuild
-        return make and rebuild
-
-    def _plan(self, x: Any, depth: int) -> Rebuild | None:
+    def _plan_any(self, x: Any, depth: int) -> Plan | None:
         if isinstance(x, Traced) or (type(x) is np.ndarray and holds_traced(x)):
             return self._lift(x)
         if type(x) is np.ndarray:
@@ -130,14 +173,13 @@ class Lifted:
             return self._plan_parts(x, x, depth, getattr(x, "_make", tuple))
         if isinstance(x, (list, deque)):
             return self._plan_holder(Listed(x), depth)
+        if issparse(x):
+            return self._plan_sparse(x)
         if isinstance(x, dict):
             return self._plan_holder(Items(x), depth)
-        if isinstance(x, (np.random.Generator, np.random.RandomState, random.Random)):
-            self.generators.append(x)
-            return None
         return None if is_opaque(x) else self._plan_holder(Attributes(x), depth)
 
-    def _lift(self, x: Any) -> Rebuild | None:
+    def _lift(self, x: Any) -> Plan | None:
         try:
             value, as_array, place = value_of(x), isinstance(x, np.ndarray), len(self.values)
         except TracingError:  # It has outlived its level, which is an error only if it is used.
@@ -145,68 +187,96 @@ class Lifted:
         if traced := isinstance(value, Traced):
             self.values.append(value)
 
-        def make(values: Sequence[Value], made: dict[int, Any]) -> Any:
+        def make(build: _Build) -> Any:
             if traced:
-                held = as_user_value(values[place], as_array)
+                held = as_user_value(build.values[place], as_array)
             else:
                 held = Array(value) if isinstance(x, Array) and running() else as_user_value(value, as_array)
-            if self._copies is not None and isinstance(held, Array):
-                self._copies.append(held)
+            if build.copies is not None and isinstance(held, Array):
+                build.copies.append(held)
             return held
 
         return make
 
-    def _plan_array(self, x: np.ndarray) -> Rebuild | None:
+    def _plan_array(self, x: np.ndarray) -> Plan | None:
         if x.dtype.kind not in "biufc":
             return None
-        # A loop that captures one matrix at every step should share the tape's one copy of it.
-        tapes = [level.snapshots for level in OPEN_LEVELS.get() if isinstance(level, Tape) and x.nbytes <= COPY_LIMIT]
-        if (kept := (tapes or [self._snapshots])[-1].keep(x, self.name)) is x:
+        if (size := without_repeats(x).nbytes) > COPY_LIMIT:
+            self._borrow(x)
             return None
-        self._arrays.append((x, kept))
-        return lambda values, made: x if _equal(x, kept) else kept.copy("K")
+        self._charge(size / BYTES_PER_COST)
+        self._arrays.append((x, kept := snapshot(x)))
+        return lambda build: x if same_bits(x, kept) else kept if 0 in kept.strides else kept.copy("K")
 
-    def _plan_parts(self, x: Any, parts: Any, depth: int, join: Function) -> Rebuild | None:
-        plans = [(part, self._visit(part, depth)) for part in parts]
-        if not any(plan for _, plan in plans):
+    def _plan_sparse(self, x: Any) -> Plan | None:
+        if x.format not in ("csr", "csc"):
+            return None
+        if x.data.nbytes > COPY_LIMIT:
+            for part in sparse_parts(x):
+                self._borrow(part)
+            return None
+        self._charge(x.data.nbytes / BYTES_PER_COST)
+        kept = sparse_snapshot(x, x.format)
+        return lambda build: x if sparse_snapshot(x, x.format) is kept else kept.copy()
+
+    def _borrow(self, x: np.ndarray) -> None:
+        """Have a large array checked once in each sweep: by the open tapes, or else by `with_values`."""
+        if self._skip is not None or is_immutable(x):
+            return
+        loan, tapes = Loan(x, self.name), [level for level in OPEN_LEVELS.get() if isinstance(level, Tape)]
+        for tape in tapes:
+            tape.snapshots.watch(loan)
+        if not tapes:
+            self._loans.append(loan)
+
+    def _plan_parts(self, x: Any, parts: Any, depth: int, join: Function) -> Plan | None:
+        self._charge(len(parts) / 8)
+        plans = [self._visit(part, depth) for part in parts]
+        if not any(plans):
             return None
 
-        def make(values: Sequence[Value], made: dict[int, Any]) -> Any:
-            rebuilt = [plan(values, made) if plan else part for part, plan in plans]
+        def make(build: _Build) -> Any:
+            rebuilt = [plan(build) if plan else part for part, plan in zip(parts, plans, strict=True)]
             return x if all(map(operator.is_, rebuilt, parts)) else join(rebuilt)
 
         return make
 
-    def _plans(self, holder: Holder, depth: int) -> dict[Any, Rebuild]:
+    def _plans(self, holder: Holder, depth: int) -> dict[Any, Plan]:
+        self._charge(len(holder.before) / 8)
         return {key: plan for key, part in holder.parts() if (plan := self._visit(part, depth))}
 
-    def _plan_holder(self, holder: Holder, depth: int) -> Rebuild:
-        plans = self._plans(holder, depth)
+    def _plan_holder(self, holder: Holder, depth: int) -> Plan:
         self._holders.append(holder)
+        return functools.partial(_make_holder, holder, self._plans(holder, depth))
 
-        def make(values: Sequence[Value], made: dict[int, Any]) -> Any:
-            twin = holder.holding({key: plan(values, made) for key, plan in plans.items()})
-            if twin is not holder.owner and self._copies is not None:
-                self._copies.append(type(holder)(twin))
-            return twin
-
-        return make
-
-    def _plan_function(self, f: Any, depth: int) -> Rebuild | None:
+    def _plan_function(self, f: Any, depth: int) -> Plan | None:
         if is_opaque(f):
             return None
         if f.__globals__.get("__name__", "").startswith("owlad.compiler") and hasattr(f, "__wrapped__"):
-            # Compiled code has frozen what its function captured, so a copy goes without it.
+            # Compiled code has frozen what its function captured, so the copy is of the uncompiled function.
             return self._plan_parts(f, (f.__wrapped__,), depth, operator.itemgetter(0))
         variables = Variables(f)
         self._holders += map(Cell, variables.assigned)
-        plans = self._plans(variables, depth)
+        return functools.partial(_make_function, variables, self._plans(variables, depth))
 
-        def make(values: Sequence[Value], made: dict[int, Any]) -> Any:
-            twin = made[id(f)] = variables.shell()
-            return variables.fill(twin, {name: plan(values, made) for name, plan in plans.items()})
 
-        return make
+def _once(key: int, make: Plan, build: _Build) -> Any:
+    """A part that is reached by two paths is made once."""
+    if key not in build.made:
+        build.made[key] = make(build)
+    return build.made[key]
+
+
+def _make_holder(holder: Holder, plans: dict[Any, Plan], build: _Build) -> Any:
+    twin = holder.holding({key: plan(build) for key, plan in plans.items()})
+    if twin is not holder.owner and build.copies is not None:
+        build.copies.append(type(holder)(twin))
+    return twin
+
+
+def _make_function(variables: Variables, plans: dict[Any, Plan], build: _Build) -> Any:
+    twin = build.made[id(variables.owner)] = variables.shell()
+    return variables.fill(twin, {name: plan(build) for name, plan in plans.items()})
 
 
 def as_user_value(x: Value, as_array: bool = False) -> Value:
@@ -229,11 +299,9 @@ def restrict(f: Function, inputs: Sequence[Value], places: Sequence[int]) -> Fun
 
 
 def agree(again: np.ndarray, first: np.ndarray) -> bool:
-    """Whether a function that was run again gave its first result, but for rounding."""
+    """Whether a function that was run again gave its first result, up to rounding."""
+    if same_bits(again, first):
+        return True
     slack = np.sqrt(np.finfo(first.dtype).eps) if first.dtype.kind in "fc" else 0
     largest = np.max(np.abs(first), initial=0, where=np.isfinite(first))
     return again.shape == first.shape and np.allclose(again, first, rtol=0, atol=slack * largest, equal_nan=True)
-
-
-def _equal(x: np.ndarray, kept: np.ndarray) -> bool:
-    return x.shape == kept.shape and x.tobytes() == kept.tobytes()

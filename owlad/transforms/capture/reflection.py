@@ -1,4 +1,4 @@
-"""The mutable things in which a function may keep a value: how to read each, and how to copy it."""
+"""Read and copy the mutable objects through which a function reaches values: containers, attributes and variables."""
 
 import contextlib
 import copy
@@ -37,13 +37,13 @@ def _package(f: Any) -> str:
 
 
 class Holder:
-    """An object with parts under keys, and a note of what those were when it was first seen."""
+    """A mutable object, the `owner`, seen as parts under keys. `before` holds the parts as they were at first."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
         self.before = self.read()
         self.own: set[Any] | None = None
-        """The keys that the function itself writes to. Until that is known, nothing is frozen."""
+        """The keys that the function itself writes to, or None until its first run has shown them."""
 
     def read(self) -> Any:
         """The parts as they now are."""
@@ -63,7 +63,7 @@ class Holder:
         return {key for key in now.keys() | before.keys() if now.get(key, _ABSENT) is not before.get(key, _ABSENT)}
 
     def settle(self) -> None:
-        """Take the changes so far to be the function's own, and freeze the other parts."""
+        """Treat the parts that have changed as the function's own state. All others keep their first values."""
         self.own = self.changes()
 
     def restore(self) -> None:
@@ -72,7 +72,7 @@ class Holder:
             self.write(self.owner, self.before)
 
     def holding(self, rebuilt: dict[Any, Any]) -> Any:
-        """The owner with its frozen parts and the `rebuilt` ones: itself, if it has just those."""
+        """An object with the frozen parts and the `rebuilt` ones: the owner if it matches, or else a copy."""
         now = self.read()
         if self.own is None:
             parts = now.copy()
@@ -186,8 +186,8 @@ def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozen
 class Variables(Holder):
     """What a function reads from its closure, its globals and its defaults.
 
-    A variable that it assigns, such as a count of calls, is left out, and stays shared. So do all
-    its globals if it assigns one, since a copy would need a namespace of its own.
+    A variable that it assigns, such as a count of calls, is left out, and stays shared. If it assigns
+    a global, all its globals stay shared: freezing one needs a new namespace, which would lose the write.
     """
 
     def __init__(self, f: Any) -> None:
@@ -211,13 +211,13 @@ class Variables(Holder):
         return parts
 
     def shell(self) -> Any:
-        """A copy of the function whose variables are still to be set, so that it can be one of them."""
+        """A copy of the function with empty variables, made first so that a recursive function can refer to it."""
         f = self.owner
         closure = tuple(types.CellType() if name in self._closed else cell for name, cell in self.cells.items())
         return types.FunctionType(f.__code__, {} if self._globals else f.__globals__, f.__name__, None, closure)
 
     def fill(self, twin: Any, rebuilt: dict[Any, Any]) -> Any:
-        """The function with its frozen variables and the `rebuilt` ones: itself if it has those, or else `twin`."""
+        """A function with the frozen variables and the `rebuilt` ones: the original if it matches, or else `twin`."""
         f, parts = self.owner, self.before | rebuilt
         if all(map(operator.is_, parts.values(), self.read().values())):
             return f

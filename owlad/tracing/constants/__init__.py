@@ -1,0 +1,1 @@
+"""Plain arrays whose owner may change them: copies, checksums, and loans that notice a change."""

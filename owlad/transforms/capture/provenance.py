@@ -1,0 +1,205 @@
+"""A level that notes how each value of a checkpointed function was computed, so that two runs can be compared.
+
+Equal results do not prove that two runs have the same derivative: ``k * sin(t)`` is 0 at k = 0, whatever t is.
+So each value carries an *origin*, a hash of its op, keywords and constant operands and of its other operands' origins.
+Work that does not reach a result, such as logging, is in no result's origin.
+"""
+
+import enum
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.sparse.linalg import SuperLU
+
+from owlad.core.broadcasting import is_inexact
+from owlad.core.level import OPEN_LEVELS, Level, live
+from owlad.core.spec import Keywords, Spec, Value, Values
+from owlad.errors import TracingError
+from owlad.kinks.sides import KEEP_MAIN, NUDGE
+from owlad.maths.ops.comparisons import detach
+from owlad.modes.reverse import Tape
+from owlad.tracing.constants.checksums import checksum
+from owlad.tracing.constants.copies import snapshot, sparse_parts
+from owlad.tracing.traced import Traced
+
+_BYTES_PER_SAVED = 128  # What a saved operand costs besides its entries.
+
+
+def fingerprint(x: Any, unread: set[type]) -> Any:
+    """A hashable summary of a constant. An object that is not data gives only its type, which is added to `unread`."""
+    if isinstance(x, (np.ndarray, np.generic)) and not x.dtype.hasobject:
+        return x.dtype, x.shape, checksum(np.asarray(x), any_address=True)
+    if x is None or isinstance(x, (int, float, complex, slice, range)):
+        return repr(x)  # Python gives -1 and -2 one hash.
+    if isinstance(x, (tuple, list)):
+        return tuple([fingerprint(item, unread) for item in x])
+    if isinstance(x, dict):
+        return fingerprint(list(x.items()), unread)
+    if isinstance(x, (str, bytes, np.dtype, enum.Enum)):
+        return x
+    if issparse(x):
+        return x.shape, fingerprint(sparse_parts(x), unread)
+    if isinstance(x, SuperLU):
+        return fingerprint((x.L, x.U, x.perm_r, x.perm_c), unread)
+    if isinstance(x, type):
+        return x.__qualname__
+    unread.add(type(x))
+    return type(x).__qualname__
+
+
+class Tracked(Traced):
+    """A value that a checkpointed function has computed from its inputs. A `constant` one has no derivative."""
+
+    __slots__ = ("constant", "level", "origin", "primal")
+
+    def __init__(self, primal: Value, level: Level, origin: int, constant: bool = False) -> None:
+        self.primal, self.level, self.origin, self.constant = primal, level, origin, constant
+
+
+class Run(Level):
+    """One run of a checkpointed function.
+
+    If part of what the function captures was left unsearched, the run is `partial`. That part is neither lifted nor
+    frozen, so the first run saves the operands that come from outside, and a later run uses those in their place.
+
+    Attributes
+    ----------
+    saved
+        The operands that were saved, each under a key that names its op and position.
+    needs_tape
+        Whether the function did something that a rerun could not repeat.
+    unread
+        The types of the constants that no origin describes, such as the function that a solver takes.
+    ops, entries, history
+        The number of ops so far, the size of their operands, and a hash of them all.
+    """
+
+    def __init__(self, partial: bool, saved: dict[int, Value]) -> None:
+        super().__init__()
+        self.partial, self.saved = partial, saved
+        self.needs_tape = False
+        self.unread: set[type] = set()
+        self.ops = self.entries = self.history = 0
+        self.notes: dict[Any, Any] = {}  # For the checkpoints that are nested in this one.
+        self._repeats: Counter[int] = Counter()
+
+    def __exit__(self, *exception: object) -> None:
+        self.notes.clear()
+        self._repeats.clear()
+        super().__exit__(*exception)
+
+    def inputs(self, values: Values) -> list[Tracked]:
+        """Start tracking the values that were lifted from the function and its arguments."""
+        return [Tracked(x, self, i) for i, x in enumerate(values)]
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        if spec is NUDGE or spec is KEEP_MAIN:  # These identities check kinks, which only a rerun has to do.
+            out, x = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw), args[0]
+            return self._track(out, x.origin, x.constant) if self.owns(x) else out
+        primals, origins, outside, constant = list(args), [], [], True
+        for i, x in enumerate(args):
+            if type(x) is Tracked and x.level is self:
+                primals[i], constant = x.primal, constant and x.constant
+                origins.append((i, x.origin))
+            else:
+                outside.append(i)
+            self.entries += getattr(x, "size", 0)
+        origin = hash((spec.label, fingerprint(kw, self.unread) if kw else None, *origins))
+        if outside and self.partial:  # y * rows[0] and y * rows[1] need different keys.
+            self._repeats[origin] += 1
+            origin = hash((origin, self._repeats[origin]))
+        for i in outside:
+            primals[i], traced = self.outside_operand(hash((origin, i)), primals[i])
+            origin, constant = (
+                hash((origin, i, None if traced else fingerprint(primals[i], self.unread))),
+                constant and not traced,
+            )
+        self.ops, self.history = self.ops + 1, self.history + origin
+
+        out, constant = self.lower(spec, primals, kw), constant or spec.push is None
+        if isinstance(out, tuple):
+            return tuple(self._track(x, hash((origin, i)), constant) for i, x in enumerate(out))
+        return self._track(out, origin, constant)
+
+    def _track(self, x: Value, origin: int, constant: bool) -> Value:
+        """A result without a derivative is handed out as it is, unless vmap or jit is still tracing it."""
+        constant = constant or not is_inexact(x)
+        return x if constant and not isinstance(x, Traced) else Tracked(x, self, origin, constant)
+
+    def outside_operand(self, key: int, x: Value) -> tuple[Value, bool]:
+        """What to use for an operand that this level does not track, and whether it was traced in the first run."""
+        raise NotImplementedError
+
+    def lift(self, x: Value) -> Value:
+        self.needs_tape = True
+        raise TracingError("checkpoint: a function with an effect cannot be run again.")
+
+    def outlived(self, x: Value) -> Value:
+        if x.constant or not any(isinstance(level, Tape) and level.tag < self.tag for level in OPEN_LEVELS.get()):
+            return x.primal
+        raise TracingError(
+            "checkpoint: a value was stored outside the function, where it has no derivative. Return it instead."
+        )
+
+
+class FirstRun(Run):
+    """The run without derivatives. A partial one saves every traced operand from outside, and `room` bytes of others.
+
+    The traced ones are `found`, each once, and `found_at` gives the position there for each key.
+    """
+
+    def __init__(self, partial: bool, room: int) -> None:
+        super().__init__(partial, {})
+        self.found: list[Value] = []
+        self.found_at: dict[int, int] = {}
+        self._room = room if partial else 0
+        self._positions: dict[int, int] = {}
+
+    @property
+    def order(self) -> int:
+        """Code that asks for the order of differentiation would apply other ops in a rerun, whose order is higher."""
+        self.needs_tape = True
+        return 1
+
+    def meet(self, x: Value) -> None:
+        """Note a traced value from outside. Only a partial run expects one."""
+        self.needs_tape |= not (self.partial and usable_later(x))
+
+    def outside_operand(self, key: int, x: Value) -> tuple[Value, bool]:
+        if isinstance(x := live(x), Traced):
+            self.meet(x)
+            self.found_at[key] = self._positions.setdefault(id(x), len(self.found))
+            if self.found_at[key] == len(self.found):
+                self.found.append(x)
+            return detach(x), True
+        if (size := getattr(x, "nbytes", 0) + _BYTES_PER_SAVED) <= self._room and not issparse(x):
+            self._room -= size
+            self.saved[key] = snapshot(x) if type(x) is np.ndarray else x
+        return x, False
+
+
+class Rerun(Run):
+    """A later run. `found` has, under their keys, the values that now stand for the first run's traced operands."""
+
+    def __init__(self, partial: bool, saved: dict[int, Value], found: dict[int, Value]) -> None:
+        super().__init__(partial, saved)
+        self._found = found
+
+    def __exit__(self, *exception: object) -> None:
+        self._found = {}
+        super().__exit__(*exception)
+
+    def outside_operand(self, key: int, x: Value) -> tuple[Value, bool]:
+        return (self._found[key], True) if key in self._found else (live(self.saved.get(key, x)), False)
+
+
+def usable_later(x: Value) -> bool:
+    """Whether a function can still compute with `x` in every sweep. It cannot with a batch whose vmap has returned."""
+    oldest = min((level.tag for level in OPEN_LEVELS.get() if isinstance(level, Tape)), default=0)
+    while isinstance(x, Traced):
+        if x.level.tag > oldest and (isinstance(x.level, Run) or not x.level.differentiates):
+            return False
+        x = x.primal
+    return True
