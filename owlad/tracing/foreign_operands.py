@@ -62,5 +62,6 @@ def takes_over(x: Value, other: Any, ufunc: Any = None) -> bool:
         raise not_followed(other, x)
     if not has_own_arithmetic(type(other)) or (ufunc is np.matmul and scipy.sparse.issparse(other)):
         return False
-    out_of_sight(f"the arithmetic of {type(other).__name__}", x)
+    if package_of(type(other).__module__) != "owlad":  # A sweep adds traced adjoints to masked ones.
+        out_of_sight(f"the arithmetic of {type(other).__name__}", x)
     return True
