@@ -14,7 +14,7 @@ class Launcher(NamedTuple):
 
     name: str
     rank: str
-    count: str | None = None
+    size: str | None = None
 
 
 # The first with a variable set is the one that started this process. Inside a Slurm allocation, mpiexec uses srun
@@ -50,7 +50,7 @@ def _number(variable: str | None) -> int | None:
 def launcher_task() -> Task | None:
     """This process's place according to its launcher; None if no launcher started it."""
     for launcher in _LAUNCHERS:
-        task = Task(_number(launcher.rank), _number(launcher.count), launcher)
+        task = Task(_number(launcher.rank), _number(launcher.size), launcher)
         if launcher is _SRUN and not task.rank:
             # A batch script is task 0 too, and has the allocation's SLURM_NTASKS. Only srun sets the step's count.
             if (task.size or 1) == 1:
