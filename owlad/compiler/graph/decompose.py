@@ -60,8 +60,9 @@ def _operands(node: Node, values: Sequence[Value]) -> list[Value]:
     return [x.value if x.spec is CONSTANT else value for x, value in zip(node.args, values, strict=True)]
 
 
-def _listed(result: Any) -> list[Value]:
-    return list(result) if isinstance(result, (tuple, list)) else [result]
+def _listed(node: Node, result: Any) -> list[Value]:
+    """The outputs in a result of `node`'s op. A node without a dtype has several."""
+    return list(result) if node.dtype is None else [result]
 
 
 def _samples(node: Node) -> Iterator[tuple[list[Value], Sequence[Any]]]:
@@ -73,7 +74,7 @@ def _samples(node: Node) -> Iterator[tuple[list[Value], Sequence[Any]]]:
     for low, high in _SAMPLE_RANGES:
         values = [np.asarray(rng.uniform(low, high, x.shape)).astype(x.dtype)[()] for x in node.args]
         try:
-            results = _listed(node.spec.ff(*_operands(node, values), **node.kw))
+            results = _listed(node, node.spec.ff(*_operands(node, values), **node.kw))
         except Exception:  # These values are outside its domain.
             continue
         yield values, results
@@ -84,7 +85,9 @@ def _trace(recipe: Function, node: Node) -> Listing:
     """The graph of `recipe`, with the dtypes of the op's own results. It must hold for every input."""
 
     def run(*values: Value) -> list[Value]:
-        outs = _listed(recipe(*_operands(node, list(map(as_user_value, values))), **node.kw))
+        outs = _listed(node, recipe(*_operands(node, list(map(as_user_value, values))), **node.kw))
+        if (doubts := values[0].level.doubts) and doubts.refusal:
+            raise doubts.refusal  # The recipe caught this error, and took a path that plain values do not take.
         return [cast(value_of(y), like.dtype) for y, like in zip(outs, results, strict=True)]
 
     samples = _samples(node)
@@ -98,26 +101,40 @@ def _trace(recipe: Function, node: Node) -> Listing:
         raise _Unusable(f"cannot be traced ({type(error).__name__}: {first_line:.200})") from error
     if not faithful or any(x.spec is GUARD for x in inner.nodes):
         raise _Unusable("branches on a value (np.where does not)")
+    if any(x.spec.ragged for x in inner.nodes):
+        raise _Unusable("makes an array whose shape depends on values")
     if any(x.stays and x.spec is not GUARD_TYPE for x in inner.nodes):
         raise _Unusable("uses an op with an effect")
     types = [(y.shape, y.dtype) for y in results] if node.dtype is None else [(node.shape, node.dtype)]
     if [(y.shape, y.dtype) for y in inner.outputs] != types:
         raise _Unusable("does not always give the shape and dtype that the op gave")
     # No guard records a test of an argument's type, a random number or changing state. Comparing values reveals those.
-    if node.spec.decomposition is None and not all(_agrees(inner, *sample) for sample in (first, *samples)):
+    if node.spec.decomposition is None and not _agrees(inner, [first, *samples]):
         raise _Unusable("gives other values when it is traced, as it would if it tested types or drew random numbers")
     return inner
 
 
-def _agrees(listing: Listing, values: Sequence[Value], expected: Sequence[Value]) -> bool:
-    """Whether the graph gives the `expected` results, to half of their digits."""
+def _agrees(listing: Listing, samples: Sequence[tuple[list[Value], Sequence[Value]]]) -> bool:
+    """Whether the graph gives each sample's results."""
     try:
-        results = listing.run(values)
+        results = [listing.run(values) for values, _ in samples]
     except Exception:
         return False
-    for got, want in zip(results, expected, strict=True):
-        rtol = np.sqrt(np.finfo(want.dtype).eps) if want.dtype.kind in "fc" else 0
-        atol = rtol and rtol**1.5 * np.max(np.abs(want), initial=1, where=np.isfinite(want))
-        if np.shape(got) != want.shape or not np.allclose(got, want, rtol, atol, equal_nan=True):
-            return False
-    return True
+    expected = [outputs for _, outputs in samples]
+    return all(map(_close, zip(*results, strict=True), zip(*expected, strict=True)))
+
+
+def _close(results: Sequence[Value], expected: Sequence[Value]) -> bool:
+    """Whether one output is as `expected` on every sample, to half of its digits."""
+    if list(map(np.shape, results)) != list(map(np.shape, expected)):
+        return False
+    if expected[0].dtype.kind not in "fc":
+        return np.array_equal(results, expected)
+    rtol = np.sqrt(np.finfo(expected[0].dtype).eps)
+    sizes = [np.max(np.abs(y), initial=0, where=np.isfinite(y)) for y in expected]
+    # Terms can cancel on one sample. They are taken to be of order 1, unless the output is smaller on every sample.
+    terms = min(max(sizes), 1)
+    return all(
+        np.allclose(got, want, rtol, rtol**1.5 * max(size, terms), equal_nan=True)
+        for got, want, size in zip(results, expected, sizes, strict=True)
+    )

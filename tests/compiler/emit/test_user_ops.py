@@ -71,6 +71,7 @@ def _differences(a):
 
 
 differences = linear("differences", _differences, lambda ap, cp, ca: -np.diff(ca[1:], prepend=0, append=0))
+listed = build_op("listed", lambda a: [a[0], 2 * a[1]], constant=True)
 root = elementwise("root", lambda a: np.sqrt(a - 1), lambda cp, ap, at: at / (2 * cp))
 
 
@@ -106,6 +107,7 @@ CASES = {
     "nested": (owlad.vmap(gradient(nested)), owlad.vmap(gradient(lambda x: np.sin(x * x))), (X.reshape(3, 4),)),
     "constant_index": (lambda x: picked(x, np.array([5, 0, 5])), lambda x: x[[5, 0, 5]], (X,)),
     "writes": (gradient(differences), gradient(np.diff), (X**2,)),
+    "returns_a_list": (listed, lambda x: x[:2] * [1, 2], (X,)),
     "nan_on_samples": (gradient(root), gradient(lambda x: np.sqrt(x - 1)), (X + 1,)),
 }
 
@@ -165,11 +167,13 @@ UNTRACEABLE = {
     "scipy": (lambda a: scipy.linalg.solve_toeplitz(WEIGHTS + 9, a), "cannot be traced"),
     "math": (lambda a: np.array([math.erf(x) for x in a]), "cannot be traced"),
     "stores": (_stores, "cannot be traced"),
-    "catches": (_catches, "cannot be traced|other values"),
+    "catches": (_catches, "cannot be traced"),
     "no_c_form": (np.sort, "uses the op"),
     "branch": (lambda a: a if a[0] < 1.05 else -a, "branches on a value"),
     "loop": (lambda a: a / 2 ** int(a.max()), "branches on a value"),
-    "mask": (lambda a: a * len(a[a > 1.5]), "other values"),
+    "mask": (lambda a: a * len(a[a > 1.5]), "shape depends on values"),
+    "rare_mask": (lambda a: a * (1 + len(a[a > 1e9])), "shape depends on values"),
+    "tiny_type_test": (lambda a: a * 0 if type(a) is not np.ndarray else 1e-23 * np.sin(a), "other values"),
     "type_test": (lambda a: np.minimum(a, 2.5) if type(a) is np.ndarray else a, "other values"),
     "bytes": (lambda a: np.frombuffer(a.tobytes()) * a, "cannot be traced|branches"),
 }
@@ -188,6 +192,31 @@ def test_an_ff_that_cannot_become_a_graph_is_refused_and_still_runs_under_jit(na
     compiled = owlad.jit(lambda x: op(x) * 2)
     for x in (X, X + 1, X):
         assert_close(compiled(x), ff(x) * 2)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [math.exp, lambda x: 1e-23 * math.sin(x), lambda x: max(float(x) - 5000, 0.0)],
+    ids=["large", "tiny", "zero_on_every_sample"],
+)
+@pytest.mark.parametrize("mark", ["ff", "decomposition"])
+def test_a_fallback_after_a_caught_refusal_is_not_exported(formula, mark):
+    def guarded(x):
+        try:
+            return formula(x)
+        except Exception:
+            return 0.0
+
+    op = build_op("guarded", guarded, constant=True, decomposition=guarded if mark == "decomposition" else None)
+    graph = owlad.trace(op, 0.5)
+    for language in ("c", "cuda"):
+        with pytest.raises(CompileError, match=rf"the op 'guarded'.*Its {mark} cannot be traced \(TracingError"):
+            graph.source(language)
+    with pytest.raises(CompileError, match="neither traced nor imported"):
+        graph.source("numpy")
+    compiled = owlad.jit(op)
+    for x in (0.5, 2.0, 6000.0):
+        assert compiled(x) == guarded(x)
 
 
 def test_an_ff_with_random_numbers_or_state_is_not_frozen():
