@@ -26,7 +26,17 @@ from owlad.tracing.constants.checksums import without_repeats
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable, same_bits, snapshot, sparse_parts, sparse_snapshot
 from owlad.tracing.constants.loans import Loan
 from owlad.tracing.traced import Traced
-from owlad.transforms.capture.reflection import Attributes, Cell, Holder, Items, Listed, Variables, is_opaque
+from owlad.transforms.capture.reflection import (
+    Attributes,
+    Cell,
+    Holder,
+    Items,
+    Listed,
+    Partial,
+    Variables,
+    is_compiled,
+    is_opaque,
+)
 
 _MAX_DEPTH = 60
 
@@ -162,13 +172,14 @@ class Lifted:
             return self._lift(x)
         if type(x) is np.ndarray:
             return self._plan_array(x)
+        if is_compiled(x):  # Compiled code cannot take other captured values, so a copy is of the uncompiled function.
+            return self._plan_parts(x, (x.__wrapped__,), depth, operator.itemgetter(0))
         if type(x) is types.FunctionType:
             return self._plan_function(x, depth)
         if type(x) is types.MethodType:
             return self._plan_parts(x, (x.__func__, x.__self__), depth, lambda parts: types.MethodType(*parts))
-        if type(x) is functools.partial:
-            parts = (x.func, x.args, x.keywords)
-            return self._plan_parts(x, parts, depth, lambda p: functools.partial(p[0], *p[1], **p[2]))
+        if isinstance(x, functools.partial):
+            return self._plan_holder(Partial(x), depth)
         if isinstance(x, tuple):
             return self._plan_parts(x, x, depth, getattr(x, "_make", tuple))
         if isinstance(x, (list, deque)):
@@ -252,9 +263,6 @@ class Lifted:
     def _plan_function(self, f: Any, depth: int) -> Plan | None:
         if is_opaque(f):
             return None
-        if f.__globals__.get("__name__", "").startswith("owlad.compiler") and hasattr(f, "__wrapped__"):
-            # Compiled code has frozen what its function captured, so the copy is of the uncompiled function.
-            return self._plan_parts(f, (f.__wrapped__,), depth, operator.itemgetter(0))
         variables = Variables(f)
         self._holders += map(Cell, variables.assigned)
         return functools.partial(_make_function, variables, self._plans(variables, depth))

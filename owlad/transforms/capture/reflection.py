@@ -32,6 +32,12 @@ def is_opaque(x: Any) -> bool:
     return isinstance(x, _LEAVES) or module.partition(".")[0] in _LIBRARIES or module.startswith(_ENGINE)
 
 
+def is_compiled(x: Any) -> bool:
+    """Whether `x` is a result of `jit`. The function that it compiles is its `__wrapped__`."""
+    module = (x.__globals__.get("__name__") or "") if type(x) is types.FunctionType else type(x).__module__
+    return module.startswith("owlad.compiler") and hasattr(x, "__wrapped__")
+
+
 def _package(f: Any) -> str:
     return (f.__globals__.get("__name__") or "").partition(".")[0]
 
@@ -83,13 +89,16 @@ class Holder:
         return self.owner if same else self._copy_with(parts)
 
     def _copy_with(self, parts: Any) -> Any:
-        try:
-            twin = copy.copy(self.owner)
-        except (TypeError, RecursionError):
-            twin = object.__new__(type(self.owner))
+        twin = self._copy()
         if twin is not self.owner:  # A singleton has no copy.
             self.write(twin, parts)
         return twin
+
+    def _copy(self) -> Any:
+        try:
+            return copy.copy(self.owner)
+        except (TypeError, RecursionError):
+            return object.__new__(type(self.owner))
 
 
 class Items(Holder):
@@ -120,6 +129,24 @@ class Attributes(Holder):
             vars(target).update({name: x for name, x in parts.items() if name not in slots})
         for name in slots.keys() & parts.keys():
             slots[name].__set__(target, parts[name])
+
+
+class Partial(Attributes):
+    """A `functools.partial`, or an instance of a subclass, whose constructor may take other arguments."""
+
+    _KEYS = "<func>", "<args>", "<keywords>"
+
+    def read(self) -> Any:
+        call = self.owner.func, self.owner.args, self.owner.keywords
+        return super().read() | dict(zip(self._KEYS, call, strict=True))
+
+    def write(self, target: Any, parts: Any) -> None:
+        attributes = dict(parts)
+        functools.partial.__setstate__(target, (*map(attributes.pop, self._KEYS), {}))  # type: ignore[attr-defined]
+        super().write(target, attributes)
+
+    def _copy(self) -> Any:
+        return functools.partial.__new__(type(self.owner), self.owner.func)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -23,6 +23,18 @@ class Frozen:
         return self.k * y
 
 
+class Scaled(functools.partial):
+    """A subclass with a constructor and attributes of its own."""
+
+    def __new__(cls, *, inner, outer):
+        self = super().__new__(cls, lambda k, y: k * y, inner)
+        self.outer = outer
+        return self
+
+    def __call__(self, y):
+        return self.outer * super().__call__(y)
+
+
 def recursive(k):
     def power(y, n=1):
         return y if n == 0 else k * power(y, n - 1)
@@ -48,6 +60,8 @@ HIDING_PLACES = {
     "recursive": recursive,
     "method": lambda k: Frozen(k).times,
     "partial": lambda k: functools.partial(lambda y, k: k * y, k=k),
+    "subclass of partial": lambda k: Scaled(inner=k, outer=1.0),
+    "attribute of a partial": lambda k: Scaled(inner=1.0, outer=k),
     "containers": lambda k: through({"a": [1, Pair(0, collections.deque([k]))]}, lambda c: c["a"][1].second[0]),
     "defaultdict": lambda k: through(collections.defaultdict(list, k=k), lambda c: c["k"]),
     "namespace": lambda k: through(types.SimpleNamespace(k=k), lambda c: c.k),
