@@ -10,6 +10,7 @@ from owlad.core.broadcasting import cast
 from owlad.core.level import peek
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
+from owlad.maths.ops.comparisons import detach
 from owlad.nn.arguments import array, in_range, integer, probability, reals, seed_word
 from owlad.nn.attend.dropout import streams
 from owlad.nn.attend.operands import Operands, Settings, scores_shape
@@ -143,14 +144,11 @@ def _scale(name: str, scale: Any, q: Value) -> Value:
     return cast(scale, q.dtype) if isinstance(scale, Traced) else float(scale)
 
 
-def _has_keys(x: Operands) -> Value:
-    """False for the queries whose every key is hidden by the band, or by the mask, or by the bias."""
-    sees = x["first"] < x["stop"]
-    if "mask" in x:
-        sees = sees & np.any(x["mask"], axis=-1, keepdims=True)
-    if "bias" in x:
-        sees = sees & np.any(x["bias"] != -np.inf, axis=-1, keepdims=True)
-    return sees
+def _scaled_queries(x: Operands, scale: Value) -> Value:
+    """scale · q, for a traced scale. An unused NaN or inf in q must not reach the scale's derivative."""
+    ordinary = np.isfinite(x["q"]) & (x["first"] < x["stop"])
+    with np.errstate(invalid="ignore"):
+        return np.where(ordinary, x["q"], 0) * scale + np.where(ordinary, 0, x["q"]) * detach(scale)
 
 
 def prepare(name: str, q: Any, k: Any, v: Any, options: Options) -> tuple[Operands, Settings, Value]:
@@ -176,5 +174,5 @@ def prepare(name: str, q: Any, k: Any, v: Any, options: Options) -> tuple[Operan
     scale, traced_scale = _scale(name, options["scale"], x["q"]), None
     if isinstance(scale, Traced):
         scale, traced_scale = 1.0, scale
-        x["q"] = np.where(_has_keys(x), x["q"], 0) * traced_scale
+        x["q"] = _scaled_queries(x, traced_scale)
     return x, Settings(scale, bool(options["alibi"]), rate, score_mod), traced_scale

@@ -1,8 +1,8 @@
 """Attention with all its scores at once. Tracing it gives forward mode and the higher derivatives.
 
-The sums are taken with zeros in place of any NaN or inf in q, k and v. A row that such an entry reaches, through
-a pair that no mask hides, is multiplied by NaN at the end. So the row is NaN if it is used, and adds
-nothing to any adjoint if it is not.
+The sums are taken with zeros in place of any NaN or inf in q, k, v and the bias. If such an entry reaches a row
+through a pair that is not masked, that row is multiplied by NaN at the end. So the row is NaN if it is used, and
+adds nothing to any adjoint if it is not.
 """
 
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def _sums(x: Operands, settings: Settings) -> tuple[Value, Value]:
         scores = settings.score_mod(scores, *captured(x))
         visible = visible & (scores != -np.inf)
     if "bias" in x:
-        scores = scores + x["bias"]
+        scores = scores + np.where(np.isfinite(x["bias"]), x["bias"], 0)
     if settings.alibi:
         scores = scores + alibi_slopes(heads, q.dtype) * (j - i).astype(q.dtype)
     e = np.exp(np.where(visible, scores - _shift(x), -np.inf))

@@ -13,6 +13,7 @@ import numpy as np
 
 from owlad.core.broadcasting import unbroadcast
 from owlad.core.spec import Value
+from owlad.infinities import SWEPT
 from owlad.modes.reverse import Pullback
 from owlad.nn.attend.masked_products import are_moderate, finite_part, weighted_sums
 from owlad.nn.attend.operands import Operands, Settings, captured, is_captured
@@ -139,7 +140,7 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
     # [do, delta] [v, −1]ᵀ = do vᵀ − delta, which saves a pass.
     do_wide = _with_column(job, "do", do, weight / (1 - job.settings.dropout), delta)
     q, k, v = job.q, job.k, job.v
-    if careful := not are_moderate(q, k, v):
+    if careful := not (are_moderate(q, k, v, delta) and np.isfinite(shift).all()):
         # A NaN or an inf that a row can see is already in its `delta`, and so in its ds.
         q, k, v = map(finite_part, (q, k, v))
     v_wide, do = _with_column(job, "v", v, 1, -1), do_wide[..., :-1]
@@ -151,6 +152,7 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
         if careful:
             visible = job.visible(tile) & (weight[rows] != 0)
             job.hide_by_bias(tile, visible, False)
+            e[~visible] = 1  # `score_mod` is differentiated at these scores too, so they must be ordinary numbers.
         pullback = job.settings.score_mod and _modify(job, e, visible if careful else job.visible(tile), parameters)
         job.add_biases(tile, e)
         if careful:
@@ -212,6 +214,7 @@ def backward(x: Operands, settings: Settings, wanted: Sequence[str]) -> tuple[np
     sums = {name: [_zeros(shapes[name], x[name].dtype) for _ in range(copies[name])] for name in wanted}
 
     def run(lane: int) -> None:
+        SWEPT.set(())  # In this task only. The sweep through `score_mod` must not see the caller's traced results.
         own = {name: sums[name][lane % copies[name]] for name in wanted}
         with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore", invalid="ignore"):
             for box in lanes[lane]:

@@ -122,6 +122,47 @@ def test_the_other_operands_and_the_saved_statistics():
     assert_same(gradient(*with_entry(clean, "qkv", np.nan), *others), gradient(*clean, *others))
 
 
+def test_left_padding_with_a_differentiated_scale():
+    # Neither the causal mask nor the padding mask alone leaves the first query without keys.
+    real = np.arange(5) > 0
+
+    def loss(scale, q, k, v):
+        return np.sum(np.sin(nn.attention(q, k, v, scale=scale, mask=real, causal=True)))
+
+    clean = arguments()
+    dirty = [np.where(real[:, None], x, np.nan) for x in clean]
+    for derivative in (owlad.grad(loss), owlad.grad(owlad.grad(loss))):
+        assert_same(derivative(0.7, *dirty), derivative(0.7, *clean))
+    assert np.isnan(owlad.grad(loss)(0.7, *with_entry(clean, "q", np.nan)))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bias_that_is_not_finite_for_the_padding(value):
+    # Only the keys are masked, so the padded query's own row is NaN. It is not used.
+    def f(q, k, bias):
+        return nn.attention(q, k, k, bias=bias, mask=COLUMN)[:, :, COLUMN]
+
+    clean = [*arguments()[:2], *normal((5, 5))]
+    dirty = [*clean[:2], np.where(COLUMN & COLUMN[:, None], clean[2], value)]
+    assert_same(every_mode(f, dirty, clean), every_mode(f, clean, clean))
+
+
+def test_a_capped_infinite_score_when_compiled_and_batched():
+    def slope(key):
+        def loss(cap):
+            o = nn.attention(
+                np.abs(q), np.where(COLUMN[:, None], k, key), v, score_mod=lambda s: cap * np.tanh(s / cap)
+            )
+            return np.sum(o**2)
+
+        return owlad.grad(loss)
+
+    q, k, v = arguments()
+    expected = slope(1e6)(1.5)
+    assert_same(owlad.jit(slope(np.inf), "numpy")(1.5), expected)
+    assert_same(owlad.vmap(slope(np.inf))(np.full(1, 1.5))[0], expected)
+
+
 def test_a_huge_masked_value_does_not_overflow():
     f, clean = attention_rows("bias"), arguments(np.float32)
     assert_same(reverse(f)(*with_entry(clean, "kv", 3e38)), reverse(f)(*clean), 1e-5)
@@ -161,8 +202,13 @@ def test_a_visible_infinite_key_that_leaves_its_rows_finite(options):
 @given(problems())
 def test_options_in_combination(problem):
     arrays, options, cuts = problem
+    if "scale" in options:
+        arrays["scale"] = options.pop("scale")
     clean, rng = list(arrays.values()), np.random.default_rng(0)
-    dirty = [np.where(rng.random(x.shape) < 0.04, np.nan, x) for x in clean[:3]] + clean[3:]
+    dirty = [
+        np.where(rng.random(x.shape) < 0.04, np.nan, x) if name in ("q", "k", "v", "bias") else x
+        for name, x in arrays.items()
+    ]
 
     def f(*values):
         return nn.attention(**keywords(arrays, values, options))
