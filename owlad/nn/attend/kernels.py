@@ -103,7 +103,8 @@ def forward(x: Operands, settings: Settings) -> tuple[np.ndarray, ...]:
 
     def run(box: Box) -> None:
         with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            _attend(Job(x, settings, cuts, box, scratch), *(result[box] for result in results))
+            o, total, shift = (result[box] for result in results)
+            _attend(Job(x, settings, cuts, box, scratch), o, total, shift)
 
     # Under a causal mask the last queries are the most work, so they go first.
     parallel_map(run, [(*block, band) for band in reversed(cuts.bands) for block in cuts.blocks], calls_blas=True)
