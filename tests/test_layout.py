@@ -19,6 +19,7 @@ ORDER = [
 ]
 STAGES = {
     "compiler": ["graph", "lowering", "emit", "runtime", "api"],
+    "maths": ["ops", "numpy_api"],
     "linalg": ["kernels", "direct", "equations"],
 }
 SOURCES = {

@@ -74,7 +74,7 @@ class Spec:
     by_hint: bool = False  # A hint stands for the first operand's entries, so the tape need not keep them.
     zeros: bool = True  # `pull` gets zeros, not None, as the adjoint of an output that was not used.
     series: Function | None = None  # series(idxs, order, args, terms, **kw): each output's terms up to `order`.
-    choice: Any = None  # Which entries of its operands it uses, if not all: see owlad/maths/ops/choices.py.
+    choice: Any = None  # Which entries of its operands it uses, if not all: see owlad/maths/choices.py.
     kink: Function | None = None  # kink(*args, **kw): which entries of the operands lie where the slope jumps.
     jump: Function | None = None  # jump(*args, **kw): a smooth function that is 0 where the value jumps.
     series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.

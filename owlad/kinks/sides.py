@@ -144,7 +144,8 @@ def _on_one_side(spec: Spec, args: Values, kw: Keywords, main: Value) -> Value:
         terms = np.abs(bind(spec, [np.abs(x).astype(x.dtype) if _is_float_array(x) else x for x in args], kw))
     else:
         return out
-    return np.where((np.abs(out - main) <= _tolerance(out) * terms) & np.isfinite(terms), main, out)[()]
+    side: Value = np.where((np.abs(out - main) <= _tolerance(out) * terms) & np.isfinite(terms), main, out)
+    return side[()]
 
 
 def _is_float_array(x: Value) -> bool:

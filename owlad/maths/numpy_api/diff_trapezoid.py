@@ -9,9 +9,9 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, result_dtype, shape_of
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
-from owlad.maths.numpy_api.flip_roll_insert import cut
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.concatenate import concatenate
+from owlad.maths.ops.indexing import cut
 from owlad.maths.ops.shapes import as_array, as_axes, as_axis, as_float
 
 

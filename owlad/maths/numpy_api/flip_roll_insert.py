@@ -13,20 +13,14 @@ from owlad.core.broadcasting import cast
 from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.concatenate import concatenate, stack, tile
-from owlad.maths.ops.indexing import along, getitem
-from owlad.maths.ops.shapes import as_array, as_axes, as_axis, as_ints
+from owlad.maths.ops.indexing import along, cut, getitem
+from owlad.maths.ops.shapes import as_array, as_axes, as_axis, as_ints, flat_or_along, with_axes
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
 MOST_SLICES = 8
 """The most slices that are worth joining, in place of one read with an index array."""
-
-
-def cut(a: Value, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Value:
-    """``a[start:stop:step]`` along a non-negative `axis`."""
-    return a[along(axis, slice(start, stop, step))]
 
 
 def pick(a: Value, positions: Value, axis: int) -> Value:
@@ -38,14 +32,6 @@ def pick(a: Value, positions: Value, axis: int) -> Value:
         return getitem(a, along(axis, positions))
     parts = [cut(a, axis, run[0], run[-1] + 1) for run in np.split(positions, runs)]
     return parts[0] if len(parts) == 1 and isinstance(a, Traced) else concatenate(parts, axis)
-
-
-def flat_or_along(a: Value, axis: int | None) -> tuple[Value, int]:
-    """An array and a non-negative axis, for the functions in which ``axis=None`` flattens."""
-    a = as_array(a)
-    if axis is None or not a.shape:
-        a = np.ravel(a)
-    return a, 0 if axis is None else as_axis(axis, a.ndim)
 
 
 @implements(np.flip, wrap=None)

@@ -12,12 +12,11 @@ from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.kinks.checks import nudged
 from owlad.maths.numpy_api.diff_trapezoid import diff
-from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.assertions import nonzero_or
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.reductions import in_dtype
-from owlad.maths.ops.shapes import as_array
+from owlad.maths.ops.shapes import as_array, with_axes
 from owlad.maths.ops.sorting import from_edge, searchsorted
 
 

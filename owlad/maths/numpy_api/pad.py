@@ -8,8 +8,9 @@ from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
-from owlad.maths.numpy_api.flip_roll_insert import cut, pick
+from owlad.maths.numpy_api.flip_roll_insert import pick
 from owlad.maths.ops.concatenate import concatenate
+from owlad.maths.ops.indexing import cut
 from owlad.maths.ops.shapes import as_array, as_axis
 
 _STATISTICS: dict[str, Function] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}

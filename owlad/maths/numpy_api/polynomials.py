@@ -17,11 +17,10 @@ from owlad.core.broadcasting import cast, is_complex, result_dtype
 from owlad.core.level import known, peek
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.concatenate import concatenate, stack
 from owlad.maths.ops.convolve import convolve
-from owlad.maths.ops.shapes import as_array, as_float
+from owlad.maths.ops.shapes import as_array, as_float, with_axes
 from owlad.tracing.traced import Traced
 
 MINORS_UP_TO = 10

@@ -12,9 +12,9 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.kinks.checks import nudged
 from owlad.maths.numpy_api.statistics import aligned_weights
-from owlad.maths.numpy_api.take_choose import take_along_axis
 from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.indexing import take_along_axis
 from owlad.maths.ops.reductions import kept_shape
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_float
 from owlad.maths.ops.sorting import argsort, tied

@@ -7,11 +7,10 @@ import numpy as np
 from owlad.builders.builtin import build_op
 from owlad.builders.composite import implements
 from owlad.core.spec import Function, Value
-from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.indexing import along, getitem
-from owlad.maths.ops.shapes import as_array
+from owlad.maths.ops.shapes import as_array, flat_or_along
 from owlad.maths.ops.sorting import searchsorted, sort
 
 _occurrences = build_op("unique", lambda a, **kw: np.unique(a, True, True, True, **kw)[1:], ragged=True)

@@ -11,14 +11,8 @@ from owlad.core.broadcasting import shape_of
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.concatenate import concatenate, split
-from owlad.maths.ops.shapes import as_array, reshape
+from owlad.maths.ops.shapes import as_array, reshape, with_axes
 from owlad.tracing.registry import NUMPY
-
-
-def with_axes(a: Value, ndim: int) -> Value:
-    """`a` with leading unit axes, until it has at least `ndim`."""
-    a = as_array(a)
-    return a if a.ndim >= ndim else reshape(a, (1,) * (ndim - a.ndim) + a.shape)
 
 
 def _as_volume(a: Value) -> Value:

@@ -9,13 +9,12 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex, is_inexact, result_dtype
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops import reductions
 from owlad.maths.ops.assertions import nonzero_or, within
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
 from owlad.maths.ops.reductions import count, in_dtype, included, l2norm, l2norm_sqr
-from owlad.maths.ops.shapes import as_array, as_axes, as_float
+from owlad.maths.ops.shapes import as_array, as_axes, as_float, with_axes
 
 
 def _spread(

@@ -10,12 +10,11 @@ from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, dtype_of, result_dtype
 from owlad.core.spec import Value
-from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
-from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.assertions import within
 from owlad.maths.ops.concatenate import stack
-from owlad.maths.ops.indexing import along, getitem
-from owlad.maths.ops.shapes import Shape, as_array, as_ints
+from owlad.maths.ops.indexing import along, getitem, take_along_axis
+from owlad.maths.ops.shapes import Shape, as_array, as_ints, flat_or_along
 
 
 def as_indices(name: str, indices: Any, length: int, mode: str) -> Value:
@@ -33,18 +32,6 @@ def as_indices(name: str, indices: Any, length: int, mode: str) -> Value:
 def _take(a: Value, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Value:
     a, axis = flat_or_along(a, axis)
     return getitem(a, along(axis, as_indices("np.take", indices, a.shape[axis], mode)))
-
-
-@implements(np.take_along_axis)
-def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
-    """For each lane of `arr` along `axis`, the entries that the matching lane of `indices` names."""
-    (arr, axis), indices = flat_or_along(arr, axis), as_array(indices)
-    if indices.ndim != arr.ndim:
-        raise ShapeError(f"np.take_along_axis: shapes {arr.shape} and {indices.shape} must have equally many axes.")
-    if indices.dtype.kind not in "iu":
-        raise IndexingError(f"np.take_along_axis: the indices must be integers, not {indices.dtype}.")
-    lanes = np.indices((*arr.shape[:axis], 1, *arr.shape[axis + 1 :]), sparse=True)
-    return getitem(arr, (*lanes[:axis], indices, *lanes[axis + 1 :]))
 
 
 @implements(np.compress)

@@ -12,10 +12,9 @@ from owlad.builders.composite import composite
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, IndexingError
-from owlad.maths.numpy_api.flip_roll_insert import cut
 from owlad.maths.ops.concatenate import concatenate, stack
 from owlad.maths.ops.cumulative import SCANS
-from owlad.maths.ops.indexing import along, scatter
+from owlad.maths.ops.indexing import along, cut, scatter
 from owlad.maths.ops.reductions import in_dtype, included, kept_shape, log_sum_exp
 from owlad.maths.ops.shapes import as_array, as_axes, as_axis
 from owlad.tracing.registry import NUMPY

@@ -9,8 +9,8 @@ from owlad.builders.builtin import build_piso
 from owlad.builders.composite import implements
 from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.numpy_api.stack_split import with_axes
 from owlad.maths.ops.casts import conj
+from owlad.maths.ops.shapes import with_axes
 
 
 def _windows(n: int, m: int) -> dict[str, tuple[int, int]]:

@@ -10,15 +10,14 @@ from owlad.builders.builtin import build_piso, build_siso, linear
 from owlad.builders.composite import implements
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.choices import Choice
 from owlad.maths.forms import Reduced, Running
-from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
 from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
-from owlad.maths.ops.choices import Choice
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.piecewise import gate
 from owlad.maths.ops.reductions import in_dtype, included, over_axes, reduce, unreduce
-from owlad.maths.ops.shapes import Shape
+from owlad.maths.ops.shapes import Shape, flat_or_along
 
 _cumsum: Op = linear(
     "cumsum",

@@ -9,8 +9,8 @@ from owlad.builders.builtin import linear
 from owlad.builders.composite import implements
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.numpy_api.flip_roll_insert import cut
 from owlad.maths.ops.casts import conj
+from owlad.maths.ops.indexing import cut
 from owlad.maths.ops.shapes import as_axis, as_ints
 
 _DUAL = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}

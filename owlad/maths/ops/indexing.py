@@ -8,12 +8,15 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.arrays.indices import conform, is_basic, normalise
 from owlad.builders.builtin import build_aiso, linear
+from owlad.builders.composite import implements
 from owlad.builders.fast_path import with_fast_path
 from owlad.core.broadcasting import filled, shape_of
 from owlad.core.level import bind
 from owlad.core.spec import Value
+from owlad.errors import IndexingError, ShapeError
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import BatchedIndex, Index, assemble, check_masks, selected_shape, separate
+from owlad.maths.ops.shapes import as_array, flat_or_along
 from owlad.modes.batch import batch_size, spread
 from owlad.modes.masked_adjoints import Scattered, masked
 from owlad.tracing.registry import HOOKS
@@ -204,3 +207,20 @@ HOOKS.put = put
 def along(axis: int, part: Any) -> Index:
     """The index that applies `part` to a non-negative `axis`."""
     return (*(slice(None),) * axis, part)
+
+
+def cut(a: Value, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Value:
+    """``a[start:stop:step]`` along a non-negative `axis`."""
+    return a[along(axis, slice(start, stop, step))]
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
+    """For each lane of `arr` along `axis`, the entries that the matching lane of `indices` names."""
+    (arr, axis), indices = flat_or_along(arr, axis), as_array(indices)
+    if indices.ndim != arr.ndim:
+        raise ShapeError(f"np.take_along_axis: shapes {arr.shape} and {indices.shape} must have equally many axes.")
+    if indices.dtype.kind not in "iu":
+        raise IndexingError(f"np.take_along_axis: the indices must be integers, not {indices.dtype}.")
+    lanes = np.indices((*arr.shape[:axis], 1, *arr.shape[axis + 1 :]), sparse=True)
+    return getitem(arr, (*lanes[:axis], indices, *lanes[axis + 1 :]))

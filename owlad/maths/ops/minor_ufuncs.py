@@ -10,7 +10,7 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex
 from owlad.core.level import known
 from owlad.core.spec import Op, Value
-from owlad.maths.ops.choices import Choice
+from owlad.maths.choices import Choice
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, is_zero, share
 from owlad.maths.ops.shapes import as_array, as_float

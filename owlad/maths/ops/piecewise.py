@@ -11,8 +11,8 @@ from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.choices import Choice
 from owlad.maths.forms import C, any_number
-from owlad.maths.ops.choices import Choice
 from owlad.modes.masked_adjoints import masked
 
 

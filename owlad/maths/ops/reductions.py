@@ -16,10 +16,10 @@ from owlad.core.broadcasting import cast, dtype_of, is_complex, is_inexact, shap
 from owlad.core.level import bind
 from owlad.core.spec import BUILTIN, Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.choices import Choice
 from owlad.maths.forms import Reduced
 from owlad.maths.ops.arithmetic import add, mul
 from owlad.maths.ops.casts import conj
-from owlad.maths.ops.choices import Choice
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, max2, min2
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch

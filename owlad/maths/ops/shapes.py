@@ -59,6 +59,20 @@ def as_axes(axis: Any, ndim: int) -> Shape:
     return axes
 
 
+def flat_or_along(a: Value, axis: int | None) -> tuple[Value, int]:
+    """An array and a non-negative axis, for the functions in which ``axis=None`` flattens."""
+    a = as_array(a)
+    if axis is None or not a.shape:
+        a = np.ravel(a)
+    return a, 0 if axis is None else as_axis(axis, a.ndim)
+
+
+def with_axes(a: Value, ndim: int) -> Value:
+    """`a` with leading unit axes, until it has at least `ndim`."""
+    a = as_array(a)
+    return a if a.ndim >= ndim else reshape(a, (1,) * (ndim - a.ndim) + a.shape)
+
+
 def shifted(axes: Shape) -> Shape:
     """The same axes, behind a batch axis."""
     return tuple(i + 1 for i in axes)

@@ -13,11 +13,9 @@ from owlad.core.level import live
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.kinks.checks import check_jump, nudged
-from owlad.maths.numpy_api.flip_roll_insert import flat_or_along
-from owlad.maths.numpy_api.take_choose import take_along_axis
 from owlad.maths.ops.comparisons import detach
-from owlad.maths.ops.indexing import getitem
-from owlad.maths.ops.shapes import as_array, as_ints
+from owlad.maths.ops.indexing import getitem, take_along_axis
+from owlad.maths.ops.shapes import as_array, as_ints, flat_or_along
 
 
 def _gaps(a: Value, axis: int, **kw: Any) -> Value:
