@@ -106,4 +106,5 @@ def every_c_form(a, b):
     specs = [spec for spec in BUILTIN.values() if spec.pointwise and (spec.c or spec.decomposition)]
     specs = [spec for spec in specs if spec.label not in ("cast", "where", "invert") and "bitwise" not in spec.label]
     counts = [getattr(spec.ff, "nin", None) or spec.ff.__code__.co_argcount for spec in specs]
-    return {spec.label: spec.op(*(a, b)[:count]) for spec, count in zip(specs, counts, strict=True)}
+    operands = a, b, np.hypot(a, b)
+    return {spec.label: spec.op(*operands[:count]) for spec, count in zip(specs, counts, strict=True)}
