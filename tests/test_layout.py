@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +69,14 @@ def test_a_stage_imports_only_from_those_before_it(package, stages):
 
 def test_only_one_file_looks_at_running_frames():
     assert [name for name, path in SOURCES.items() if "_getframe" in path.read_text()] == ["owlad.tracing.callers"]
+
+
+def test_the_compiler_and_teaching_do_not_know_ops_by_label():
+    """The exception is `kernel(label)`, which exported modules call."""
+    by_label = re.compile(r"\.label(?: [=!]= | in | not in |\.startswith|\])|match .*\.label|BUILTIN\[")
+    own = {name: path for name, path in SOURCES.items() if name.startswith(("owlad.compiler.", "owlad.teaching."))}
+    found = [(name, text) for name, path in own.items() for text in by_label.findall(path.read_text())]
+    assert found == [("owlad.compiler.emit.python_statements", "BUILTIN[")]
 
 
 def test_importing_loads_no_optional_package():

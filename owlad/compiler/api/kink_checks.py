@@ -12,9 +12,11 @@ import numpy as np
 from owlad.compiler.graph.nodes import INPUT, Listing, Node
 from owlad.compiler.graph.passes import values_only
 from owlad.compiler.graph.record import record
-from owlad.core.spec import BUILTIN, Function, Value
+from owlad.core.spec import Function, Op, Value
 from owlad.kinks.reports import Site, report
 from owlad.kinks.sides import AT_KINK, COMPARE, NONZERO, NUDGE, Sides
+from owlad.maths.ops.arithmetic import add
+from owlad.maths.ops.reductions import any_op
 
 
 def build_checked(build: Callable[[Listing], Function], listing: Listing, examples: Sequence[Value]) -> Function:
@@ -45,12 +47,12 @@ def _with_any(listing: Listing, masks: Sequence[Node]) -> Listing:
     """The graph with one more output: whether any of the masks has an entry set."""
     nodes = list(listing.nodes)
 
-    def add(label: str, *args: Node, **kw: Value) -> Node:
-        nodes.append(Node(BUILTIN[label], args, kw, (), np.dtype(bool)))
+    def apply(op: Op, *args: Node, **kw: Value) -> Node:
+        nodes.append(Node(op.spec, args, kw, (), np.dtype(bool)))
         return nodes[-1]
 
-    flags = [add("any", mask, axis=tuple(range(len(mask.shape)))) if mask.shape else mask for mask in masks]
-    flag = functools.reduce(functools.partial(add, "logical_or"), flags)
+    flags = [apply(any_op, mask, axis=tuple(range(len(mask.shape)))) if mask.shape else mask for mask in masks]
+    flag = functools.reduce(functools.partial(apply, add), flags)  # A sum of booleans is their "or".
     return listing._replace(nodes=nodes, outputs=[*listing.outputs, flag])
 
 

@@ -179,13 +179,15 @@ _extremum("max", np.maximum, Reduced(max2, -math.inf), np.max, np.amax)
 _extremum("min", np.minimum, Reduced(min2, math.inf), np.min, np.amin)
 
 
-def _truth_test(function: Function, structure: Reduced) -> None:
+def _truth_test(function: Function, structure: Reduced) -> Op:
     label = function.__name__
     op = build_op(label, function, batch=over_axes(label), structure=structure, python=f"np.{label}({{0}}, {{axis}})")
 
     @implements(function)
     def test(a: Value, axis: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
         return reduce(op, included(as_array(a), where, function is np.all), axis, keepdims)
+
+    return op
 
 
 def _position(function: Function) -> None:
@@ -209,7 +211,7 @@ def _position(function: Function) -> None:
         return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
 
 
-_truth_test(np.any, Reduced(add, 0))
+any_op = _truth_test(np.any, Reduced(add, 0))
 _truth_test(np.all, Reduced(mul, 1))
 _position(np.argmax)
 _position(np.argmin)
