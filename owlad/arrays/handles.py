@@ -4,18 +4,31 @@ A handle is peeled like any other level, so rules never see one. Assignment repl
 behind an `Array`, which is how aliases and views come to see it, as they do in NumPy.
 """
 
+import contextlib
 import math
 import operator
 import warnings
+from collections import deque
 from typing import Any
 
 import numpy as np
 
-from owlad.arrays.indices import Index, Shape, conform, covers, is_basic, is_traced, normalise, selection, unravel
+from owlad.arrays.indices import (
+    Index,
+    Shape,
+    conform,
+    covers,
+    is_basic,
+    is_row,
+    is_traced,
+    normalise,
+    selection,
+    unravel,
+)
 from owlad.arrays.inplace import ArrayAttributes, NoAttribute, absent
 from owlad.arrays.layout import Memory, SharedBuffer, axis_order
 from owlad.arrays.write_log import WRITING, WriteLog
-from owlad.core.level import Level, is_live, live, peek, running
+from owlad.core.level import Level, is_live, known, live, peek, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.tracing.callers import calling_module, is_foreign, nearest_module
@@ -25,9 +38,14 @@ from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.traced import Traced
 
 _NUMPY_METHODS = "numpy._core._methods"
+_REPEATABLE = (list, tuple, str, bytes, deque)
 
 _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
+
+
+def _is_integer(x: Value) -> bool:
+    return issubclass(type(x), Scalar) and x.dtype.kind in "iu"
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
@@ -36,6 +54,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
     def unusual(self: Value, other: Value, *operands: Value) -> Value:
         if takes_over(self, other, ufunc):
             return NotImplemented
+        if ufunc is np.multiply and isinstance(other, _REPEATABLE) and _is_integer(self):
+            return NotImplemented  # Python then repeats the sequence, as it does for NumPy's integers.
         return HOOKS.with_labels(ufunc, *operands) if has_labels(other) else NUMPY[ufunc](*operands)
 
     def forward(self: Value, other: Value) -> Value:
@@ -119,6 +139,27 @@ class Scalar(Handle):
         if is_foreign(module):
             inspected(self)
         return self.dtype.type
+
+    def __hash__(self) -> int:
+        """An integer or a bool has no derivative to lose, so it can be a key. A graph then guards its value."""
+        return hash(known(self)) if self.dtype.kind in "biu" else object.__hash__(self)
+
+    def _shown(self) -> Any:
+        """The value to write as text. A graph guards an integer's, since the text may be a key too."""
+        plain = peek(self)
+        if plain.dtype.kind in "biu" and not plain.shape:
+            with contextlib.suppress(TracingError):  # It has outlived its graph.
+                known(self)
+        return plain
+
+    def __format__(self, spec: str) -> str:
+        return format(self._shown(), spec)
+
+    def __str__(self) -> str:
+        return str(self._shown())
+
+    def __repr__(self) -> str:
+        return repr(self._shown())
 
     @property
     def __len__(self) -> Any:  # type: ignore[override]
@@ -217,7 +258,8 @@ class Array(ArrayAttributes, Handle):
     def __getitem__(self, index: Any) -> Value:
         sliced, index = type(index) is slice, normalise(index)
         if not (sliced or is_basic(index)):
-            return hold(self.read(index))
+            value = self.read(index)
+            return HOOKS.row(self, index, value) if value.shape and is_row(index) else hold(value)
         version = self.root.version if self.depth else self.version  # Taken first, in case another thread writes.
         if self._log is None and self._value is not None and self.version == version:
             value = HOOKS.get_basic(self._value, index=index)

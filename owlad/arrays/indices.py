@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast
-from owlad.core.level import known, live
+from owlad.core.level import known, live, peek
 from owlad.core.spec import Value
 from owlad.errors import IndexingError, ShapeError
 from owlad.tracing.registry import HOOKS
@@ -56,6 +56,11 @@ def _normalise_part(part: Any) -> Any:
 def is_basic(index: Index) -> bool:
     """Whether a normalised index has no arrays, so that NumPy answers it with a view or a scalar."""
     return type(index[0]) in _BASIC if len(index) == 1 else _BASIC.issuperset(map(type, index))
+
+
+def is_row(index: Index) -> bool:
+    """Whether a normalised index is basic but for traced integers, each of which has one value and not a batch."""
+    return all(type(part) in _BASIC or (isinstance(part, Traced) and not peek(part).shape) for part in index)
 
 
 def is_traced(index: Index) -> bool:

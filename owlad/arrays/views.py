@@ -9,11 +9,13 @@ from owlad.arrays.handles import Array, check_writeable
 from owlad.arrays.indices import Index, Shape, covers, is_traced, selection
 from owlad.arrays.layout import SharedBuffer
 from owlad.arrays.write_log import WRITING
+from owlad.core.level import known, peek
 from owlad.core.spec import Function, Value
 from owlad.errors import UnsupportedError
 from owlad.tracing.callers import is_foreign, nearest_module
 from owlad.tracing.doubts import refused
 from owlad.tracing.registry import HOOKS
+from owlad.tracing.traced import Traced
 
 MAX_DEPTH = 8
 """The longest chain of views. A view beyond it reads its root directly."""
@@ -39,6 +41,7 @@ class View(Array):
         parent._viewed = True
         if self.depth > MAX_DEPTH:
             self._layout = self.layout
+            self.fix_place()
             self.parent, self.recipe, self.index, self.depth = self.root, None, None, 1  # type: ignore[assignment]
 
     def offered(self) -> Value:
@@ -79,6 +82,15 @@ class View(Array):
             self._layout = np.asarray(self.recipe(self.parent.layout))
         return self._layout
 
+    def fix_place(self) -> None:
+        """Guard the traced integers, if any, that say which of the root's entries these are."""
+        if self.depth > 1:
+            self.parent.fix_place()  # type: ignore[attr-defined]
+
+    def places(self, index: Any, flat: bool = False) -> np.ndarray:
+        self.fix_place()
+        return super().places(index, flat)
+
     def read(self, index: Index, size: int | None = None) -> Value:
         stale = self._value is None or self.version != self.root.version
         if stale and self.root._log is not None and not is_traced(index):
@@ -103,4 +115,49 @@ class View(Array):
         return self.memory.window(whole, self.layout, self.dtype)
 
 
-HOOKS.view = View
+class Row(View):
+    """The entries of `parent` at `place`: a basic index, except that some of its integers are traced.
+
+    They stay traced, so that one graph serves every row, until a position in memory is needed.
+    """
+
+    __slots__ = ("place",)
+
+    def __init__(self, parent: Array, place: Index, value: Value) -> None:
+        self.place = place
+        is_shared = type(parent.root._log) is SharedBuffer  # Its entries may change at any time.
+        super().__init__(parent, lambda a: HOOKS.getitem(a, place), None if is_shared else value)
+
+    def _plain_place(self, untrace: Function) -> Index:
+        return tuple(int(untrace(part)) if isinstance(part, Traced) else part for part in self.place)
+
+    @property
+    def layout(self) -> np.ndarray:
+        """Its shape and its strides are the same for every row, so this needs no guard."""
+        if self._layout is None:
+            self._layout = np.asarray(self.parent.layout[self._plain_place(peek)])
+        return self._layout
+
+    def fix_place(self) -> None:
+        self._plain_place(known)
+        super().fix_place()
+
+    def read(self, index: Index, size: int | None = None) -> Value:
+        return HOOKS.getitem(self.primal, index)
+
+    def write(self, index: Index, value: Value) -> None:
+        if self.recipe is None:
+            return super().write(index, value)
+        if self._layout is not None:
+            check_writeable(self._layout)
+        row = value if covers(index) else HOOKS.put(self.primal, [(index, value)])
+        self.parent.write((...,), HOOKS.put(self.parent.primal, [(self.place, row)]))
+
+    def buffer(self) -> np.ndarray | None:
+        if self.recipe is None:
+            return super().buffer()
+        whole = self.parent.buffer()
+        return None if whole is None else np.asarray(whole[self._plain_place(known)])
+
+
+HOOKS.view, HOOKS.row = View, Row

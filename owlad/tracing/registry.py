@@ -28,6 +28,8 @@ class Hooks:
     """A copy of `a` after a list of writes (index, value)."""
     view: Function
     """The class `View`."""
+    row: Function
+    """The class `Row`."""
     with_labels: Function
     """``with_labels(ufunc, *operands)``, where an operand has pandas' labels."""
 
