@@ -4,15 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from owlad.compiler.api.guards.search import Search
+from owlad.compiler.api.guards.state import Guard
+from owlad.compiler.api.recording import integer_places, name_of, record_call
+from owlad.compiler.api.signatures import has_own_meaning
 from owlad.compiler.emit import c_file, cuda_file, python_file
 from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
 from owlad.compiler.emit.naming import check_name
 from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
 from owlad.compiler.graph.passes import optimise, values_only
-from owlad.compiler.graph.record import record
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
+from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import TypedCall, check_callable, numeric, release
 from owlad.transforms.trees import Structure, leaves_like
@@ -106,11 +110,6 @@ class Graph:
         return "\n".join([*lines, "}", ""])
 
 
-def name_of(f: Function) -> str:
-    """What to call a function in a graph."""
-    return str(getattr(f, "__name__", type(f).__name__))
-
-
 def trace(f: Function, *args: Any) -> Graph:
     """Record `f` on example arguments, as an optimised `Graph`.
 
@@ -130,7 +129,23 @@ def trace(f: Function, *args: Any) -> Graph:
         leaf if type(leaf) in (float, int, complex) else known(x) if isinstance(x, Traced) else x
         for x, leaf in zip(call.inputs, call.leaves, strict=True)
     ]
-    listing, _, faithful = record(name_of(f), call, examples)
-    if not faithful:
+    if kind := next((type(leaf).__name__ for leaf in call.leaves if has_own_meaning(leaf)), None):
+        warn(
+            f"trace: a graph takes plain arrays, so the function is given one in place of a {kind}, and NumPy's "
+            "methods then apply. Pass np.asarray of it to say so, capture it in a closure, or use owlad.jit.",
+            RuntimeWarning,
+        )
+
+    def on_leaves(*values: Value) -> Any:
+        return f(*call.structure.build(values))
+
+    pinned, guard = set(), None
+    if integer_places(examples):
+        guard = Guard(search := Search([f], [name_of(f)]))
+        pinned = {i for i, x in enumerate(examples) if type(x) is int and int in search.exact_types}
+    recording = record_call(
+        "trace", name_of(f), on_leaves, examples, pinned, lambda: not (guard and guard.changes([f]))
+    )
+    if not recording.faithful:
         raise CompileError("trace: the function caught an op's exception, which a graph cannot do. Branch with `if`.")
-    return Graph(optimise(listing), call.structure, call.outputs)
+    return Graph(optimise(recording.listing), call.structure, recording.outputs)

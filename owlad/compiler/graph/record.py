@@ -9,13 +9,14 @@ import numpy as np
 from owlad.compiler.graph.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
 from owlad.core.broadcasting import is_inexact
 from owlad.core.hooks import SWEEPING
-from owlad.core.level import Level, live
+from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import CompileError, TracingError
 from owlad.maths.ops.casts import cast_op
 from owlad.maths.ops.shapes import transpose_op
 from owlad.modes.snapshots import Snapshots, constant_key
 from owlad.tracing.callers import user_source
+from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.traced import Traced
 
 MAX_NODES = 250_000
@@ -24,12 +25,21 @@ _PYTHON_SCALARS = (float, int, bool, complex)
 
 
 class Recorded(Traced):
-    """A node with its example value. It is `weak` if it stands for a Python scalar."""
+    """A node with its example value.
 
-    __slots__ = ("level", "node", "primal", "weak")
+    It is `weak` if it stands for a Python scalar, and `pinned` once a guard has fixed its value.
+    """
+
+    __slots__ = ("level", "node", "pinned", "primal", "weak")
 
     def __init__(self, primal: Value, node: Node, level: Level, weak: bool = False) -> None:
         self.primal, self.node, self.level, self.weak = primal, node, level, weak
+        self.pinned = False
+
+    @property
+    def plain(self) -> Value:
+        """The example value, as a Python scalar if it stands for one."""
+        return self.primal.item() if self.weak else self.primal
 
 
 class Recorder(Level):
@@ -42,12 +52,14 @@ class Recorder(Level):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = []
-        self.faithful = True
-        """False once an op has raised: if the function caught that, it branched with no guard."""
+        self.originals: dict[Node, np.ndarray] = {}
+        """For each large constant, the array that it was copied from."""
         self._snapshots = Snapshots(limit=np.inf)
         self._constants: dict[Any, tuple[Node, Value]] = {}
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        if spec.pointwise and any(self.owns(x) and x.weak and x.pinned for x in args):
+            return bind(spec, [x.plain if self.owns(x) and x.weak and x.pinned else x for x in args], kw)
         weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
         if spec.pointwise and any(self.owns(x) and x.weak for x in args):
             if all(weak) and spec.operator is operator.pow and not any(map(is_inexact, args)):
@@ -57,7 +69,7 @@ class Recorder(Level):
         try:
             out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
         except Exception:
-            self.faithful = False
+            self.faithful = False  # If the function catches this, it branches with no guard.
             raise
         node = self._add(spec, operands, kw, out)
         if not isinstance(out, tuple):
@@ -108,6 +120,7 @@ class Recorder(Level):
             )
         if type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc:  # So that a matrix and its transpose are held once.
             return self._add(transpose_op.spec, [self.node_of(x.T)], {"axes": (1, 0)}, x)
+        original = x
         if type(x) is np.ndarray and 0 in x.strides:
             core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
             x = np.broadcast_to(self._snapshots.keep(core, "trace"), x.shape)
@@ -116,16 +129,24 @@ class Recorder(Level):
         if (key := constant_key(x)) not in self._constants:
             self._constants[key] = constant(x), x
             self.nodes.append(self._constants[key][0])
+            if type(x) is np.ndarray and x.nbytes > COPY_LIMIT:
+                self.originals[self.nodes[-1]] = original
         return self._constants[key][0]
 
     def lift(self, x: Value) -> Value:
         return Recorded(x, self.node_of(x), self)
 
     def known(self, x: Value) -> Value:
-        self._add(GUARD, [x.node, self.node_of(x.primal)], {})
+        if not x.pinned:
+            is_nan = not x.shape and x.primal != x.primal  # No guard could find a NaN equal to itself.
+            guarded = np.isnan(x) if is_nan else x
+            self._add(GUARD, [guarded.node, self.node_of(guarded.primal)], {})
+            x.pinned = True
         return x.primal
 
     def outlived(self, x: Value) -> Value:
+        if x.pinned and not x.shape:  # It may live on as a key of the user's cache.
+            return x.plain
         raise TracingError(
             "A value was used after the jit or trace that recorded it had returned. "
             "Return it from the function, instead of storing it outside."
@@ -137,9 +158,11 @@ def _takes_mixed_types(ff: Function) -> bool:
     return isinstance(ff, np.ufunc) and all(len(set(types[: ff.nin])) > 1 for types in ff.types)
 
 
-def record(name: str, f: Function, examples: Sequence[Value]) -> tuple[Listing, list[Value], bool]:
+def record(
+    name: str, f: Function, examples: Sequence[Value], level: Recorder | None = None
+) -> tuple[Listing, list[Value], bool]:
     """Run `f`, from values to a list of values. Gives its listing, its results, and `faithful`."""
-    with Recorder() as level:
+    with level or Recorder() as level:
         values = [np.asarray(x)[()] for x in examples]
         inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
         weak = [type(x) in _PYTHON_SCALARS for x in examples]

@@ -192,6 +192,8 @@ class Lifted:
 
     def _lift(self, x: Any) -> Plan | None:
         try:
+            if hasattr(type(x), "pin") and x.dtype.kind != "f":  # jit's stand-in for an int must come back as an int.
+                return functools.partial(lambda number, build: number, x.pin())
             value, as_array, place = value_of(x), isinstance(x, np.ndarray), len(self.values)
         except TracingError:  # It has outlived its level, which is an error only if it is used.
             return None

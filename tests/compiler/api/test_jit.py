@@ -78,7 +78,7 @@ def test_arguments_keep_their_dtypes_and_static_ones_are_keys(backend):
 
 
 @BACKENDS
-def test_results_are_new_arrays_and_captured_ones_are_frozen(backend):
+def test_results_are_new_arrays(backend):
     captured = np.arange(12.0)
 
     def f(x):
@@ -87,8 +87,9 @@ def test_results_are_new_arrays_and_captured_ones_are_frozen(backend):
         return x, y, y, y[::2], captured, np.sort(y)
 
     compiled, x = owlad.jit(f, backend), X.copy()
-    expected = compiled(x)
-    captured[:] = 0
+    expected = f(X.copy())
+    with pytest.warns(RuntimeWarning, match="caller will not see"):
+        compiled(x)
     first, second = compiled(x), compiled(x)
     arrays = [x, captured, *first, *second]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
@@ -237,16 +238,9 @@ def test_arguments_mean_what_they_do_eagerly(f, calls, backend):
     assert_close([compiled(*args) for args in calls * 2], [f(*args) for args in calls * 2], 1e-6)
 
 
-def test_an_object_whose_attributes_may_change_is_refused():
-    class Model:
-        def __init__(self):
-            self.k = 2.0
-
-    with pytest.raises(TypeError, match="dataclass"):
-        owlad.jit(lambda m, x: m.k * x)(Model(), X)
+def test_a_generator_as_an_argument_is_refused():
     with pytest.raises(TypeError, match="drawn outside"):
         owlad.jit(lambda rng, x: rng.normal() * x)(np.random.default_rng(0), X)
-    assert owlad.jit(lambda m, x: m.k * x, static_argnums=0)(Model(), 1.0) == 2
 
 
 def test_debug_nans_sees_through_compiled_code():

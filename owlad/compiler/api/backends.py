@@ -1,0 +1,32 @@
+"""`jit`'s backends. Each turns a listing into a function from plain values to a list of new ones."""
+
+import numpy as np
+
+from owlad.compiler.emit import python_statements
+from owlad.compiler.graph.nodes import Listing, Node
+from owlad.compiler.runtime import cpu, cuda, toolchain
+from owlad.core.spec import Function, Value
+from owlad.errors import CompileError
+from owlad.tracing.callers import warn
+from owlad.transforms.arguments import release
+
+
+def _as_input(x: Value, node: Node) -> Value:
+    return np.asarray(x, node.dtype)[()]
+
+
+def _with_numpy(listing: Listing) -> Function:
+    run = python_statements.function(listing)
+    return lambda *values: [release(np.asarray(y)) for y in run(*map(_as_input, values, listing.inputs))]
+
+
+def _automatic(listing: Listing) -> Function:
+    if toolchain.compiler() is not None and cpu.layout_is_known():
+        try:
+            return cpu.function(listing)
+        except CompileError as error:
+            warn(f"{error}\nUsing the NumPy backend.", RuntimeWarning)
+    return _with_numpy(listing)
+
+
+BACKENDS = {"auto": _automatic, "numpy": _with_numpy, "c": cpu.function, "cuda": cuda.function}

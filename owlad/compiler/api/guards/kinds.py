@@ -1,0 +1,107 @@
+"""The kinds of object that a guard meets. It analyses the user's code, and takes a library's to be unchanging."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler.api.guards.randomness import GENERATORS
+from owlad.tracing.callers import is_foreign, package_of
+from owlad.tracing.constants.copies import COPY_LIMIT
+
+COLLECTIONS = (list, tuple, collections.deque, set, frozenset)
+
+_NO_ATTRIBUTES: Mapping[str, Any] = types.MappingProxyType({})
+_NUMERICAL = frozenset({"numpy", "scipy", "sklearn", "control", "owlad"})
+_OTHERS = frozenset({"mpi4py", "pint", "sympy", "mpmath", "jax", "jaxlib", "IPython", "pytest", "_pytest", "rich"})
+_ENGINE = tuple(f"owlad.{name}." for name in ("core", "tracing", "modes", "arrays", "compiler"))
+_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+
+
+class Origin(enum.Enum):
+    """Where a function or a class comes from."""
+
+    USER = enum.auto()
+    """The user, or a package that is not known here. Its bytecode says what it reads."""
+    NUMERICAL = enum.auto()
+    """A library whose objects hold numbers, such as a spline. Its code may read any of their attributes."""
+    STANDARD = enum.auto()
+    """The standard library. Its objects are searched for the attributes that the user's code reads."""
+    OPAQUE = enum.auto()
+    """Another library, or owlad's engine. Its objects are compared by identity."""
+
+
+def origin_of(module: Any) -> Origin:
+    """The origin of what is defined in the module of this name."""
+    return _origin_of_module(module) if type(module) is str else Origin.USER
+
+
+@functools.lru_cache(maxsize=1024)
+def _origin_of_module(module: str) -> Origin:
+    package = package_of(module)
+    if package in _NUMERICAL and not module.startswith(_ENGINE):
+        return Origin.NUMERICAL
+    if package in _NUMERICAL or package in _OTHERS or is_foreign(module):
+        return Origin.OPAQUE
+    if package not in sys.stdlib_module_names:
+        return Origin.USER
+    file = getattr(sys.modules.get(package), "__file__", None)  # A user's module may have a standard one's name.
+    return Origin.STANDARD if file is None or file.startswith(_STANDARD_LIBRARY) else Origin.USER
+
+
+def origin(x: Any) -> Origin:
+    """The origin of a function, a module or a class; for any other object, that of its class."""
+    if type(x) is types.FunctionType:
+        return origin_of(x.__globals__.get("__name__"))
+    if isinstance(x, types.ModuleType):
+        return origin_of(x.__name__)
+    return origin_of((x if isinstance(x, type) else type(x)).__module__)
+
+
+def is_special(name: str) -> bool:
+    """Whether `name` is one of Python's own, such as `__call__`."""
+    return name.startswith("__") and name.endswith("__")
+
+
+def instance_dict(x: Any) -> Mapping[str, Any]:
+    """The `__dict__` of an instance, read without running any `__getattr__`. It is empty if there is none."""
+    try:
+        return _NO_ATTRIBUTES if isinstance(x, type) else type(x).__getattribute__(x, "__dict__")
+    except AttributeError:
+        return _NO_ATTRIBUTES
+
+
+def is_table(x: Any) -> bool:
+    """Whether `x` is labelled data of pandas' or xarray's, which can copy and compare itself."""
+    return any(base.__name__ in ("NDFrame", "DataWithCoords") for base in type(x).__mro__)
+
+
+def is_numerical(x: Any) -> bool:
+    """Whether library code, which is not analysed, may compute with any attribute of `x`."""
+    if isinstance(x, (type, types.FunctionType, types.ModuleType, np.ufunc, np.dtype, *GENERATORS)) or is_table(x):
+        return False
+    if origin(x) is Origin.OPAQUE:  # A quantity with units, for one.
+        return hasattr(type(x), "__array_ufunc__") and not hasattr(type(x), "__dlpack__")
+    has_attributes = bool(instance_dict(x)) or hasattr(type(x), "__slots__")
+    return has_attributes and any(origin_of(base.__module__) is Origin.NUMERICAL for base in type(x).__mro__)
+
+
+def is_compared_by_contents(x: Any) -> bool:
+    """Whether an equal object may take the place of `x`. Otherwise Python's `is` and `==` could tell them apart."""
+    if type(x) is types.FunctionType:
+        is_closure = origin(x) is not Origin.OPAQUE and x.__closure__ is not None
+        return "spec" not in vars(x) and (origin(x) is Origin.USER or is_closure)
+    if isinstance(x, np.ndarray):
+        return x.nbytes <= COPY_LIMIT
+    if isinstance(x, (dict, *COLLECTIONS, types.MethodType, types.SimpleNamespace, functools.partial)) or is_table(x):
+        return True
+    has_equality = type(x).__eq__ is not object.__eq__ and not isinstance(x, type)
+    return has_equality and (dataclasses.is_dataclass(x) or is_numerical(x))

@@ -1,0 +1,119 @@
+"""Tables and other array-likes keep their meaning under jit, and a write into an argument is not lost in silence."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import owlad
+from tests.compiler.support import assert_close
+
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:the matrix subclass")
+
+W = np.array([0.5, 2.0])
+
+
+def table():
+    return pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [10.0, np.nan, 60.0], "kind": list("xyx")}, index=[2, 0, 1])
+
+
+def table_loss(w, t):
+    z = (t[["a", "b"]] - t[["a", "b"]].mean()) / t.a.std()
+    aligned = t["a"] + t["a"].sort_index() * t.groupby("kind").a.transform("sum")
+    return np.sum(np.dot(z.fillna(0), w) ** 2) + (w[0] * aligned).var() + w[1] * t.a[0]
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_a_table_keeps_its_meaning_and_its_changes_are_seen(captured, builds):
+    gradient, t = owlad.grad(table_loss), table()
+    compiled = owlad.jit(lambda w: gradient(w, t), "numpy") if captured else owlad.jit(gradient, "numpy")
+    changes = ["", "t.iloc[0, 0] = 7", "t['b'] *= 2", "t.index = [0, 1, 2]", "t.loc[0, 'kind'] = 'y'"]
+    for change in changes:
+        exec(change)
+        for w in (W, 2 * W):
+            assert_close(compiled(w) if captured else compiled(w, t.copy()), gradient(w, t))
+    assert len(builds) == len(changes)
+
+
+def test_results_keep_their_labels():
+    def f(k, t):
+        return k * t["a"], t[["a", "b"]] * k, t.b.shift()
+
+    compiled = owlad.jit(f, "numpy")
+    for k in (2.0, 3.0, 4.0):
+        for got, expected in zip(compiled(k, table()), f(k, table()), strict=True):
+            assert got.equals(expected)
+            got.iloc[:] = 0
+
+
+def array_likes():
+    xarray, pint = pytest.importorskip("xarray"), pytest.importorskip("pint")
+    units = pint.UnitRegistry()
+    return [
+        (lambda k: np.ma.masked_greater([1.0, 2.0, 9.0], k), lambda a: a.mean()),
+        (lambda k: np.array([[1.0, k], [3.0, 4.0]]).view(np.matrix), lambda a: (a * a)[0, 1]),
+        (lambda k: xarray.DataArray([[1.0, k], [3.0, 4.0]], dims=["i", "j"]), lambda a: (a * a.T).sum().item()),
+        (lambda k: np.ones(2) * units("km" if k > 2 else "cm"), lambda a: a.m_as("m").sum()),
+        (lambda k: pd.Series([1.0, 5.0, k]), lambda a: a.std()),
+        (lambda k: pd.Index([1.0, 5.0, k]), lambda a: a.get_loc(5) + a[2]),
+        (lambda k: np.rec.fromarrays([[1.0, k]], names="x"), lambda a: a.x.sum()),
+    ]
+
+
+def test_other_array_likes_keep_their_meaning(builds):
+    for make, reduce in array_likes():
+        builds.clear()
+        compiled = owlad.jit(lambda w, a, reduce=reduce: w * reduce(a), "numpy")
+        for a in [make(1.5), make(5.5)] * 2:
+            assert_close(compiled(W, a), W * reduce(a))
+        assert len(builds) == 2, make(1)
+
+
+def test_trace_says_that_a_table_becomes_an_array():
+    with pytest.warns(RuntimeWarning, match="in place of a Series"):
+        assert owlad.trace(lambda s: s.sum(), pd.Series([1.0, 2.0]))(W) == 2.5
+
+
+@dataclasses.dataclass
+class Box:
+    w: np.ndarray
+
+
+WRITES = [
+    "a[0] = 1",
+    "a += 1",
+    "a[::-1][:1] *= 2",
+    "np.sin(a, out=a)",
+    "a[::-1].sort()",
+    "d['w'] = 2 * a",
+    "d['new'] = a",
+    "d['w'][0] = 3",
+    "d['items'].append(a)",
+    "d['box'].w = -a",
+    "d['box'].other = a",
+]
+
+
+def arguments():
+    return W.copy(), {"w": W.copy(), "items": [1.0], "box": Box(W.copy())}
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+@pytest.mark.parametrize("statement", WRITES)
+def test_a_write_into_an_argument_warns(statement, eagerly):
+    scope = {"np": np}
+    exec(f"def f(a, d):\n {statement}\n return a + d['w']", scope)
+    compiled, args = owlad.jit(scope["f"], "numpy"), arguments()
+    with pytest.warns(RuntimeWarning, match="caller will not see"), owlad.debug_nans() if eagerly else np.errstate():
+        assert_close(compiled(*args), scope["f"](*arguments()))
+    assert_close([compiled(*args), args], [scope["f"](*arguments()), arguments()])
+
+
+def test_a_write_into_a_copy_does_not_warn():
+    def f(a, d, k):
+        a, d, k = a.copy(), dict(d), k + 1
+        a[0] = d["w"] = k
+        return a, owlad.grad(lambda b: b.__imul__(2).sum())(d["box"].w)
+
+    assert_close(owlad.jit(f, "numpy")(*arguments(), 2.0), f(*arguments(), 2.0))
