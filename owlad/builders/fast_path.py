@@ -15,7 +15,7 @@ from owlad.arrays.handles import Array, Scalar
 from owlad.arrays.views import View
 from owlad.builders.make_op import attach
 from owlad.core.spec import Function, Op, Value
-from owlad.infinities import fast_rules
+from owlad.infinities.reverse import fast_rules
 from owlad.modes.reverse import DR, blanks
 from owlad.modes.sweep import Rule, Steps, contributions
 from owlad.threads import CHUNKS_FROM, in_chunks

@@ -12,7 +12,7 @@ from owlad.core.effects import logged
 from owlad.core.level import Layer, bind
 from owlad.core.spec import BUILTIN, Function, Op, Spec, Value
 from owlad.errors import ArgumentTypeError
-from owlad.infinities import reverse_rule
+from owlad.infinities.reverse import reverse_rule
 from owlad.kinks.checks import bind_checked
 from owlad.modes.batch import over_leading_axes
 

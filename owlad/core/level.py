@@ -53,7 +53,7 @@ class Level:
     differentiates = True
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
-    saturated = False  # It has given an infinite value slope 0: see owlad/infinities.py.
+    saturated = False  # It has given an infinite value slope 0: see owlad/infinities.
     kinks: Any = None  # Set once an op has met a kink: the driver passes its results to this. See owlad/kinks.
     advice = ""  # Added to the error for a value that is forced out of this level.
     doubts: Any = None  # Signs that a derivative was lost without an error: see tracing/doubts.py.
@@ -86,6 +86,9 @@ class Level:
     def known(self, x: Value) -> Value:
         """`x` without this level, for Python to branch on."""
         return x.primal
+
+    def assume_finite(self, x: Value) -> None:
+        """Note that a rule has relied on `x` having no infinite entry. Only a graph needs to know."""
 
     def owns(self, x: Value) -> bool:
         """Whether `x` is traced at this level."""

@@ -63,7 +63,7 @@ class Spec:
     bilinear: bool = False  # It is linear in each of two operands, so its series is a Cauchy product.
     quotient: int | None = None  # It solves L c = r, as a / b does, for r at this position and L linear in the rest.
     moves: bool = False  # It only copies or adds up entries, so `pull` also says which entries were used.
-    saturates: bool = False  # It is pointwise, and constant wherever an operand is infinite: see owlad/infinities.py.
+    saturates: bool = False  # It is pointwise, and constant wherever an operand is infinite: see owlad/infinities.
     ragged: bool = False  # The output's shape depends on the operands' values.
     hint: bool = False  # It factorises its one operand. Calls on the same traced value share the result.
     effect: bool = False  # It acts on the outside world: no sweep or pass may skip, merge or reorder it.

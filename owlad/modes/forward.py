@@ -6,7 +6,7 @@ from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, ze
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
-from owlad.infinities import forward_rule, result_tangent
+from owlad.infinities.forward import forward_rule, result_tangent
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
 

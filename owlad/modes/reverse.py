@@ -11,7 +11,7 @@ from owlad.core.hooks import SWEEPING, WATCHER, Source
 from owlad.core.level import OPEN_LEVELS, Level, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
-from owlad.infinities import SWEPT
+from owlad.infinities.reverse import SWEEPS
 from owlad.modes.masked_adjoints import Outputs, dense
 from owlad.modes.snapshots import Snapshots
 from owlad.modes.sweep import Rule, Steps, Terms, contributions, sweep
@@ -128,13 +128,13 @@ class Pullback:
             if node is not None and seed is not None:
                 adjoints[node] = adjoints[node] + seed if node in adjoints else seed
         token = self.tape.keeps_sources and SWEEPING.set(user_source())
-        swept = SWEPT.set((*SWEPT.get(), (self.ys, seeds)))
+        swept = SWEEPS.set((*SWEEPS.get(), (self.ys, seeds)))
         try:
             sweep(self.tape.steps, adjoints, last)
             # The inputs are the first nodes.
             results = [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
         finally:
-            SWEPT.reset(swept)
+            SWEEPS.reset(swept)
             if token:
                 SWEEPING.reset(token)
         return kinks.settle(results) if kinks else results

@@ -17,7 +17,7 @@ from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
-from owlad.infinities import forward_rule, result_tangent
+from owlad.infinities.forward import forward_rule, result_tangent
 from owlad.modes.snapshots import KEY_LIMIT, constant_key
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced

@@ -14,7 +14,7 @@ from owlad.compiler.api.calls import PythonCall, finish
 from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
-from owlad.compiler.api.kink_checks import build_checked
+from owlad.compiler.api.infinity_checks import build_with_checks
 from owlad.compiler.api.recording import Recording, integer_places, name_of, record_call
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
 from owlad.compiler.api.variants import MAX_VARIANTS, State, States, Variant, trim
@@ -215,7 +215,7 @@ class _Compiler:
         listing, fetchers = guard.read_in_place(recording.listing, recording.originals)
         examples, finishers = [*call.arguments.values, *[fetch() for fetch in fetchers]], call.finishers
         self.has_effects |= any(node.spec.effect for node in listing.nodes)
-        run = build_checked(BACKENDS[self.backend], listing, examples)
+        run = build_with_checks(BACKENDS[self.backend], listing, examples)
         if not (fetchers or finishers):
             return run
         return lambda *values: finish(run(*values, *[fetch() for fetch in fetchers]), finishers)

@@ -24,7 +24,7 @@ def build_checked(build: Callable[[Listing], Function], listing: Listing, exampl
     masks = [node.args[0] for node in listing.nodes if node.spec is AT_KINK]
     if not masks or any(node.spec.effect for node in listing.nodes):  # The check would repeat the effects.
         return build(values_only(listing))
-    run = build(values_only(_with_any(listing, masks)))
+    run = build(values_only(with_any(listing, masks)))
     checker: list[tuple[Function, list[Sequence[Site]]]] = []
 
     def checked(*values: Value) -> list[Value]:
@@ -43,7 +43,7 @@ def build_checked(build: Callable[[Listing], Function], listing: Listing, exampl
     return checked
 
 
-def _with_any(listing: Listing, masks: Sequence[Node]) -> Listing:
+def with_any(listing: Listing, masks: Sequence[Node]) -> Listing:
     """The graph with one more output: whether any of the masks has an entry set."""
     nodes = list(listing.nodes)
 

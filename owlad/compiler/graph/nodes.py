@@ -45,10 +45,23 @@ class Node:
 
     `dtype` is None for a guard, for a tuple of outputs, and for a constant that is no array.
     `backward` is set if a reverse rule made the node, on behalf of the line `source`. `fortran`
-    is set if the example value lay in memory column by column.
+    is set if the example value lay in memory column by column. `assumed_finite` is set if a rule
+    would have recorded other nodes, had this one held an infinity.
     """
 
-    __slots__ = ("args", "backward", "dtype", "fortran", "kw", "shape", "size", "source", "spec", "value")
+    __slots__ = (
+        "args",
+        "assumed_finite",
+        "backward",
+        "dtype",
+        "fortran",
+        "kw",
+        "shape",
+        "size",
+        "source",
+        "spec",
+        "value",
+    )
 
     def __init__(
         self,
@@ -64,6 +77,7 @@ class Node:
         self.source: Source | None = like.source if like else None
         self.backward: bool = like.backward if like else False
         self.fortran: bool = like.fortran if like else False
+        self.assumed_finite = False
         self.value: Value = None
 
     @property

@@ -133,6 +133,9 @@ class Recorder(Level):
                 self.originals[self.nodes[-1]] = original
         return self._constants[key][0]
 
+    def assume_finite(self, x: Value) -> None:
+        x.node.assumed_finite = True
+
     def lift(self, x: Value) -> Value:
         return Recorded(x, self.node_of(x), self)
 

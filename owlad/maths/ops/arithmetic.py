@@ -87,7 +87,7 @@ sqr = elementwise(
     "sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], saturates=True, c=any_number("{0} * {0}")
 )
 sqrt = elementwise("sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], c="sqrt({0})")
-cbrt = elementwise("cbrt", np.cbrt, lambda cp, ap, at: at / (3 * cp * cp), reads=["cp"], c="cbrt({0})")
+cbrt = elementwise("cbrt", np.cbrt, lambda cp, ap, at: at / (3 * cp * cp), reads=["cp"], saturates=True, c="cbrt({0})")
 
 
 def _pow_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:

@@ -13,7 +13,6 @@ import numpy as np
 
 from owlad.core.broadcasting import unbroadcast
 from owlad.core.spec import Value
-from owlad.infinities import SWEPT
 from owlad.modes.reverse import Pullback
 from owlad.nn.attend.masked_products import are_moderate, finite_part, weighted_sums
 from owlad.nn.attend.operands import Operands, Settings, captured, is_captured
@@ -215,7 +214,6 @@ def backward(x: Operands, settings: Settings, wanted: Sequence[str]) -> tuple[np
     sums = {name: [_zeros(shapes[name], x[name].dtype) for _ in range(copies[name])] for name in wanted}
 
     def run(lane: int) -> None:
-        SWEPT.set(())  # In this task only. The sweep through `score_mod` must not see the caller's traced results.
         own = {name: sums[name][lane % copies[name]] for name in wanted}
         with borrowed_scratch() as scratch, np.errstate(over="ignore", under="ignore", invalid="ignore"):
             for box in lanes[lane]:

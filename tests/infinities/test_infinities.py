@@ -124,3 +124,42 @@ def test_finite_operands_add_nothing_to_a_graph():
         "numpy"
     )
     assert "isinf" not in source
+
+
+@pytest.mark.parametrize("name", TERMS)
+@pytest.mark.parametrize("transform", [owlad.grad, owlad.hessian, lambda f: owlad.jacobian(f, mode="forward")])
+def test_a_graph_recorded_on_finite_bounds_meets_infinite_ones(name, transform):
+    derivative = transform(lambda p, bounds: np.sum(TERMS[name](bounds, p)))
+    compiled = owlad.jit(derivative, "numpy")
+    compiled(THETA, np.array([0.8, 2.0]))
+    for bounds in ([0.8, INF], [INF, 0.8]):
+        with np.errstate(invalid="ignore"):
+            got = compiled(THETA, np.array(bounds))
+        np.testing.assert_allclose(got, transform(lambda p, _: TERMS[name](0.8, p))(THETA, None), 1e-12, 1e-14)
+
+
+def test_compiled_code_records_again_only_for_a_new_infinity(capsys):
+    def interval(p, low, high):
+        print("recorded")
+        return np.sum(np.log(sp.ndtr(high / p[1]) - sp.ndtr(low / p[1])) + np.tanh(p[0] * low))
+
+    compiled, recorded = owlad.jit(owlad.grad(interval)), []
+    with np.errstate(all="ignore"):
+        for low, high in [(-1.0, 1.0), (np.nan, 1.0), (-1.0, INF), (-2.0, INF), (-INF, 1.0), (-1.0, 2.0), (-1.0, INF)]:
+            low, high = np.array([0.0, low]), np.array([1.0, high])
+            expected = owlad.grad(interval)(THETA, low, high)
+            capsys.readouterr()
+            np.testing.assert_allclose(compiled(THETA, low, high), expected, rtol=1e-12)
+            recorded.append(bool(capsys.readouterr().out))
+    assert recorded == [True, False, True, False, True, False, False]
+
+
+def test_compiled_code_meets_an_overflow():
+    slope = owlad.jit(owlad.grad(lambda rate, z: np.exp(-rate * np.exp(z))))
+    with np.errstate(all="ignore"):
+        assert [slope(0.0, 0.0), slope(1.0, 1000.0), slope(0.0, 0.0)] == [-1, 0, -1]
+
+
+def test_a_checkpoint_does_not_hide_an_infinite_result():
+    with np.errstate(all="ignore"):
+        assert np.isnan(owlad.grad(lambda x: np.log(owlad.checkpoint(lambda x: x * INF)(x)))(1.0))

@@ -1,0 +1,60 @@
+"""Notice when a compiled derivative meets an infinity where its recording had none.
+
+The rules in owlad/infinities add nothing to a graph for operands that are finite, so such a graph would give NaN.
+The compiled function therefore also tells whether any result is NaN. Only then does a second function run, which is
+compiled when it is first needed. If that finds one of those operands infinite, `jit` records again.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from owlad.compiler.api.kink_checks import build_checked, with_any
+from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
+from owlad.compiler.graph.passes import values_only
+from owlad.core.spec import BUILTIN, Function, Value
+from owlad.maths.ops import arithmetic
+
+
+def build_with_checks(build: Callable[[Listing], Function], listing: Listing, examples: Sequence[Value]) -> Function:
+    """Compile a graph as it was recorded, with the checks for infinities and for kinks that it needs."""
+    assumed = [node for node in (*listing.inputs, *listing.nodes) if node.assumed_finite]
+    results = [node for node in listing.outputs if _is_inexact(node)]
+    has_effects = any(node.spec.effect for node in listing.nodes)  # The second function would repeat them.
+    if not (assumed and results) or has_effects or all(map(_keeps_infinities, listing.nodes)):
+        return build_checked(build, listing, examples)
+    run = build_checked(build, _with_test(listing, "isnan", results), examples)
+
+    @functools.cache
+    def finds_infinity() -> Function:
+        return build(values_only(_with_test(listing._replace(outputs=[]), "isinf", assumed)))
+
+    def checked(*values: Value) -> list[Value]:
+        results = run(*values)
+        if results.pop():
+            with np.errstate(all="ignore"):
+                if finds_infinity()(*values)[0]:
+                    raise GuardError
+        return results
+
+    return checked
+
+
+def _is_inexact(node: Node) -> bool:
+    return node.dtype is not None and node.dtype.kind in "fc"
+
+
+def _keeps_infinities(node: Node) -> bool:
+    """Whether the node is part of a polynomial. If all are, no infinity turns into a finite result."""
+    if node.spec is arithmetic.pow.spec:
+        exponent = node.args[1]
+        return exponent.spec is CONSTANT and bool(np.all(np.real(exponent.value) > 0))
+    spec = node.spec
+    return spec.push is None or spec.linear or spec.bilinear or spec.moves or spec is arithmetic.sqr.spec
+
+
+def _with_test(listing: Listing, label: str, operands: Sequence[Node]) -> Listing:
+    """The graph with one more output: whether the op `label` holds for any entry of the `operands`."""
+    masks = [Node(BUILTIN[label], [x], {}, x.shape, np.dtype(bool)) for x in operands]
+    return with_any(listing._replace(nodes=[*listing.nodes, *masks]), masks)
