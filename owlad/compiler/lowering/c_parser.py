@@ -87,7 +87,7 @@ class _Parser:
 
     def __init__(self, text: str, fields: dict[str, Term], dtype: np.dtype) -> None:
         self.tokens, self.fields = ["", *reversed(_TOKEN.findall(text))], fields
-        self.precision, self.suffix = (F32, "f") if dtype == F32 else (F64, "")
+        self.precision = F32 if dtype == F32 else F64
 
     def accept(self, token: str) -> bool:
         found = self.tokens[-1] == token
@@ -126,7 +126,7 @@ class _Parser:
         if symbol == "/" and not is_float:
             raise ExpressionError(f"{a.text} / {b.text} would round to an integer (write a half as 1.0 / 2)")
         if symbol == "*" and is_float:
-            return Term(f"OWLAD_MUL{self.suffix.upper()}({a.text}, {b.text})", dtype)
+            return Term(f"OWLAD_MUL{'F' * (dtype == F32)}({a.text}, {b.text})", dtype)
         if dtype is not None and dtype.kind == "i":
             return _wrapping(a, symbol, b, dtype)
         return Term(f"{a.within(level)} {symbol} {b.within(level + 1)}", dtype, level)
@@ -178,13 +178,18 @@ class _Parser:
         self.expect(")")
         if len(arguments) != (count := _FUNCTIONS.get(name, 2 if name in ("jn", "yn") else 1)):
             raise ExpressionError(f"{name} takes {count} argument(s)")
-        # C++ overloads these functions, so an integer argument is converted here, as C would convert it.
-        text = ", ".join(x.text if x.kind == "f" else f"({TYPES[self.precision]}){x.within(_ATOM)}" for x in arguments)
+        # C++ overloads these functions, so the arguments are converted to one type here, as C would convert them.
+        dtype = np.result_type(
+            F64 if name in _BESSEL else self.precision, *[x.dtype for x in arguments if x.kind == "f"]
+        )
+        text = ", ".join(
+            x.text if x.kind == "f" and x.dtype == dtype else f"({TYPES[dtype]}){x.within(_ATOM)}" for x in arguments
+        )
         if name in _PREDICATES:
             return Term(f"({name}({text}) != 0)", None)
         if name in _BESSEL:
-            return Term(f"{_BESSEL[name]}{text})", F64)
-        return Term(f"{name}{self.suffix}({text})", self.precision)
+            return Term(f"{_BESSEL[name]}{text})", dtype)
+        return Term(f"{name}{'f' * (dtype == F32)}({text})", dtype)
 
 
 def _unexpected(token: str) -> ExpressionError:
@@ -192,7 +197,8 @@ def _unexpected(token: str) -> ExpressionError:
 
 
 def _promoted(a: Term, b: Term) -> np.dtype | None:
-    return a.dtype if a.kind == "f" or (b.dtype is None or (a.kind == "i" and b.kind != "f")) else b.dtype
+    """The dtype in which C combines two terms: the wider float if there is one, or else the wider integer."""
+    return max(a, b, key=lambda x: (x.kind == "f", 0 if x.dtype is None else x.dtype.itemsize)).dtype
 
 
 def _truth(x: Term) -> str:

@@ -42,6 +42,9 @@ blend = elementwise(
 bessel = elementwise(
     "bessel", lambda a: scipy.special.y0(a) + scipy.special.j1(a), constant=True, c="y0({0}) + j1({0})"
 )
+softplus = elementwise(
+    "softplus", lambda a: np.logaddexp(0, 100 * a), constant=True, c="fmax(log1p(exp(100 * fabs((double){0}))), {0})"
+)
 logistic = elementwise(
     "logistic",
     np.vectorize(lambda a, gain: 1 / (1 + math.exp(-gain * a))),
@@ -92,6 +95,7 @@ CASES = {
     ),
     "default_keyword": (owlad.hessian(lambda x: power(x).sum()), lambda x: np.diag(6 * x), (X[:3],)),
     "single": (gradient(lambda x: power(x, n=1.1)), gradient(lambda x: x**1.1), (X.astype(np.float32),)),
+    "single_in_double": (softplus, lambda x: 100 * x, (X.astype(np.float32),)),  # expf would overflow.
     "broadcast": (gradient(blend), gradient(lambda a, b: np.where(a > b, a * b, np.pi * (a - b))), (COLUMN, X)),
     "integers": (lambda n: blend(n, 2.5), lambda n: np.where(n > 2.5, n * 2.5, np.pi * (n - 2.5)), (np.arange(12),)),
     "posix": (bessel, lambda x: scipy.special.y0(x) + scipy.special.j1(x), (X,)),
