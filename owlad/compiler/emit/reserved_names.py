@@ -13,6 +13,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _C_KEYWORDS = """
     asm auto break case char const continue default do double else enum extern float for goto if inline int long main
     register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile while
+    align(as|of) bool constexpr false nullptr static_assert thread_local true typeof_unqual
 """
 
 _C_HEADERS = r"""
@@ -63,10 +64,9 @@ _SIZED_MATHS = r"""
 GNU_C = _any_of(_GNU_MATHS, _GNU_LIBRARY, _SIZED_MATHS)
 
 _CPP_KEYWORDS = """
-    align(as|of) (and|not|or|xor)(_eq)? bit(and|or) bool catch char(8|16|32)_t class compl concept
-    const(eval|expr|init) (const|dynamic|reinterpret|static)_cast decltype delete explicit export false friend mutable
-    namespace new noexcept nullptr operator private protected public requires static_assert std template this
-    thread_local throw true try typeid typename using virtual wchar_t co_(await|return|yield)
+    (and|not|or|xor)(_eq)? bit(and|or) catch char(8|16|32)_t class compl concept const(eval|init) decltype delete
+    (const|dynamic|reinterpret|static)_cast explicit export friend mutable namespace new noexcept operator private
+    protected public requires std template this throw try typeid typename using virtual wchar_t co_(await|return|yield)
 """
 
 _CUDA_HEADERS = r"""

@@ -20,7 +20,9 @@ EVERYWHERE = (
     "total low zero hidden step item error branched s0 p0 i0 table0 d_x0 f_ a__b work_rate OWLAD_MUL cudaKernel1"
 )
 ONLY_C = "index finite significand M_PI linux y1f alloca fork time select norm max class new dim3 threadIdx open"
-NOT_C = "double asm main exp y1 gamma ldexp nan isnan abs printf memset free sincos INT32_MAX FP_NAN x0 work _g __g gé"
+NOT_C = (
+    "int bool asm main exp y1 gamma ldexp nan isnan abs printf memset free sincos INT32_MAX FP_NAN x0 work _g __g gé"
+)
 
 
 def suggestion(name, language):
