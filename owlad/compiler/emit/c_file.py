@@ -1,4 +1,4 @@
-"""A graph as one C99 file that needs only the maths library."""
+"""Write a graph as one C99 file that needs only the maths library."""
 
 import re
 import textwrap
@@ -48,7 +48,7 @@ _REPLACING_A_BUILTIN = """#pragma GCC diagnostic push
 
 
 def exportable(listing: Listing, language: str) -> Listing:
-    """The graph in ops that all have a C form, since an export cannot call back into Python."""
+    """The graph with every op in a C form, or else an error, since an export cannot call back into Python."""
     for node in (*listing.inputs, *listing.outputs):
         if node.dtype not in c_types.TYPES:
             raise CompileError(
@@ -76,7 +76,7 @@ def lower_whole(listing: Listing, target: Target) -> tuple[Program, list[Stateme
 
 
 def guarded(definitions: Sequence[str]) -> list[str]:
-    """The functions that do arithmetic, between the macros that fix its rounding and the lines that undo those."""
+    """`definitions` between prologue.h, whose macros control rounding, and epilogue.h, which removes them."""
     prologue, epilogue = (
         resources.files(__package__).joinpath(file).read_text().strip() for file in ("prologue.h", "epilogue.h")
     )
@@ -85,7 +85,7 @@ def guarded(definitions: Sequence[str]) -> list[str]:
 
 
 def constant_pointers(program: Program, name: str, used: Collection[str]) -> list[str]:
-    """The declarations that give the pools of constants the names by which statements know them."""
+    """Local pointers to the file's arrays of constants, under the names that statements use."""
     return [
         f"    const {c_types.TYPES[dtype]} *constant_{dtype} = {name}_constant_{dtype};"
         for dtype in program.constants

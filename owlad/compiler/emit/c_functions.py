@@ -1,4 +1,4 @@
-"""Write a program's nests and statements as C functions."""
+"""Write a program's loop nests and scalar statements as C functions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,9 @@ def pointer(buffer: Buffer, writable: bool = True) -> str:
 
 
 class Writer:
-    """Collects `definitions`. Scalars that outlive their C function get a slot in a work pool.
+    """Writes C functions, and collects them in `definitions`.
+
+    A scalar that one function computes and another reads is passed through a slot in the work memory.
 
     `export` is the name of the exported function, or empty for `jit`. Exported code has #line directives, uses
     the macros of prologue.h, and starts its functions' names with that name, so that one file can include
@@ -111,7 +113,7 @@ class Writer:
         return "\n".join(body)
 
     def call(self, statement: Statement) -> str:
-        """The form of a statement that runs nests."""
+        """The C call for a statement that runs a nest, with {0}, {1}… for its operands."""
         (nest,), fields = statement.nests, [f"{{{k}}}" for k in range(len(statement.operands))]
         return f"{self.nest(nest)}(0, {nest.extents[0]}, {', '.join(fields)});"
 
@@ -129,7 +131,7 @@ class Writer:
         return calls
 
     def plan(self, segments: Sequence[Sequence[Statement]], roll: bool = True) -> list[list[Block]]:
-        """The blocks of each list of statements, which also settles the scalars that need slots."""
+        """Cut each list of statements into blocks, and note the scalars that are read outside their own block."""
         plans = []
         for statements in segments:
             for statement in statements:
@@ -158,6 +160,7 @@ class Writer:
         buffers: dict[str, Buffer] = {}
 
         def by_round(items: Sequence[Any], kind: str) -> str:
+            """An expression for ``items[step]``: a constant, a linear function of the step, or a table's entry."""
             if len(set(items)) == 1:
                 return str(items[0])
             if kind == "long" and len(set(np.diff(items))) == 1:
@@ -216,12 +219,13 @@ def _for(k: int, nest: Nest) -> str:
 
 
 def _token(statement: Statement) -> tuple[Any, ...]:
+    """What two statements must have in common to become one line of a loop."""
     kinds = [x.buffer.name if type(x) in (Ref, Address) else (type(x), x.dtype) for x in statement.operands]
     return statement.form, statement.dtype, *kinds
 
 
 class _Rounds(list[Sequence[Statement]]):
-    """The statements of each round of a block, and the place of each of the first round's."""
+    """The statements of a block, by round. `places` gives the position of each statement in the first round."""
 
     places: dict[Statement, int]
 
@@ -234,6 +238,6 @@ def _rounds(statements: Sequence[Statement], block: Block) -> _Rounds:
 
 
 def _local(operands: Sequence[Statement], rounds: _Rounds) -> int | None:
-    """The place of the statement that gives this operand in every round, if there is one."""
+    """j, if in every round the operand is that round's statement j, and so can be a local variable."""
     j = rounds.places.get(operands[0])
     return j if j is not None and all(x is row[j] for x, row in zip(operands, rounds, strict=True)) else None

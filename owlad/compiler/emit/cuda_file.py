@@ -1,4 +1,7 @@
-"""A graph as CUDA: the C emitter's loop nests, with each stage a grid-stride kernel, a thread to an item."""
+"""Write a graph as a CUDA file, from the same loop nests as the C file.
+
+Each parallel stage (see lowering/parallel.py) becomes a grid-stride kernel, in which a thread runs one item at a time.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -43,7 +46,7 @@ def _kernels(statements: Sequence[Statement]) -> list[list[Statement]]:
 
 
 def _is_elementwise(listing: Listing) -> bool:
-    """Whether every entry can be an item of its own."""
+    """Whether all arrays have one shape and all ops are elementwise, so that each entry can have its own thread."""
     arrays = [node for node in listing.nodes if node.size > 1]
     return len({node.shape for node in arrays}) <= 1 and all(x.spec.pointwise or x.spec is CONSTANT for x in arrays)
 

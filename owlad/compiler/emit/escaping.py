@@ -7,7 +7,7 @@ import re
 
 from owlad.core.hooks import Source
 
-# C's keywords and maths functions, and the names that generated code itself uses.
+# `identifier` puts f_ before these. Users call exports by their default names, so this list must not change.
 _TAKEN = re.compile(
     r"auto|case|char|const|default|do|double|enum|extern|float|goto|inline|int|long|register|restrict|short|signed"
     r"|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|main|work|NAN|INFINITY|u?int\d+_t"

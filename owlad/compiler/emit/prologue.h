@@ -1,6 +1,7 @@
 /* Some values are computed in two loops and then compared, as in the derivative of a maximum. So every
  * operation must be rounded on its own, as in NumPy. These macros see to that under any other flags. */
 
+/* No pragma undoes fast-math in full: comparisons with NaN and infinity stay wrong. */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || defined(_M_FP_FAST) \
     || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "owlad: -ffast-math, -Ofast and their parts can make derivatives wrong. Add -fno-fast-math for this file."

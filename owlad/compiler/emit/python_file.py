@@ -1,4 +1,4 @@
-"""A graph as a Python module to read and keep."""
+"""Write a graph as the source of a Python module."""
 
 from typing import Any
 

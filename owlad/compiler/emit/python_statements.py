@@ -1,4 +1,4 @@
-"""A graph's nodes as Python statements, which are also jit's NumPy backend."""
+"""Write a graph's nodes as Python statements, for exported modules and for jit's NumPy backend."""
 
 import base64
 import importlib
@@ -50,7 +50,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 class Writer:
-    """Writes the statements of a graph. With a `scope`, what has no literal is put there by name."""
+    """Writes the statements of a graph. For `jit`, objects that have no literal are put in `scope`."""
 
     def __init__(self, listing: Listing, scope: dict[str, Any] | None) -> None:
         self.listing, self.scope, self.names = listing, scope, listing.names()

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 _ROLL_FROM = 300
-"""Statements below which a compiler is quick anyway, and straight code is easier to read."""
+"""With fewer statements than this, no loops are sought: straight code builds quickly, and is easier to read."""
 
 _LONGEST_BLOCK = 200
 _LONGEST_PERIOD = 5000
@@ -14,7 +14,7 @@ _PREFIX = 6
 
 
 class Block(NamedTuple):
-    """`rounds` rounds of `period` statements from `start`, each round having the same forms."""
+    """The `period` statements from `start`, which repeat `rounds` times with only their operands changing."""
 
     start: int
     period: int
@@ -42,6 +42,7 @@ def find_blocks(forms: Sequence[Hashable]) -> list[Block]:
 
 
 def _best_loop(text: str, start: int) -> Block | None:
+    """The loop from `start` that saves the most statements, if it saves enough."""
     best, saving, again = None, _LEAST_SAVING, start
     prefix = text[start : start + _PREFIX]
     for _ in range(_CANDIDATES):

@@ -50,6 +50,7 @@ def decomposed(
 
 
 def _recipe(spec: Spec, trace_ff: bool) -> Function | None:
+    """The function to trace in place of an op, if it has one."""
     if spec.decomposition is None and trace_ff and not (spec.builtin or spec.effect):
         return spec.ff.__wrapped__  # type: ignore[attr-defined]
     return spec.decomposition
@@ -66,7 +67,7 @@ def _listed(node: Node, result: Any) -> list[Value]:
 
 
 def _samples(node: Node) -> Iterator[tuple[list[Value], Sequence[Any]]]:
-    """Operands that the op accepts, each time with its results. Of owlad's own ops, only the types are needed."""
+    """Sample operands, with the op's results on them. For a built-in op, the node stands in for the result."""
     if node.spec.builtin and node.dtype is not None:
         yield [np.ones(x.shape, x.dtype)[()] for x in node.args], [node]
         return

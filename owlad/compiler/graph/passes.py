@@ -21,10 +21,11 @@ _BROADCAST = broadcast_op.spec
 
 
 Expand = Callable[[Node], Listing | None]
-"""Gives the graph that is to stand in place of a node, if there is one."""
+"""Gives the graph that replaces a node, or None to keep the node."""
 
 
 def _without_check(node: Node) -> Listing | None:
+    """Replace an op that checks for a kink by its operands."""
     return _operands_of(node) if node.spec in CHECKS else None
 
 
@@ -41,6 +42,7 @@ def values_only(listing: Listing) -> Listing:
 
 
 def _operands_of(node: Node) -> Listing:
+    """The graph that returns the operands of `node` unchanged."""
     inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in node.args]
     return Listing(node.spec.label, inputs, [], inputs)
 
@@ -64,7 +66,7 @@ class _Rewriter:
         self._shared: dict[Any, Node] = {}
 
     def splice(self, listing: Listing, operands: Sequence[Node], within: Node | None = None) -> list[Node]:
-        """Add the nodes of `listing` on these `operands`, and give its outputs. It stands for the node `within`."""
+        """Add the nodes of `listing` on these `operands`, and give its outputs. `within` is the node it replaces."""
         new: dict[Node, Any] = dict(zip(listing.inputs, operands, strict=True))
         expanded: set[Node] = set()
         for node in listing.nodes:
@@ -127,11 +129,12 @@ class _Rewriter:
 
 
 def _is_strong(x: Node) -> bool:
+    """Whether `x` has a dtype of its own in NumPy's promotion, as all but Python's scalars do."""
     return x.spec is not CONSTANT or hasattr(x.value, "dtype")
 
 
 def _identity(node: Node) -> Node | None:
-    """An operand that `node` may equal, if their types agree."""
+    """The node that `node` equals by a law such as x·1 = x, provided that their shapes and dtypes agree."""
     laws, args = node.spec.laws, node.args
     if laws.neutral is not None and node.dtype.kind != "c":
         for side in (0, 1) if laws.commutative else (1,):
@@ -144,6 +147,7 @@ def _identity(node: Node) -> Node | None:
 
 
 def _without_repeats(array: np.ndarray) -> Any:
+    """The smallest array that broadcasts to `array`."""
     core = array
     for axis, n in enumerate(array.shape):
         first = np.take(core, [0], axis) if core.strides[axis] else core[(slice(None),) * axis + (slice(1),)]

@@ -1,4 +1,4 @@
-"""Indices that are affine in a nest's counters, which is what lets views fuse into loops."""
+"""Indices of the form start + step·i, for a loop counter i. With these, a loop reads a view without copying it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Where each node's entries are, and the statements that read or compute one of them."""
+"""Build a program's statements and loops, and keep track of where each node's entries are."""
 
 import itertools
 import math
@@ -176,7 +176,7 @@ class LoopBuilder:
             self.top.emit(f"{{0}} = {form};", [place, value])
 
     def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None, at: Ref | None = None) -> Nest:
-        """The loops for `loop`, in a good order, with those that run through memory as one merged."""
+        """The nest that `loop` runs, for a caller that changes it first."""
         scope, point = Scope([], len(extents)), affine.counters(extents)
         scope.source = self.top.source
         value = scope.cast(entry(scope, point), out.buffer.dtype)
@@ -193,6 +193,7 @@ class LoopBuilder:
 
 
 def _arrange(nest: Nest, target: Target) -> None:
+    """Order a nest's loops for the cache, and merge neighbouring loops that step through memory as one."""
     keep_first = target.items
     refs, extents = nest.refs(), nest.extents
     order = [k for k, n in enumerate(extents) if n > 1] or [0]

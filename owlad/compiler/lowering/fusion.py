@@ -17,7 +17,7 @@ _RECOMPUTE_LIMIT = 4
 
 
 class Kind(enum.Enum):
-    """What a node is to the C emitter."""
+    """How a node is lowered. GIVEN is an input or a constant, MAP is elementwise, and CALL runs `ff` in Python."""
 
     GIVEN = enum.auto()
     MAP = enum.auto()

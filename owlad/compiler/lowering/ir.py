@@ -1,4 +1,9 @@
-"""A graph in the terms of C: buffers, scalar statements, and loop nests."""
+"""The second IR, which is close to C: buffers, scalar statements and loop nests.
+
+A *nest* is a set of nested loops with one body. An *item* is a slice of its outer loop, such as one row of a matrix.
+A *stage* is a group of nests over the same items. It is cut into *parts*, ranges of items that may run in parallel.
+A *form* is C text with {0}, {1}… in place of its operands.
+"""
 
 import math
 from collections import defaultdict
@@ -14,12 +19,12 @@ from owlad.core.spec import Op
 
 
 class Target(NamedTuple):
-    """What the code is for.
+    """The settings in which the backends differ.
 
     Arrays of up to `unroll` entries become scalars. Products of two matrices with more than
-    `largest_product` multiplications go to BLAS. A nest with `split_from` steps of work starts a
-    stage of up to `parts` parts. With `items`, each entry of an array's first axis is a part, or
-    with `merged_items` too, each entry of the whole array.
+    `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from` starts a
+    stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
+    part of its own. With `merged_items` too, each entry of the whole array is.
     """
 
     unroll: int = 8
@@ -86,7 +91,7 @@ class Statement:
 
     @property
     def is_guard(self) -> bool:
-        """Whether nothing may be moved across this statement."""
+        """Whether this statement checks a guard. No other statement may be moved across one."""
         return self.form.startswith("if ")
 
 
@@ -94,7 +99,8 @@ class Statement:
 class Nest:
     """Loops over `extents`, whose `body` gives a `value` that is stored at `out`, or combined into it.
 
-    With `at`, the place is further offset by that value. With `start`, `out` is first set to that.
+    With `at`, the position in `out` is offset by that value, as in a scatter. With `start`, `out` is first
+    filled with that value. A `serial` nest must run in order.
     The outer loop runs over `items` items. If they all write the same entries, each part of a stage
     has its own copy of `out`, `part_stride` apart. `work` estimates the arithmetic.
     """

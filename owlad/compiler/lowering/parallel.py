@@ -52,7 +52,7 @@ class _Accesses:
 
 
 class _Stage:
-    """A stage that is being gathered, and the light statements that have to wait for it."""
+    """A stage that is being built, and the other statements that depend on it and so must run after it."""
 
     def __init__(self, first: Nest, target: Target) -> None:
         self.items = first.items
@@ -102,7 +102,7 @@ class _Stage:
 
 
 def gather(program: Program, target: Target) -> None:
-    """Replace the heavy nests of a program, and those that can join them, by stages."""
+    """Start a stage at each nest that has enough work, and add to it the later nests that can join it."""
     steps: list[Statement | Call] = []
     stage: _Stage | None = None
     for step in program.steps:

@@ -23,9 +23,9 @@ from owlad.threads import compiled_threads
 
 TARGET = Target(largest_product=40_000, split_from=300_000, parts=128)
 WORK_PER_THREAD = 1_500_000
-"""The arithmetic that pays for starting a thread."""
+"""A stage starts one more thread for each such number of arithmetic operations."""
 
-# Asking NumPy for an array's address takes longer than a small function does. So C is handed a
+# Asking NumPy for an array's address takes longer than running a small function. So C is handed a
 # tuple of arrays, and finds their data itself.
 _ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
 

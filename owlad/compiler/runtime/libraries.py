@@ -27,7 +27,7 @@ def load(
     """
     key, folder = cache.key(source, [*command, *links]), cache.directory()
     library = _loaded.get(key)
-    if library is None or folder:  # Other processes use the cache too, so its entry is renewed even so.
+    if library is None or folder:  # Even a loaded library's cache entry is renewed, for other processes.
         contents = cache.fetch(folder, key, source, command, links, suffix)
         library = library or _loaded.setdefault(key, _open(contents, key, folder))
     if permanent:
@@ -36,7 +36,7 @@ def load(
 
 
 def function_in(library: ctypes.CDLL, name: str, prototype: Function) -> Function:
-    """A library's function. It is made from its address, since one that ctypes looks up is in a reference cycle."""
+    """A library's function, made from its address. ctypes' own lookup makes a cycle, which would delay unloading."""
     function = prototype(ctypes.addressof(ctypes.c_char.in_dll(library, name)))
     function.library = library
     return function

@@ -27,8 +27,8 @@ static void *owlad_worker(void *shared)
     return 0;
 }
 
-/* Threads live for one loop, so none spins against BLAS's or is lost in a fork. The parts do not
- * depend on the number of threads, and so neither does the result. */
+/* The threads end with the loop, so no idle one competes with BLAS's threads or is lost in a fork.
+ * The parts do not depend on the number of threads, and so neither does the result. */
 static void owlad_in_parallel(void (*part)(void *, long), void *arguments, long parts, long useful)
 {
     struct owlad_job job = {part, arguments, parts, 0};
