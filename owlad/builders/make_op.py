@@ -50,7 +50,7 @@ def make_op(
         derive_missing_rules(spec, arity)
     spec.pull = reverse_rule(spec, spec.pull) if spec.saturates else spec.pull
     count = None if arity is None or extras is ... else arity + extras
-    may_kink = spec.kink is not None or spec.jump is not None
+    may_kink = any((spec.kink, spec.jump, spec.branch_point))
 
     def op(*args: Value, **kw: Any) -> Value:
         if count is not None and len(args) != count:

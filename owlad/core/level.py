@@ -54,6 +54,7 @@ class Level:
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
     saturated = False  # It has given an infinite value slope 0: see owlad/infinities.
+    has_origins = False  # Some of its values may have constant entries: see infinities/constant_entries.py.
     kinks: Any = None  # Set once an op has met a kink: the driver passes its results to this. See owlad/kinks.
     advice = ""  # Added to the error for a value that is forced out of this level.
     doubts: Any = None  # Signs that a derivative was lost without an error: see tracing/doubts.py.

@@ -77,6 +77,7 @@ class Spec:
     choice: Any = None  # Which entries of its operands it uses, if not all: see owlad/maths/choices.py.
     kink: Function | None = None  # kink(*args, **kw): which entries of the operands lie where the slope jumps.
     jump: Function | None = None  # jump(*args, **kw): a smooth function that is 0 where the value jumps.
+    branch_point: Function | None = None  # As `kink`, for entries with a finite value and a singular derivative.
     series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.
 
     # How it is compiled and printed. owlad/maths/forms.py describes `c` and `structure`.

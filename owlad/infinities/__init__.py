@@ -11,4 +11,6 @@ those entries the slope 0. Two kinds of infinity must still give a derivative th
 
 On finite operands the op's own rule runs, so a compiled graph gains no nodes. compiler/api/infinity_checks.py has
 `jit` record again if such a graph later meets an infinity.
+
+constant_entries.py handles the other exact 0·∞: an infinite slope at an entry that `maximum` or `clip` holds constant.
 """

@@ -1,8 +1,9 @@
-"""Check the ops that are marked with a `kink` or a `jump`, when a second or higher derivative passes through them.
+"""Check the ops with a `kink`, `jump` or `branch_point` mark, when a second or higher derivative passes through them.
 
 At a kink the value is continuous, so the derivative is computed on both sides as well, and compared (see sides.py).
 At a jump, such as a comparison's, the result has no derivative, and the program may do anything with it. There the
-test is whether the switching value, which is 0 at the jump, changes with the inputs.
+test is whether the switching value, which is 0 at the jump, changes with the inputs. At a branch point, such as
+that of `sqrt` at 0, there is no convention, and the test is whether the derivative comes out as NaN.
 """
 
 import contextvars
@@ -29,9 +30,16 @@ _MODES = (Forward, Tape, Taylor)
 
 
 def bind_checked(spec: Spec, args: Values, kw: Keywords, held: bool) -> Value:
-    """`bind`, with the op's checks. A jump counts only in the values that users hold: owlad's own are exact."""
-    if spec.jump is not None and held:
+    """`bind`, with the op's checks. `held` says whether an operand came from the user's code.
+
+    Only then is a jump checked: the comparisons inside owlad's own rules and functions choose between exact formulas.
+    """
+    if spec.jump is not None and (held or any([isinstance(x, Layer) and x.level.manual for x in args])):
         check_jump(spec.label, spec.jump, args, kw)
+    if spec.branch_point is not None and (met := _meet(spec.label, spec.branch_point, args, kw)):
+        mask, site, trigger = met
+        outermost = min(_tracing(args), key=lambda level: level.tag)  # An inner NaN may yet be masked out.
+        outermost.kinks.branch_points.append((np.any(_bottom(mask)), site, trigger))
     if spec.kink is None:
         return bind(spec, args, kw)
     args, finish = nudged(spec.label, spec.kink, args, kw)
@@ -75,26 +83,49 @@ def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Valu
     policy, running = POLICY.get(), OPEN_LEVELS.get()
     if len(running) == 1 < policy.order and type(running[0]) is not Taylor:
         return None
-    tracing = {x.level for operand in args for x in _layers(operand) if type(x.level) in _MODES}
-    if sum(level.order if type(level) is Taylor else 1 for level in tracing) < policy.order:
+    tracing = _tracing(args)
+    if len(tracing) < policy.order and sum([getattr(level, "order", 1) for level in tracing]) < policy.order:
         return None
-    modes = [level for level in (*running, *(x.level for a in args for x in _layers(a))) if isinstance(level, _MODES)]
-    if any(type(level) not in _MODES for level in modes):
-        return None  # The manual interface and `explain` have no driver that would remove the sides.
     with np.errstate(all="ignore"):
         mask = where(*map(_constant, args), **kw)
+    if not isinstance(mask, Layer) and not np.count_nonzero(mask):
+        return None
     recorder = _recorder(running, min(level.tag for level in tracing))
     if not any(x.level is recorder for x in _layers(mask)) and not np.any(peek(mask)):
         return None
+    site = Site(label, user_source(), policy)
+    if any(level.manual for level in tracing):  # There is no driver to compare the sides, so every kink counts.
+        report([(np.any(peek(mask)), [site])])
+        return None
+    if any(isinstance(level, _MODES) and type(level) not in _MODES for level in (*running, *tracing)):
+        return None  # The levels of `explain`, which would show the sides as steps.
     trigger = EAGER.trigger if recorder is None else recorder.lift(np.float64(0))
-    watch(modes)
-    return bind(AT_KINK, (mask, trigger), {}), Site(label, user_source(), policy), trigger
+    watch([*running, *tracing])
+    return bind(AT_KINK, (mask, trigger), {}), site, trigger
+
+
+def _tracing(args: Values) -> set[Level]:
+    """The open levels that differentiate any of `args`."""
+    levels = set()
+    for x in args:
+        while isinstance(x, Layer):
+            if isinstance(x.level, _MODES) and x.level.open:
+                levels.add(x.level)
+            x = x.primal
+    return levels
 
 
 def _layers(x: Value) -> Iterator[Layer]:
     while isinstance(x := live(x), Layer):
         yield x
         x = x.primal
+
+
+def _bottom(x: Value) -> Value:
+    """`x` without its derivatives, and with its batch axes in view."""
+    while isinstance(x := live(x), Layer) and (x.level.differentiates or isinstance(x.level, Batch)):
+        x = x.primal
+    return x
 
 
 def _constant(x: Value) -> Value:
@@ -122,6 +153,7 @@ class Watch:
     def __init__(self) -> None:
         self.slopes: list[tuple[Value, Sequence[Site], Value]] = []  # Each must be 0.
         self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # By node, on a tape.
+        self.branch_points: list[tuple[Value, Site, Value]] = []  # Each with whether an entry lay on it.
 
     def probe(self, tape: Tape) -> None:
         """Find out whether the switching values depend on the tape's inputs, by one sweep from all of them."""
@@ -144,6 +176,9 @@ class Watch:
         found: list[Any] = []
         watch(OPEN_LEVELS.get())  # A pullback may be called inside a transform that began after it was made.
         results = [bind(COMPARE, (x,), {"found": found}) if isinstance(x, Layer) else x for x in derivatives]
+        if self.branch_points:
+            has_nan = np.any(np.stack([np.any(np.isnan(_bottom(x))) for x in [*results, 0.0] if x is not None]))
+            self.slopes += [(met & has_nan, [site], trigger) for met, site, trigger in self.branch_points]
         for slope, sites, trigger in self.slopes:
             bind(NONZERO, (slope, trigger), {"found": found, "sites": tuple(sites)})
         self.slopes.clear()

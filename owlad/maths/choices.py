@@ -21,14 +21,18 @@ _MOST_STEPS = 16
 class Choice(NamedTuple):
     """``used(i, cp, *args, **kw)`` gives the entries of operand i that reach the result.
 
-    An op that `skips_nan` can give a finite result from an operand that is NaN.
+    An op that `skips_nan` can give a finite result from an operand that is NaN. The reverse rule of one that `masks`
+    gives masked adjoints already.
     """
 
     used: Function
     skips_nan: bool = False
+    masks: bool = False
 
     def restrict(self, steps: Steps, node: int, idxs: Iterable[int], terms: Values) -> list[Value]:
         """The adjoints of a step's operands at `idxs`, each with a mask if it needs one."""
+        if self.masks:
+            return list(terms)
         args, cp, kw = steps.args[node], steps.outs[node], dict(steps.keywords[node])
 
         def restricted(i: int, term: Value) -> Value:

@@ -6,6 +6,7 @@ from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, ze
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.infinities.constant_entries import note_origin, sparing_constants
 from owlad.infinities.forward import forward_rule, result_tangent
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
@@ -14,7 +15,7 @@ from owlad.tracing.traced import Traced
 class DF(Traced):
     """A dual number: `primal` + ε·`tangent`, where each level has an ε of its own."""
 
-    __slots__ = ("level", "primal", "tangent")
+    __slots__ = ("level", "origin", "primal", "tangent")
 
     def __init__(self, primal: Value, tangent: Value, level: Level) -> None:
         self.primal = primal
@@ -35,6 +36,7 @@ class Forward(Level):
         if spec.push is None:
             return cp
         push = forward_rule(self, spec, spec.push, idxs, primals, cp) if spec.saturates else spec.push
+        push = sparing_constants(push, spec, args, idxs, kw) if spec.branch_point and self.has_origins else push
         try:
             ct = push(idxs, cp, primals, tangents, **kw)
         except Exception as error:  # The plain function would not have raised this, so it may not handle it.
@@ -42,7 +44,10 @@ class Forward(Level):
             raise
         if isinstance(cp, tuple):
             return tuple(self._pair(spec, p, t, tangents) for p, t in zip(cp, ct, strict=True))
-        return self._pair(spec, cp, ct, tangents)
+        out = self._pair(spec, cp, ct, tangents)
+        if spec.choice or self.has_origins:
+            note_origin(self, spec, args, kw, out)
+        return out
 
     def lift(self, x: Value) -> Value:
         return DF(x, zeros(x), self)

@@ -17,6 +17,7 @@ from owlad.core.hooks import WATCHER
 from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
+from owlad.infinities.constant_entries import note_origin, sparing_constants
 from owlad.infinities.forward import forward_rule, result_tangent
 from owlad.modes.snapshots import KEY_LIMIT, constant_key
 from owlad.tracing.doubts import refused
@@ -29,7 +30,7 @@ MAX_SERIES = 300_000
 class Series(Traced):
     """A truncated power series. `terms[k]` multiplies tᵏ, and None is an exact zero."""
 
-    __slots__ = ("level", "terms")
+    __slots__ = ("level", "origin", "terms")
 
     def __init__(self, terms: list[Value], level: Level) -> None:
         self.terms = terms
@@ -93,7 +94,7 @@ class Taylor(Level):
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         expansion = Expansion(self.tag, self.order, spec.label)
         operands = {id(x): Lazy(x.terms, expansion) for x in args if self.owns(x)}
-        out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw, self)
+        out = expansion.build(spec, [operands.get(id(x), x) for x in args], kw, args)
 
         def finish(x: Value) -> Value:
             if not expansion.owns(x):
@@ -110,6 +111,8 @@ class Taylor(Level):
 
         result = tuple(map(finish, out)) if isinstance(out, tuple) else finish(out)
         expansion.release()
+        if spec.choice or self.has_origins:
+            note_origin(self, spec, args, kw, result)
         return result
 
 
@@ -136,8 +139,8 @@ class Expansion(Level):
             )
         return self.build(spec, [x.copy() if type(x) is np.ndarray and x.nbytes <= KEY_LIMIT else x for x in args], kw)
 
-    def build(self, spec: Spec, args: list[Value], kw: Keywords, taylor: Taylor | None = None) -> Value:
-        """The op's result, as series of which only the first term is computed. The first op comes from `taylor`."""
+    def build(self, spec: Spec, args: list[Value], kw: Keywords, eager: Values = ()) -> Value:
+        """The op's result, as series with only a first term. For the op being expanded, `eager` has its operands."""
         idxs = [i for i, x in enumerate(args) if self.owns(x)]
         primals = [x.terms[0] if self.owns(x) else x for x in args]
         cp = self.lower(spec, primals, kw)
@@ -147,7 +150,8 @@ class Expansion(Level):
         outputs = [self._new(x, sources) if is_inexact(x) else x for x in (cp if isinstance(cp, tuple) else [cp])]
         out: Value = tuple(outputs) if isinstance(cp, tuple) else outputs[0]
         own = spec.series_push or spec.push
-        push = forward_rule(taylor, spec, own, idxs, primals, cp) if taylor and spec.saturates else own
+        push = forward_rule(eager[idxs[0]].level, spec, own, idxs, primals, cp) if eager and spec.saturates else own
+        push = sparing_constants(push, spec, eager, idxs, kw) if eager else push
         rule = _shortcut(spec, idxs) if self.owns(out) and push is own else None
         if spec.series is not None:
             found: list[list[Value]] = []
@@ -216,11 +220,9 @@ def _shortcut(spec: Spec, idxs: list[int]) -> Callable[..., Value] | None:
 def _push(spec: Spec, idxs: Sequence[int], args: Any, primals: Any, kw: Keywords, cp: Value, k: int) -> Value:
     """The forward rule at the primals, with the operands' k-th terms as tangents."""
     assert spec.push is not None
-    idxs = [i for i in idxs if args[i].terms[k] is not None]
-    tangents = [None] * len(args)
-    for i in idxs:
-        tangents[i] = args[i].terms[k]
-    return spec.push(idxs, cp, primals, tangents, **kw) if idxs else None
+    traced = {i for i in idxs if args[i].terms[k] is not None}
+    tangents = [x.terms[k] if i in traced else None for i, x in enumerate(args)]
+    return spec.push(sorted(traced), cp, primals, tangents, **kw) if traced else None
 
 
 def _linear_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, c: Any, k: int) -> Value:
@@ -255,11 +257,8 @@ def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords
 
 
 def _sum(terms: Any) -> Value:
-    total = None
-    for term in terms:
-        if term is not None:
-            total = term if total is None else total + term
-    return total
+    present = (term for term in terms if term is not None)
+    return sum(present, next(present, None))
 
 
 def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:

@@ -98,6 +98,7 @@ def test_ordered_probit_compiled_and_in_single_precision():
     ],
 )
 @pytest.mark.parametrize("shape", [(), (Tape.forget_from,)])
+@pytest.mark.filterwarnings("ignore:A second or higher derivative")
 def test_poles_and_infinite_results_get_no_finite_slope(f, x, shape):
     x = np.full(shape, x)[()]
     with np.errstate(all="ignore"):

@@ -66,6 +66,15 @@ KINKED = {
     "argmin": lambda x: x[np.argmin(x)] ** 2,
     "argsort": lambda x: x[np.argsort(x)][0] ** 2,
     "searchsorted": lambda x: np.searchsorted(KNOTS, x[0]) * x[0] ** 2,
+    "truth of a float": lambda x: np.sum(np.where(x, np.cos(x), 1)),
+    "logical_and": lambda x: np.sum(np.logical_and(x, True) * x**2),
+    "any": lambda x: np.any(x[:2]) * np.cos(x[0]),
+    "all": lambda x: x.all() * np.cos(x[0]),
+    "count_nonzero": lambda x: np.count_nonzero(x) * x[0] ** 2,
+    "cast to int": lambda x: (x[2] - x[2].astype(int)) ** 2,
+    "cast to bool": lambda x: np.sum(x.astype(bool) * x**2),
+    "nanargmin": lambda x: x[np.nanargmin(x)] ** 2,
+    "complex sign": lambda x: np.real(np.sign(x[0] + 0j)) * x[0] ** 2,
     "checkpoint": owlad.checkpoint(lambda x: np.sum(np.cos(np.abs(x)))),
 }
 
@@ -118,6 +127,11 @@ EXACT = {
     "log_softmax": (lambda x: nn.log_softmax(x[:2])[0], lambda x: x[0] - np.log(np.exp(x[:2]).sum())),
     "softplus": (lambda x: np.sum(maths.softplus(x)), lambda x: np.sum(np.log1p(np.exp(x)))),
     "tanh": (lambda x: np.sum(np.tanh(x)), lambda x: np.sum(np.sinh(x) / np.cosh(x))),
+    "any with another entry": (lambda x: np.any(x) * np.sum(x**3), lambda x: np.sum(x**3)),
+    "truncated zero": (lambda x: (x[0] - x[0].astype(int)) ** 3, lambda x: x[0] ** 3),
+    "guarded root": (lambda x: np.sum(np.where(X > 0, np.sqrt(x), 0)), lambda x: np.sqrt(x[2])),
+    "root of a clipped entry": (lambda x: np.sum(np.sqrt(np.maximum(x - 0.5, 0))), lambda x: np.sqrt(x[2] - 0.5)),
+    "high power": (lambda x: np.sum(np.abs(x) ** 4.5), lambda x: x[2] ** 4.5),
     "even norm": (lambda x: np.linalg.norm(x, 4), lambda x: np.sum(x**4) ** 0.25),
 }
 
@@ -138,6 +152,8 @@ MODES = {
     "third": lambda f: owlad.grad(slope(slope(f))),
     "taylor": lambda f: lambda x: owlad.taylor(f, x, 3, V)[1:],
     "derivatives": lambda f: lambda x: owlad.derivatives(f, x, 2),
+    "jit inside": lambda f: owlad.hessian(owlad.jit(f, "numpy")),
+    "jit between": lambda f: owlad.jacobian(owlad.jit(owlad.grad(f), "numpy")),
     "vmap outside": lambda f: lambda x: owlad.vmap(owlad.hessian(f))(np.stack([AWAY, x]))[1],
     "vmap inside": lambda f: owlad.hessian(lambda x: owlad.vmap(f)(np.stack([x + AWAY, x]))[1]),
 }
@@ -146,7 +162,8 @@ MODES = {
 def with_warnings(f, *args):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        return f(*args), [str(warning.message) for warning in caught]
+        result = f(*args)
+    return result, [str(warning.message) for warning in caught if warning.category is not RuntimeWarning]
 
 
 @pytest.mark.parametrize("name", KINKED)
@@ -166,6 +183,7 @@ def test_first_derivatives_and_other_points_are_silent(name):
 
 
 @pytest.mark.parametrize("name", EXACT)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_an_exact_result_is_silent(name):
     f, smooth = EXACT[name]
     for mode, derivative in MODES.items():
@@ -228,6 +246,56 @@ def test_a_python_branch_at_its_boundary_warns():
     for second in (owlad.hessian, lambda f: owlad.diff(f, 2)):
         with pytest.warns(owlad.DerivativeWarning, match="greater"):
             second(lambda x: x**2 if x > 0 else 0 * x)(0.0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z: max(0, z) ** 2,
+        lambda z: (z + 1 - int(z + 1)) ** 2,
+        lambda z: np.unique(np.stack([z, 0 * z]))[0] ** 2,
+        lambda z: np.sum(np.flatnonzero(np.stack([0 * z, z]))) * z**2,
+    ],
+)
+def test_other_jumps_that_python_sees(f):
+    for second in (owlad.hessian(f), owlad.diff(f, 2), owlad.laplacian(f)):
+        with pytest.warns(owlad.DerivativeWarning, match="kink"):
+            second(0.0)
+        assert np.isfinite(second(0.25))
+
+
+BRANCH_POINTS = {
+    "sqrt": lambda x: np.cos(np.sqrt(x[0] * x[0])),
+    "pow": lambda x: np.sum(x[:2] ** 2) ** 1.5,
+    "cbrt": lambda x: np.cbrt(x[0] ** 6),
+    "acos": lambda x: np.arccos(np.cos(x[0])) ** 2,
+}
+
+
+@pytest.mark.parametrize("label", BRANCH_POINTS)
+def test_a_kink_spelled_with_a_root(label):
+    for mode, derivative in MODES.items():
+        derivative = derivative(BRANCH_POINTS[label])
+        for run in [derivative, owlad.jit(derivative, "numpy")][: 1 + (mode in ("hessian", "taylor"))]:
+            assert not with_warnings(run, AWAY)[1], mode
+            assert any(f"kink or a tie, so it may be wrong:\n  {label}," in m for m in with_warnings(run, X)[1]), mode
+
+
+def test_an_infinite_derivative_is_no_kink():
+    with np.errstate(all="ignore"), owlad.debug_kinks():
+        assert owlad.grad(np.sqrt)(0.0) == np.inf
+
+
+@pytest.mark.parametrize("f", [lambda z: np.cos(np.abs(z)), lambda z: z * z if z > 0 else 0 * z])
+def test_the_manual_interface(f):
+    def second(z):
+        inner = owlad.make_forward(z, 1.0, owlad.tag())
+        return owlad.tangent(owlad.tangent(f(owlad.make_forward(inner, 1.0, owlad.tag()))))
+
+    assert second(0.5) == owlad.diff(f, 2)(0.5)
+    assert owlad.tangent(f(owlad.make_forward(0.0, 1.0, owlad.tag()))) == 0
+    with pytest.warns(owlad.DerivativeWarning, match="kink"):
+        second(0.0)
 
 
 def test_two_levels_are_no_kink_if_only_one_traces_it():

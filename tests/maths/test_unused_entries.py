@@ -67,6 +67,38 @@ def test_a_singular_entry_that_loses(name):
     assert_same_derivatives(LOSERS[name], lambda x: np.sqrt(x[1]), np.array([0.0, 4.0]))
 
 
+def draining(h):
+    """Two tanks, of which the first is empty all the time."""
+    for _ in range(15):
+        h = np.clip(h - 0.01 - 0.01 * np.sqrt(19.6 * np.maximum(h, 0)), -1, 9)
+    return h
+
+
+CLIPPED = {
+    "sqrt": (lambda x: np.sum(np.sqrt(np.maximum(x - 1, 0))), lambda x: np.sqrt(x[1] - 1)),
+    "powers": (lambda x: np.sum(maths.relu(x - 1) ** 0.7), lambda x: (x[1] - 1) ** 0.7),
+    "acos": (lambda x: np.sum(np.arccos(np.clip(2 - x / 3, -1, 1))), lambda x: np.arccos(2 - x[1] / 3)),
+    "circle": (lambda x: np.sum(np.sqrt(1 - np.clip(x / 3 - 2, -1, 1) ** 2)), lambda x: np.sin(np.acos(x[1] / 3 - 2))),
+    "where": (lambda x: np.sum(np.cbrt(np.where(x > 1, x, 0))), lambda x: np.cbrt(x[1])),
+    "entry by entry": (lambda x: sum(np.sqrt(2 * h) for h in np.fmax(x - 1, 0)), lambda x: np.sqrt(2 * x[1] - 2)),
+    "distance to a box": (
+        lambda x: np.sum(np.sqrt(np.sum(np.maximum(x[:, None] - [1, 2], 0) ** 2, 1))),
+        lambda x: np.hypot(x[1] - 1, x[1] - 2),
+    ),
+    "many steps": (lambda x: np.sum(draining(x - 2)), lambda x: draining(x[1] - 2)),
+}
+
+
+@pytest.mark.parametrize("name", CLIPPED)
+def test_a_clipped_entry_on_a_branch_point(name):
+    assert_same_derivatives(*CLIPPED[name], np.array([0.0, 4.0]))
+
+
+def test_a_tangent_of_zero_is_not_taken_for_a_constant():
+    """This is x, so a slope of 0 would be wrong."""
+    assert np.isnan(owlad.jvp(lambda x: np.cbrt(np.maximum(x**3, -1)), (0.0,), (1.0,))[1])
+
+
 def test_large_arrays_and_c():
     x = np.tile([0.0, 4.0], 200_000)
     np.testing.assert_array_equal(owlad.grad(LOSERS["clip"])(x), x / 16)

@@ -9,7 +9,6 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import is_complex, is_inexact
 from owlad.core.spec import Function, Value
 from owlad.maths.ops.assertions import within
-from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.reductions import included
 from owlad.maths.ops.shapes import as_array
 
@@ -64,9 +63,9 @@ _extremum(np.nanmin, np.min, np.inf)
 def _position(function: Function, plain: Function, worst: float) -> None:
     message = f"np.{function.__name__}: a slice is all NaN."
 
-    @implements(function)
+    @implements(function, wrap=None)
     def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
-        a = as_array(detach(a))
+        a = as_array(a)
         place = plain(_replaced(a, worst), axis, keepdims=keepdims)
         spoilt = np.all(np.isnan(a), axis, keepdims=keepdims)
         return within(np.where(spoilt, -1, place)[()], low=0, high=np.inf, message=message)

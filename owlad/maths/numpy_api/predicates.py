@@ -70,17 +70,17 @@ def _isreal(x: Value) -> Value:
     return ~_iscomplex(x)
 
 
-@implements(np.count_nonzero)
+@implements(np.count_nonzero, wrap=None)
 def _count_nonzero(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return np.sum(pack(a) != 0, axis, keepdims=keepdims)
 
 
-@implements(np.flatnonzero)
+@implements(np.flatnonzero, wrap=None)
 def _flatnonzero(a: Value) -> Value:
     return np.nonzero(np.ravel(a))[0]
 
 
-@implements(np.argwhere)
+@implements(np.argwhere, wrap=None)
 def _argwhere(a: Value) -> Value:
     return stack(np.nonzero(np.atleast_1d(a)), 1)[:, : a.ndim]
 

@@ -1,22 +1,23 @@
 """Distinct values and set operations. Of equal entries, the first carries the derivative."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from owlad.builders.builtin import build_op
-from owlad.builders.composite import implements
+from owlad.builders.composite import composite, implements
 from owlad.core.spec import Function, Value
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.concatenate import concatenate
 from owlad.maths.ops.indexing import along, getitem
 from owlad.maths.ops.shapes import as_array, flat_or_along
-from owlad.maths.ops.sorting import searchsorted, sort
+from owlad.maths.ops.sorting import check_ties, searchsorted, sort
 
 _occurrences = build_op("unique", lambda a, **kw: np.unique(a, True, True, True, **kw)[1:], ragged=True)
 
 
-@implements(np.unique)
+@composite
 def unique(
     ar: Value,
     return_index: bool = False,
@@ -34,6 +35,15 @@ def unique(
     values = getitem(ar, along(axis, index))
     extras = [x for x, wanted in ((index, return_index), (inverse, return_inverse), (counts, return_counts)) if wanted]
     return (values, *extras) if extras else values
+
+
+@implements(np.unique, wrap=None)
+@functools.wraps(unique)
+def _checked_unique(ar: Value, *args: Any, **kw: Any) -> Value:
+    result = unique(ar, *args, **kw)
+    if kw.get("axis") is None and len(args) < 4:
+        check_ties("unique", ar)
+    return result
 
 
 def _named(function: Function, *wanted: bool) -> None:

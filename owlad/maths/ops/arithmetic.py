@@ -86,8 +86,18 @@ reciprocal = elementwise("reciprocal", np.reciprocal, lambda cp, ap, at: -at * c
 sqr = elementwise(
     "sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], saturates=True, c=any_number("{0} * {0}")
 )
-sqrt = elementwise("sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], c="sqrt({0})")
-cbrt = elementwise("cbrt", np.cbrt, lambda cp, ap, at: at / (3 * cp * cp), reads=["cp"], saturates=True, c="cbrt({0})")
+sqrt = elementwise(
+    "sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], branch_point=lambda a: a == 0, c="sqrt({0})"
+)
+cbrt = elementwise(
+    "cbrt",
+    np.cbrt,
+    lambda cp, ap, at: at / (3 * cp * cp),
+    reads=["cp"],
+    saturates=True,
+    branch_point=lambda a: a == 0,
+    c="cbrt({0})",
+)
 
 
 def _pow_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
@@ -129,6 +139,13 @@ def _pow_series_push(idxs: list[int], cp: Value, args: Values, tangents: Values)
     return sum(terms[1:], terms[0])
 
 
+def _pow_branch_point(a: Value, b: Value) -> Value:
+    if type(b) is int:
+        return False
+    fractional = (np.real(b) > 0) & (np.floor(np.real(b)) != b)
+    return (a == 0) & fractional if isinstance(fractional, Traced) or fractional.any() else False
+
+
 def _pow_c(a: Value, b: Value) -> str:
     """A small constant power is a product, made by squaring. The C compiler shares the repeated halves."""
     if b in (0, 0.5, 1):
@@ -148,6 +165,7 @@ pow = elementwise(
     reads=["ap bp", "ap cp"],
     saturates=True,
     series_push=_pow_series_push,
+    branch_point=_pow_branch_point,
     laws=Laws(neutral=1),
     c=C(_pow_c),
     symbol="**",

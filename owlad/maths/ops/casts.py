@@ -13,10 +13,16 @@ from owlad.core.level import is_live, peek
 from owlad.core.spec import Function, Laws, Value
 from owlad.maths.forms import BROADCAST, C
 from owlad.maths.ops.arithmetic import hypot
+from owlad.maths.ops.comparisons import truncation_jump
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
 implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see arrays/squared_norms.py.
+
+
+def _cast_jump(a: Value, dtype: np.dtype) -> Value:
+    return a if dtype.kind == "b" else truncation_jump(a) if dtype.kind in "iu" else 1
+
 
 # The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
 cast_op = linear(
@@ -24,6 +30,7 @@ cast_op = linear(
     lambda a, dtype: np.asarray(a).astype(dtype)[()],
     lambda ap, cp, ca, dtype: ca,
     pointwise=True,
+    jump=_cast_jump,
     laws=Laws(converts=True),
     c=C("{0}", "{0}", "{0}"),
     python="np.asarray({0}).astype({dtype})",

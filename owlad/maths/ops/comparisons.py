@@ -1,5 +1,6 @@
 """Comparisons, logic and rounding. These ops are piecewise constant, so they have no rules."""
 
+import math
 import operator
 
 import numpy as np
@@ -18,6 +19,16 @@ def _from_integer(a: Value) -> Value:
     return a - np.rint(a)
 
 
+def truncation_jump(a: Value) -> Value:
+    """The `jump` mark of rounding towards 0, which is continuous at 0 itself."""
+    return np.where(a == 0, 1, _from_integer(a))
+
+
+def _truth_jump(*operands: Value) -> Value:
+    """The `jump` mark of an op that takes the truth of floats, which changes at 0."""
+    return math.prod(x for x in operands if is_inexact(x))
+
+
 def _from_half(a: Value, decimals: int = 0) -> Value:
     return _from_integer(a * 10.0**decimals - 0.5)
 
@@ -25,7 +36,7 @@ def _from_half(a: Value, decimals: int = 0) -> Value:
 floor = elementwise("floor", np.floor, jump=_from_integer, c="floor({0})")
 ceil = elementwise("ceil", np.ceil, jump=_from_integer, c="ceil({0})")
 elementwise("rint", np.rint, jump=_from_half, c="rint({0})")
-elementwise("trunc", np.trunc, jump=lambda a: np.where(a == 0, 1, _from_integer(a)), c="trunc({0})")
+elementwise("trunc", np.trunc, jump=truncation_jump, c="trunc({0})")
 
 for _comparison, _symbol, _operator in (
     (np.less, "<", operator.lt),
@@ -52,7 +63,7 @@ for _logical, _bitwise, _expression in (
     (np.logical_xor, np.bitwise_xor, "{0} ^ {1}"),
     (np.logical_not, np.invert, "!{0}"),
 ):
-    elementwise(_logical.__name__, _logical, c=C(booleans=_expression))
+    elementwise(_logical.__name__, _logical, jump=_truth_jump, c=C(booleans=_expression))
     elementwise(_bitwise.__name__, _bitwise, c=C(booleans=_expression))
 
 for _other in (np.spacing, np.left_shift, np.right_shift, np.bitwise_count, np.gcd, np.lcm):
@@ -79,10 +90,10 @@ def round(a: Value, decimals: int = 0) -> Value:
 detach = elementwise("stop_gradient", lambda a: a, laws=Laws(transparent=True))
 """The identity, without a derivative."""
 
-_nonzero = build_op("nonzero", np.nonzero, ragged=True, python="np.nonzero({0})")
+_nonzero = build_op("nonzero", np.nonzero, ragged=True, jump=_truth_jump, python="np.nonzero({0})")
 
 
-@implements(np.nonzero)
+@implements(np.nonzero, wrap=None)
 def _nonzero_of(a: Value) -> tuple[Value, ...]:
     if not a.shape:
         raise ShapeError("np.nonzero needs an array, not a scalar. Use np.atleast_1d.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from owlad.arrays.conversion import pack
 from owlad.builders.builtin import build_aiso, elementwise
-from owlad.builders.composite import composite, implements
+from owlad.builders.composite import implements
 from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
@@ -39,12 +39,13 @@ _where = build_aiso(
     zeros=False,
     linear=True,
     pointwise=True,
+    choice=Choice(lambda i, cp, condition, a, b: condition if i == 1 else np.logical_not(condition), masks=True),
     c=C(_CHOICE, _CHOICE, _CHOICE, operands=lambda result, common: (bool, result, result)),
     python="np.where({all})",
 )
 
 
-@implements(np.where)
+@implements(np.where, wrap=None)
 def where(condition: Value, *branches: Value) -> Value:
     """np.where. The branch that is not taken gets no adjoint, even if its derivative is NaN."""
     condition = pack(condition)
@@ -159,12 +160,7 @@ def abs(a: Value) -> Value:
 def signum(a: Value) -> Value:
     """−1, 0 or 1 for a real a, and a / |a| for a complex one."""
     a = pack(a)
-    return _unit(a) if is_complex(a) else _sign(a)
-
-
-@composite
-def _unit(a: Value) -> Value:
-    return a / np.where(a == 0, 1, abs(a))
+    return a / np.where(a == 0, 1, abs(a)) if is_complex(a) else _sign(a)
 
 
 @implements(np.clip)

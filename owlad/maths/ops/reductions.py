@@ -179,11 +179,13 @@ _extremum("max", np.maximum, Reduced(max2, -math.inf), np.max, np.amax)
 _extremum("min", np.minimum, Reduced(min2, math.inf), np.min, np.amin)
 
 
-def _truth_test(function: Function, structure: Reduced) -> Op:
+def _truth_test(function: Function, structure: Reduced, jump: Function) -> Op:
     label = function.__name__
-    op = build_op(label, function, batch=over_axes(label), structure=structure, python=f"np.{label}({{0}}, {{axis}})")
+    op = build_op(
+        label, function, batch=over_axes(label), jump=jump, structure=structure, python=f"np.{label}({{0}}, {{axis}})"
+    )
 
-    @implements(function)
+    @implements(function, wrap=None)
     def test(a: Value, axis: Any = None, *, keepdims: bool = False, where: Value = True) -> Value:
         return reduce(op, included(as_array(a), where, function is np.all), axis, keepdims)
 
@@ -211,8 +213,8 @@ def _position(function: Function) -> None:
         return c.reshape(kept_shape(a.shape, as_axes(axis, a.ndim))) if keepdims else c
 
 
-any_op = _truth_test(np.any, Reduced(add, 0))
-_truth_test(np.all, Reduced(mul, 1))
+any_op = _truth_test(np.any, Reduced(add, 0), lambda a, axis: np.where(np.any(a, axis, keepdims=True), 1, a))
+_truth_test(np.all, Reduced(mul, 1), lambda a, axis: a)
 _position(np.argmax)
 _position(np.argmin)
 

@@ -134,6 +134,12 @@ def _check_edges(label: str, edges: Value, v: Value) -> None:
         check_jump(label, lambda edges, v: from_edge(getitem(edges, argsort(edges)), v), [live(edges), live(v)], {})
 
 
+def check_ties(label: str, a: Value) -> None:
+    """The jump check of a function whose result changes where two entries of the user's array `a` are equal."""
+    if isinstance(a := as_array(a), Handle):
+        check_jump(label, _gaps, [np.ravel(live(a))], {"axis": 0})
+
+
 def _descends_ff(bins: Value) -> Value:
     rises, falls = np.any(bins[..., 1:] > bins[..., :-1], -1), np.any(bins[..., 1:] < bins[..., :-1], -1)
     if np.any(rises & falls):

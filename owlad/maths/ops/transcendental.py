@@ -71,21 +71,25 @@ atan = elementwise(
 atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
 
 
-def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function) -> Op:
-    """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side."""
+def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function, square: int = 1) -> Op:
+    """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side.
+
+    The branch points are the inputs with this `square`.
+    """
     return elementwise(
         label,
         ufunc,
         lambda cp, ap, at: at / (from_output(cp) if is_complex(ap) else from_input(ap)),
         reads=["ap cp"],
         saturates=True,
+        branch_point=lambda a: a * a == square if square > 0 or is_complex(a) else False,
         c=label + "({0})",
     )
 
 
 asin = _inverse("asin", np.arcsin, np.cos, lambda a: np.sqrt(one_minus_square(a)))
 acos = _inverse("acos", np.arccos, lambda c: -np.sin(c), lambda a: -np.sqrt(one_minus_square(a)))
-asinh = _inverse("asinh", np.arcsinh, np.cosh, lambda a: np.hypot(a, 1))
+asinh = _inverse("asinh", np.arcsinh, np.cosh, lambda a: np.hypot(a, 1), square=-1)
 acosh = _inverse("acosh", np.arccosh, np.sinh, lambda a: np.sqrt(a - 1) * np.sqrt(a + 1))
 
 
