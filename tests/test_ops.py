@@ -2,15 +2,18 @@
 
 import importlib
 import pkgutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import owlad
+from owlad.builders import fast_path
 from owlad.compiler.runtime import toolchain
 from owlad.core.spec import BUILTIN
 from owlad.modes.batch import Batch
-from owlad.modes.reverse import Tape
+from owlad.modes.reverse import Blank, Tape
+from owlad.modes.sweep import Steps, contributions
 from owlad.transforms.trees import flatten
 from tests.table import all_records
 
@@ -84,6 +87,33 @@ def test_compiled(record, backend):
     nearby = [tuple(x * x.dtype.type(1.001) for x in args) for args in cases]
     for args, got, expected in zip(nearby, compiled(nearby), f(nearby), strict=True):
         assert_same(got, expected, 2e-4 if np.finfo(args[0].dtype).bits == 32 else 1e-10)
+
+
+def gradients(record):
+    """Of each sample, and of its tangent, which brings in the ops that only rules use."""
+    tangent = SimpleNamespace(f=lambda *args: owlad.jvp(record.f, args, tuple(np.ones(x.shape) for x in args))[1])
+    samples = [record.arguments(i, np.float64) for i in range(len(record.samples))]
+    return [value_and_gradient(x)(*args) for x in [record, tangent][: record.order] for args in samples]
+
+
+def test_the_fast_path_agrees_with_the_general_one_and_drops_what_it_does_not_read(monkeypatch):
+    dropping, add = set(), Steps.add
+
+    def watched(steps, spec, rule, parents, args, cp, kw):
+        if rule is not contributions and any(type(x) is Blank for x in (*args, cp)):
+            dropping.add(spec.label)
+        return add(steps, spec, rule, parents, args, cp, kw)
+
+    for record in RECORDS:
+        with monkeypatch.context() as patch:
+            patch.setattr(Tape, "keeps_sources", True)  # Such a tape never takes the fast path.
+            general = gradients(record)
+        with monkeypatch.context() as patch:
+            patch.setattr(Steps, "add", watched)
+            assert_same(gradients(record), general, 1e-12)
+            patch.setattr(fast_path, "CHUNKS_FROM", 0)  # The rules for large arrays. The module imports this by value.
+            assert_same(gradients(record), general, 1e-12)
+    assert dropping >= {"add", "mul", "div", "pow", "exp", "sin", "max2", "matmul", "sum", "getitem"}
 
 
 def test_names_are_unique():
