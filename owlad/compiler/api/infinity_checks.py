@@ -13,8 +13,8 @@ import numpy as np
 from owlad.compiler.api.kink_checks import build_checked, with_any
 from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
 from owlad.compiler.graph.passes import values_only
-from owlad.core.spec import BUILTIN, Function, Value
-from owlad.maths.ops import arithmetic
+from owlad.core.spec import Function, Op, Value
+from owlad.maths.ops import arithmetic, comparisons
 
 
 def build_with_checks(build: Callable[[Listing], Function], listing: Listing, examples: Sequence[Value]) -> Function:
@@ -24,11 +24,11 @@ def build_with_checks(build: Callable[[Listing], Function], listing: Listing, ex
     has_effects = any(node.spec.effect for node in listing.nodes)  # The second function would repeat them.
     if not (assumed and results) or has_effects or all(map(_keeps_infinities, listing.nodes)):
         return build_checked(build, listing, examples)
-    run = build_checked(build, _with_test(listing, "isnan", results), examples)
+    run = build_checked(build, _with_test(listing, comparisons.isnan, results), examples)
 
     @functools.cache
     def finds_infinity() -> Function:
-        return build(values_only(_with_test(listing._replace(outputs=[]), "isinf", assumed)))
+        return build(values_only(_with_test(listing._replace(outputs=[]), comparisons.isinf, assumed)))
 
     def checked(*values: Value) -> list[Value]:
         results = run(*values)
@@ -54,7 +54,7 @@ def _keeps_infinities(node: Node) -> bool:
     return spec.push is None or spec.linear or spec.bilinear or spec.moves or spec is arithmetic.sqr.spec
 
 
-def _with_test(listing: Listing, label: str, operands: Sequence[Node]) -> Listing:
-    """The graph with one more output: whether the op `label` holds for any entry of the `operands`."""
-    masks = [Node(BUILTIN[label], [x], {}, x.shape, np.dtype(bool)) for x in operands]
+def _with_test(listing: Listing, test: Op, operands: Sequence[Node]) -> Listing:
+    """The graph with one more output: whether `test` holds for any entry of the `operands`."""
+    masks = [Node(test.spec, [x], {}, x.shape, np.dtype(bool)) for x in operands]
     return with_any(listing._replace(nodes=[*listing.nodes, *masks]), masks)

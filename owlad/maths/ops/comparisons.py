@@ -49,13 +49,15 @@ for _comparison, _symbol, _operator in (
     _c = C(booleans=f"{{0}} {_symbol} {{1}}", operands=lambda result, common: (common, common))
     elementwise(_comparison.__name__, _comparison, jump=np.subtract, c=_c, symbol=_symbol, operator=_operator)
 
-for _ufunc, _test, _jump in (
-    (np.isnan, "{0} != {0}", None),
-    (np.isinf, "fabs({0}) == INFINITY", None),
-    (np.isfinite, "fabs({0}) < INFINITY", None),
-    (np.signbit, "copysign(1.0, {0}) < 0", np.positive),
-):
-    elementwise(_ufunc.__name__, _ufunc, jump=_jump, c=C(booleans=_test, operands=lambda result, common: (float,)))
+
+def _float_test(expression: str) -> C:
+    return C(booleans=expression, operands=lambda result, common: (float,))
+
+
+isnan = elementwise("isnan", np.isnan, c=_float_test("{0} != {0}"))
+isinf = elementwise("isinf", np.isinf, c=_float_test("fabs({0}) == INFINITY"))
+elementwise("isfinite", np.isfinite, c=_float_test("fabs({0}) < INFINITY"))
+elementwise("signbit", np.signbit, jump=np.positive, c=_float_test("copysign(1.0, {0}) < 0"))
 
 for _logical, _bitwise, _expression in (
     (np.logical_and, np.bitwise_and, "{0} & {1}"),
