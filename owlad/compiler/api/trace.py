@@ -144,8 +144,11 @@ def trace(f: Function, *args: Any) -> Graph:
         guard = Guard(search := Search([f], [name_of(f)]))
         pinned = {i for i, x in enumerate(examples) if type(x) is int and int in search.exact_types}
     recording = record_call(
-        "trace", name_of(f), on_leaves, examples, pinned, lambda: not (guard and guard.changes([f]))
+        "trace", name_of(f), on_leaves, examples, pinned, lambda: guard is None or guard.is_only_filled([f])
     )
     if not recording.faithful:
-        raise CompileError("trace: the function caught an op's exception, which a graph cannot do. Branch with `if`.")
+        raise CompileError(
+            "trace: the function caught an op's exception, or an error that a traced value caused, "
+            "which a graph cannot do. Branch with `if`, and give traced values only to NumPy's and owlad's functions."
+        )
     return Graph(optimise(recording.listing), call.structure, recording.outputs)

@@ -1,4 +1,8 @@
-"""What a jitted function has compiled: for each state of what it reads, and each signature, a few variants."""
+"""What a jitted function has compiled: for each state of what it reads, and each signature, a few variants.
+
+A signature is the shapes, dtypes and static values of a call's arguments. A variant is one path through the
+function's branches.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +18,9 @@ MAX_VARIANTS = 16
 MAX_SIGNATURES = 128
 MAX_STATES = 32
 
+IDLE_CALLS = 8 * MAX_SIGNATURES
+"""The number of calls for which a signature must have gone unused, before a new one may take its place."""
+
 STEADY_CALLS = 50
 """The number of calls after which a state no longer counts as short-lived."""
 
@@ -26,46 +33,78 @@ class Variant(NamedTuple):
     changes_state: bool
 
 
-class State:
-    """One state of what the function reads from outside, and what was compiled in it, by signature.
+class Trial(NamedTuple):
+    """A recording that must be repeated before it can be trusted, and the state that it left behind."""
+
+    digest: Hashable
+    guard: Guard
+
+
+class Entry:
+    """What is known of one signature in one state.
 
     Attributes
     ----------
-    eager
-        The signatures for which no more variants are compiled.
-    trials
-        The digest of each recording that has to be repeated before it can be trusted.
+    variants
+        The compiled paths, with the one last taken first.
+    is_closed
+        Whether no more variants are to be compiled.
+    caught
+        The number of recordings in which the function caught an error.
     integers
-        For a signature that needed its integers pinned, their values at its last recording.
+        By position, the integer arguments of the last recording that had to pin some of them.
+    """
+
+    def __init__(self, last_call: int) -> None:
+        self.last_call = last_call
+        self.variants: tuple[Variant, ...] = ()
+        self.is_closed = False
+        self.caught = 0
+        self.trial: Trial | None = None
+        self.integers: dict[int, Any] = {}
+
+
+class State:
+    """One state of what the function reads from outside, and an entry for each signature that was met in it.
+
+    `quick_entries` holds the same entries by `quick_signature`, for calls with only plain arrays and numbers.
     """
 
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
         self.calls = 0
-        self.variants: dict[Hashable, tuple[Variant, ...]] = {}
-        self.eager: set[Hashable] = set()
-        self.trials: dict[Hashable, Hashable] = {}
-        self.integers: dict[Hashable, dict[int, Any]] = {}
+        self.entries: dict[Hashable, Entry] = {}
+        self.quick_entries: dict[Hashable, Entry] = {}
 
-    def add(self, signatures: Sequence[Hashable], variant: Variant) -> None:
-        """Add a variant under each of the equivalent `signatures`."""
-        self.variants.update(dict.fromkeys(signatures, (variant, *self.variants.get(signatures[0], ()))))
-        trim(self.variants)
+    def has_room(self) -> bool:
+        """Whether another entry can be added. An idle one is dropped if that is needed.
 
-    def move_on(self, guard: Guard, was_changed: bool) -> None:
-        """Take the state that a recording left behind in place of this one.
-
-        A variant still serves only if it changes the state in the same way, and was seen not to depend on that.
+        Dropping an entry that is still in use would make a long rotation of shapes record at every call.
         """
-        kept = {
-            signature: tuple(variant for variant in variants if was_changed and variant.changes_state)
-            for signature, variants in list(self.variants.items())
-        }
-        self.variants, self.guard = kept, guard
+        if len(self.entries) < MAX_SIGNATURES:
+            return True
+        signature, oldest = min(list(self.entries.items()), key=lambda item: item[1].last_call)
+        if self.calls - oldest.last_call < IDLE_CALLS:
+            return False
+        self.entries.pop(signature, None)
+        self.quick_entries = {key: entry for key, entry in list(self.quick_entries.items()) if entry is not oldest}
+        return True
+
+    def move_on(self, guard: Guard) -> None:
+        """Replace this state with the one that a recording left behind.
+
+        The only variants that still serve are those that also change the state, and were seen not to depend on it.
+        """
+        for entry in list(self.entries.values()):
+            entry.variants = tuple(variant for variant in entry.variants if variant.changes_state)
+        self.guard = guard
 
 
 class States:
-    """The states in which a function has been called with one kind of objects, the latest first."""
+    """The states in which a function has been called with one kind of objects, the latest first.
+
+    `eager` holds the signatures for which the function changes its own state at each call.
+    """
 
     def __init__(self) -> None:
         self.states: tuple[State, ...] = ()
@@ -84,7 +123,7 @@ class States:
                 return state
         for state in states:
             if state.guard.is_obsolete():
-                state.variants = {}
+                state.entries, state.quick_entries = {}, {}
         return None
 
     def add(self, state: State) -> None:
@@ -104,9 +143,3 @@ class States:
         # A search costs more than a call, so one is not made for every new state.
         self._waiting = State(Guard(Search(roots, paths))) if self._misses % 10 == 0 else None
         return False
-
-
-def trim(cache: dict[Any, Any]) -> None:
-    """Drop the oldest entries of a cache by signature."""
-    for key in list(cache)[:-MAX_SIGNATURES]:
-        cache.pop(key, None)

@@ -107,6 +107,7 @@ CHANGES = [
     ("k = 1.0\n@functools.singledispatch\ndef g(x): return k * x\nf = lambda x: g(x)", "k = 2.0"),
     ("k = 1.0; g = np.vectorize(lambda a: k * a); f = lambda x: g(np.ones(3)) * x", "k = 2.0"),
     ("k = 1.0; f = lambda x: globals()['k'] * x", "k = 2.0"),
+    ("k = 1.0; f = lambda x: eval('k * m.k * x')", "k = 2.0", "m.k = 3.0"),
     ("v = contextvars.ContextVar('v', default=1.0); f = lambda x: v.get() * x", "v.set(2.0)"),
     ("t = threading.local(); t.k = 1.0; f = lambda x: t.k * x", "t.k = 2.0"),
     ("a = scipy.sparse.eye_array(3, format='csr'); f = lambda x: a @ x", "a.data[1] = 5"),
@@ -155,9 +156,6 @@ UNREAD = [
         "f(np.ones(3))",
     ),
     ("def f(x):\n m.history.append(x.sum())\n return m.loss(x)", "m.history.clear()"),
-    ("cache = {}\ndef f(x):\n if len(x) not in cache: cache[len(x)] = np.ones(len(x))\n return cache[len(x)] * x", ""),
-    ("m.c = None\ndef f(x):\n if m.c is None: m.c = np.ones(3)\n return m.c * x", ""),
-    ("Model.c = functools.cached_property(lambda s: s.w); Model.c.__set_name__(Model, 'c'); f = lambda x: m.c * x", ""),
     ("f = lambda x: x * np.random.default_rng(0).normal()", "np.random.rand()"),
     ("m.rng = np.random.default_rng(0); f = m.loss", "m.rng.normal()"),
 ]
@@ -228,6 +226,7 @@ def test_a_value_that_keeps_changing_is_built_only_once_it_settles(builds):
         "it = itertools.count(); f = lambda x: x * next(it)",
         "queue = list(range(9)); f = lambda x: x * queue.pop()",
         "def f(x):\n m.steps += 1\n return x * m.steps",
+        "def f(x):\n m.steps += 1\n return x if m.steps < 5 else -x",
         "def f(x):\n m.w *= 2\n return x * m.w",
     ],
 )
@@ -252,7 +251,10 @@ def test_fresh_entropy_and_clocks_are_not_frozen(draw):
 @pytest.mark.parametrize(
     "source",
     [
-        "def f(x):\n m.steps += 1\n if m.steps % 1000 == 0: print(m.steps)\n return x",
+        "m.c = None\ndef f(x):\n if m.c is None: m.c = np.ones(1)\n return m.c * x",
+        "Model.c = functools.cached_property(lambda s: s.k); Model.c.__set_name__(Model, 'c'); f = lambda x: m.c * x",
+        "seen = {}\ndef f(x):\n y = x * len(seen)\n seen['a'] = 1\n return y",
+        "def f(x):\n m.hidden, m.n, m.other = [np.tanh(x)], len(x), Model()\n return m.hidden[0] * m.other.k / m.n",
         "first = True\ndef f(x):\n global first\n y, first = x * first, False\n return y",
         "m.c = None; rng = np.random.default_rng(0)\ndef f(x):\n if m.c is None: m.c = rng.normal()\n return m.c * x",
     ],

@@ -10,7 +10,7 @@ import scipy.sparse
 import owlad
 from benchmarks import workloads
 from owlad.builders import build_siso
-from owlad.compiler.api import jit
+from owlad.compiler.api import variants
 from owlad.compiler.runtime import cpu
 from tests.compiler.support import BACKENDS, assert_close, every_c_form, needs_cc
 
@@ -43,7 +43,7 @@ def test_branches_and_loops_on_values_stay_right(backend):
 def test_too_many_variants_warn_once_and_run_eagerly():
     compiled = owlad.jit(lambda x: x * int(x), "numpy")
     with pytest.warns(RuntimeWarning, match="more than 16 paths") as caught:
-        assert [compiled(k + 0.5) for k in range(jit.MAX_VARIANTS + 4)] == [k * (k + 0.5) for k in range(20)]
+        assert [compiled(k + 0.5) for k in range(variants.MAX_VARIANTS + 4)] == [k * (k + 0.5) for k in range(20)]
     assert len(caught) == 1
 
 

@@ -96,7 +96,10 @@ class Reads:
                 self._include(inner)
         if "super" in self.globals and code.co_argcount:
             self.variables[code.co_varnames[0]].escapes = True
-        if "locals" in self.globals:
+        evaluates = not self.globals.keys().isdisjoint(("eval", "exec"))  # The text may name anything.
+        self.all_globals.escapes |= evaluates
+        self.any_attribute |= evaluates
+        if evaluates or "locals" in self.globals:
             for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
                 self.variables[name].escapes = True
         names = self.globals.keys() | self.attributes.keys()

@@ -47,14 +47,15 @@ def origin_of(module: Any) -> Origin:
 @functools.lru_cache(maxsize=1024)
 def _origin_of_module(module: str) -> Origin:
     package = package_of(module)
-    if package in _NUMERICAL and not module.startswith(_ENGINE):
-        return Origin.NUMERICAL
-    if package in _NUMERICAL or package in _OTHERS or is_foreign(module):
-        return Origin.OPAQUE
-    if package not in sys.stdlib_module_names:
+    # A user's module may have a library's name, as control.py or signal.py does.
+    if package in sys.stdlib_module_names:
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return Origin.STANDARD if file is None or file.startswith(_STANDARD_LIBRARY) else Origin.USER
+    if not hasattr(sys.modules.get(package), "__path__"):
         return Origin.USER
-    file = getattr(sys.modules.get(package), "__file__", None)  # A user's module may have a standard one's name.
-    return Origin.STANDARD if file is None or file.startswith(_STANDARD_LIBRARY) else Origin.USER
+    if package in _NUMERICAL:
+        return Origin.OPAQUE if module.startswith(_ENGINE) else Origin.NUMERICAL
+    return Origin.OPAQUE if package in _OTHERS or is_foreign(module) else Origin.USER
 
 
 def origin(x: Any) -> Origin:

@@ -5,6 +5,7 @@ reaches the user's objects afresh at each call, and keeps none of them alive. A 
 are passed to the generated code as constants, never as text.
 """
 
+import enum
 import functools
 import itertools
 import operator
@@ -28,11 +29,23 @@ class Place(NamedTuple):
     path: str
 
 
+class Change(enum.Enum):
+    """What has happened when a test fails."""
+
+    VALUE = enum.auto()
+    """A number, a text, a length or an array's entries differ."""
+    OBJECT = enum.auto()
+    """Another object stands in the place of the first."""
+    FILL = enum.auto()
+    """Something that was missing, or None, is now there, as when a cache is filled."""
+
+
 class _Probe(NamedTuple):
+    """An assignment that reads a value, or else a condition, whose failure means `change`."""
+
     text: str
-    is_test: bool
     path: str
-    is_fill: bool = False
+    change: Change | None = None
 
 
 def _same(x: Any, expected: Any) -> bool:
@@ -98,19 +111,19 @@ class Probes:
     def read(self, path: str, template: str, *parts: Any) -> Place:
         """Add a probe that reads the expression `template`."""
         place = Place(f"t{len(self._probes)}", path[-120:])
-        self._probes.append(_Probe(f"{place.variable} = {self._text(template, parts)}", False, place.path))
+        self._probes.append(_Probe(f"{place.variable} = {self._text(template, parts)}", place.path))
         return place
 
-    def test(self, template: str, place: Place, *parts: Any, is_fill: bool = False) -> None:
-        """Add a probe that `template` is true. One that `is_fill` fails when something that was missing is added."""
-        self._probes.append(_Probe(self._text(template, (place, *parts)), True, place.path, is_fill))
+    def test(self, template: str, place: Place, *parts: Any, change: Change = Change.VALUE) -> None:
+        """Add a probe that the expression `template` is true."""
+        self._probes.append(_Probe(self._text(template, (place, *parts)), place.path, change))
 
     def test_identity(self, place: Place, x: Any) -> None:
         """Add a probe that `place` holds `x` itself."""
         if type(x).__weakrefoffset__ and not isinstance(x, (type, types.ModuleType, types.BuiltinFunctionType)):
-            self.test("{} is {}() is not None", place, weakref.ref(x))
+            self.test("{} is {}() is not None", place, weakref.ref(x), change=Change.OBJECT)
         else:
-            self.test("{} is {}", place, x, is_fill=x is None or x is ABSENT)
+            self.test("{} is {}", place, x, change=Change.FILL if x is None or x is ABSENT else Change.OBJECT)
 
     def test_value(self, place: Place, x: Any) -> None:
         """Add a probe that `place` holds a value equal to the immutable `x`."""
@@ -119,21 +132,22 @@ class Probes:
     def function(self) -> Callable[[Sequence[Any]], bool]:
         """A function of the roots that says whether every test passes."""
         body = [
-            f"  if not ({probe.text}): return False" if probe.is_test else f"  {probe.text}" for probe in self._probes
+            f"  if not ({probe.text}): return False" if probe.change else f"  {probe.text}" for probe in self._probes
         ]
         # Whatever a probe raises, the object that it read is no longer of the kind that was recorded.
         source = "\n".join(["def holds(roots):", " try:", *body, "  return True", " except Exception: return False"])
         exec(_compiled(source), self._scope)
         return self._scope.pop("holds")  # Left in its own globals, the function would be a reference cycle.
 
-    def changes(self, roots: Sequence[Any]) -> list[str]:
-        """The paths of the values that have been replaced or changed. Those that were only filled in are left out."""
-        variables, paths = {"roots": roots}, []
+    def changes(self, roots: Sequence[Any]) -> dict[str, Change]:
+        """By path, the first test of each value that fails. This is slow, as it runs every probe on its own."""
+        variables: dict[str, Any] = {"roots": roots}
+        changes: dict[str, Change] = {}
         for probe in self._probes:
             try:
-                passed = eval(_compiled(probe.text, "eval" if probe.is_test else "exec"), self._scope, variables)
+                passed = eval(_compiled(probe.text, "eval" if probe.change else "exec"), self._scope, variables)
+                if probe.change and not passed:
+                    changes.setdefault(probe.path, probe.change)
             except Exception:
-                continue  # An earlier test has failed for the object that this probe reads.
-            if probe.is_test and not passed and not probe.is_fill:
-                paths.append(probe.path)
-        return paths
+                changes.setdefault(probe.path, Change.OBJECT)
+        return changes

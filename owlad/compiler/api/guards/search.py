@@ -34,9 +34,9 @@ from owlad.compiler.api.guards.kinds import (
     origin,
     origin_of,
 )
-from owlad.compiler.api.guards.probes import ABSENT, Place, Probes
+from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes
 from owlad.core.spec import Spec
-from owlad.tracing.constants.copies import COPY_LIMIT
+from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
 from owlad.tracing.traced import Traced
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes})
@@ -56,6 +56,7 @@ _DESCRIPTOR_PARTS = {
     functools.partialmethod: ("func", "args", "keywords"),
 }
 _RULES = ("ff", "df", "dr", "df_da", "df_db", "df_dab", "dr_a", "dr_b", "dr_ab", "partials", "push", "pull", "batch")
+_SMALL_BYTES = 1 << 14
 _LONG = 16
 """The length from which a sequence of plain data is compared in one step."""
 
@@ -120,7 +121,7 @@ class Search:
                 searched += 1
         for space in self._namespaces.values():
             if space.absent:
-                self.probes.test("{}.keys().isdisjoint({})", space.place, frozenset(space.absent), is_fill=True)
+                self.probes.test("{}.keys().isdisjoint({})", space.place, frozenset(space.absent), change=Change.FILL)
         if self._met_none:  # It may be the seed.
             self.may_vary = self.may_vary or self._generator_maker
         if any(reads.asks_types for reads in self._codes):
@@ -156,7 +157,7 @@ class Search:
             if known is place:
                 self._test_kind(x, place)
             else:
-                self.probes.test("{} is {}", place, known)
+                self.probes.test("{} is {}", place, known, change=Change.OBJECT)
         self._read_inside(x, known, use)
 
     def _test_kind(self, x: Any, place: Place) -> None:
@@ -165,7 +166,7 @@ class Search:
         if issubclass(kind, _VALUES) and origin(x) is not Origin.USER:
             self.probes.test_value(place, x)
         elif is_compared_by_contents(x):
-            self.probes.test("type({}) is {}", place, kind)
+            self.probes.test("type({}) is {}", place, kind, change=Change.OBJECT)
         else:
             self.probes.test_identity(place, x)
 
@@ -205,13 +206,13 @@ class Search:
 
     def _read_mapping(self, x: Any, place: Place) -> None:
         """Entries are compared by position, so that those added at the end count as the filling of a cache."""
-        self.probes.test("len({}) == {}", place, len(x), is_fill=True)
+        self.probes.test("len({}) == {}", place, len(x), change=Change.FILL)
         for method in ("keys", "values") if x else ():
             entries = self.probes.read(place.path, f"list(islice({{}}.{method}(), {len(x)}))", place)
             self._read_entries(list(getattr(x, method)()), entries, list(x))
 
     def _read_sequence(self, x: Any, place: Place) -> None:
-        self.probes.test("len({}) == {}", place, len(x), is_fill=isinstance(x, set))
+        self.probes.test("len({}) == {}", place, len(x), change=Change.FILL if isinstance(x, set) else Change.VALUE)
         if x:
             listed = place if type(x) is list else self.probes.read(place.path, "list({})", place)
             self._read_entries(list(x), listed, range(len(x)))
@@ -272,10 +273,15 @@ class Search:
         if x.dtype.hasobject or x.dtype.kind == "T":
             entries = x.ravel().tolist()
             self._read_entries(entries, self.probes.read(place.path, "{}.ravel().tolist()", place), range(x.size))
-        elif x.nbytes <= COPY_LIMIT:
-            self.probes.test("{}.tobytes() == {}", place, x.tobytes())
-        else:
+        elif x.nbytes > _SMALL_BYTES and is_immutable(x):
+            self.probes.test_identity(place, x)
+            self.probes.test("not {}.flags.writeable", place, change=Change.OBJECT)
+        elif x.nbytes > COPY_LIMIT:
             self.large_arrays.append((place.path, x))
+        elif x.nbytes > _SMALL_BYTES and x.flags.c_contiguous:  # `startswith` compares the memory without copying it.
+            self.probes.test("{1}.startswith({0})", place, x.tobytes())
+        else:
+            self.probes.test("{}.tobytes() == {}", place, x.tobytes())
 
     # Functions
 
@@ -287,7 +293,9 @@ class Search:
             return
         if not is_compared_by_contents(f):
             return
-        self.probes.test("{0}.__code__ is {1} and {0}.__globals__ is {2}", place, code, f.__globals__)
+        self.probes.test(
+            "{0}.__code__ is {1} and {0}.__globals__ is {2}", place, code, f.__globals__, change=Change.OBJECT
+        )
         reads = self._analyse(f, place) if origin(f) is Origin.USER else None
 
         def use_of(name: str) -> Use:
@@ -430,7 +438,7 @@ class Search:
             uses |= {name: ANY_USE for name in (*own, *members) if type(name) is str and not is_special(name)}
             self._read_library_slots(x, place)
             if own and self._first_time(id(x), "size"):
-                self.probes.test("len({}) == {}", self._own_namespace(x, place).place, len(own), is_fill=True)
+                self.probes.test("len({}) == {}", self._own_namespace(x, place).place, len(own), change=Change.FILL)
         for name, use in uses.items():
             if name in ("__dict__", "__weakref__") or not self._first_time(id(x), name, use):
                 continue

@@ -1,15 +1,16 @@
 """The state of everything that a function reads from outside, and the check that it is still the same."""
 
 import weakref
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.graph.nodes import INPUT, Listing, Node
 from owlad.core.spec import Value
+from owlad.tracing.constants.checksums import Checksum, checksum
 
 _SAMPLES = np.append(np.random.default_rng(0).random(254), [0.0, 1.0])
 
@@ -25,17 +26,17 @@ class _LargeArray:
         self.path, self.reference = path, weakref.ref(array)
         self._places = np.unravel_index((_SAMPLES * (array.size - 1)).astype(np.intp), array.shape)
         self._sample = array[self._places].tobytes()
-        self._checksum: Any = None
+        self._checksum: Checksum | None = None
 
     def check_whole(self, array: np.ndarray) -> None:
         if self._checksum is None:
-            self._checksum = zlib.crc32(np.ascontiguousarray(array).view(np.uint8))
+            self._checksum = checksum(array)
 
     def is_unchanged(self) -> bool:
         array = self.reference()
         if array is None or array[self._places].tobytes() != self._sample:
             return False
-        return self._checksum is None or zlib.crc32(np.ascontiguousarray(array).view(np.uint8)) == self._checksum
+        return self._checksum is None or checksum(array) == self._checksum
 
 
 class Guard:
@@ -51,9 +52,16 @@ class Guard:
         if large:
             self.holds = lambda roots: probes_hold(roots) and all(array.is_unchanged() for array in large)
 
-    def changes(self, roots: Sequence[Any]) -> list[str]:
-        """The paths of the values that have changed. A cache that has only been filled does not count."""
-        return self._probes.changes(roots) or [array.path for array in self._large if not array.is_unchanged()]
+    def changes(self, roots: Sequence[Any]) -> dict[str, Change]:
+        """By path, the values that have changed."""
+        if self.holds(roots):
+            return {}
+        rewritten = [large.path for large in self._large if large.reference() is not None and not large.is_unchanged()]
+        return self._probes.changes(roots) | dict.fromkeys(rewritten, Change.VALUE)
+
+    def is_only_filled(self, roots: Sequence[Any]) -> bool:
+        """Whether nothing has changed, other than by the filling of caches."""
+        return all(change is Change.FILL for change in self.changes(roots).values())
 
     def is_obsolete(self) -> bool:
         """Whether a large array has been freed, so that the guard can never hold again."""

@@ -1,0 +1,235 @@
+"""Decide how each call of a jitted function runs: as code already compiled, as a new recording, or eagerly."""
+
+import threading
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from owlad.compiler.api.backends import BACKENDS
+from owlad.compiler.api.calls import PythonCall, finish
+from owlad.compiler.api.guards.probes import Change
+from owlad.compiler.api.guards.randomness import random_states
+from owlad.compiler.api.guards.search import Search
+from owlad.compiler.api.guards.state import Guard
+from owlad.compiler.api.infinity_checks import build_with_checks
+from owlad.compiler.api.recording import Recording, integer_places, name_of, record_call
+from owlad.compiler.api.signatures import Arguments, quick_signature, split
+from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, Entry, State, States, Trial, Variant
+from owlad.compiler.graph.nodes import GuardError
+from owlad.core.effects import EFFECT_LOG, EffectLog
+from owlad.core.hooks import WATCHER
+from owlad.core.level import OPEN_LEVELS, running
+from owlad.core.spec import Function, Value
+from owlad.errors import CompileError
+from owlad.tracing.callers import warn
+from owlad.tracing.traced import Traced
+from owlad.transforms.arguments import release
+from owlad.transforms.trees import LEAF
+
+_NO_VARIANT = object()
+
+_WRITES = (
+    "writes into an argument, but it is given a copy, so the caller will not see the change. "
+    "Return the new value instead, or copy the argument first."
+)
+_MANY_PATHS = (
+    f"has taken more than {MAX_VARIANTS} paths through its branches, so it runs eagerly on new ones. Use "
+    "np.where in place of `if`, and fixed counts for loops. A number that is printed, or that indexes "
+    "a list or a captured array, makes a path for each value: pass such an array as an argument."
+)
+_CATCHES = (
+    "keeps catching an error that a traced value causes, which compiled code cannot do, so those calls run eagerly. "
+    "Branch with `if`, and give traced values only to NumPy's and owlad's functions."
+)
+_KEEPS_CHANGING = (
+    "reads {}, which keeps changing, so it runs eagerly until that settles. "
+    "Pass what changes as an argument: a number, an array, or a dict or a dataclass of them."
+)
+_DRAWS = "draws random numbers, which compiled code would repeat"
+_EVOLVES = "depends on {}, which changes each time that it runs"
+_UNREPEATABLE = "{}, so it runs eagerly. Compute such values outside it, and pass them as arguments."
+
+
+class Dispatcher:
+    """A function, and all that has been compiled for it."""
+
+    def __init__(self, f: Function, backend: str, static: Sequence[int]) -> None:
+        self.f, self.backend, self.static = f, backend, static
+        self.roots = (f,)
+        self.plain = States()
+        """The states for calls whose arguments hold no objects. Those for other calls are `by_kinds`."""
+        self.by_kinds: dict[Hashable, States] = {}
+        self.has_effects = False
+        self.has_warned_of_writes = False
+        self.lock = threading.Lock()
+
+    def call(self, args: tuple[Any, ...], kw: dict[str, Any], log: EffectLog | None = None) -> Any:
+        """``f(*args, **kw)``. If a guard fails after an op with an effect has run, the `log` replays that op."""
+        # Inside a transform, its level must see each op. An outer jit compiles those too.
+        if OPEN_LEVELS.get() and running():
+            return self.f(*args, **kw)
+        if WATCHER.get():
+            return self._eagerly(split(args, kw, self.static))
+        if self.has_effects and log is None:
+            token = EFFECT_LOG.set(log := EffectLog())
+            try:
+                return self.call(args, kw, log)
+            finally:
+                EFFECT_LOG.reset(token)
+
+        # The usual call: plain arrays and numbers, in the same state as last time.
+        if (latest := self.plain.states) and not kw and (state := latest[0]).quick_entries:
+            entry = state.quick_entries.get(quick_signature(args))
+            if entry and state.guard.holds(self.roots):
+                state.calls = entry.last_call = state.calls + 1
+                result = self._run(entry, args, args, kw, log)
+                return self._compile(split(args, kw, ()), args, self.plain, state) if result is _NO_VARIANT else result
+
+        arguments = split(args, kw, self.static)
+        if any(isinstance(x, Traced) for x in arguments.values):
+            return self.f(*args, **kw)
+        states = self._states_for(arguments.kinds) if arguments.kinds else self.plain
+        if found := states.find((self.f, *arguments.objects)):
+            found.calls += 1
+            if entry := found.entries.get(arguments.signature):
+                entry.last_call = found.calls
+                if (result := self._run(entry, arguments.values, args, kw, log)) is not _NO_VARIANT:
+                    return result
+        return self._compile(arguments, None if kw else args, states, found)
+
+    def _states_for(self, kinds: Hashable) -> States:
+        if (states := self.by_kinds.get(kinds)) is None:
+            states = self.by_kinds[kinds] = States()
+            for oldest in list(self.by_kinds)[:-MAX_SIGNATURES]:
+                self.by_kinds.pop(oldest, None)
+        return states
+
+    def _run(self, entry: Entry, values: Sequence[Value], args: Any, kw: Any, log: EffectLog | None) -> Any:
+        """The result of the variant whose branches `values` take, if there is one."""
+        variants = entry.variants
+        for variant in variants:
+            try:
+                results = variant.run(*values)
+            except GuardError:
+                if log:
+                    log.rewind()
+                continue
+            except (ArithmeticError, ValueError, IndexError) as error:
+                if log or isinstance(error, CompileError):
+                    raise
+                return self._eagerly(split(args, kw, self.static))  # The function may catch what its op raised.
+            if variant is not variants[0]:
+                with self.lock:
+                    entry.variants = tuple(sorted(entry.variants, key=lambda other: other is not variant))
+            return results[0] if variant.results is LEAF else variant.results.build(results)
+        return _NO_VARIANT
+
+    def _eagerly(self, arguments: Arguments) -> Any:
+        result = (call := PythonCall(self.f, arguments)).eagerly()
+        self._warn_of_writes(call)
+        return result
+
+    def _warn_of_writes(self, call: PythonCall) -> None:
+        if call.wrote and not self.has_warned_of_writes:
+            self._warn(_WRITES)
+            self.has_warned_of_writes = True
+
+    def _warn(self, predicate: str) -> None:
+        warn(f"jit: {name_of(self.f)} {predicate}", RuntimeWarning)
+
+    def _roots(self, arguments: Arguments) -> tuple[tuple[Any, ...], list[str]]:
+        """The objects from which a guard starts, and their names in a message."""
+        names = [f"an argument ({type(x).__name__})" for x in arguments.objects]
+        return (self.f, *arguments.objects), [name_of(self.f), *names]
+
+    def _is_worth_recording(self, arguments: Arguments, states: States, state: State | None) -> bool:
+        if arguments.signature in states.eager:
+            return False
+        if state is None:
+            return not states.are_short_lived() or self._has_settled(arguments, states)
+        if (entry := state.entries.get(arguments.signature)) is None:
+            return state.has_room()
+        if not entry.is_closed and max(len(entry.variants), entry.caught) >= MAX_VARIANTS:
+            entry.is_closed = True
+            self._warn(_CATCHES if entry.caught >= MAX_VARIANTS else _MANY_PATHS)
+        return not entry.is_closed
+
+    def _has_settled(self, arguments: Arguments, states: States) -> bool:
+        roots, paths = self._roots(arguments)
+        if not states.has_warned:
+            states.has_warned = True
+            changes = states.states[0].guard.changes(roots)
+            self._warn(_KEEPS_CHANGING.format(next(iter(changes), "a captured value")))
+        return states.has_settled(roots, paths)
+
+    def _compile(self, arguments: Arguments, args: tuple[Any, ...] | None, states: States, state: State | None) -> Any:
+        """Record the call, and build a variant if that can be trusted. The results are those of the recording."""
+        if not self._is_worth_recording(arguments, states, state):
+            return self._eagerly(arguments)
+        (roots, paths), values = self._roots(arguments), arguments.values
+        search = Search(roots, paths)
+        before, generators = Guard(search), random_states(search.generators)
+        state = state or State(before)
+        entry = state.entries.setdefault(arguments.signature, Entry(state.calls))
+
+        def has_drawn() -> bool:
+            return search.makes_unseeded_generator or random_states(search.generators) != generators
+
+        # An integer that has changed since it was last pinned may be a step counter, which need not be pinned.
+        pinned = {i for i, x in entry.integers.items() if values[i] == x}
+        pinned |= {i for i, x in enumerate(values) if type(x) in search.exact_types}
+        call = PythonCall(self.f, arguments)
+        recording = record_call(
+            "jit", name_of(self.f), call, values, pinned, lambda: not has_drawn() and before.is_only_filled(roots)
+        )
+        self._warn_of_writes(call)
+        if recording.pinned:
+            entry.integers = {i: values[i] for i in integer_places(values)}
+        if changes := before.changes(roots):
+            state.move_on(Guard(Search(roots, paths)))
+        states.add(state)
+
+        # A function that may do something else the next time is recorded twice, and compiled only if it does not.
+        earlier, entry.trial = entry.trial, None
+        if not recording.faithful:
+            entry.caught += 1
+        elif (is_doubtful := changes or search.may_vary or has_drawn()) and earlier is None:
+            entry.trial = Trial(recording.digest(), state.guard)
+        elif is_doubtful and earlier and (cause := _variation(earlier, recording, roots, search, has_drawn())):
+            if changes:
+                states.eager.add(arguments.signature)
+            entry.is_closed = True
+            self._warn(_UNREPEATABLE.format(cause))
+        else:
+            variant = Variant(self._build(recording, state.guard, call), recording.outputs, bool(changes))
+            with self.lock:
+                entry.variants = (variant, *entry.variants)
+            if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
+                state.quick_entries[quick_signature(args)] = entry
+        return recording.outputs.build(finish(list(map(release, recording.results)), call.finishers))
+
+    def _build(self, recording: Recording, guard: Guard, call: PythonCall) -> Function:
+        listing, fetchers = guard.read_in_place(recording.listing, recording.originals)
+        examples, finishers = [*call.arguments.values, *[fetch() for fetch in fetchers]], call.finishers
+        self.has_effects |= any(node.spec.effect for node in listing.nodes)
+        run = build_with_checks(BACKENDS[self.backend], listing, examples)
+        if not (fetchers or finishers):
+            return run
+        return lambda *values: finish(run(*values, *[fetch() for fetch in fetchers]), finishers)
+
+
+def _variation(earlier: Trial, recording: Recording, roots: Sequence[Any], search: Search, has_drawn: bool) -> str:
+    """Why the function differs from call to call, given a second recording of it. It is empty if it does not.
+
+    Equal graphs are not enough if a number keeps changing, since the function may wait for a count to be reached.
+    """
+    if has_drawn:
+        return _DRAWS
+    changes = earlier.guard.changes(roots)
+    evolving = [path for path, change in changes.items() if change is Change.VALUE]
+    if not evolving and earlier.digest == recording.digest():
+        return ""
+    return _EVOLVES.format(next(iter(evolving or changes), search.may_vary or "a captured value"))
+
+
+def _are_same(args: Sequence[Any], values: Sequence[Value]) -> bool:
+    return list(map(id, args)) == list(map(id, values))
