@@ -1,4 +1,4 @@
-"""The builders. Each brings one shape of rules to the general form that levels read, and returns the op."""
+"""The builders. Each converts the rules for one shape of op to a spec's `push` and `pull`, and returns the op."""
 
 from typing import Any
 

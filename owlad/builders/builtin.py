@@ -1,4 +1,4 @@
-"""The public builders, for owlad's own ops, which are listed by label and checked by the tests, not at each call."""
+"""The builders for owlad's own ops. These ops are registered by label, and skip the checks on users' rules."""
 
 import functools
 from typing import TypeVar, cast

@@ -1,4 +1,4 @@
-"""Functions that are composed from ops, and their places in the NumPy registry."""
+"""Decorators for functions that are composed from ops, and for registering them as NumPy's functions."""
 
 import functools
 from collections.abc import Callable
@@ -29,9 +29,9 @@ def _peel(x: Any, held: list[bool]) -> Any:
 
 
 def composite(function: F) -> F:
-    """Let a function of immutable values take what users hold, and return new arrays.
+    """Let a function of immutable values accept users' mutable arrays (handles), and return new ones.
 
-    Handles are peeled, inside lists too, and object arrays and pandas columns become arrays.
+    Handles are unwrapped, inside lists too, and object arrays and pandas columns become arrays.
     Lists stay lists, since they may be shapes or axes: the function calls `pack` on its arrays.
     """
 
@@ -46,7 +46,7 @@ def composite(function: F) -> F:
 
 
 def viewing(function: F) -> F:
-    """As `composite`, for a rearrangement of the first argument that NumPy answers with a view."""
+    """As `composite`, for a rearrangement of the first argument for which NumPy returns a view."""
 
     @functools.wraps(function)
     def call(a: Value, *args: Any, **kw: Any) -> Any:
@@ -55,7 +55,7 @@ def viewing(function: F) -> F:
             return function(a, *args, **kw)
         if not isinstance(a, Array):
             return hold(function(live(a), *args, **kw))
-        constants = [tuple(x) if type(x) is list else x for x in args]  # The recipe runs again later.
+        constants = [tuple(x) if type(x) is list else x for x in args]  # Copied: a view is computed again.
         return a.derive(lambda x: function(x, *constants, **kw))
 
     return cast(F, call)

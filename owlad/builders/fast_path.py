@@ -1,7 +1,7 @@
 """The fast path, for an op on float64 values that one tape alone is tracing.
 
-It peels the user's handles and records the step at once, with a rule that has nothing to broadcast, cast
-or mask. It computes what the general path does, and leaves every other case to that.
+It unwraps the user's handles and records the step directly, with a reverse rule that needs no broadcasting,
+cast or mask. Its results equal those of the general path, which takes every other case.
 """
 
 from collections.abc import Sequence
@@ -24,20 +24,20 @@ _FLOAT, _DTYPE, _NDARRAY = np.float64, np.dtype(np.float64), np.ndarray
 _NUMBERS, _PLAIN = frozenset({float, int, _FLOAT}), frozenset({_FLOAT, _NDARRAY})
 _HANDLES = frozenset({Scalar, Array, View})
 _new: Any = object.__new__
-_ABSENT = float("nan")  # In place of a second operand: a number, so that it passes the same tests.
+_ABSENT = float("nan")  # The default second operand. It is a float, so that it passes the type tests.
 
 
 def with_fast_path(general: Op, most_axes: int = 0, shortcut: Function | None = None) -> Op:
-    """`general`, an op of one or two inputs, trying the fast path first.
+    """An op that tries the fast path, and otherwise calls `general`, which has one or two inputs.
 
-    It must be elementwise; or linear, with a `dr` that gives its input's shape; or a product of two arrays,
+    The op must be elementwise; or linear, with a `dr` that gives its input's shape; or a product of two arrays,
     whose reverse rules do so for up to `most_axes` axes. A `shortcut` may compute and record a step itself.
     """
     spec: Any = general.spec
     single, pointwise, saturates = spec.dr is not None, spec.pointwise, spec.saturates
     ff = large_ff = spec.operator or spec.ff  # On NumPy's scalars, an operator is ten times as quick as its ufunc.
     rule = large_rule = _rule(spec, spec.partials or [None, None])
-    if pointwise and not (spec.linear or spec.bilinear):  # Sums and products are bound by memory, and gain nothing.
+    if pointwise and not (spec.linear or spec.bilinear):  # Threads do not speed up sums and products.
         large_ff, large_rule = partial(in_chunks, ff), _rule(spec, [partial(in_chunks, df) for df in spec.partials])
     rules = fast_rules(spec, rule, large_rule, contributions)
     rule, small_rule, large_rule = map(spec.choice.fast, rules) if spec.choice else rules

@@ -1,4 +1,4 @@
-"""What all the builders share: make the spec, and the function that applies it to what users hold."""
+"""What all the builders share: make the spec, and the function that applies it to users' arguments."""
 
 from collections.abc import Sequence
 from types import EllipsisType
@@ -32,7 +32,7 @@ def make_op(
     builtin: bool = False,
     **marks: Any,
 ) -> Op:
-    """The op whose `rules`, as its author gave them, are `push` and `pull` in the general form.
+    """Make an op. `rules` are as its author wrote them, and `push` and `pull` are the same in the general form.
 
     It has `arity` inputs, and one output or `several`; None leaves either open. `extras` operands without
     derivatives follow the inputs. `ff` broadcasts over all but the last `cores` axes of each operand.

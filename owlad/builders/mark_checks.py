@@ -33,7 +33,7 @@ def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity:
 
 
 def _reads(label: str, reads: Any, arity: int | None) -> list[set[str]]:
-    """For each input, the names that its entry lists: as words, or by their first letters."""
+    """For each input, the set of names in its entry of `reads`, where "ap cp" may also be written "ac"."""
     entries = reads if isinstance(reads, Iterable) and not (isinstance(reads, str) and arity == 1) else [reads]
     words = [x if isinstance(x, Iterable) and not isinstance(x, str) else str(x).split() for x in entries]
     names = [{name for word in entry for name in _spelt_out(str(word))} for entry in words]

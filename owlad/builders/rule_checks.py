@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 
 _UNREAD = "a rule read a value that the op's `reads` or `linear` mark leaves out. Mend the mark."
 _WROTE = "a rule wrote into its argument, which others share. Write to a copy."
-_MISTAKES = {"read-only": _WROTE, "'Blank'": _UNREAD, "A reverse rule read": _UNREAD}  # By the error that each causes.
+_MISTAKES = {"read-only": _WROTE, "'Blank'": _UNREAD, "A reverse rule read": _UNREAD}  # Keyed by the error's text.
 
 
 def add_checks(spec: Spec, several: bool | None, constant: bool) -> None:
@@ -38,7 +38,7 @@ def add_checks(spec: Spec, several: bool | None, constant: bool) -> None:
         # The result may be an operand, or a buffer that ff will fill again.
         outs = [x.copy() if type(x) is np.ndarray else x for x in outs]
         if push is not None and (floats := [x for x in args if is_inexact(x)]):
-            # An integer would have no derivative, and Python's scalars have no precision of their own.
+            # Give the inputs' precision to Python scalars, and to all-integer results, which would have no derivative.
             precision, none_inexact = np.finfo(result_dtype(*floats)).dtype, not any(map(is_inexact, outs))
             weak = [none_inexact or type(x) in (float, complex) for x in given]
             outs = [

@@ -1,4 +1,4 @@
-"""Short forms of the builders, for the two commonest kinds of op. One rule says all about either."""
+"""Short forms of the builders, for elementwise and linear ops. One rule gives both modes for each kind."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 """Derive the rule that an op's author left out.
 
 `df` is a linear map of the tangents, and `dr` is its transpose. Reverse mode through a linear map
-applies the transpose, so a tape of either rule gives the other.
+applies the transpose, so differentiating either rule in reverse mode gives the other.
 """
 
 from contextvars import ContextVar
@@ -69,7 +69,7 @@ def transposed_pull(label: str, pull: Function, idxs: list[int], cp: Value, args
         return [fit_adjoint(term, args[i]) for i, term in zip(idxs, terms, strict=True)]
 
     like = [c if is_inexact(c) else cast(zeros(c), np.dtype(float)) for c in _each(cp, cp)]
-    ct = _transpose(label, object(), backward, like, [ts[i] for i in idxs])  # It recurs only at lower levels.
+    ct = _transpose(label, object(), backward, like, [ts[i] for i in idxs])  # A fresh key: recursion is safe.
     return tuple(ct) if isinstance(cp, tuple) else ct[0]
 
 
@@ -79,7 +79,7 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
         raise RuleError(f"{label}: the rule applies its own op to a derivative, {remedy}")
     token = _TRANSPOSING.set((*_TRANSPOSING.get(), key))
     try:
-        with np.errstate(all="ignore"):  # At zero, a linear map gives 0, or NaN where it is infinite.
+        with np.errstate(all="ignore"):  # At zero, a linear map gives 0, or NaN if a coefficient is infinite.
             pullback = Pullback(linear_map, [zeros(x) for x in like])
         if any(np.any(np.abs(peek(y)) > 0) for y in pullback.ys):
             raise RuleError(f"{label}: the rule is not linear: it gives a derivative where it is given zero. Mend it.")

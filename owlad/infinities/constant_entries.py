@@ -66,7 +66,7 @@ def _varies(origin: Origin | None) -> Value:
         masks = {i: mask & spec.choice.used(i, cp, *primals, **kw) for i, mask in masks.items()}
     if spec.pointwise:
         return functools.reduce(operator.or_, masks.values())
-    # An op that only moves entries moves a mask in the same way.
+    # The op only copies or adds entries, so its forward rule, applied to the operands' masks, gives the output's.
     weights = {i: np.broadcast_to(mask, primals[i].shape).astype(primals[i].dtype) for i, mask in masks.items()}
     assert spec.push is not None
     return spec.push(list(weights), cp, primals, list(map(weights.get, range(len(primals)))), **kw) != 0

@@ -47,7 +47,10 @@ def bind_checked(spec: Spec, args: Values, kw: Keywords, held: bool) -> Value:
 
 
 def nudged(label: str, kink: Function, args: Values, kw: Keywords) -> tuple[Values, Function]:
-    """The operands, with sides wherever ``kink(*args, **kw)`` holds; and what to apply to a result made from them."""
+    """The operands, moved to both sides wherever ``kink(*args, **kw)`` holds, and a function to apply to the result.
+
+    That function removes the sides from the result's value. Its derivatives keep them.
+    """
     met = _meet(label, kink, args, kw)
     if met is None:
         return args, _unchanged
@@ -151,9 +154,10 @@ class Watch:
     """What one transform has still to check. Its driver finds it as `level.kinks`."""
 
     def __init__(self) -> None:
-        self.slopes: list[tuple[Value, Sequence[Site], Value]] = []  # Each must be 0.
-        self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # By node, on a tape.
-        self.branch_points: list[tuple[Value, Site, Value]] = []  # Each with whether an entry lay on it.
+        # Each entry ends with the sites to report, and the trigger of sides.py.
+        self.slopes: list[tuple[Value, Sequence[Site], Value]] = []  # Values that must be 0.
+        self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # A tape's switching values, by node.
+        self.branch_points: list[tuple[Value, Site, Value]] = []  # Whether an entry lay on each one.
 
     def probe(self, tape: Tape) -> None:
         """Find out whether the switching values depend on the tape's inputs, by one sweep from all of them."""
@@ -162,11 +166,11 @@ class Watch:
         sites = list(dict.fromkeys(site for _, group, _ in self.switches.values() for site in group))
         seeds = {}
         for node, (like, _, trigger) in self.switches.items():
-            # As sides, the seeds have their rounding errors removed wherever they cancel.
+            # The seeds are given as sides, since sums of sides become exactly 0 where they cancel but for rounding.
             everywhere = np.broadcast_to(True, like.shape)
             seeds[node] = bind(NUDGE, (zeros(like), everywhere, trigger), {"site": sites[0], "operand": node})
         self.switches.clear()
-        if not any(spec.effect for spec in tape.steps.specs):  # Effects cannot be repeated, so the seeds then count.
+        if not any(spec.effect for spec in tape.steps.specs):  # Effects cannot run twice: assume dependence.
             contextvars.copy_context().run(_quiet_sweep, tape, seeds)
         for adjoint in seeds.values():
             _follow(dense(adjoint), sites, trigger, self)

@@ -1,8 +1,8 @@
 """The mark of an op that uses only some entries of its operands, as `maximum` does.
 
-The other entries get an adjoint of 0. That is not enough where an op behind them has an infinite slope, as in
+The other entries get an adjoint of 0. That is not enough if an earlier op has an infinite slope there, as in
 ``np.maximum(np.log(p), -100)`` at 0, since 0·∞ is NaN. So the adjoint also gets a mask, as that of `np.where` does.
-A mask takes time, and is left out where only sums and products lie behind the op, as in a network's layer.
+A mask takes time, and is left out where only sums and products precede the op, as in a network's layer.
 """
 
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ class Choice(NamedTuple):
         return list(map(restricted, idxs, terms))
 
     def fast(self, rule: Rule) -> Rule:
-        """A rule of the fast path, made to leave a step that needs a mask to the general path."""
+        """Wrap a fast-path rule, so that a step which needs a mask takes the general path instead."""
 
         def choose(steps: Steps, node: int, ca: Value) -> Terms:
             for parent in steps.parents[node]:

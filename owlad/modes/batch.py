@@ -1,4 +1,4 @@
-"""Batching: a level whose values hide a leading axis, and the batch rules that ops share."""
+"""Batch mode, for `vmap`: a level whose values carry a hidden leading axis, and the batch rules that ops share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -129,5 +129,5 @@ def align(stacks: Sequence[Value], batched: Flags, cores: Sequence[int] | None =
 
 
 def over_leading_axes(spec: Spec, cores: Sequence[int]) -> Function:
-    """The batch rule of an op that already broadcasts over the axes before each operand's core."""
+    """The batch rule of an op that already broadcasts over all but the last `cores` axes of each operand."""
     return lambda stacks, batched, **kw: bind(spec, align(stacks, batched, cores), kw)

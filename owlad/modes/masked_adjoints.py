@@ -1,8 +1,8 @@
-"""Adjoints that reach only some entries of their primal.
+"""Adjoints that are zero outside some entries of their primal, and record which entries those are.
 
-They serve two ends. Entries that were never used must get an exact zero, even where the ops
-behind them have infinite or NaN derivatives, as in ``np.where(x > 0, np.sqrt(x), 0)``. And n
-reads of single entries must cost O(n), not n dense arrays.
+They have two uses. Entries that were never used must get an exact zero, even where the ops that
+made them have infinite or NaN derivatives, as in ``np.where(x > 0, np.sqrt(x), 0)``. And reading
+n single entries of an array must cost O(n) in the sweep, and not n dense arrays.
 """
 
 from typing import Any
@@ -39,7 +39,7 @@ class Partial:
 
 
 class Masked(Partial):
-    """``np.where(mask, value, 0)``, put off until the adjoint leaves the elementwise ops.
+    """``np.where(mask, value, 0)``, not yet computed, so that the mask can pass back through elementwise ops.
 
     A `zeroed` value is 0 outside the mask already, except where 0·∞ has made it NaN.
     """
@@ -92,7 +92,7 @@ class Scattered(Partial):
         return total if self.rest is None else total + dense(self.rest)
 
     def used(self) -> list[tuple[Any, Value]]:
-        """`masks`, for which None means that every piece was used in full."""
+        """Each piece's index and its used entries. While `masks` is None, every piece was used in full."""
         return self.masks or [(index, True) for index, _ in self.pieces]
 
     def split(self) -> tuple[Value, Value]:
@@ -102,7 +102,7 @@ class Scattered(Partial):
         return self.dense(), mask if self.rest is None else mask | self.rest.mask
 
     def __add__(self, other: Value) -> Value:
-        """Extends this adjoint in place, since the sweep is its only holder."""
+        """Extends this adjoint in place, since only the sweep refers to it."""
         if type(other) is Scattered:
             if self.masks or other.masks:
                 self.masks = self.used()
@@ -144,12 +144,12 @@ def masked(adjoint: Value, mask: Value, zeroed: bool = False) -> Value:
 
 
 def can_use(spec: Spec) -> bool:
-    """Whether an op can tell, from the mask of its output's adjoint, those of its operands'."""
+    """Whether a mask on the adjoint of this op's output can be passed back to its operands."""
     return spec.pointwise or spec.moves
 
 
 def separate(spec: Spec, cp: Value, ca: Value, parents_can_use: bool) -> tuple[Value, Value]:
-    """An adjoint as `spec.pull` takes it; and its mask, or None unless this op or one behind it can use that."""
+    """The adjoint as `spec.pull` takes it, and its mask. The mask is None if neither the op nor a parent needs it."""
     useful = can_use(spec) and (parents_can_use or not spec.linear)
     if isinstance(cp, tuple):
         given = ca or {}
@@ -175,7 +175,7 @@ def pull(
         with np.errstate(all="ignore"):
             terms = spec.pull(idxs, args, cp, ca, **kw)
         return [term if term is None else masked(term, mask, zeroed) for term in terms]
-    # An op that only moves entries moves a mask in the same way.
+    # The op only copies or adds entries, so its reverse rule, applied to the mask, gives the operands' masks.
     used = tuple(map(_weights, mask, cp)) if isinstance(cp, tuple) else _weights(mask, cp)
     return list(map(_narrow, spec.pull(idxs, args, cp, ca, **kw), spec.pull(idxs, args, cp, used, **kw)))
 

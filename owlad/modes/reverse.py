@@ -38,7 +38,7 @@ class DR(Traced):
 class Tape(Level):
     """The level of `grad` and `vjp`."""
 
-    forget_from = 256  # The entries from which it pays to drop an array that no reverse rule reads.
+    forget_from = 256  # An array with this many entries or more is dropped if no reverse rule reads it.
 
     def __init__(self, tag: float | None = None) -> None:
         super().__init__(tag)
@@ -78,7 +78,7 @@ class Tape(Level):
         reads, kept, inputs = _reads(spec, parents), list(primals), len(primals[: spec.first_extra])
         loans: list[Loan] = []
         for i, x in enumerate(primals):
-            if not hasattr(x, "dtype") or (spec.laws.transparent and i < len(cp)):  # The second kind are its outputs.
+            if not hasattr(x, "dtype") or (spec.laws.transparent and i < len(cp)):  # Python scalars, or outputs.
                 continue
             is_read = (
                 i >= inputs or x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
@@ -119,7 +119,7 @@ class Pullback:
         del self.tape.steps, self.tape.record, self.tape.snapshots, self.tape.notes
 
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
-        """A seed may be None for zero. If this is the `last` call, the tape is freed as it goes."""
+        """The inputs' adjoints. A seed of None means zero. The `last` call frees the tape as it sweeps."""
         self.tape.snapshots.verify()
         if kinks := self.tape.kinks:
             kinks.probe(self.tape)
@@ -176,10 +176,10 @@ class Blank:
     def __array__(self, *args: Any, **kw: Any) -> NoReturn:
         raise RuleError("A reverse rule read a value that its op's `reads` or `linear` mark leaves out. Mend the mark.")
 
-    __eq__ = __bool__ = __array__  # Python's own would answer, and wrongly.
+    __eq__ = __bool__ = __array__  # The default methods would give a wrong answer, with no error.
 
 
 @lru_cache
 def blanks(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Blank]:
-    """One blank as a step's operands. Steps share them, so that a long tape gives the collector nothing to scan."""
+    """A tuple of one `Blank`. Steps share these tuples, so a long tape adds no work for the garbage collector."""
     return (Blank(shape, dtype),)

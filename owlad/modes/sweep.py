@@ -19,7 +19,7 @@ Rule = Callable[["Steps", int, Value], Terms]
 class Steps:
     """The ops that have run, in order. A step's number is its *node*, and its *parents* are its operands' nodes.
 
-    There is a list for each field, rather than an object for each step, which Python's collector would keep scanning.
+    Each field is a list. With an object for each step, the garbage collector would keep scanning a long tape.
     """
 
     def __init__(self) -> None:
@@ -28,12 +28,12 @@ class Steps:
         self.parents: list[Sequence[int | None]] = []  # None stands for a constant.
         self.args: list[Any] = []
         self.outs: list[Value] = []
-        self.keywords: list[Any] = []  # As pairs, since the collector never stops scanning a dict.
+        self.keywords: list[Any] = []  # As pairs: the garbage collector untracks tuples, but not dicts.
         self._lock = threading.Lock()
 
     def add(self, spec: Spec, rule: Rule, parents: Sequence[int | None], args: Values, cp: Value, kw: Keywords) -> int:
         """Record a step, and return its node."""
-        self._lock.acquire()  # Half the cost of `with`, which a scalar loop would notice.
+        self._lock.acquire()  # This takes half the time of `with`, which matters in a loop over scalars.
         try:
             self.specs.append(spec)
             self.rules.append(rule)
@@ -56,7 +56,7 @@ def sweep(steps: Steps, adjoints: dict[int, Value], last: bool = False) -> None:
             steps.args[node] = steps.outs[node] = steps.rules[node] = steps.keywords[node] = None
         for parent, term in terms:
             adjoints[parent] = adjoints.pop(parent) + term if parent in adjoints else term
-        terms = term = ()  # They may be large.
+        terms = term = ()  # Free them now, since they may be large.
 
 
 def contributions(steps: Steps, node: int, ca: Value) -> Terms:
@@ -74,7 +74,7 @@ def contributions(steps: Steps, node: int, ca: Value) -> Terms:
 
 
 def pull(spec: Spec, wanted: dict[int, bool], args: Values, cp: Value, ca: Value, kw: Keywords) -> list[Value]:
-    """The adjoints of the operands in `wanted`, which also says whether each has a use for a mask."""
+    """The adjoints of the operands. `wanted` maps each one's position to whether its adjoint should keep a mask."""
     assert spec.pull is not None
     idxs, zeroed = list(wanted), type(ca) is masks.Masked and ca.zeroed
     ca, mask = masks.separate(spec, cp, ca, any(wanted.values()))

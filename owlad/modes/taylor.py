@@ -2,7 +2,7 @@
 
 If c = f(a), then c′ = df(c, a, a′) as series in t. So coefficient k of c is coefficient k − 1 of
 that series, divided by k, and it needs only the coefficients of c below k. Running `df` on lazy,
-memoised series therefore expands any op. Linear ops, products and quotients end the regress.
+memoised series therefore expands any op. The recursion ends at linear ops, products and quotients.
 """
 
 import math
@@ -44,7 +44,7 @@ class Series(Traced):
 class Lazy(Series):
     """A series that grows on demand: ``term(k)`` needs each of `sources` up to k + `ahead`.
 
-    While `expand` is set, the series has still to run `df`, which gives it its real source.
+    While `expand` is set, the series has not yet run `df`, whose result then becomes its only source.
     """
 
     __slots__ = ("ahead", "expand", "slope", "sources", "term")
@@ -63,7 +63,7 @@ def _zero(k: int) -> None:
 
 
 def force(series: Lazy, order: int) -> None:
-    """Compute the terms of `series` up to `order`, on a stack of our own: expansions run deep."""
+    """Compute the terms of `series` up to `order`. An explicit stack avoids Python's recursion limit."""
     stack = [(series, order)]
     while stack:
         series, order = stack[-1]
@@ -82,7 +82,7 @@ def force(series: Lazy, order: int) -> None:
 
 
 class Taylor(Level):
-    """The level of `taylor`. Each op is expanded in full as it runs, so no long chain is left lazy."""
+    """The level of `taylor`. It computes all the terms of each op at once, so series are lazy only within one op."""
 
     def __init__(self, order: int) -> None:
         super().__init__()
@@ -117,7 +117,7 @@ class Taylor(Level):
 
 
 class Expansion(Level):
-    """The lazy series that one op's `df` gives rise to. It takes its Taylor level's tag."""
+    """The level of the lazy series that expanding one op creates. It has the same tag as its Taylor level."""
 
     def __init__(self, tag: float, order: int, label: str) -> None:
         super().__init__(tag)
@@ -128,7 +128,7 @@ class Expansion(Level):
         self._users_ops, self._most_users_ops = 0, math.inf
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        # Sharing closes cycles such as sin → cos → sin, which brings O(k³) down to O(k²).
+        # Reusing a series that was already built, as in sin → cos → sin, brings the cost from O(k³) down to O(k²).
         if not spec.effect and (found := self._shared.get((spec, constant_key(args), constant_key(kw)))):
             return found[0]
         self._users_ops += not spec.builtin
@@ -173,7 +173,7 @@ class Expansion(Level):
 
     def _expand(self, spec: Spec, push: Any, idxs: list[int], args: list[Value], kw: Keywords, out: Value) -> None:
         """Run `df` on the series, and make each output the integral of what it gives."""
-        if len(self._made) == 1 and not spec.builtin:  # A sound rule calls users' ops a few times an order.
+        if len(self._made) == 1 and not spec.builtin:  # A correct rule calls users' ops a few times an order.
             self._most_users_ops = 500 + 3 * self.order**2
         tangents = [self._slope(x) if self.owns(x) else None for x in args]
         slopes = push(idxs, out, args, tangents, **kw)
@@ -245,7 +245,7 @@ def _quotient_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Key
 
 
 def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords, found: Any, i: int, k: int) -> Value:
-    """Term k of output i by the op's `series` rule, which goes as far as the operands are known."""
+    """Term k of output i by the op's `series` rule, which computes as many terms as the operands have."""
     assert spec.series is not None
     if not found or len(found[i]) <= k:
         order = min(len(args[j].terms) for j in idxs) - 1

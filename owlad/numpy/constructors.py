@@ -16,7 +16,7 @@ _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack
 
 
 def _fillable(result: Any) -> Any:
-    """A new float array behind a handle. `hold` would leave a 0-d one plain."""
+    """A new float array, wrapped so that it accepts traced values. Unlike `hold`, this wraps a 0-d array too."""
     if type(result) is np.ndarray and result.dtype.kind in "fc" and fillable():
         return Array(result)
     return type(result)(map(_fillable, result)) if type(result) in (tuple, list) else result
@@ -27,7 +27,7 @@ def _is_object(dtype: Any) -> bool:
 
 
 def _packed(x: Any, function: Function) -> Any:
-    """An argument in a form that reaches NumPy's override protocol, which does not look in lists."""
+    """An argument with its lists of traced values packed into arrays, since NumPy's dispatch does not look in lists."""
     if not holds_traced(x):
         return x
     if function in _OF_SEQUENCES:
@@ -36,7 +36,7 @@ def _packed(x: Any, function: Function) -> Any:
 
 
 def constructor(function: Function) -> Function:
-    """`function`, which makes new arrays, with fillable results. It may be given lists of traced values."""
+    """Wrap a NumPy function that makes arrays, so that its arguments and its results can hold traced values."""
 
     @functools.wraps(function)
     def construct(*args: Any, **kw: Any) -> Any:

@@ -1,4 +1,4 @@
-"""NumPy's functions that call a user's function. It is handed arrays of the kind that the user holds."""
+"""NumPy's functions that call a user's function, which receives mutable arrays, as it would from NumPy."""
 
 from collections.abc import Sequence
 from typing import Any

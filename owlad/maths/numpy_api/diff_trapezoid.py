@@ -57,7 +57,7 @@ def _slopes(f: Value, spacing: Value, axis: int, edge_order: int) -> Value:
     else:
         inner = (cut(f, axis, 2, None) - cut(f, axis, None, -2)) / (2.0 * spacing)
         first, last = diff(cut(f, axis, None, 2), 1, axis) / spacing, diff(cut(f, axis, -2, None), 1, axis) / spacing
-    if edge_order == 2:  # A parabola's chord has the mean of the slopes at its two ends.
+    if edge_order == 2:  # On a parabola, a chord's slope is the mean of the slopes at its two ends.
         first, last = 2 * first - cut(inner, axis, None, 1), 2 * last - cut(inner, axis, -1, None)
     return concatenate([first, inner, last], axis, dtype=f.dtype)
 

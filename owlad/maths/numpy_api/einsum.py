@@ -38,7 +38,7 @@ def _separate(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 @functools.lru_cache(maxsize=1024)
 def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
-    """Each operand's letters, the output's, and each letter's length. Ellipses become spare letters."""
+    """Each operand's letters, the output's, and each letter's length. An ellipsis becomes unused letters."""
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
     spare = "".join(letter for letter in LETTERS if letter not in subscripts)

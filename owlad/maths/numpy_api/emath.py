@@ -10,7 +10,7 @@ from owlad.maths.ops.shapes import as_array
 
 
 def _widened(x: Value, limit: float | None = None) -> Value:
-    """`x`, as a complex array if an entry is negative, or with a `limit` is larger than that."""
+    """`x`, made complex if an entry is negative; or, given a `limit`, if an entry's magnitude exceeds it."""
     x = as_array(x)
     if is_complex(x) or not known(np.any(x < 0 if limit is None else abs(x) > limit)):
         return x

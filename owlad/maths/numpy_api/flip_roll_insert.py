@@ -20,11 +20,11 @@ from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
 MOST_SLICES = 8
-"""The most slices that are worth joining, in place of one read with an index array."""
+"""Up to this many, joining slices is quicker than indexing with an array."""
 
 
 def pick(a: Value, positions: Value, axis: int) -> Value:
-    """The entries at non-negative `positions` along `axis`, read as slices where they are known to run on."""
+    """The entries at non-negative `positions` along `axis`, read as slices if they form a few consecutive runs."""
     if isinstance(positions, Traced):
         return getitem(a, along(axis, positions))
     runs = np.flatnonzero(np.diff(positions) != 1) + 1
@@ -103,7 +103,7 @@ def _insert(arr: Value, obj: Any, values: Value, axis: int | None = None) -> Val
     index = _as_index(obj, n)
     index = np.flatnonzero(index) if index.dtype == bool else index
     values = values if index.shape else np.moveaxis(values, 0, axis)
-    count = values.shape[axis] if index.size == 1 else index.size  # One place takes any number of new entries.
+    count = values.shape[axis] if index.size == 1 else index.size  # A single index takes any number of values.
     values = np.broadcast_to(values, (*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
     return pick(concatenate([arr, values], axis), _merged(index, n=n, count=count), axis)
 

@@ -21,7 +21,7 @@ from owlad.tracing.traced import Traced
 
 
 def _writes(key: Any) -> Function:
-    """Register a function that writes. A plain destination takes it only if nothing is traced."""
+    """Register a function that writes. If the destination is a plain array, NumPy's own function runs."""
     original = getattr(*key) if isinstance(key, tuple) else key
 
     def register(function: Function) -> Function:
@@ -32,7 +32,7 @@ def _writes(key: Any) -> Function:
             if isinstance(a, Array):
                 return function(a, *args, **kw)
             if isinstance(a, Traced):
-                a[...] = 0  # An immutable value: its own error names the remedy.
+                a[...] = 0  # The value is immutable, so this raises an error that names the remedy.
             return original(a, *[_storable(x, a) for x in args], **{name: _storable(x, a) for name, x in kw.items()})
 
         return function

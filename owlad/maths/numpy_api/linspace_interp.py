@@ -21,7 +21,7 @@ from owlad.maths.ops.sorting import from_edge, searchsorted
 
 
 def _counter(num: int, *ends: Value) -> np.ndarray:
-    """0, 1, … along a new first axis, in front of the axes of the ends."""
+    """0, 1, …, num − 1 along a first axis, shaped to broadcast against `ends`."""
     if operator.index(num) < 0:
         raise ArgumentError(f"The number of samples must not be negative, as {num} is.")
     return np.arange(num).reshape(num, *(1,) * max(len(shape_of(x)) for x in ends))
@@ -101,7 +101,7 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
 
 
 def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:
-    """The samples sorted into one period, with a neighbour from the next on each side."""
+    """The samples sorted into one period, with one more on each side from the adjacent periods."""
     xp = xp % period
     order = np.argsort(xp)
     xp, fp = getitem(xp, order), getitem(fp, order)
@@ -109,7 +109,7 @@ def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:
 
 
 def _beside_knots(x: Value, xp: Value) -> tuple[Values, Function]:
-    """`nudged` for the points that lie on a sample, and then for those samples."""
+    """Prepare the kink check (`nudged`) for the points that lie exactly on a sample, and for those samples."""
     (x,), finish = nudged("interp", lambda x: from_edge(detach(xp), x) == 0, [x], {})
     (xp,), also = nudged("interp", lambda xp: from_edge(np.sort(detach(x), None), xp) == 0, [xp], {})
     return (x, xp), lambda y: also(finish(y))

@@ -34,7 +34,7 @@ _SKIPPING: dict[Any, Function] = {
     np.argmax: np.nanargmax,
     np.argmin: np.nanargmin,
 }
-"""The functions that NumPy leaves to pandas' methods, which skip NaNs."""
+"""NumPy passes these functions on to pandas' methods, which skip NaNs. Each maps to its NaN-skipping form."""
 
 _KEEPING = (np.astype, np.clip, np.cumprod, np.cumsum, np.round)
 
@@ -156,7 +156,7 @@ class Labelled(View, labelled=True):
 
 
 class _Indexer:
-    """Indexing as pandas does it: plainly, or through the attribute `way`."""
+    """Indexing as pandas does it: by `[]`, or by `loc` or `iloc` if `way` names one."""
 
     def __init__(self, array: Labelled, way: str | None = None) -> None:
         self.array, self.way = array, way

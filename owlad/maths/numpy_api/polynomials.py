@@ -39,12 +39,12 @@ def _polyval(p: Value, x: Value) -> Value:
 
 
 def _ascending(c: Value, x: Value) -> Value:
-    """Σ c[i] xⁱ for each x, whose axes come last."""
+    """Σ c[i] xⁱ for each entry of x. The axes of x come last in the result."""
     c, x = as_float(c), as_array(x)
     return _polyval(c.reshape(c.shape + (1,) * x.ndim)[::-1], x)
 
 
-# Of np.polynomial's functions, NumPy hands over only these two. The others run on traced values as they are.
+# Of np.polynomial's functions, only these two use __array_function__. The others work on traced values unchanged.
 @implements(np.polynomial.polynomial.polyval2d)
 def _polyval2d(x: Value, y: Value, c: Value) -> Value:
     x, y = as_array(x), as_array(y)

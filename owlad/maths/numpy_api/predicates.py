@@ -1,4 +1,4 @@
-"""Questions about an array: where a condition holds, its type, its text. No answer has a derivative."""
+"""NumPy's tests, counts, dtype queries and printing functions. None of their results has a derivative."""
 
 from typing import Any
 

@@ -66,7 +66,7 @@ class _Lanes:
         return a.transpose((*kept, *self.axes)).reshape(shape)
 
     def at(self, ranks: Value) -> Value:
-        """The order statistics with these ranks. NaNs sort last, and spoil their lane unless skipped."""
+        """The order statistics with these ranks. NaNs sort last, and make their slice's result NaN unless skipped."""
         ranks = np.maximum(np.minimum(ranks, self.count - 1), 0).astype(np.intp)
         if not self.skip_nan:
             ranks = np.where(np.any(np.isnan(self.values), -1, keepdims=True), self.count - 1, ranks)

@@ -1,4 +1,4 @@
-"""NumPy's many spellings of joining and splitting, and of giving arrays the axes that those need."""
+"""NumPy's variants of concatenate and split, such as hstack and block, and the atleast_nd functions."""
 
 from collections.abc import Sequence
 from typing import Any

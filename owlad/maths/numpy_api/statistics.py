@@ -29,7 +29,7 @@ def _spread(
     correction: Value = None,
     root: bool,
 ) -> Value:
-    """The variance, or its `root`: a norm, whose derivative at 0 is 0."""
+    """The variance; or with `root` the standard deviation, computed as a norm so that its derivative at 0 is 0."""
     if correction is not None and ddof != 0:
         raise ArgumentError("np.var and np.std take `ddof` or `correction`, not both.")
     a = as_float(a)
@@ -130,7 +130,7 @@ def _cov(
 
 
 def _clipped(c: Value) -> Value:
-    """`c` brought into [−1, 1], which only rounding makes it leave: the derivative is untouched."""
+    """`c` clipped to [−1, 1]. Only rounding can take it outside, so its derivative is left unchanged."""
     return c + detach(np.clip(detach(c), -1, 1) - c)
 
 

@@ -18,7 +18,7 @@ from owlad.maths.ops.shapes import Shape, as_array, as_ints, flat_or_along
 
 
 def as_indices(name: str, indices: Any, length: int, mode: str) -> Value:
-    """Integer indices into `length` entries, after NumPy's `mode`."""
+    """Integer indices into `length` entries, wrapped or clipped as NumPy's `mode` asks."""
     indices = as_array(indices)
     if indices.size and indices.dtype.kind not in "biu":
         raise ArgumentTypeError(f"{name}: the indices must be integers, not {indices.dtype}.")

@@ -90,7 +90,7 @@ def _accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None)
         return SCANS[ufunc](a, axis, a.dtype)
     if ufunc not in _ASSOCIATIVE and a.size:
         return stack(list(itertools.accumulate(np.moveaxis(a, axis, 0), ufunc)), axis)
-    # Each pass doubles the run of entries that a result covers, so log₂ n passes are enough.
+    # Each pass doubles the number of entries that a result covers, so log₂ n passes are enough.
     run = 1
     while run < a.shape[axis]:
         a = concatenate([cut(a, axis, None, run), ufunc(cut(a, axis, None, -run), cut(a, axis, run, None))], axis)

@@ -1,4 +1,4 @@
-"""Checks on values, as identity ops: so they hold for each item of a batch, and in compiled code."""
+"""Checks on values. They are identity ops, so they also run for each item of a batch and in compiled code."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from owlad.errors import ArgumentError
 
 
 class ZeroError(ArgumentError, ZeroDivisionError):
-    """An argument that must be divided by is zero."""
+    """An argument that is used as a divisor is zero."""
 
 
 def _within_ff(a: Value, low: float, high: float, message: str) -> Value:

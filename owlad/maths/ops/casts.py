@@ -17,14 +17,14 @@ from owlad.maths.ops.comparisons import truncation_jump
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
-implements(np.hypot, wrap=None)(hypot)  # So that it remembers its square: see arrays/squared_norms.py.
+implements(np.hypot, wrap=None)(hypot)  # This makes hypot(a, b)**2 smooth at 0: see arrays/squared_norms.py.
 
 
 def _cast_jump(a: Value, dtype: np.dtype) -> Value:
     return a if dtype.kind == "b" else truncation_jump(a) if dtype.kind in "iu" else 1
 
 
-# The engine casts each adjoint to its primal's dtype, which is all that these transposes need.
+# The sweep casts each adjoint to its primal's dtype, so these reverse rules need no cast of their own.
 cast_op = linear(
     "cast",
     lambda a, dtype: np.asarray(a).astype(dtype)[()],
@@ -56,7 +56,7 @@ def cast(a: Value, dtype: Any, *, copy: bool = True) -> Value:
 
 @implements(np.copy, wrap=None)
 def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
-    """A new array. Values are immutable, so only a change of layout takes an op."""
+    """A new array. Traced values are immutable and can be shared, so only a change of layout needs an op."""
     value = value_of(a)
     if not isinstance(value, Traced):
         value = np.copy(value, order)

@@ -126,7 +126,7 @@ def _array_split(a: Value, indices_or_sections: Any, axis: int = 0) -> list[Valu
     values = _split(live(a), cuts=cuts, axis=axis)
     if not isinstance(a, Array):
         return list(values)
-    # As in NumPy, a write to a part reaches the whole.
+    # As in NumPy, the parts are views: writing to one changes the original array.
     return [View(a, operator.itemgetter(part), value, part) for part, value in zip(parts, values, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""np.convolve and np.correlate. One bilinear op, a window of the full convolution, is its own adjoint."""
+"""np.convolve and np.correlate, from one bilinear op: a slice of the full convolution. Its rules call the same op."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Running sums and products, and `prod`. No rule divides, so they hold at zeros and at every order."""
+"""Running sums and products, and `prod`. No rule divides by an entry, so they are right at zeros, at every order."""
 
 import math
 from typing import Any
@@ -39,7 +39,7 @@ def _recurrence_ff(a: Value, b: Value) -> Value:
     c = np.array(b, np.result_type(a, b), order="C")
     *lanes, n = c.shape
     if math.prod(lanes) < n and c.dtype.char in "fdFD":
-        # The recurrence is a unit bidiagonal system, which BLAS solves in one pass along each lane.
+        # The recurrence is a unit bidiagonal system, which BLAS solves in one pass for each 1-d slice.
         solve, band = get_blas_funcs("tbsv", dtype=c.dtype), np.zeros((2, n), c.dtype, order="F")
         for lane in np.ndindex(*lanes):
             band[1, :-1] = -a[lane][1:]
@@ -135,7 +135,7 @@ def _running_dr(ap: Value, cp: Value, ca: Value) -> Value:
 
 def _running(label: str, ufunc: np.ufunc) -> Function:
     def tied(a: Value) -> Value:
-        """The running leaders of each lane in which one of them equals the one before."""
+        """The entries that attain the running extremum, in the 1-d slices where two of them tie."""
         c = op(a)
         return (a == c) & np.any(a[..., 1:] == c[..., :-1], -1, keepdims=True)
 

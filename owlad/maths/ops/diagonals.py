@@ -111,7 +111,7 @@ _from_shape(np.triu_indices_from)
 
 
 def _lower(m: Value, k: int) -> np.ndarray:
-    """Which entries of `m` are on or below diagonal `k`. A vector counts as a square matrix's row."""
+    """Which entries of `m` are on or below diagonal `k`. A vector stands for each row of a square matrix."""
     return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
 
 

@@ -1,4 +1,4 @@
-"""np.fft. Four linear ops transform one axis, counted from the end so that batching leaves it alone."""
+"""np.fft, from four linear ops on one axis. The axis is counted from the end, so a batch axis does not shift it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from owlad.maths.ops.indexing import cut
 from owlad.maths.ops.shapes import as_axis, as_ints
 
 _DUAL = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
-"""The adjoint of a transform is the opposite one, with the factor 1/n left where it was."""
+"""The `norm` of a transform's adjoint, which is the opposite transform with the same scale factor."""
 
 
 def _resized(ca: Value, ap: Value, axis: int) -> Value:
@@ -26,7 +26,7 @@ def _resized(ca: Value, ap: Value, axis: int) -> Value:
 
 
 def _multiplicity(n: int, axis: int, dtype: np.dtype) -> np.ndarray:
-    """How many of the n bins each bin of a real signal's half spectrum stands for."""
+    """For each bin of a real signal's half spectrum, the number of bins (1 or 2) that it stands for in the full one."""
     bins = np.arange(n // 2 + 1)
     return np.where((bins == 0) | (2 * bins == n), 1, 2).astype(np.finfo(dtype).dtype).reshape(-1, *(1,) * (-1 - axis))
 

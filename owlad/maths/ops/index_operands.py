@@ -1,4 +1,4 @@
-"""NumPy indices as operands: a constant template, and the arrays that fill its slots."""
+"""Split a NumPy index into a constant template and its index arrays, so that the arrays can be an op's operands."""
 
 import enum
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ Index = tuple[Any, ...]
 
 
 class Slot(enum.Enum):
-    """The place in a template of an array operand."""
+    """The placeholder in a template for an index array."""
 
     ARRAY = "array"
 
@@ -46,7 +46,7 @@ def assemble(templates: Sequence[Index], arrays: Sequence[Value]) -> Sequence[In
 
 
 def selected_shape(shape: tuple[int, ...], index: Index) -> tuple[int, ...]:
-    """The shape that `index` selects, although its arrays may be traced."""
+    """The shape that `index` selects. Its arrays may be traced."""
     if not is_basic(index):
         check_masks(shape, index)
         index = tuple(_blank(part) for part in _without_masks(index, Traced))
@@ -73,9 +73,9 @@ def _without_masks(index: Index, kinds: Any) -> Index:
 class BatchedIndex:
     """An item's index, rewritten for the whole batch.
 
-    NumPy puts the axes of index arrays where the arrays stand if they stand together, and in
-    front otherwise. Indexing the batch axis changes that, and `source` and `destination` are the
-    `np.moveaxis` that undoes the change.
+    If the index arrays are adjacent, NumPy puts their axes in the result at that position, and
+    otherwise in front. Adding an index for the batch axis can change this order. `source` and
+    `destination` are the arguments of the `np.moveaxis` that restores it.
     """
 
     def __init__(self, index: Index, flags: Iterator[bool], size: int, ndim: int, stacked: bool = True) -> None:

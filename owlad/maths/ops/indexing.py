@@ -1,4 +1,4 @@
-"""Reading, adding at and writing NumPy indices: three linear ops that are each other's adjoints."""
+"""Indexing, as three linear ops: `getitem` reads, `scatter` adds at indices and is its adjoint, and `put` assigns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -216,7 +216,7 @@ def cut(a: Value, axis: int, start: int | None, stop: int | None, step: int | No
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
-    """For each lane of `arr` along `axis`, the entries that the matching lane of `indices` names."""
+    """From each 1-d slice of `arr` along `axis`, the entries at the matching slice of `indices`."""
     (arr, axis), indices = flat_or_along(arr, axis), as_array(indices)
     if indices.ndim != arr.ndim:
         raise ShapeError(f"np.take_along_axis: shapes {arr.shape} and {indices.shape} must have equally many axes.")

@@ -73,7 +73,7 @@ gate: Op = elementwise(
     c="{1} == 0 ? 0 : {0} * {1}",
     python="np.where({1} == 0, 0, {0} * {1})",
 )
-"""a·weight for a piecewise constant weight, where a weight of 0 gives 0 even if a is infinite."""
+"""a·weight, for a weight that has no derivative. A weight of 0 gives 0 even if a is infinite or NaN."""
 
 
 def _share_ff(a: Value, b: Value) -> Value:

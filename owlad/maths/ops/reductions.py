@@ -54,12 +54,12 @@ def reduce(op: Op, a: Value, axis: Any, keepdims: bool) -> Value:
 
 
 def in_dtype(a: Value, dtype: Any) -> Value:
-    """`a` after NumPy's `dtype` argument, which may be None."""
+    """`a` cast to a NumPy function's `dtype` argument, unless that is None."""
     return as_array(a) if dtype is None else cast(pack(a), np.dtype(dtype))
 
 
 def included(a: Value, where: Value, neutral: Value) -> Value:
-    """`a` after NumPy's `where` argument: the entries that it leaves out become `neutral`."""
+    """`a` with `neutral` in place of the entries that a reduction's `where` argument leaves out."""
     if where is True:
         return a
     where = pack(where)
@@ -69,7 +69,7 @@ def included(a: Value, where: Value, neutral: Value) -> Value:
 
 
 def _sum_dr(ap: Value, cp: Value, ca: Value, axis: Shape) -> Value:
-    if type(ca) is np.float64 and ap.size < _FEW_ENTRIES:  # NumPy's loops start sooner on a contiguous array.
+    if type(ca) is np.float64 and ap.size < _FEW_ENTRIES:  # Small ufuncs are quicker on a contiguous array.
         filled = np.empty(ap.shape)
         filled.fill(ca)
         return filled[()]
@@ -102,7 +102,7 @@ def sum(
 
 
 def count(a: Value, axis: Any, keepdims: bool, where: Value) -> Value:
-    """How many entries a reduction of `a` takes in, in a form that leaves a float's dtype alone."""
+    """The number of entries in each reduction of `a`. Dividing by it does not change a float's dtype."""
     shape = shape_of(a)
     if where is True:
         return math.prod(shape[i] for i in as_axes(axis, len(shape)))
@@ -121,7 +121,7 @@ def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
 
 
 def _of_all_entries(function: Function, average: bool) -> Function:
-    """Nearly every objective ends in ``np.sum(x)`` or ``np.mean(x)``, which skip the handling of arguments."""
+    """`function`, with a shortcut for a plain ``np.sum(x)`` or ``np.mean(x)``, in which most objectives end."""
 
     @functools.wraps(function)
     def call(a: Value, *args: Any, **kw: Any) -> Value:
@@ -142,7 +142,7 @@ def _tie_shares(ap: Value, cp: Value, axis: Shape) -> Value:
 
 
 def _tied(ufunc: np.ufunc, a: Value, axis: Shape) -> Value:
-    """The entries that share their extremum with another."""
+    """The entries that tie for the maximum or the minimum."""
     hits = a == (np.max if ufunc is np.maximum else np.min)(a, axis, keepdims=True)
     return hits & (np.sum(hits, axis, keepdims=True) > 1)
 
@@ -194,7 +194,7 @@ def _truth_test(function: Function, structure: Reduced, jump: Function) -> Op:
 
 def _position(function: Function) -> None:
     def from_winner(a: Value, axis: int) -> Value:
-        """Each entry less the one that is chosen, and 1 for that one itself."""
+        """Each entry minus the chosen one, so that a tie gives 0; and 1 for the chosen entry itself."""
         places = np.arange(a.shape[axis]).reshape((-1, *[1] * (a.ndim - axis - 1)))
         winner = np.expand_dims(op(a, axis=axis), axis) == places
         return np.where(winner, 1, a - np.sum(np.where(winner, a, 0), axis, keepdims=True))

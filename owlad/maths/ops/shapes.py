@@ -1,4 +1,4 @@
-"""Rearrangements of one array. Three linear ops serve them all, and give views where NumPy does."""
+"""Shape changes, all built on three linear ops: reshape, transpose and broadcast. They give views where NumPy does."""
 
 import math
 import operator
@@ -74,7 +74,7 @@ def with_axes(a: Value, ndim: int) -> Value:
 
 
 def shifted(axes: Shape) -> Shape:
-    """The same axes, behind a batch axis."""
+    """The numbers of the same axes, once a batch axis is put in front."""
     return tuple(i + 1 for i in axes)
 
 
@@ -108,7 +108,7 @@ transpose_op: Op = linear(
 
 
 def _broadcast_ff(a: Value, shape: Shape) -> Value:
-    if type(a) is np.float64:  # The seed of every sum; NumPy's own function takes six times as long.
+    if type(a) is np.float64:  # The adjoint of a full sum. np.broadcast_to would take six times as long.
         return np.ndarray(shape, float, a, strides=(0,) * len(shape))  # type: ignore[arg-type]
     return np.broadcast_to(a, shape)
 

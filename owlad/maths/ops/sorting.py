@@ -1,4 +1,4 @@
-"""Sorting and searching. An order is piecewise constant, so a sorted array is a read at that order."""
+"""Sorting and searching. The sorting order has no derivative, so sorting is indexing by that order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def _gaps(a: Value, axis: int, **kw: Any) -> Value:
 
 
 def tied(a: Value, axis: int) -> Value:
-    """The entries that equal another of their lane."""
+    """The entries that equal another one along `axis`."""
     order = _argsort(a, axis=axis, kind="stable")
     ascending = np.moveaxis(take_along_axis(a, order, axis), axis, -1)
     same, end = (
@@ -41,7 +41,7 @@ def _ordering(label: str, ff: Function) -> Op:
 
 
 def _partition_order_ff(a: Value, kth: Any, axis: int) -> Value:
-    # np.argpartition may arrange the two sides otherwise than np.partition does. So match by rank.
+    # np.argpartition and np.partition may order each side differently. So match np.partition's entries by rank.
     order = np.empty(a.shape, np.intp)
     places = np.argsort(np.partition(a, kth, axis), axis, kind="stable")
     np.put_along_axis(order, places, np.argsort(a, axis, kind="stable"), axis)
@@ -107,7 +107,7 @@ _searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1))
 
 
 def from_edge(edges: Value, v: Value) -> Value:
-    """Each entry of `v` less the first of the ascending `edges` that is not below it, or less the last."""
+    """Each entry of `v` minus the next of the ascending `edges`, or minus the last. It is 0 exactly on an edge."""
     return v - getitem(edges, np.minimum(searchsorted(edges, v), edges.size - 1)) if edges.size else np.ones(())
 
 
