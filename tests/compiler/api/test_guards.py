@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 X = np.array([0.5, -1.0, 2.0])
 PRELUDE = """
-import collections, contextvars, dataclasses, enum, functools, itertools, operator, random, threading, time, types
+import collections, configparser, contextvars, ctypes, dataclasses, enum, functools, itertools, logging, random
+import threading, time, types, weakref
 import numpy as np, scipy.interpolate, scipy.sparse, scipy.stats, owlad
 from owlad import control, solvers
 from owlad.builders import build_siso
@@ -108,6 +109,16 @@ CHANGES = [
     ("k = 1.0; g = np.vectorize(lambda a: k * a); f = lambda x: g(np.ones(3)) * x", "k = 2.0"),
     ("k = 1.0; f = lambda x: globals()['k'] * x", "k = 2.0"),
     ("k = 1.0; f = lambda x: eval('k * m.k * x')", "k = 2.0", "m.k = 3.0"),
+    ("class U(collections.UserDict): pass\nd = U(k=1.0); f = lambda x: d['k'] * x", "d['k'] = 2.0"),
+    ("d = {'k': 1.0}; v = d.values(); f = lambda x: sum(v) * x", "d['k'] = 2.0"),
+    ("c = configparser.ConfigParser(); c['a'] = {'k': 1}; f = lambda x: int(c['a']['k']) * x", "c['a']['k'] = '2'"),
+    ("e = threading.Event(); f = lambda x: x + e.is_set()", "e.set()"),
+    ("v = ctypes.c_double(1); f = lambda x: v.value * x", "v.value = 2"),
+    ("p = weakref.proxy(m); f = lambda x: p.loss(x)", "m.k = 5.0"),
+    ("class B(Model): k = 7.0\nf = m.loss", "m.__class__ = B"),
+    ("class M(type): k = 1.0\nclass A(metaclass=M): pass\nf = lambda x: A.k * x", "M.k = 2.0"),
+    ("a = np.ones((200, 100)); f = lambda x: a[3, :3] * x", "a[3, 0] = 2", "a = np.asfortranarray(2 * a)", "a[3] = 7"),
+    ("a = np.ones(9999); a.flags.writeable = False; f = lambda x: a[3] * x", "a.flags.writeable = True; a[3] = 2"),
     ("v = contextvars.ContextVar('v', default=1.0); f = lambda x: v.get() * x", "v.set(2.0)"),
     ("t = threading.local(); t.k = 1.0; f = lambda x: t.k * x", "t.k = 2.0"),
     ("a = scipy.sparse.eye_array(3, format='csr'); f = lambda x: a @ x", "a.data[1] = 5"),
@@ -157,6 +168,7 @@ UNREAD = [
     ),
     ("def f(x):\n m.history.append(x.sum())\n return m.loss(x)", "m.history.clear()"),
     ("f = lambda x: x * np.random.default_rng(0).normal()", "np.random.rand()"),
+    ("log = logging.getLogger('model'); f = lambda x: log.debug('called') or x", "logging.getLogger(str(log))"),
     ("m.rng = np.random.default_rng(0); f = m.loss", "m.rng.normal()"),
 ]
 

@@ -17,11 +17,11 @@ from owlad.compiler.api.guards.randomness import GENERATORS
 from owlad.tracing.callers import is_foreign, package_of
 from owlad.tracing.constants.copies import COPY_LIMIT
 
-COLLECTIONS = (list, tuple, collections.deque, set, frozenset)
+COLLECTIONS = (list, tuple, collections.deque, set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
 
 _NO_ATTRIBUTES: Mapping[str, Any] = types.MappingProxyType({})
 _NUMERICAL = frozenset({"numpy", "scipy", "sklearn", "control", "owlad"})
-_OTHERS = frozenset({"mpi4py", "pint", "sympy", "mpmath", "jax", "jaxlib", "IPython", "pytest", "_pytest", "rich"})
+_OTHERS = frozenset({"mpi4py", "pint", "sympy", "mpmath", "jax", "jaxlib", "IPython", "_pytest", "rich", "logging"})
 _ENGINE = tuple(f"owlad.{name}." for name in ("core", "tracing", "modes", "arrays", "compiler"))
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 
@@ -34,7 +34,7 @@ class Origin(enum.Enum):
     NUMERICAL = enum.auto()
     """A library whose objects hold numbers, such as a spline. Its code may read any of their attributes."""
     STANDARD = enum.auto()
-    """The standard library. Its objects are searched for the attributes that the user's code reads."""
+    """The standard library. Its objects are searched for what the user's code reads, or whole if it calls a method."""
     OPAQUE = enum.auto()
     """Another library, or owlad's engine. Its objects are compared by identity."""
 
@@ -48,7 +48,7 @@ def origin_of(module: Any) -> Origin:
 def _origin_of_module(module: str) -> Origin:
     package = package_of(module)
     # A user's module may have a library's name, as control.py or signal.py does.
-    if package in sys.stdlib_module_names:
+    if package in sys.stdlib_module_names and package != "logging":
         file = getattr(sys.modules.get(package), "__file__", None)
         return Origin.STANDARD if file is None or file.startswith(_STANDARD_LIBRARY) else Origin.USER
     if not hasattr(sys.modules.get(package), "__path__"):
@@ -78,6 +78,20 @@ def instance_dict(x: Any) -> Mapping[str, Any]:
         return _NO_ATTRIBUTES if isinstance(x, type) else type(x).__getattribute__(x, "__dict__")
     except AttributeError:
         return _NO_ATTRIBUTES
+
+
+def has_buffer(x: Any) -> bool:
+    """Whether `x` exposes memory that may be written to, as a bytearray or a ctypes number does."""
+    try:
+        return not memoryview(x).readonly
+    except (TypeError, ValueError):
+        return False
+
+
+def has_standard_method(x: Any, name: str) -> bool:
+    """Whether `x` inherits this method or property from a class of the standard library that is written in Python."""
+    bases = [base for base in type(x).__mro__ if origin_of(base.__module__) is Origin.STANDARD]
+    return any(type(vars(base).get(name)) in (types.FunctionType, property) for base in bases)
 
 
 def is_table(x: Any) -> bool:

@@ -70,7 +70,7 @@ def _slot_contents(slot: Any, instance: Any) -> Any:
 def _same_table(table: Any, kept: Any) -> bool:
     if hasattr(type(kept), "identical"):
         return table.identical(kept)
-    if kept.ndim == 1 and not _same(table.name, kept.name):
+    if not _same(table.attrs, kept.attrs) or (kept.ndim == 1 and not _same(table.name, kept.name)):
         return False
     return table.equals(kept) and all(a.names == b.names for a, b in zip(table.axes, kept.axes, strict=True))
 

@@ -4,7 +4,6 @@ The walk follows the uses that `bytecode` found. An object that escapes, as into
 of the code that the walk has met. So it is searched for every attribute name that any of that code reads.
 """
 
-import array
 import collections
 import contextvars
 import dataclasses
@@ -12,6 +11,7 @@ import datetime
 import functools
 import importlib.util
 import numbers
+import os
 import pathlib
 import sys
 import types
@@ -26,6 +26,8 @@ from owlad.compiler.api.guards.bytecode import ANY_USE, Reads, Use, reads_of
 from owlad.compiler.api.guards.kinds import (
     COLLECTIONS,
     Origin,
+    has_buffer,
+    has_standard_method,
     instance_dict,
     is_compared_by_contents,
     is_numerical,
@@ -52,6 +54,7 @@ _DESCRIPTOR_PARTS = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     functools.cached_property: ("func",),
+    functools.singledispatchmethod: ("func",),
     functools.partial: ("func", "args", "keywords"),
     functools.partialmethod: ("func", "args", "keywords"),
 }
@@ -149,6 +152,9 @@ class Search:
             if self._first_time(place.variable):
                 (self.probes.test_value if type(x) in _ATOMS else self.probes.test_identity)(place, x)
             return
+        if type(x) in weakref.ProxyTypes:
+            self._part(place, place.path, x.__repr__.__self__, use, "{}.__repr__.__self__")
+            return
         if issubclass(type(x), Traced):  # Left behind by an earlier call. Its `__class__` would mislead the search.
             self.probes.test_identity(place, x)
             return
@@ -169,6 +175,8 @@ class Search:
             self.probes.test("type({}) is {}", place, kind, change=Change.OBJECT)
         else:
             self.probes.test_identity(place, x)
+            if origin_of(kind.__module__) is Origin.USER:  # An object's class can be replaced.
+                self.probes.test("type({}) is {}", place, kind, change=Change.OBJECT)
 
     def _read_inside(self, x: Any, place: Place, use: Use) -> None:
         kind = type(x)
@@ -182,7 +190,7 @@ class Search:
                 x.__self__,
                 self.probes.read("self", "{}.__self__", place),
             )
-        elif origin(x) is Origin.STANDARD and isinstance(x, (Mapping, *COLLECTIONS)):
+        elif origin(x) is Origin.STANDARD and isinstance(x, (dict, types.MappingProxyType, *COLLECTIONS)):
             self._read_container(x, place, use)
         else:
             if self._first_time(id(x), "contents"):
@@ -230,7 +238,9 @@ class Search:
     def _read_contents(self, x: Any, place: Place) -> None:
         """Read what an object holds in any other way than as an attribute."""
         kind = type(x)
-        if kind is types.FunctionType:
+        if x is os.getenv:
+            self._queue.append((os.environ, self.probes.read("os.environ", "{}", os.environ), ANY_USE))
+        elif kind is types.FunctionType:
             self._read_function(x, place)
         elif isinstance(x, np.ndarray):
             self._read_array(x, place)
@@ -249,18 +259,24 @@ class Search:
                 self._read_named_parts(x, place, ["__self__"])
         elif kind is contextvars.ContextVar:
             self._part(place, place.path, x.get(ABSENT), ANY_USE, "{}.get(ABSENT)")
-        elif kind is weakref.ref:
+        elif isinstance(x, weakref.ref):
             self._part(place, place.path, x(), ANY_USE, "{}()")
         elif isinstance(x, Iterator) and origin(x) is not Origin.USER:
             self.may_vary = place.path
-        elif isinstance(x, (bytearray, memoryview, array.array)):
-            self.probes.test("bytes({}) == {}", place, bytes(x))
+        elif has_buffer(x):
+            self.probes.test("memoryview({}).tobytes() == {}", place, memoryview(x).tobytes())
+        elif has_standard_method(x, "__len__") or has_standard_method(x, "__contains__"):  # A UserDict, for one.
+            self._read_all_attributes(x, place)
         for base in kind.__mro__:
             self._read_named_parts(x, place, _DESCRIPTOR_PARTS.get(base, ()))
         if origin(x) is Origin.STANDARD and randomness.is_unrepeatable(x):
             self.may_vary = place.path
         if callable(x) and "__wrapped__" in instance_dict(x) and origin(x) is not Origin.USER:
             self._look_up(self._own_namespace(x, place), "__wrapped__", ANY_USE)
+
+    def _read_all_attributes(self, x: Any, place: Place) -> None:
+        for name in list(instance_dict(x)):
+            self._look_up(self._own_namespace(x, place), name, ANY_USE)
 
     def _read_named_parts(self, x: Any, place: Place, names: Iterable[str]) -> None:
         for name in names:
@@ -375,7 +391,9 @@ class Search:
     def _read_object(self, x: Any, place: Place, use: Use) -> None:
         if isinstance(x, types.ModuleType):
             for name, inner in use.attributes.items():
-                self._look_up(self._own_namespace(x, place), name, inner)
+                space = self._own_namespace(x, place)
+                if self._look_up(space, name, inner) is ABSENT and origin(x) is Origin.USER:
+                    self._look_up(space, "__getattr__", ANY_USE)
             if use.escapes and origin(x) is Origin.USER:
                 self._escape(x, place)
         elif isinstance(x, type) and origin(x) is not Origin.USER:
@@ -396,7 +414,7 @@ class Search:
         found = False
         if not is_class and type(instance_dict(x)) is dict:
             found = self._look_up(self._own_namespace(x, place), name, use) is not ABSENT
-        for space in self._class_namespaces(x if is_class else type(x)):
+        for space in (self._class_namespaces(x) if is_class else []) + self._class_namespaces(type(x)):
             member = self._look_up(space, name, Use() if found else use)
             if member is ABSENT:
                 continue
@@ -413,6 +431,8 @@ class Search:
                 self._queue.extend([(member, where, ANY_USE), (x, place, ANY_USE)])
             if not overridden_too:
                 break
+        if not (found or is_special(name)) and has_standard_method(x, name):
+            self._read_all_attributes(x, place)
         return found
 
     def _escape(self, x: Any, place: Place) -> None:
