@@ -286,7 +286,9 @@ def test_an_infinite_derivative_is_no_kink():
         assert owlad.grad(np.sqrt)(0.0) == np.inf
 
 
-@pytest.mark.parametrize("f", [lambda z: np.cos(np.abs(z)), lambda z: z * z if z > 0 else 0 * z])
+@pytest.mark.parametrize(
+    "f", [lambda z: np.cos(np.abs(z)), lambda z: z * z if z > 0 else 0 * z, lambda z: np.digitize(z, KNOTS) * z * z]
+)
 def test_the_manual_interface(f):
     def second(z):
         inner = owlad.make_forward(z, 1.0, owlad.tag())

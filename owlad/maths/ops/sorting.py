@@ -9,7 +9,7 @@ from owlad.arrays.handles import Handle
 from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import cast, is_complex
-from owlad.core.level import live
+from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.kinks.checks import check_jump, nudged
@@ -129,14 +129,19 @@ def _searchsorted_of(a: Value, v: Value, side: str = "left", sorter: Value = Non
     return places
 
 
+def _is_users(x: Value) -> bool:
+    """Whether `x` is a traced value from the user's code, and not from inside one of owlad's functions."""
+    return isinstance(x, Handle) or (isinstance(x, Layer) and x.level.manual)
+
+
 def _check_edges(label: str, edges: Value, v: Value) -> None:
-    if isinstance(edges := as_array(edges), Handle) | isinstance(v := as_array(v), Handle):
+    if _is_users(edges := as_array(edges)) | _is_users(v := as_array(v)):
         check_jump(label, lambda edges, v: from_edge(getitem(edges, argsort(edges)), v), [live(edges), live(v)], {})
 
 
 def check_ties(label: str, a: Value) -> None:
     """The jump check of a function whose result changes where two entries of the user's array `a` are equal."""
-    if isinstance(a := as_array(a), Handle):
+    if _is_users(a := as_array(a)):
         check_jump(label, _gaps, [np.ravel(live(a))], {"axis": 0})
 
 
