@@ -98,7 +98,7 @@ def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Valu
         return None
     site = Site(label, user_source(), policy)
     if any(level.manual for level in tracing):  # There is no driver to compare the sides, so every kink counts.
-        report([(np.any(peek(mask)), [site])])
+        site.policy.report([site])
         return None
     if any(isinstance(level, _MODES) and type(level) not in _MODES for level in (*running, *tracing)):
         return None  # The levels of `explain`, which would show the sides as steps.
@@ -109,7 +109,7 @@ def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Valu
 
 def _tracing(args: Values) -> set[Level]:
     """The open levels that differentiate any of `args`."""
-    levels = set()
+    levels: set[Level] = set()
     for x in args:
         while isinstance(x, Layer):
             if isinstance(x.level, _MODES) and x.level.open:
