@@ -70,7 +70,8 @@ def _results_are_finite(operands: Values) -> Value:
 
     With no sweep, as in the manual interface, the results are unknown and the answer is False.
     """
-    finite, sweeps, own_levels = [], SWEEPS.get(), _levels(operands)
+    finite: list[Value] = []
+    sweeps, own_levels = SWEEPS.get(), _levels(operands)
     for depth, (ys, seeds) in enumerate(sweeps, 1):
         for y, seed in zip(ys, seeds, strict=True):
             if seed is None:

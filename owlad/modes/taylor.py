@@ -257,7 +257,7 @@ def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords
 
 
 def _sum(terms: Any) -> Value:
-    present = (term for term in terms if term is not None)
+    present: Any = (term for term in terms if term is not None)
     return sum(present, next(present, None))
 
 

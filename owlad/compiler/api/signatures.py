@@ -128,7 +128,7 @@ def _static_key(x: Any) -> Hashable:
 
 def _object_key(x: Any) -> Hashable:
     """An object that may be made anew for each call is left out of the key: its guard tells it from others."""
-    kind = type(x)
+    kind: Any = type(x)
     if kind in (types.FunctionType, types.MethodType):
         return getattr(x, "spec", None) or getattr(x, "__code__", kind)
     if hasattr(kind, "__array__") or kind.__hash__ is None or kind is functools.partial:

@@ -194,7 +194,8 @@ def _is_within_range(name: str, values: Sequence[Value], is_float: bool, guarded
     if name in ("truediv", "floordiv", "mod") and not _holds(values[1] != 0, guarded):
         return False
     if name == "pow":
-        return _holds(_is_safe_power(*[_traced(x, float) for x in values], 1000 if is_float else 62), guarded)
+        base, exponent = (_traced(x, float) for x in values)
+        return _holds(_is_safe_power(base, exponent, 1000 if is_float else 62), guarded)
     if is_float:
         return True
     if name in ("lshift", "rshift") and not _holds((values[1] >= 0) & (values[1] < 63), guarded):

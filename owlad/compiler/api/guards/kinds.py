@@ -17,7 +17,8 @@ from owlad.compiler.api.guards.randomness import GENERATORS
 from owlad.tracing.callers import is_foreign, package_of
 from owlad.tracing.constants.copies import COPY_LIMIT
 
-COLLECTIONS = (list, tuple, collections.deque, set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+COLLECTIONS: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset, *_DICT_VIEWS)
 
 _NO_ATTRIBUTES: Mapping[str, Any] = types.MappingProxyType({})
 _NUMERICAL = frozenset({"numpy", "scipy", "sklearn", "control", "owlad"})
@@ -74,8 +75,9 @@ def is_special(name: str) -> bool:
 
 def instance_dict(x: Any) -> Mapping[str, Any]:
     """The `__dict__` of an instance, read without running any `__getattr__`. It is empty if there is none."""
+    kind: Any = type(x)
     try:
-        return _NO_ATTRIBUTES if isinstance(x, type) else type(x).__getattribute__(x, "__dict__")
+        return _NO_ATTRIBUTES if isinstance(x, type) else kind.__getattribute__(x, "__dict__")
     except AttributeError:
         return _NO_ATTRIBUTES
 
