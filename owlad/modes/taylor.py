@@ -257,8 +257,8 @@ def _own_term(spec: Spec, idxs: list[int], args: Any, primals: Any, kw: Keywords
 
 
 def _sum(terms: Any) -> Value:
-    present: Any = (term for term in terms if term is not None)
-    return sum(present, next(present, None))
+    present = (term for term in terms if term is not None)
+    return sum(present, next(present, None))  # type: ignore[arg-type]
 
 
 def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:
