@@ -80,6 +80,8 @@ def _from_other(x: Any) -> Value:
         if has_own_arithmetic(type(x)):
             out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
         return pack(np.asarray(x))
+    if isinstance(x, int):  # An IntEnum, which may be an index.
+        return int(x)
     return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
 
 
