@@ -4,16 +4,20 @@ import copy
 import dataclasses
 import functools
 import operator
+import pickle
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import Array
+from owlad.compiler.api.guards.kinds import instance_dict, is_table
 from owlad.compiler.api.signatures import Arguments, has_own_meaning
-from owlad.core.level import running
+from owlad.core.level import is_live, running
 from owlad.core.spec import Function, Value
+from owlad.errors import ArgumentTypeError, TracingError
 from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import numeric, release
@@ -23,7 +27,12 @@ from owlad.transforms.trees import children, flatten, tree_map
 class PythonCall:
     """`f` on these `arguments`, as a function of their traced values.
 
-    A graph gives only arrays. So a result of another kind is replaced by one, and `finish` turns that back.
+    Attributes
+    ----------
+    finishers
+        By position, a function that turns an array from the graph into the result that `f` gave there.
+    wrote
+        Whether `f` wrote into an argument.
     """
 
     def __init__(self, f: Function, arguments: Arguments) -> None:
@@ -33,15 +42,21 @@ class PythonCall:
 
     def __call__(self, *values: Value) -> Any:
         result, wrote = self._run(values)
-        leaves, outputs = flatten(result)
-        finishers = {}
+        if running():  # Otherwise this run only checks the recording against plain values.
+            stored = any(is_live(part) for x in self.arguments.objects for part in instance_dict(x).values())
+            self.wrote = wrote or stored or any(type(x) is Array and x.version for x in values)
+        return result
+
+    def as_arrays(self, result: Any) -> Any:
+        """`result` with an array in place of each table or other object, which `finishers` will make again."""
+        (leaves, outputs), self.finishers = flatten(result), {}
         for i, y in enumerate(leaves):
             if isinstance(y, Traced) and has_labels(y):
-                finishers[i] = _labeller(y.axes)  # type: ignore[attr-defined]
+                self.finishers[i] = _with_pandas_labels(y.axes)  # type: ignore[attr-defined]
+            elif is_table(y) and hasattr(type(y), "data") and holds_traced(y.data):  # xarray keeps an object array.
+                self.finishers[i], leaves[i] = _with_xarray_labels(y), value_of(y.data)
             elif _is_no_array(y):
-                finishers[i], leaves[i] = _repeater(y), 0.0
-        if running():  # Otherwise this run only checks the recording against plain values.
-            self.finishers, self.wrote = finishers, wrote or any(type(x) is Array and x.version for x in values)
+                self.finishers[i], leaves[i] = _repeated(y), 0.0
         return outputs.build(leaves)
 
     def eagerly(self) -> Any:
@@ -83,12 +98,24 @@ def finish(results: Sequence[Value], finishers: dict[int, Function]) -> list[Any
     return [finishers[i](y) if i in finishers else y for i, y in enumerate(results)]
 
 
-def _labeller(axes: list[Any]) -> Function:
+def _with_pandas_labels(axes: list[Any]) -> Function:
     pandas = sys.modules["pandas"]
     return lambda y: (pandas.Series, pandas.DataFrame)[len(axes) - 1](y, *axes)
 
 
-def _repeater(result: Any) -> Function:
+def _with_xarray_labels(data_array: Any) -> Function:
+    empty = data_array.copy(data=np.broadcast_to(0.0, data_array.shape))
+    return lambda y: empty.copy(data=y)
+
+
+def _repeated(result: Any) -> Function:
     """A result that was not traced depends only on what is guarded, so it is the same at every run."""
+    try:
+        pickle.dumps(result)  # This reaches every part of it, and a traced value refuses.
+    except TracingError:
+        raise ArgumentTypeError(
+            f"jit: the function returns a {type(result).__name__} that holds traced values, which compiled code "
+            f"cannot rebuild. Return its numbers as an array, and make the {type(result).__name__} outside."
+        ) from None
     kept = copy.deepcopy(result)
     return lambda placeholder: copy.deepcopy(kept)

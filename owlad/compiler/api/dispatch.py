@@ -28,7 +28,7 @@ from owlad.transforms.trees import LEAF
 _NO_VARIANT = object()
 
 _WRITES = (
-    "writes into an argument, but it is given a copy, so the caller will not see the change. "
+    "writes into an argument, and the caller will not see the change. "
     "Return the new value instead, or copy the argument first."
 )
 _MANY_PATHS = (
@@ -42,7 +42,7 @@ _CATCHES = (
 )
 _KEEPS_CHANGING = (
     "reads {}, which keeps changing, so it runs eagerly until that settles. "
-    "Pass what changes as an argument: a number, an array, or a dict or a dataclass of them."
+    "Pass what changes as an argument that is traced: a number, a NumPy array, or a dict or a dataclass of them."
 )
 _DRAWS = "draws random numbers, which compiled code would repeat"
 _EVOLVES = "depends on {}, which changes each time that it runs"
@@ -174,13 +174,14 @@ class Dispatcher:
         def has_drawn() -> bool:
             return search.makes_unseeded_generator or random_states(search.generators) != generators
 
+        def may_repeat() -> bool:
+            return not has_drawn() and before.is_only_filled(roots)
+
         # An integer that has changed since it was last pinned may be a step counter, which need not be pinned.
         pinned = {i for i, x in entry.integers.items() if values[i] == x}
         pinned |= {i for i, x in enumerate(values) if type(x) in search.exact_types}
         call = PythonCall(self.f, arguments)
-        recording = record_call(
-            "jit", name_of(self.f), call, values, pinned, lambda: not has_drawn() and before.is_only_filled(roots)
-        )
+        recording = record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays)
         self._warn_of_writes(call)
         if recording.pinned:
             entry.integers = {i: values[i] for i in integer_places(values)}

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.arrays.handles import Scalar
-from owlad.compiler.api.stand_ins import NumPyNumber, PythonNumber
+from owlad.compiler.api.stand_ins import stand_in
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.graph.record import Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
@@ -19,7 +18,17 @@ from owlad.transforms.trees import Structure
 
 
 class Recording(NamedTuple):
-    """A call's graph and its results. It is not `faithful` if the function caught an op's exception."""
+    """A call's graph and its results.
+
+    Attributes
+    ----------
+    faithful
+        False if the function caught an error, since the graph then has no guard for the branch that it took.
+    originals
+        For each large constant of the graph, the array that it was copied from.
+    pinned
+        The positions of the numbers that the function was given as they are.
+    """
 
     listing: Listing
     results: list[Value]
@@ -63,42 +72,50 @@ def record_call(
     values: Sequence[Value],
     pinned: Collection[int],
     may_repeat: Callable[[], bool],
+    as_arrays: Function = lambda result: result,
 ) -> Recording:
-    """Record ``f(*values)``. The numbers at the positions `pinned` are passed as they are, under a guard.
+    """Record ``as_arrays(f(*values))``. The numbers at the positions `pinned` are passed as they are, under a guard.
 
-    Compiled code, such as NumPy's for a seed, takes no stand-in for an int. So if the call raises, and
+    Code that is written in C, such as NumPy's for a seed, takes no stand-in for an int. So if the call raises, and
     `may_repeat` says that it has changed nothing, it is made once more with every integer pinned.
     """
+
+    def attempt(pinned: Collection[int]) -> Recording:
+        call, level = _StandInCall(transform, f, values, pinned, as_arrays), Recorder()
+        listing, results, faithful = record(name, call, values, level)
+        # The level lives for as long as the user keeps any value that it traced, so it must not hold these arrays.
+        originals, level.originals = level.originals, {}
+        return Recording(listing, results, call.outputs, faithful, originals, pinned)
+
     log = EFFECT_LOG.get() or EffectLog()
     token = EFFECT_LOG.set(log)
     try:
         try:
-            return _record(transform, name, f, values, pinned)
+            return attempt(pinned)
         except Exception as error:
             everything = {*pinned, *integer_places(values)}
             if isinstance(error, (CompileError, Warning)) or len(everything) == len(pinned) or not may_repeat():
                 raise
         log.rewind()
-        return _record(transform, name, f, values, everything)
+        return attempt(everything)
     finally:
         EFFECT_LOG.reset(token)
 
 
-def _record(transform: str, name: str, f: Function, values: Sequence[Value], pinned: Collection[int]) -> Recording:
-    # A graph from `trace` may be batched or exported, so it does plain 64-bit arithmetic, with no guards of its own.
-    guarded = transform == "jit"
+class _StandInCall(TypedCall):
+    """A call in which the function gets a stand-in for each number, and `as_arrays` converts what it returns."""
 
-    def stand_in(i: int, x: Value) -> Value:
-        if type(x) is not Scalar or x.dtype.kind == "c" or (x.dtype.kind == "f" and not guarded):
-            return x
-        number = PythonNumber(x.primal, guarded) if x.primal.weak else NumPyNumber(x.primal)
-        return number.pin() if i in pinned else number
+    def __init__(
+        self, transform: str, f: Function, values: Sequence[Value], pinned: Collection[int], as_arrays: Function
+    ) -> None:
+        # A graph from `trace` may be batched or exported, so it does plain 64-bit arithmetic, with no extra guards.
+        guarded = transform == "jit"
 
-    def with_stand_ins(*handles: Value) -> Any:
-        return f(*[stand_in(i, x) for i, x in enumerate(handles)])
+        def with_stand_ins(*handles: Value) -> Any:
+            return f(*[stand_in(x, i in pinned, guarded) for i, x in enumerate(handles)])
 
-    call, level = TypedCall(transform, with_stand_ins, values, argnums=range(len(values))), Recorder()
-    listing, results, faithful = record(name, call, values, level)
-    # The level lives on for as long as the user keeps any value that it traced.
-    originals, level.originals = level.originals, {}
-    return Recording(listing, results, call.outputs, faithful, originals, pinned)
+        super().__init__(transform, with_stand_ins, values, argnums=range(len(values)))
+        self.as_arrays = as_arrays
+
+    def run(self, values: Sequence[Value]) -> Any:
+        return self.as_arrays(super().run(values))

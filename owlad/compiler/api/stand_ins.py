@@ -55,10 +55,11 @@ class PythonNumber(NumPyNumber):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        # owlad's own functions take an int to be a constant, and NumPy's may hand it to C.
+        # The user's `isinstance` sees an int or a float. owlad would take that for a constant, and NumPy pass it to C.
         return self.dtype.type if package_of(calling_module()) in ("owlad", "numpy") else type(self.primal.plain)
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Value:
+        """A binary operator: Python's if `other` is a Python number, and NumPy's if it is an array."""
         if type(other) in _PYTHON or type(other) is PythonNumber:
             return _calculate(name, other, self) if reflected else _calculate(name, self, other)
         if hasattr(type(other), "__array__") or hasattr(type(other), "__array_ufunc__") or type(other) is complex:
@@ -103,9 +104,9 @@ class PythonNumber(NumPyNumber):
         return super().__round__() if digits is None and self._is_small_float() else round(self.pin(), digits)
 
     def __float__(self) -> float:
-        """A float is refused here, as any traced value is: a function of `math` would be built for each value."""
-        formats = self.dtype.kind != "f" or self.primal.pinned or caller_is_formatting()
-        return float(self.pin()) if formats else super().__float__()
+        """An int is pinned. A float is refused like any traced value, since pinning it would build for each value."""
+        may_pin = self.dtype.kind != "f" or self.primal.pinned or caller_is_formatting()
+        return float(self.pin()) if may_pin else super().__float__()
 
     def __copy__(self) -> Value:
         return self
@@ -118,6 +119,14 @@ class PythonNumber(NumPyNumber):
 
     real = property(__pos__)
     conjugate = __pos__
+
+
+def stand_in(x: Value, pinned: bool, guarded: bool) -> Any:
+    """What a recorded function is given for the handle `x`: a stand-in or the `pinned` value, if it is a number."""
+    if type(x) is not Scalar or x.dtype.kind == "c" or (x.dtype.kind == "f" and not guarded):
+        return x
+    number = PythonNumber(x.primal, guarded) if x.primal.weak else NumPyNumber(x.primal)
+    return number.pin() if pinned else number
 
 
 def _inherited(name: str, reflected: bool) -> Function:

@@ -1,6 +1,7 @@
 """Tables and other array-likes keep their meaning under jit, and a write into an argument is not lost in silence."""
 
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import owlad
 from tests.compiler.support import assert_close
 
 pd = pytest.importorskip("pandas")
-pytestmark = pytest.mark.filterwarnings("error", "ignore:the matrix subclass")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:the matrix subclass", "ignore:The unit of")
 
 W = np.array([0.5, 2.0])
 
@@ -70,6 +71,25 @@ def test_other_array_likes_keep_their_meaning(builds):
         assert len(builds) == 2, make(1)
 
 
+def test_a_data_array_keeps_its_names_in_a_result(builds):
+    xarray = pytest.importorskip("xarray")
+    data = xarray.DataArray([[1.0, 2.0], [3.0, 4.0]], {"i": [5, 7]}, ["i", "j"])
+
+    def f(k, a):
+        return k * a.T + a, (k * a * a.T).sum()
+
+    compiled = owlad.jit(f, "numpy")
+    for k in (1.0, 2.0, 3.0):
+        assert all(a.identical(b) and a.dtype == float for a, b in zip(compiled(k, data), f(k, data), strict=True))
+    assert len(builds) == 1
+
+
+def test_a_result_that_cannot_be_rebuilt_is_refused():
+    metre = pytest.importorskip("pint").UnitRegistry().metre
+    with pytest.raises(owlad.OwladError, match="Quantity"):
+        owlad.jit(lambda x: x * (2 * metre), "numpy")(W)
+
+
 def test_trace_says_that_a_table_becomes_an_array():
     with pytest.warns(RuntimeWarning, match="in place of a Series"):
         assert owlad.trace(lambda s: s.sum(), pd.Series([1.0, 2.0]))(W) == 2.5
@@ -108,6 +128,11 @@ def test_a_write_into_an_argument_warns(statement, eagerly):
     with pytest.warns(RuntimeWarning, match="caller will not see"), owlad.debug_nans() if eagerly else np.errstate():
         assert_close(compiled(*args), scope["f"](*arguments()))
     assert_close([compiled(*args), args], [scope["f"](*arguments()), arguments()])
+
+
+def test_a_traced_value_stored_in_an_object_warns():
+    with pytest.warns(RuntimeWarning, match="caller will not see"):
+        owlad.jit(lambda a, state: setattr(state, "w", 2 * a) or a, "numpy")(W, types.SimpleNamespace())
 
 
 def test_a_write_into_a_copy_does_not_warn():

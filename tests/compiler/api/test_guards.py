@@ -102,6 +102,7 @@ CHANGES = [
     ("a = np.ma.array([1.0, 2.0], mask=[0, 0]); f = lambda x: a.mean() * x", "a[0] = 5", "a[1] = np.ma.masked"),
     ("config = types.ModuleType('config'); config.k = 1.0; f = lambda x: config.k * x", "config.k = 2.0"),
     ("E = enum.Enum('E', 'A B'); e = E.A; f = lambda x: x if e is E.B else -x", "e = E.B"),
+    ("E = enum.IntEnum('E', 'A B'); e = E.A; f = lambda x: e * x[e]", "e = E.B"),
     ("A, B = object(), object(); e = A; f = lambda x: x if e is B else -x", "e = B"),
     ("@dataclasses.dataclass\nclass P: k: float\np = P(1.0); f = lambda x: x * (p == P(1.0))", "p.k = 2.0"),
     ("@dataclasses.dataclass\nclass P: k: float\np = P(1.0); f = lambda x: x * dataclasses.astuple(p)", "p.k = 2.0"),
@@ -299,6 +300,14 @@ def test_a_large_array_that_the_graph_holds_a_copy_of_is_checked_whole(derived):
     compiled(X)
     scope["data"][12_345, 1] = 1000
     assert_close(compiled(X), scope["f"](X))
+
+
+def test_the_factors_of_a_large_matrix_do_not_go_stale():
+    a, b = np.eye(400), np.ones(400)
+    compiled = owlad.jit(lambda b: np.linalg.solve(a, b), "numpy")
+    compiled(b)
+    a[123, 45] = 3
+    assert_close(compiled(b), np.linalg.solve(a, b))
 
 
 @pytest.mark.parametrize("rows", [10, 50_000])

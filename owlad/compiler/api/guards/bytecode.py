@@ -91,6 +91,8 @@ class Reads:
         self._read_instructions()
         if not self.asks_types:
             self.number_types.clear()
+        elif "issubclass" in self.globals or "issubdtype" in self.attributes:
+            self.number_types.update(_NUMBER_TYPES.values())
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
                 self._include(inner)

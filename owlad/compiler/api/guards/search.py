@@ -43,6 +43,7 @@ from owlad.tracing.traced import Traced
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes})
 _VALUES = (np.generic, np.dtype, range, slice, numbers.Number, datetime.date, datetime.timedelta, pathlib.PurePath)
+_NUMPY_FUNCTIONS = (np.ufunc, type(np.sum))
 _WRITING_METHODS = frozenset({"append", "appendleft", "extend", "insert", "add", "discard", "update", "clear"})
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 _NOT_OPERATORS = _CONSTRUCTORS | {
@@ -151,6 +152,10 @@ class Search:
             self._met_none |= x is None
             if self._first_time(place.variable):
                 (self.probes.test_value if type(x) in _ATOMS else self.probes.test_identity)(place, x)
+            return
+        if type(x) in _NUMPY_FUNCTIONS:
+            if self._first_time(place.variable):
+                self.probes.test("{} is {}", place, x, change=Change.OBJECT)
             return
         if type(x) in weakref.ProxyTypes:
             self._part(place, place.path, x.__repr__.__self__, use, "{}.__repr__.__self__")

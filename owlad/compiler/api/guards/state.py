@@ -14,9 +14,9 @@ from owlad.tracing.constants.checksums import Checksum, checksum
 
 _SAMPLES = np.append(np.random.default_rng(0).random(254), [0.0, 1.0])
 
-# An array is checked whole if the graph handles this many entries for each of the array's own. An array that the
-# graph reads in place needs the check less, since only what NumPy computed from it beforehand can go stale.
-_WORK_IF_COPIED, _WORK_IF_READ_IN_PLACE = 0.5, 16
+# A checksum costs a pass over the array, so one is taken only if the graph's nodes have this many entries for each of
+# the array's. An array that is read in place needs it less: only what NumPy computed from it beforehand can go stale.
+_WORK_IF_COPIED, _WORK_IF_IN_PLACE = 0.5, 16
 
 
 class _LargeArray:
@@ -77,16 +77,16 @@ class Guard:
         """
         work = sum(node.size for node in listing.nodes)
         fetchers: dict[Node, Callable[[], Value]] = {}
-        for large in self._large:
-            if (array := large.reference()) is None:
-                continue
-            found = {
-                node: fetch
-                for node, original in originals.items()
-                if node not in fetchers and (fetch := _fetcher(array, original, node.value))
-            }
-            fetchers |= found
-            if work >= array.size * (_WORK_IF_READ_IN_PLACE if found else _WORK_IF_COPIED):
+        arrays = {large: array for large in self._large if (array := large.reference()) is not None}
+        in_place = set()
+        for large, array in arrays.items():
+            for node, original in originals.items():
+                if node not in fetchers and (fetch := _fetcher(array, original, node.value)):
+                    fetchers[node] = fetch
+                    in_place.add(large)
+        holds_copies = len(fetchers) < len(originals)  # One may be computed from any array, as its LU factors are.
+        for large, array in arrays.items():
+            if work >= array.size * (_WORK_IF_COPIED if holds_copies or large not in in_place else _WORK_IF_IN_PLACE):
                 large.check_whole(array)
         for node in fetchers:
             node.spec, node.value = INPUT, None
