@@ -22,6 +22,16 @@ def first(distance):
     return lambda x: distance(x[:1], x[1:])[0, 0] ** 3
 
 
+def cross_entropy(x):
+    # The target of the middle row is ignored.
+    return -np.sum(np.where(KEPT, nn.log_softmax(x)[np.arange(3), [0, -1, 1]], 0))
+
+
+def skipping_conv(x):
+    # The stride skips the middle row and column. The kernel is differentiated too.
+    return np.sum(nn.conv2d(np.sin(x[0, 0] * x)[None, :, :, None], x[:1, :1, None, None], 2, "valid") ** 2)
+
+
 # A function, an input, and the ordinary number that can stand for its NaN or inf without changing the function.
 CASES = {
     "softmax": (lambda x: np.sin(nn.softmax(x)) @ np.arange(3.0), [1, -INF, 2], -1e4),
@@ -29,10 +39,15 @@ CASES = {
     "softmax_row": (lambda x: nn.softmax(x)[0, 0], [[1, 2], [-INF, -INF], [NAN, 1]], 0),
     "log_softmax": (lambda x: np.sum(np.where(KEPT, nn.log_softmax(x), 0)), [1, -INF, 2], -1e4),
     "log_softmax_row": (lambda x: nn.log_softmax(x.T, 0)[0, 0], [[1, 2], [-INF, -INF], [NAN, 1]], 0),
+    "ignored_target": (cross_entropy, [[1, 2, -INF], [NAN, INF, 0], [0, 3, 1]], -1e4),
+    "ignored_row": (cross_entropy, [[1, 2, 0], [-INF, -INF, -INF], [0, 3, 1]], 0),
     "log_sigmoid": (lambda x: np.sum(nn.log_sigmoid(x)), [1, INF], 1e4),
     "max_pool_loser": (lambda x: np.sum(nn.max_pool1d(x.reshape(1, 4, 1), 2) ** 3), [1, -INF, 2, 0], -9),
     "max_pool": (lambda x: nn.max_pool1d(image(x), 2)[0, 0, 0], [1, 0, NAN, 0, NAN], 0),
     "avg_pool": (lambda x: nn.avg_pool1d(image(x), 2)[0, 0, 0], [1, 0, NAN, 0, NAN], 0),
+    "max_pool_padded": (lambda x: np.sum(nn.max_pool1d(x[None, :, None], 3, 1, "same") ** 3), [-INF, -2, -INF], -9),
+    "avg_pool_skipped": (lambda x: np.sum(nn.avg_pool1d(image(x), 2, 3) ** 2), [1, 0, NAN, 2, 3, INF], 0),
+    "conv_skipped": (skipping_conv, [[1, NAN, 2], [INF, 0, NAN], [3, 1, 2]], 0),
     "dropout": (lambda x: np.sum(nn.dropout(np.sin(x), 0.5, 0)), [1, NAN, INF, NAN, 1, 1], 0),
     "embedding": (lambda x: np.sum(nn.embedding(np.sin(x), [0, 0])), [[1, 2], [NAN, INF]], 0),
     "l1_nearest": (nearest(nn.l1_distance), [[0, 1], [2, 4], [INF, INF]], 99),

@@ -13,7 +13,7 @@ from owlad.builders.builtin import build_piso
 from owlad.core.spec import Function, Op, Value
 from owlad.modes.batch import batch_size
 from owlad.nn.conv import im2col
-from owlad.nn.conv.windows import Windows
+from owlad.nn.conv.windows import READS_WINDOWS, Windows
 
 AXES = {
     "x": {"batch": 0, "group": -2, "input": -1},
@@ -68,6 +68,7 @@ def _build(label: str, role: str, ff: Function) -> Op:
         lambda ap, bp, cp, ca, windows: third(windows, **{role: ca, a: ap}),
         batch=batch,
         bilinear=True,
+        choice=READS_WINDOWS if a == "x" else None,
     )
 
 

@@ -13,7 +13,7 @@ from owlad.errors import ShapeError
 from owlad.kinks.checks import nudged
 from owlad.maths.ops.indexing import getitem, scatter
 from owlad.nn.arguments import reals
-from owlad.nn.conv.windows import Windows, by_images, check_images, per_axis, slide
+from owlad.nn.conv.windows import READS_WINDOWS, Windows, by_images, check_images, per_axis, slide
 from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map
 
@@ -87,6 +87,7 @@ _window_sum: Op = linear(
     lambda ap, cp, ca, windows: _window_spread(ca, windows=windows),
     batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows=windows),
     moves=True,
+    choice=READS_WINDOWS,
 )
 _window_spread: Op = linear(
     "window_spread",

@@ -1,12 +1,15 @@
 """Windows that slide over images: where they lie, and how to read and add to one block of them."""
 
+import functools
 import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.ops.choices import Choice
 from owlad.nn.arguments import constant, integer, is_integer
 from owlad.nn.scratch import Box, Scratch, box_shape, boxes
 
@@ -99,6 +102,26 @@ class Windows(NamedTuple):
         between_taps = [step * dilation for step, dilation in zip(patch.strides[1:n], self.dilation, strict=True)]
         strides = (patch.strides[0], *between_windows, *between_taps, *patch.strides[n:])
         return np.ndarray((*box_shape(box), *self.taps, *patch.shape[n:]), patch.dtype, patch, strides=strides)
+
+
+@functools.lru_cache(maxsize=32)
+def _cells_read(windows: Windows) -> np.ndarray | bool:
+    """Which cells of an image lie under some tap: (size…), or True if all do."""
+    axes = []
+    for size, count, taps, stride, dilation, before in zip(*windows, strict=True):
+        cells = np.add.outer(np.arange(count) * stride, np.arange(taps) * dilation) - before
+        axes.append(np.isin(np.arange(size), cells))
+    return all(map(np.all, axes)) or functools.reduce(np.logical_and.outer, axes)
+
+
+def _used(i: int, cp: Value, images: Value, *others: Value, windows: Windows) -> np.ndarray | bool:
+    if i or (cells := _cells_read(windows)) is True:
+        return True
+    return np.expand_dims(cells, tuple(range(len(windows.size) + 1 - images.ndim, 0)))
+
+
+READS_WINDOWS = Choice(_used, skips_nan=True)
+"""The mark of an op whose first operand is images. A cell that no window reads gets an exact 0, even if it is NaN."""
 
 
 def by_images(blocks: list[Box]) -> list[list[Box]]:
