@@ -84,14 +84,14 @@ def test_every_mode(name, names, value):
         assert_same(every_mode(f, with_entry(clean, names, value), clean), every_mode(f, clean, clean))
 
 
-@pytest.mark.parametrize("name", ["mask", "causal"])
-def test_third_order_and_nan_in_the_tangents(name):
+@pytest.mark.parametrize(("name", "value"), [("mask", np.nan), ("causal", np.nan), ("bias", np.inf)])
+def test_third_order_and_nan_in_the_tangents(name, value):
     f, clean = attention_rows(name), arguments()
 
     def third(args, steps):
         return reverse(forward(reverse(f), steps))(*args), reverse(reverse(reverse(f)))(*args)
 
-    dirty = with_entry(clean, "kv", np.nan)
+    dirty = with_entry(clean, "kv", value)
     assert_same(third(dirty, dirty), third(clean, clean))
     assert_same(forward(f, dirty)(*clean), forward(f, clean)(*clean))
 
@@ -196,6 +196,21 @@ def test_a_visible_infinite_key_that_leaves_its_rows_finite(options):
     f, clean = partial(nn.attention, **options), [np.abs(q) + 0.1, k, v]
     got, expected = (every_mode(f, with_entry(clean, "k", value), clean) for value in (-np.inf, -1e6))
     assert_same(got, expected)
+
+
+@pytest.mark.parametrize("place", ["bias", "score_mod", "key"])
+def test_a_pole_is_not_taken_for_a_mask(place):
+    # The weights are p / Σp. Their slope in a p of 0 is not 0, so it may be NaN, but must not be 0.
+    def f(p):
+        q, k, v = np.ones((1, 1, 1, 1)), np.zeros((1, 1, 3, 1)), np.eye(3)[None, None]
+        if place == "key":
+            return nn.attention(q, k + np.log(p)[:, None], v)[0, 0, 0, 0]
+        logs = np.log(p)
+        return nn.attention(q, k, v, **{place: logs if place == "bias" else lambda s: s + logs})[0, 0, 0, 0]
+
+    p, step = np.array([0.3, 0, 0.5]), np.array([0.0, 1, 0])
+    with np.errstate(all="ignore"):
+        assert np.isnan([owlad.grad(f)(p)[1], owlad.jvp(f, (p,), (step,))[1], owlad.taylor(f, p, 1, step)[1]]).all()
 
 
 @settings(max_examples=40)
