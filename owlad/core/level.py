@@ -2,19 +2,19 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from owlad.core.spec import Keywords, Spec, Value
+from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import ArgumentTypeError, RuleError, TracingError
 
 # Tags only ever grow. A depth counter would give an escaped value, or another thread's, our tag.
 fresh_tag = itertools.count(1).__next__
 
 OPEN_LEVELS: ContextVar[tuple["Level", ...]] = ContextVar("owlad_levels", default=())
-"""The levels of the transforms that are running, outermost first."""
 
 
 class Layer:
@@ -47,7 +47,7 @@ _NUMERIC = (Layer, np.generic, np.ndarray, float, int, complex)
 
 
 class Level:
-    """One running transform. As a context manager, it is open inside the block."""
+    """One running transform."""
 
     manual = False  # It belongs to Owl's manual interface, and never closes.
     differentiates = True
@@ -64,13 +64,29 @@ class Level:
         self.tag = fresh_tag() if tag is None else tag
         self.open = True
 
-    def __enter__(self) -> Self:
-        self._token = OPEN_LEVELS.set((*OPEN_LEVELS.get(), self))
-        return self
+    def while_open(self, f: Function, /, *args: Any) -> Any:
+        """``f(*args)``, after which this level is closed.
 
-    def __exit__(self, *exception: object) -> None:
+        This is not a context manager, since Ctrl-C can interrupt `__exit__` before it has done anything.
+        """
+        outside = open_levels()
+        try:
+            OPEN_LEVELS.set((*outside, self))
+            result = f(*args)
+            self.close(outside)
+        except BaseException:
+            self.close(outside)
+            raise
+        return result
+
+    def run(self, f: Function, inputs: Iterable[Value]) -> list[Value]:
+        """The results of ``f(*inputs)``, without their handles, after which this level is closed."""
+        return self.while_open(lambda: list(map(live, f(*inputs))))
+
+    def close(self, outside: tuple["Level", ...]) -> None:
+        """Stop tracing, and go back to the levels `outside`. It may be called twice."""
         self.open, self.doubts = False, None
-        OPEN_LEVELS.reset(self._token)
+        OPEN_LEVELS.set(outside)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         """Peel this level off `args`, call the op again, and apply the level's rule."""
@@ -172,9 +188,15 @@ def is_live(x: Any) -> bool:
     return isinstance(live(x), Layer)
 
 
+def open_levels() -> tuple[Level, ...]:
+    """The levels of the running transforms, outermost first. A thread can inherit levels that have since closed."""
+    levels = OPEN_LEVELS.get()
+    return levels and tuple([level for level in levels if level.open])
+
+
 def running() -> bool:
     """Whether the caller is inside a transform, and not inside a user's rule."""
-    return bool(OPEN_LEVELS.get())
+    return bool(open_levels())
 
 
 def closure_error(label: str) -> RuleError:

@@ -15,7 +15,7 @@ import numpy as np
 
 from owlad.builders.builtin import build_op
 from owlad.core.effects import EFFECTS_BARRED
-from owlad.core.level import OPEN_LEVELS, Level, known, live
+from owlad.core.level import Level, known, live, open_levels
 from owlad.core.spec import Op, Value
 from owlad.distributed.communicator import Comm, size
 from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
@@ -70,7 +70,7 @@ def _lifted(x: Value, levels: Sequence[Level]) -> Value:
 
 def _tied(x: Value, among: Sequence[Level] = ()) -> Value:
     """`x`, traced by any graph that is being recorded, and at each of the levels `among`."""
-    levels = [level for level in OPEN_LEVELS.get() if level in among or _mode(level) is None]
+    levels = [level for level in open_levels() if level in among or _mode(level) is None]
     own = _levels_of(x)
     if not own:
         return _lifted(x, levels)
@@ -84,7 +84,7 @@ def agree(comm: Comm, intent: str, numbers: Sequence[int] = ()) -> list[int]:
     """The greatest of each of `numbers` over the ranks; an error on all if their intents differ."""
     if size(comm) == 1:
         return list(numbers)
-    for level in OPEN_LEVELS.get():
+    for level in open_levels():
         level.in_step = True
     greatest = _handshake(_tied(np.array(numbers, np.int64)), comm=comm, intent=intent)
     return known(greatest).tolist() if numbers else []
@@ -99,7 +99,7 @@ def in_step(comm: Comm, intent: str, x: Value) -> Value:
             f"{intent}: a solver sees one rank's unknowns and chooses its own steps, so its function cannot "
             "call a collective. Gather the data before the solve, or write the iteration as a loop."
         )
-    modes = {level: mode for level in OPEN_LEVELS.get() if (mode := _mode(level))}
+    modes = {level: mode for level in open_levels() if (mode := _mode(level))}
     if not modes:
         return _tied(x)
     if len(modes) > MAX_NUMBERS:

@@ -14,7 +14,7 @@ import numpy as np
 
 from owlad.core.broadcasting import is_inexact, shape_of, unbroadcast, zeros
 from owlad.core.hooks import WATCHER
-from owlad.core.level import OPEN_LEVELS, Layer, Level, bind, live, peek
+from owlad.core.level import Layer, Level, bind, live, open_levels, peek
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.kinks.reports import POLICY, Site, report
 from owlad.kinks.sides import AT_KINK, COMPARE, CONSTANT, EAGER, KEEP_MAIN, NONZERO, NUDGE
@@ -83,7 +83,7 @@ def check_jump(label: str, jump: Function, args: Values, kw: Keywords) -> None:
 
 def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Value, Site, Value] | None:
     """The mask ``where(*args, **kw)``, the site, and the trigger of sides.py; or None if nothing needs checking."""
-    policy, running = POLICY.get(), OPEN_LEVELS.get()
+    policy, running = POLICY.get(), open_levels()
     if len(running) == 1 < policy.order and type(running[0]) is not Taylor:
         return None
     tracing = _tracing(args)
@@ -178,7 +178,7 @@ class Watch:
     def settle(self, derivatives: Values) -> list[Value]:
         """The derivatives without their sides, after a report if they depend on a convention."""
         found: list[Any] = []
-        watch(OPEN_LEVELS.get())  # A pullback may be called inside a transform that began after it was made.
+        watch(open_levels())  # A pullback may be called inside a transform that began after it was made.
         results = [bind(COMPARE, (x,), {"found": found}) if isinstance(x, Layer) else x for x in derivatives]
         if self.branch_points:
             has_nan = np.any(np.stack([np.any(np.isnan(_bottom(x))) for x in [*results, 0.0] if x is not None]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import shape_of
-from owlad.core.level import Level, bind, live
+from owlad.core.level import Level, bind
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import BranchError, ShapeError, TracingError
 from owlad.tracing.traced import Traced
@@ -98,9 +98,8 @@ class Batch(Level):
 
 def map_items(f: Function, stacks: Values, batched: Sequence[bool], level: Batch) -> list[Value]:
     """The results of `f` on each item, stacked along a first axis like the `batched` inputs."""
-    with level:
-        ys = f(*[Batched(x, level) if flag else x for x, flag in zip(stacks, batched, strict=True)])
-        return [y.primal if level.owns_result(y) else np.broadcast_to(y, (level.size, *y.shape)) for y in map(live, ys)]
+    ys = level.run(f, [Batched(x, level) if flag else x for x, flag in zip(stacks, batched, strict=True)])
+    return [y.primal if level.owns_result(y) else np.broadcast_to(y, (level.size, *y.shape)) for y in ys]
 
 
 def batch_size(stacks: Sequence[Value], batched: Flags) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, zeros
 from owlad.core.hooks import WATCHER
-from owlad.core.level import Level, live
+from owlad.core.level import Level
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.infinities.constant_entries import note_origin, sparing_constants
 from owlad.infinities.forward import forward_rule, result_tangent
@@ -63,9 +63,9 @@ class Forward(Level):
 
 def push_forward(f: Function, primals: Values, tangents: Values) -> tuple[list[Value], list[Value]]:
     """The results of `f` and their tangents. An input whose tangent is None is a constant."""
-    with Forward() as level:
-        ys = f(*[p if t is None else DF(p, t, level) for p, t in zip(primals, tangents, strict=True)])
-        pairs = [(y.primal, y.tangent) if level.owns_result(y) else (y, zero_derivative(y)) for y in map(live, ys)]
+    level = Forward()
+    ys = level.run(f, [p if t is None else DF(p, t, level) for p, t in zip(primals, tangents, strict=True)])
+    pairs = [(y.primal, y.tangent) if level.owns_result(y) else (y, zero_derivative(y)) for y in ys]
     if watcher := WATCHER.get():
         watcher.results([t for _, t in pairs])
     dys = [result_tangent(p, t) if level.saturated else t for p, t in pairs]

@@ -8,7 +8,7 @@ import numpy as np
 
 from owlad.core.broadcasting import is_inexact, zeros
 from owlad.core.hooks import SWEEPING, WATCHER, Source
-from owlad.core.level import OPEN_LEVELS, Level, live
+from owlad.core.level import Level, open_levels
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
 from owlad.infinities.reverse import SWEEPS
@@ -46,14 +46,14 @@ class Tape(Level):
         self.record: Function = self.steps.add
         self.snapshots = Snapshots()
         self.notes: dict[Any, Any] = {}  # What `checkpoint` learns from one call for the next.
-        for level in OPEN_LEVELS.get():
+        for level in open_levels():
             self.keeps_sources |= level.keeps_sources
         self.keeps_sources |= WATCHER.get() is not None
         self.fast = not self.keeps_sources  # Whether an op may skip `apply`: see builders/fast_path.py.
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self, outside: tuple[Level, ...]) -> None:
         self.fast = False
-        super().__exit__(*exception)
+        super().close(outside)
 
     def input(self, primal: Value) -> DR:
         """Start tracing `primal`, which nothing may change."""
@@ -105,14 +105,11 @@ class Pullback:
     """Runs `f` on a tape. Called with an adjoint for each of its results `ys`, it gives one for each input."""
 
     def __init__(self, f: Function, primals: Values) -> None:
-        self.ys: list[Value] = []
+        self.tape = tape = Tape()
+        ys = tape.run(f, map(tape.input, primals))
         self._primals = primals
-        self._outputs: list[int | None] = []
-        with Tape() as self.tape:
-            for y in map(live, f(*map(self.tape.input, primals))):
-                traced = self.tape.owns_result(y)
-                self.ys.append(y.primal if traced else y)
-                self._outputs.append(y.node if traced else None)
+        self._outputs = [y.node if tape.owns_result(y) else None for y in ys]
+        self.ys = [y if node is None else y.primal for y, node in zip(ys, self._outputs, strict=True)]
 
     def __del__(self) -> None:
         # A step can hold a function that captured values of this tape. That cycle would keep all its arrays alive.

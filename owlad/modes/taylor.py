@@ -14,7 +14,7 @@ import numpy as np
 
 from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, zeros
 from owlad.core.hooks import WATCHER
-from owlad.core.level import Level, bind, live
+from owlad.core.level import Level, bind
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
 from owlad.infinities.constant_entries import note_origin, sparing_constants
@@ -263,9 +263,9 @@ def _sum(terms: Any) -> Value:
 
 def expand(f: Function, series: Sequence[Values], order: int) -> list[list[Value]]:
     """The terms up to `order` of each result of `f`, given the first terms of each input."""
-    with Taylor(order) as level:
-        ys = f(*[Series([*terms, *[None] * order][: order + 1], level) for terms in series])
-        expansions = [y.terms if level.owns_result(y) else [y, *[None] * order] for y in map(live, ys)]
+    level = Taylor(order)
+    ys = level.run(f, [Series([*terms, *[None] * order][: order + 1], level) for terms in series])
+    expansions = [y.terms if level.owns_result(y) else [y, *[None] * order] for y in ys]
     if watcher := WATCHER.get():
         watcher.results([t for terms in expansions for t in terms[1:]])
     if level.kinks:

@@ -7,7 +7,7 @@ import numpy as np
 
 from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
-from owlad.core.level import OPEN_LEVELS
+from owlad.core.level import open_levels
 from owlad.core.spec import Value
 from owlad.errors import ShapeError
 from owlad.maths.ops import reductions
@@ -79,7 +79,7 @@ _kept = build_op("dropout_mask", _kept_ff, cores=(0,))
 
 
 def _is_being_compiled() -> bool:
-    return any(not level.differentiates and not isinstance(level, Batch) for level in OPEN_LEVELS.get())
+    return any(not level.differentiates and not isinstance(level, Batch) for level in open_levels())
 
 
 @composite

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import TypeVar
 
-from owlad.core.level import OPEN_LEVELS, Layer, Level, is_live, live
+from owlad.core.level import Layer, Level, is_live, live, open_levels
 from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.tracing.callers import is_foreign, may_catch, module_of, package_of, users_frames
@@ -31,7 +31,7 @@ class Doubts:
 
 def _doubts(x: Value) -> list[Doubts]:
     """The notes of the running levels, and of those that trace `x`, which is all that a worker thread can find."""
-    levels: list[Level] = list(OPEN_LEVELS.get())
+    levels: list[Level] = list(open_levels())
     while isinstance(x := live(x), Layer):
         levels.append(x.level)
         x = x.primal

@@ -9,7 +9,7 @@ import numpy as np
 from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import hold
 from owlad.builders.builtin import build_op
-from owlad.core.level import OPEN_LEVELS, bind, live, peek
+from owlad.core.level import bind, live, open_levels, peek
 from owlad.core.spec import Function, Laws, Value, Values
 from owlad.errors import TracingError
 from owlad.maths.ops.comparisons import detach
@@ -100,7 +100,7 @@ def _notes(f: Function) -> _Notes | None:
     A nested checkpoint must make the same choices in each run of the outer one, so each run has notes of its own.
     Inside a partial run it could not, as it would meet values that are traced only the first time.
     """
-    levels = OPEN_LEVELS.get()
+    levels = open_levels()
     runs, tapes = [x for x in levels if isinstance(x, Run)], [x for x in levels if isinstance(x, Tape)]
     if runs[-1].partial if runs else not tapes:
         return None
@@ -129,10 +129,7 @@ class _Trial:
         self.run = run = FirstRun(lifted.skipped, room)
         values = list(map(detach, lifted.values))
         try:
-            with run:
-                self.leaves, self.structure = _call(lifted, run.inputs(values))
-                objects = [x for x in self.leaves if not isinstance(x, (Traced, np.ndarray))]
-                hidden = objects and Lifted("checkpoint", objects, ()).values
+            hidden = run.while_open(self._call, values)
         except TracingError:
             self.usable = False
         else:
@@ -140,6 +137,12 @@ class _Trial:
                 if isinstance(y, Traced) and not run.owns(y):
                     run.meet(y)
             self.usable = not (hidden or run.needs_tape or lifted.wrote_to_copy())
+
+    def _call(self, values: Values) -> Values:
+        """Run the function. Gives the traced values that it returned inside objects other than containers."""
+        self.leaves, self.structure = _call(self.lifted, self.run.inputs(values))
+        objects = [x for x in self.leaves if not isinstance(x, (Traced, np.ndarray))]
+        return objects and Lifted("checkpoint", objects, ()).values
 
     def costly_parts(self) -> dict[int, Any]:
         """By id, the captured objects that later calls should skip, because the search cost more than the run."""
@@ -186,11 +189,11 @@ def _origins(run: Run, leaves: list[Any]) -> dict[int, int]:
 def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: dict[int, int], *values: Value) -> Values:
     """The results that have derivatives, from the lifted values and then those that the first run found."""
     count = len(lifted.values)
-    with Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()}) as run:
-        try:
-            leaves = _call(lifted, run.inputs(values[:count]))[0]
-        except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
-            raise TracingError(_CHANGED) from error
+    run = Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()})
+    try:
+        leaves, _ = run.while_open(_call, lifted, run.inputs(values[:count]))
+    except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
+        raise TracingError(_CHANGED) from error
     if _origins(run, leaves) != origins:
         raise TracingError(_CHANGED)
     return [leaves[i].primal for i in origins]

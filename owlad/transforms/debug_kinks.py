@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from owlad.core.hooks import WATCHER, Source
-from owlad.core.level import OPEN_LEVELS
+from owlad.core.level import open_levels
 from owlad.core.spec import Spec, Value, Values
 from owlad.errors import ArgumentError
 from owlad.kinks.reports import POLICY, Policy, Site, describe
@@ -28,7 +28,7 @@ def reporting_kinks(report: Callable[[Sequence[Site]], None], order: int) -> Ite
         restore.callback(POLICY.reset, POLICY.set(Policy(order, report)))
         if order == 1:  # The fast path makes no checks.
             restore.callback(WATCHER.reset, WATCHER.set(WATCHER.get() or _Idle()))
-            for level in OPEN_LEVELS.get():
+            for level in open_levels():
                 if isinstance(level, Tape):
                     level.fast = False
         yield

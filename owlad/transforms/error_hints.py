@@ -11,7 +11,7 @@ import numpy as np
 
 from owlad.arrays.conversion import holds_traced
 from owlad.arrays.inplace import NoAttribute
-from owlad.core.level import OPEN_LEVELS, is_live
+from owlad.core.level import is_live, open_levels
 from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
 from owlad.tracing.callers import is_foreign, module_of, package_of
@@ -160,7 +160,7 @@ def _from_numpy_take(error: Exception) -> bool:
 
 
 def _in_batch() -> bool:
-    return any(isinstance(level, Batch) for level in OPEN_LEVELS.get())
+    return any(isinstance(level, Batch) for level in open_levels())
 
 
 def _sees_traced(frame: FrameType) -> bool:

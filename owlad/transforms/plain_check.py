@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import holds_traced, value_of
-from owlad.core.level import OPEN_LEVELS, Level, peek
+from owlad.core.level import OPEN_LEVELS, Level, open_levels, peek
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import OwladError, TracingError
 from owlad.modes.batch import Batch
@@ -128,7 +128,7 @@ def _try(f: Function, xs: Values, outside: Level, traced: bool = False) -> list[
         return _numbers(f(xs, plain=not traced))
 
     def run() -> list[Value]:
-        OPEN_LEVELS.set(tuple(level for level in OPEN_LEVELS.get() if level.tag < outside.tag))
+        OPEN_LEVELS.set(tuple(level for level in open_levels() if level.tag < outside.tag))
         np.seterr(all="ignore")
         if not traced:
             return numbers(*xs)

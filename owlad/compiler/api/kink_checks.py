@@ -68,8 +68,9 @@ def _on_both_sides(listing: Listing, values: Sequence[Value]) -> tuple[Listing, 
     sided = Listing(listing.name, [*listing.inputs, trigger], [copies[node] for node in listing.nodes], [])
 
     def flags(*inputs: Value) -> list[Value]:
-        with Sides() as level, np.errstate(all="ignore"):
-            sided.run([*inputs, level.trigger])
+        level = Sides()
+        with np.errstate(all="ignore"):
+            level.while_open(lambda: sided.run([*inputs, level.trigger]))
         return [flag for flag, _ in found]
 
     examples = [np.asarray(x, node.dtype)[()] for x, node in zip(values, listing.inputs, strict=True)]

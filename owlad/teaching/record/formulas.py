@@ -92,13 +92,14 @@ def _formulas(rule: Callable[..., Any], op: Expression, args: Sequence[Value], o
     # A rule with an effect, or one that may call the user's function, must not run a second time.
     if op.spec.effect or not all(map(is_literal, op.kw.values())):
         return None
-    with Symbolic() as level, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        primals = list(map(level.symbol, args, op.operands))
-        if isinstance(out, tuple):
-            cp = tuple(level.symbol(x, Name(first + i)) for i, x in enumerate(out))
-        else:
-            cp = level.symbol(out, Name(first))
+    level = Symbolic()
+    primals = list(map(level.symbol, args, op.operands))
+    if isinstance(out, tuple):
+        cp = tuple(level.symbol(x, Name(first + i)) for i, x in enumerate(out))
+    else:
+        cp = level.symbol(out, Name(first))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
-            return list(map(level.formula, rule(level, primals, cp)))
+            return level.while_open(lambda: list(map(level.formula, rule(level, primals, cp))))
         except Exception:  # The formula is too long, or the rule cannot be traced. Its numbers are still shown.
             return None

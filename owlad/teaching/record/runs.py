@@ -64,12 +64,12 @@ class ForwardRun(Run):
             sweeps = {"tangent": matching("explain", "seed", seed, call.structure, call.inputs)}
         sweeps = sweeps or {"tangent": list(map(zeros, call.inputs))}
         self.columns = list(sweeps)
-        with Batch(len(sweeps)) as self._batch, JournalledForward(names) as self.journal:
-            tangents = [
-                Batched(np.stack(ts), self._batch) if len(ts) > 1 else ts[0]
-                for ts in zip(*sweeps.values(), strict=True)
-            ]
-            super().__init__(call, names, [DF(p, t, self.journal) for p, t in zip(call.inputs, tangents, strict=True)])
+        self._batch, self.journal = Batch(len(sweeps)), JournalledForward(names)
+        tangents = [
+            Batched(np.stack(ts), self._batch) if len(ts) > 1 else ts[0] for ts in zip(*sweeps.values(), strict=True)
+        ]
+        inputs = [DF(p, t, self.journal) for p, t in zip(call.inputs, tangents, strict=True)]
+        self._batch.while_open(self.journal.while_open, super().__init__, call, names, inputs)
 
     def differentiate(self, steps: dict[int, Step]) -> None:
         for step, x in self.traced(steps):
@@ -97,9 +97,9 @@ class ReverseRun(Run):
 
     def __init__(self, call: Call, names: Sequence[str], seed: Any) -> None:
         self.columns = ["adjoint"]
-        with JournalledTape(names) as self.journal:
-            self._inputs = [self.journal.input(p) for p in call.inputs]
-            super().__init__(call, names, self._inputs)
+        self.journal = JournalledTape(names)
+        self._inputs = [self.journal.input(p) for p in call.inputs]
+        self.journal.while_open(super().__init__, call, names, self._inputs)
         if seed is None:
             self._seeds = [np.ones(y.shape, y.dtype)[()] for y in self.primals]
         else:

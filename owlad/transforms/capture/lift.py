@@ -18,7 +18,7 @@ from scipy.sparse import issparse
 
 from owlad.arrays.conversion import SCALARS, holds_traced, value_of
 from owlad.arrays.handles import Array, Handle, Scalar
-from owlad.core.level import OPEN_LEVELS, live, running
+from owlad.core.level import live, open_levels, running
 from owlad.core.spec import Function, Value
 from owlad.errors import TracingError
 from owlad.modes.reverse import Tape
@@ -236,7 +236,7 @@ class Lifted:
         """Have a large array checked once in each sweep: by the open tapes, or else by `with_values`."""
         if self._skip is not None or is_immutable(x):
             return
-        loan, tapes = Loan(x, self.name), [level for level in OPEN_LEVELS.get() if isinstance(level, Tape)]
+        loan, tapes = Loan(x, self.name), [level for level in open_levels() if isinstance(level, Tape)]
         for tape in tapes:
             tape.snapshots.watch(loan)
         if not tapes:

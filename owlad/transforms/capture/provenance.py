@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import SuperLU
 
 from owlad.core.broadcasting import is_inexact
-from owlad.core.level import OPEN_LEVELS, Level, live
+from owlad.core.level import Level, live, open_levels
 from owlad.core.spec import Keywords, Spec, Value, Values
 from owlad.errors import TracingError
 from owlad.kinks.sides import KEEP_MAIN, NUDGE
@@ -85,10 +85,10 @@ class Run(Level):
         self.notes: dict[Any, Any] = {}  # For the checkpoints that are nested in this one.
         self._repeats: Counter[int] = Counter()
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self, outside: tuple[Level, ...]) -> None:
         self.notes.clear()
         self._repeats.clear()
-        super().__exit__(*exception)
+        super().close(outside)
 
     def inputs(self, values: Values) -> list[Tracked]:
         """Start tracking the values that were lifted from the function and its arguments."""
@@ -137,7 +137,7 @@ class Run(Level):
         raise TracingError("checkpoint: a function with an effect cannot be run again.")
 
     def outlived(self, x: Value) -> Value:
-        if x.constant or not any(isinstance(level, Tape) and level.tag < self.tag for level in OPEN_LEVELS.get()):
+        if x.constant or not any(isinstance(level, Tape) and level.tag < self.tag for level in open_levels()):
             return x.primal
         raise TracingError(
             "checkpoint: a value was stored outside the function, where it has no derivative. Return it instead."
@@ -187,9 +187,9 @@ class Rerun(Run):
         super().__init__(partial, saved)
         self._found = found
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self, outside: tuple[Level, ...]) -> None:
         self._found = {}
-        super().__exit__(*exception)
+        super().close(outside)
 
     def outside_operand(self, key: int, x: Value) -> tuple[Value, bool]:
         return (self._found[key], True) if key in self._found else (live(self.saved.get(key, x)), False)
@@ -197,7 +197,7 @@ class Rerun(Run):
 
 def usable_later(x: Value) -> bool:
     """Whether a function can still compute with `x` in every sweep. It cannot with a batch whose vmap has returned."""
-    oldest = min((level.tag for level in OPEN_LEVELS.get() if isinstance(level, Tape)), default=0)
+    oldest = min((level.tag for level in open_levels() if isinstance(level, Tape)), default=0)
     while isinstance(x, Traced):
         if x.level.tag > oldest and (isinstance(x.level, Run) or not x.level.differentiates):
             return False
