@@ -13,11 +13,12 @@ from owlad.distributed.collectives import all_gather, all_reduce
 from owlad.distributed.communicator import Comm, rank, size
 from owlad.distributed.lockstep import SHARE, agree, check_alike
 from owlad.transforms import grad
-from owlad.transforms.arguments import Call, named, release
+from owlad.transforms.arguments import Call, release
 from owlad.transforms.directions import Directions, in_blocks
 from owlad.transforms.grad import Argnums, gradient_of
 from owlad.transforms.jacobian import check_mode, jacobian_of
 from owlad.transforms.trees import flatten
+from owlad.transforms.wrappers import transformed
 
 
 def _layout(paths: Sequence[str], values: Sequence[Value]) -> str:
@@ -46,6 +47,12 @@ def _totals(value: Value, gradient: Any, comm: Comm) -> tuple[Value, Any]:
     return release(cast(total[0], value.dtype)), structure.build(leaves)
 
 
+def _value_and_grad(loss: Function, comm: Comm, argnums: Argnums, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+    result, gradient = grad.value_and_grad(loss, argnums, has_aux)(*args, **kw)
+    value, gradient = _totals(result[0] if has_aux else result, gradient, comm)
+    return ((value, result[1]) if has_aux else value), gradient
+
+
 def value_and_grad(loss: Function, comm: Comm = None, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The total L(θ) = Σᵣ loss(θ, shardᵣ) and its gradient, alike on every rank.
 
@@ -70,14 +77,7 @@ def value_and_grad(loss: Function, comm: Comm = None, *, argnums: Argnums = 0, h
     >>> print(*value_and_grad(lambda w, data: np.sum((data - w) ** 2))(1.0, np.array([2.0, 3.0])))
     5.0 -6.0
     """
-    local = grad.value_and_grad(loss, argnums, has_aux)
-
-    def total(*args: Any, **kw: Any) -> tuple[Any, Any]:
-        result, gradient = local(*args, **kw)
-        value, gradient = _totals(result[0] if has_aux else result, gradient, comm)
-        return ((value, result[1]) if has_aux else value), gradient
-
-    return named("value_and_grad", loss, total)
+    return transformed("value_and_grad", _value_and_grad, loss, comm, argnums, has_aux)
 
 
 def _shared_sweeps(
@@ -111,6 +111,10 @@ def _shared_jacobian(call: Call, mode: str, comm: Comm) -> Any:
     return jacobian_of(call, mode, functools.partial(_shared_sweeps, call.name, comm))
 
 
+def _jacobian(f: Function, comm: Comm, argnums: Argnums, mode: str, /, *args: Any, **kw: Any) -> Any:
+    return _shared_jacobian(Call("jacobian", f, args, kw, argnums), mode, comm)
+
+
 def jacobian(f: Function, comm: Comm = None, *, argnums: Argnums = 0, mode: str = "auto") -> Function:
     """`owlad.jacobian`, with the directions shared out among the ranks.
 
@@ -136,9 +140,11 @@ def jacobian(f: Function, comm: Comm = None, *, argnums: Argnums = 0, mode: str 
            [3., 2.]])
     """
     check_mode(mode)
-    return named(
-        "jacobian", f, lambda *args, **kw: _shared_jacobian(Call("jacobian", f, args, kw, argnums), mode, comm)
-    )
+    return transformed("jacobian", _jacobian, f, comm, argnums, mode)
+
+
+def _hessian(f: Function, comm: Comm, argnums: Argnums, /, *args: Any, **kw: Any) -> Any:
+    return _shared_jacobian(Call("hessian", gradient_of("hessian", f, argnums), args, kw, argnums), "symmetric", comm)
 
 
 def hessian(f: Function, comm: Comm = None, *, argnums: Argnums = 0) -> Function:
@@ -152,9 +158,4 @@ def hessian(f: Function, comm: Comm = None, *, argnums: Argnums = 0) -> Function
     array([[6., 2.],
            [2., 0.]])
     """
-    gradient = gradient_of("hessian", f, argnums)
-    return named(
-        "hessian",
-        f,
-        lambda *args, **kw: _shared_jacobian(Call("hessian", gradient, args, kw, argnums), "symmetric", comm),
-    )
+    return transformed("hessian", _hessian, f, comm, argnums)

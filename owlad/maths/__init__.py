@@ -167,3 +167,8 @@ __all__ = [
     "tril",
     "triu",
 ]
+
+# Pickle finds a function by its module and its name, and an op was made in a builder.
+for _name in __all__:
+    if hasattr(_op := globals()[_name], "spec"):
+        _op.__module__, _op.__qualname__ = __name__, _name

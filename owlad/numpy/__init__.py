@@ -63,6 +63,10 @@ block = constructor(numpy.block)
 
 __all__ = list(numpy.__all__)
 
+# Pickle finds a function by its module, and these have copied NumPy's.
+for _name in set(__all__) & set(globals()):
+    globals()[_name].__module__ = __name__
+
 # These make `import owlad.numpy.linalg` work, and give NumPy's own modules.
 for _name in ("fft", "linalg", "polynomial", "random"):
     sys.modules[f"{__name__}.{_name}"] = getattr(numpy, _name)

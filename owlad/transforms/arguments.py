@@ -202,10 +202,3 @@ def matching(name: str, what: str, tree: Any, structure: Structure, primals: Seq
             x = read_only(x) if x.nbytes > COPY_LIMIT and what == "adjoint" else x.copy()
         values.append(cast(x, float_dtype(primal)))
     return values
-
-
-def named(name: str, f: Function, transformed: Function) -> Function:
-    """Give a transformed function a name that says where it came from."""
-    check_callable(name, f)
-    transformed.__name__ = transformed.__qualname__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
-    return transformed

@@ -19,10 +19,10 @@ from owlad.modes.reverse import Pullback, Tape
 from owlad.modes.taylor import expand
 from owlad.tracing.constants.copies import same_bits
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import named
 from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, restrict
 from owlad.transforms.capture.provenance import FirstRun, Rerun, Run, usable_later
 from owlad.transforms.trees import Structure, flatten
+from owlad.transforms.wrappers import transformed
 
 _CHANGED = (
     "checkpoint: the function gave another result, or computed it in another way, when it was run again. It must not "
@@ -199,6 +199,20 @@ def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: di
     return [leaves[i].primal for i in origins]
 
 
+def _checkpointed(f: Function, /, *args: Any, **kw: Any) -> Any:
+    if (notes := _notes(f)) is None:
+        return f(*args, **kw)
+    call = f, args, tuple(kw.items())
+    trial = _Trial(call, notes.skip)
+    if not trial.usable:
+        trial.take_back(call)
+        notes.failures += 1
+        return f(*args, **kw)
+    notes.failures = 0
+    notes.skip |= trial.costly_parts()
+    return trial.results()
+
+
 def checkpoint(f: Function) -> Function:
     """`f`, with its intermediate values recomputed in the reverse sweep instead of stored.
 
@@ -211,18 +225,4 @@ def checkpoint(f: Function) -> Function:
     >>> print(owlad.grad(checkpoint(lambda x: np.sin(x) ** 2))(0.5).round(6))
     0.841471
     """
-
-    def checkpointed(*args: Any, **kw: Any) -> Any:
-        if (notes := _notes(f)) is None:
-            return f(*args, **kw)
-        call = f, args, tuple(kw.items())
-        trial = _Trial(call, notes.skip)
-        if not trial.usable:
-            trial.take_back(call)
-            notes.failures += 1
-            return f(*args, **kw)
-        notes.failures = 0
-        notes.skip |= trial.costly_parts()
-        return trial.results()
-
-    return named("checkpoint", f, checkpointed)
+    return transformed("checkpoint", _checkpointed, f)

@@ -13,8 +13,9 @@ from owlad.maths.ops.comparisons import detach
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import DR, Pullback
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import Call, check_callable, matching, named, numeric, release
+from owlad.transforms.arguments import Call, check_callable, matching, numeric, release
 from owlad.transforms.trees import children, tree_map
+from owlad.transforms.wrappers import transformed
 
 Argnums = int | Sequence[int]
 
@@ -75,6 +76,10 @@ def _release_any(x: Any) -> Any:
     return release(value_of(x)) if isinstance(x, Traced) or _is_array_of_objects(x) else x
 
 
+def _both(f: Function, argnums: Argnums, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+    return _value_and_grad(Call("value_and_grad", f, args, kw, argnums), has_aux)
+
+
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """As `grad`, but the function returns ``(value, gradient)``, or ``((value, aux), gradient)``.
 
@@ -85,9 +90,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     >>> print(*value_and_grad(lambda x: x**3)(2.0))
     8.0 12.0
     """
-    return named(
-        "value_and_grad", f, lambda *args, **kw: _value_and_grad(Call("value_and_grad", f, args, kw, argnums), has_aux)
-    )
+    return transformed("value_and_grad", _both, f, argnums, has_aux)
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -117,14 +120,14 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return gradient_of("grad", f, argnums, has_aux)
 
 
+def _gradient(f: Function, name: str, argnums: Argnums, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+    value, result = _value_and_grad(Call(name, f, args, kw, argnums), has_aux)
+    return (result, value[1]) if has_aux else result
+
+
 def gradient_of(name: str, f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """`grad`, on behalf of the driver `name`."""
-
-    def gradient(*args: Any, **kw: Any) -> Any:
-        value, result = _value_and_grad(Call(name, f, args, kw, argnums), has_aux)
-        return (result, value[1]) if has_aux else result
-
-    return named(name, f, gradient)
+    return transformed(name, _gradient, f, name, argnums, has_aux)
 
 
 def _jvp(name: str, f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
@@ -170,6 +173,10 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     return _vjp("vjp", f, primals)
 
 
+def _hvp(f: Function, /, x: Any, v: Any, *args: Any, **kw: Any) -> Any:
+    return _jvp("hvp", lambda x: gradient_of("hvp", f)(x, *args, **kw), (x,), (v,))[1]
+
+
 def hvp(f: Function) -> Function:
     """The function ``(x, v, *args) -> H v``, as SciPy's `hessp`. It never forms the Hessian H.
 
@@ -178,11 +185,7 @@ def hvp(f: Function) -> Function:
     >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.0]))
     array([6., 0.])
     """
-
-    def product(x: Any, v: Any, *args: Any, **kw: Any) -> Any:
-        return _jvp("hvp", lambda x: gradient_of("hvp", f)(x, *args, **kw), (x,), (v,))[1]
-
-    return named("hvp", f, product)
+    return transformed("hvp", _hvp, f)
 
 
 def jacobianv(f: Function, x: Any, v: Any) -> Any:

@@ -12,9 +12,10 @@ from owlad.errors import ArgumentError
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
-from owlad.transforms.arguments import Call, named, release
+from owlad.transforms.arguments import Call, release
 from owlad.transforms.directions import Directions, in_blocks, peak_entries, repeatable, units
 from owlad.transforms.grad import Argnums, gradient_of, value_and_grad
+from owlad.transforms.wrappers import transformed
 
 Sweeps = Callable[[Function, Directions, range, int | None], list[Value]]
 
@@ -121,6 +122,10 @@ def jacobian_of(call: Call, mode: str, sweeps: Sweeps = in_blocks) -> Any:
     return call.outputs.build([call.structure.build(list(map(finish, row, xs))) for row in rows])
 
 
+def _jacobian(f: Function, argnums: Argnums, mode: str, /, *args: Any, **kw: Any) -> Any:
+    return jacobian_of(Call("jacobian", f, args, kw, argnums), mode)
+
+
 def jacobian(f: Function, argnums: Argnums = 0, mode: str = "auto") -> Function:
     """The Jacobian of `f`, with shape ``y.shape + x.shape``.
 
@@ -139,7 +144,11 @@ def jacobian(f: Function, argnums: Argnums = 0, mode: str = "auto") -> Function:
            [3., 2.]])
     """
     check_mode(mode)
-    return named("jacobian", f, lambda *args, **kw: jacobian_of(Call("jacobian", f, args, kw, argnums), mode))
+    return transformed("jacobian", _jacobian, f, argnums, mode)
+
+
+def _hessian(f: Function, argnums: Argnums, /, *args: Any, **kw: Any) -> Any:
+    return jacobian_of(Call("hessian", gradient_of("hessian", f, argnums), args, kw, argnums), "symmetric")
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
@@ -153,15 +162,23 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     array([[6., 2.],
            [2., 0.]])
     """
-    gradient = gradient_of("hessian", f, argnums)
-    return named(
-        "hessian", f, lambda *args, **kw: jacobian_of(Call("hessian", gradient, args, kw, argnums), "symmetric")
-    )
+    return transformed("hessian", _hessian, f, argnums)
 
 
 def gradhessian(f: Function, x: Any) -> tuple[Any, Any]:
     """The gradient and the Hessian of `f` at `x`, under Owl's name."""
     return value_and_grad(f)(x)[1], hessian(f)(x)
+
+
+def _laplacian(f: Function, /, *args: Any, **kw: Any) -> Any:
+    call = Call("laplacian", f, args, kw)
+    (directions, count), run = units(call.inputs), repeatable("laplacian", call)
+
+    def curvature(*units: Value) -> list[Value]:
+        return [2 * terms[2] for terms in expand(run, list(zip(call.inputs, units, strict=True)), 2)]
+
+    totals = in_blocks(curvature, directions, range(count), total=True)
+    return call.like_outputs(totals)
 
 
 def laplacian(f: Function) -> Function:
@@ -174,15 +191,4 @@ def laplacian(f: Function) -> Function:
     >>> print(laplacian(lambda x: np.sum(x**3))(np.array([1.0, 2.0])))
     18.0
     """
-
-    def trace_of_hessian(*args: Any, **kw: Any) -> Any:
-        call = Call("laplacian", f, args, kw)
-        (directions, count), run = units(call.inputs), repeatable("laplacian", call)
-
-        def curvature(*units: Value) -> list[Value]:
-            return [2 * terms[2] for terms in expand(run, list(zip(call.inputs, units, strict=True)), 2)]
-
-        totals = in_blocks(curvature, directions, range(count), total=True)
-        return call.like_outputs(totals)
-
-    return named("laplacian", f, trace_of_hessian)
+    return transformed("laplacian", _laplacian, f)

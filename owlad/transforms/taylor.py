@@ -11,8 +11,9 @@ from owlad.errors import ArgumentError, NonFiniteError, ShapeError
 from owlad.modes.forward import push_forward
 from owlad.modes.taylor import expand
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import Call, check_callable, matching, named
+from owlad.transforms.arguments import Call, check_callable, matching
 from owlad.transforms.trees import LEAF
+from owlad.transforms.wrappers import transformed
 
 MAX_ORDER = 300
 _RESCALE_FROM = 10
@@ -98,6 +99,17 @@ def taylor(f: Function, x: Any, order: int, direction: Any = None) -> Any:
     return call.like_outputs(stacks)
 
 
+def _diff(f: Function, n: int, /, *args: Any, **kw: Any) -> Any:
+    call = Call("diff", f, args, kw)
+    unit = _unit(call, "For an array, use owlad.grad, owlad.jacobian or owlad.vmap(owlad.diff(f)).")
+    if n == 1:
+        results = push_forward(call, call.inputs, unit)[1]
+    else:
+        check_factorial("diff", n, unit[0].dtype)
+        results = _derivatives(call, unit[0], n)
+    return call.like_outputs(results)
+
+
 def diff(f: Function, n: int = 1) -> Function:
     """The `n`-th derivative of `f` in its first argument, a scalar. The result may have any shape.
 
@@ -108,15 +120,4 @@ def diff(f: Function, n: int = 1) -> Function:
     """
     n = check_order("diff", n)
     check_factorial("diff", n, np.float64)
-
-    def derivative(*args: Any, **kw: Any) -> Any:
-        call = Call("diff", f, args, kw)
-        unit = _unit(call, "For an array, use owlad.grad, owlad.jacobian or owlad.vmap(owlad.diff(f)).")
-        if n == 1:
-            results = push_forward(call, call.inputs, unit)[1]
-        else:
-            check_factorial("diff", n, unit[0].dtype)
-            results = _derivatives(call, unit[0], n)
-        return call.like_outputs(results)
-
-    return named("diff", f, derivative)
+    return transformed("diff", _diff, f, n)

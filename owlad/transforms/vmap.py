@@ -7,8 +7,9 @@ import numpy as np
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, IndexingError, ShapeError
 from owlad.modes.batch import Batch, map_items
-from owlad.transforms.arguments import TypedCall, named
+from owlad.transforms.arguments import TypedCall
 from owlad.transforms.trees import children, flatten, tree_map
+from owlad.transforms.wrappers import transformed
 
 
 def _axes(what: str, axes: Any, tree: Any) -> list[int | None]:
@@ -32,6 +33,43 @@ def _move(what: str, x: Value, axis: int, to_front: bool) -> Value:
     return x if axis == 0 else np.moveaxis(x, *((axis, 0) if to_front else (0, axis)))
 
 
+def _mapped(f: Function, in_axes: Any, out_axes: Any, /, *args: Any, **kw: Any) -> Any:
+    # An argument that all items share passes through as it is, whatever it is.
+    each = in_axes if isinstance(in_axes, (tuple, list)) and len(in_axes) == len(args) else [0] * len(args)
+    mapped_args = tuple(None if axis is None else x for x, axis in zip(args, each, strict=True))
+    leaves, structure = flatten(mapped_args)
+    axes = _axes("in_axes", in_axes, mapped_args)
+    places = [i for i, axis in enumerate(axes) if axis is not None]
+
+    def item(*values: Any) -> Any:
+        given = dict(zip(places, values, strict=True))
+        rebuilt = structure.build(given.get(i, leaf) for i, leaf in enumerate(leaves))
+        return f(*[old if axis is None else new for old, new, axis in zip(args, rebuilt, each, strict=True)], **kw)
+
+    call = TypedCall("vmap", item, [leaves[i] for i in places], argnums=range(len(places)))
+    stacks = [_move("in_axes", x, axes[i] or 0, to_front=True) for x, i in zip(call.inputs, places, strict=True)]
+    call.leaves = [0.0] * len(stacks)  # An item of a vector is a scalar.
+    if len(sizes := {x.shape[0] for x in stacks}) != 1:
+        raise ShapeError(
+            f"vmap: the mapped axes must have one length, but they have {[x.shape[0] for x in stacks]}. "
+            "Check in_axes, which must name at least one."
+        )
+    level, shared = Batch(sizes.pop()), {}
+
+    def run(*items: Value) -> list[Value]:
+        ys = call(*items)
+        shared.update({i: y for i, y in enumerate(ys) if not level.owns(y)})
+        return ys
+
+    outs = map_items(run, stacks, [True] * len(stacks), level)
+    results = []
+    for i, axis in enumerate(_axes("out_axes", out_axes, tree_map(lambda x: 0, call.outputs.build(outs)))):
+        if axis is None and i not in shared:
+            raise ArgumentError("vmap: out_axes is None for a result that differs between items. Give it an axis.")
+        results.append(shared[i] if axis is None else _move("out_axes", outs[i], axis, to_front=False))
+    return call.like_outputs(results)
+
+
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """Map `f` over an axis of its arguments, running each op once for the whole batch.
 
@@ -48,41 +86,4 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     >>> vmap(np.dot, in_axes=(0, None))(np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1.0, 1.0]))
     array([3., 7.])
     """
-
-    def mapped(*args: Any, **kw: Any) -> Any:
-        # An argument that all items share passes through as it is, whatever it is.
-        each = in_axes if isinstance(in_axes, (tuple, list)) and len(in_axes) == len(args) else [0] * len(args)
-        mapped_args = tuple(None if axis is None else x for x, axis in zip(args, each, strict=True))
-        leaves, structure = flatten(mapped_args)
-        axes = _axes("in_axes", in_axes, mapped_args)
-        places = [i for i, axis in enumerate(axes) if axis is not None]
-
-        def item(*values: Any) -> Any:
-            given = dict(zip(places, values, strict=True))
-            rebuilt = structure.build(given.get(i, leaf) for i, leaf in enumerate(leaves))
-            return f(*[old if axis is None else new for old, new, axis in zip(args, rebuilt, each, strict=True)], **kw)
-
-        call = TypedCall("vmap", item, [leaves[i] for i in places], argnums=range(len(places)))
-        stacks = [_move("in_axes", x, axes[i] or 0, to_front=True) for x, i in zip(call.inputs, places, strict=True)]
-        call.leaves = [0.0] * len(stacks)  # An item of a vector is a scalar.
-        if len(sizes := {x.shape[0] for x in stacks}) != 1:
-            raise ShapeError(
-                f"vmap: the mapped axes must have one length, but they have {[x.shape[0] for x in stacks]}. "
-                "Check in_axes, which must name at least one."
-            )
-        level, shared = Batch(sizes.pop()), {}
-
-        def run(*items: Value) -> list[Value]:
-            ys = call(*items)
-            shared.update({i: y for i, y in enumerate(ys) if not level.owns(y)})
-            return ys
-
-        outs = map_items(run, stacks, [True] * len(stacks), level)
-        results = []
-        for i, axis in enumerate(_axes("out_axes", out_axes, tree_map(lambda x: 0, call.outputs.build(outs)))):
-            if axis is None and i not in shared:
-                raise ArgumentError("vmap: out_axes is None for a result that differs between items. Give it an axis.")
-            results.append(shared[i] if axis is None else _move("out_axes", outs[i], axis, to_front=False))
-        return call.like_outputs(results)
-
-    return named("vmap", f, mapped)
+    return transformed("vmap", _mapped, f, in_axes, out_axes)

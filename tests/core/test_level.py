@@ -1,6 +1,8 @@
 """Levels keep perturbations apart: through closures, after their call, across threads and errors."""
 
+import contextvars
 import itertools
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,3 +89,55 @@ def test_a_long_chain_needs_no_recursion(mode, ops):
         return x
 
     assert MODES[mode](chain)(1.0) == pytest.approx(1.00001**ops, rel=1e-9)
+
+
+def is_outside_every_transform():
+    """Whether `owlad.numpy` gives plain arrays, and `jit` records a function once."""
+    runs = []
+    fast = owlad.jit(lambda x: runs.append(0) or 2 * x, "numpy")
+    results = [fast(1.0), len(runs), fast(2.0), fast(3.0), len(runs)]
+    return type(owlad.numpy.zeros(2)) is np.ndarray and results[1] == results[4] and results[2:4] == [4, 6]
+
+
+def test_a_context_that_outlives_its_transform():
+    """Python 3.14's threads, asyncio's tasks and `asyncio.to_thread` all start with such a copy."""
+    contexts = []
+    owlad.grad(lambda x: contexts.append(contextvars.copy_context()) or x)(1.0)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(contexts[0].run, is_outside_every_transform).result()
+
+
+def interrupted(f, line):
+    """Call `f`, with Ctrl-C at the start of this line of owlad's, counting from 0. False if it has fewer."""
+    lines = itertools.count()
+
+    def trace(frame, event, arg):
+        if event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        return trace if frame.f_globals["__name__"].startswith("owlad.") and frame.f_code.co_name != "__del__" else None
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        f()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    return False
+
+
+@pytest.mark.parametrize("d", [*MODES.values(), lambda f: owlad.grad(owlad.checkpoint(f))], ids=[*MODES, "checkpoint"])
+def test_ctrl_c_at_any_line_leaves_nothing_behind(d):
+    def attempt(line):
+        if not interrupted(lambda: d(lambda x: x * x)(1.0), line):
+            return False
+        assert [var.name for var, value in contextvars.copy_context().items() if value and "owlad" in var.name] == []
+        return True
+
+    line = 0
+    while contextvars.Context().run(attempt, line):
+        line += 1
+    assert line > 50
+    assert d(lambda x: x * x)(1.0) == 2
+    assert is_outside_every_transform()
