@@ -194,7 +194,7 @@ class Flat:
 
     def __init__(self, base: Value) -> None:
         self.base = base
-        self._next = map(self.__getitem__, range(base.size))
+        self._positions = iter(range(base.size))
 
     def __len__(self) -> int:
         return self.base.size
@@ -203,7 +203,7 @@ class Flat:
         return self
 
     def __next__(self) -> Value:
-        return next(self._next)
+        return self[next(self._positions)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.copy(), dtype)

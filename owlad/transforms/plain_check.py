@@ -41,17 +41,27 @@ def run_checked(f: Function, values: Values) -> Any:
     try:
         result = f(values)
     except Exception as error:
-        level = _top_level(values)
-        if (better := diagnose(error, level.doubts if level else None)) is error:
-            if level is None or level.doubts is None or not _tracing_is_to_blame(error, f, values, level):
-                raise
-            better = TracingError(f"The function fails on traced values, but not on plain ones: {error}\n{_REMEDY}")
-        raise refused(better) from error
+        _raise_the_cause(error, f, values)
+        raise
     for x in values:
         if isinstance(x, Traced) and x.level.doubts is not None:
             _settle(f, values, result)
             break
     return result
+
+
+def _raise_the_cause(error: Exception, f: Function, values: Values) -> None:
+    """If tracing caused `error`, raise an error that says so."""
+    level = _top_level(values)
+    better = diagnose(error, level.doubts if level else None)
+    if better is error:
+        if level is None or level.doubts is None or not _tracing_is_to_blame(error, f, values, level):
+            return
+        better = TracingError(f"The function fails on traced values, but not on plain ones: {error}\n{_REMEDY}")
+    try:
+        raise refused(better) from error
+    finally:
+        del better  # Its traceback holds this frame, and the cycle would keep the function's arrays alive.
 
 
 def warn_of_doubts(level: Level) -> None:
