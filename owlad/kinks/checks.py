@@ -22,7 +22,7 @@ from owlad.modes.batch import Batch
 from owlad.modes.forward import DF, Forward
 from owlad.modes.masked_adjoints import dense
 from owlad.modes.reverse import DR, Tape
-from owlad.modes.sweep import sweep
+from owlad.modes.sweep import Steps, sweep
 from owlad.modes.taylor import Series, Taylor
 from owlad.tracing.callers import user_source
 
@@ -159,7 +159,7 @@ class Watch:
         self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # A tape's switching values, by node.
         self.branch_points: list[tuple[Value, Site, Value]] = []  # Whether an entry lay on each one.
 
-    def probe(self, tape: Tape) -> None:
+    def probe(self, steps: Steps) -> None:
         """Find out whether the switching values depend on the tape's inputs, by one sweep from all of them."""
         if not self.switches:
             return
@@ -170,8 +170,8 @@ class Watch:
             everywhere = np.broadcast_to(True, like.shape)
             seeds[node] = bind(NUDGE, (zeros(like), everywhere, trigger), {"site": sites[0], "operand": node})
         self.switches.clear()
-        if not any(spec.effect for spec in tape.steps.specs):  # Effects cannot run twice: assume dependence.
-            contextvars.copy_context().run(_quiet_sweep, tape, seeds)
+        if not any(spec.effect for spec in steps.specs):  # Effects cannot run twice: assume dependence.
+            contextvars.copy_context().run(_quiet_sweep, steps, seeds)
         for adjoint in seeds.values():
             _follow(dense(adjoint), sites, trigger, self)
 
@@ -190,10 +190,10 @@ class Watch:
         return results
 
 
-def _quiet_sweep(tape: Tape, adjoints: dict[int, Value]) -> None:
+def _quiet_sweep(steps: Steps, adjoints: dict[int, Value]) -> None:
     WATCHER.set(None)
     with np.errstate(all="ignore"):
-        sweep(tape.steps, adjoints)
+        sweep(steps, adjoints)
 
 
 def _follow(x: Value, sites: Sequence[Site], trigger: Value, owner: Watch | None) -> None:

@@ -1,6 +1,7 @@
 """Reverse mode: a tape records each op as it runs, and a pullback sweeps it backwards."""
 
 import math
+from contextvars import copy_context
 from functools import lru_cache, partial
 from typing import Any, NoReturn
 
@@ -106,35 +107,33 @@ class Pullback:
 
     def __init__(self, f: Function, primals: Values) -> None:
         self.tape = tape = Tape()
-        ys = tape.run(f, map(tape.input, primals))
-        self._primals = primals
+        self.steps, self._snapshots, self._primals = tape.steps, tape.snapshots, primals
+        try:
+            ys = tape.run(f, map(tape.input, primals))
+        finally:  # A step can hold values of this tape, and that cycle would keep all its arrays alive.
+            del tape.steps, tape.record, tape.snapshots, tape.notes
         self._outputs = [y.node if tape.owns_result(y) else None for y in ys]
         self.ys = [y if node is None else y.primal for y, node in zip(ys, self._outputs, strict=True)]
 
-    def __del__(self) -> None:
-        # A step can hold a function that captured values of this tape. That cycle would keep all its arrays alive.
-        del self.tape.steps, self.tape.record, self.tape.snapshots, self.tape.notes
-
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
         """The inputs' adjoints. A seed of None means zero. The `last` call frees the tape as it sweeps."""
-        self.tape.snapshots.verify()
+        self._snapshots.verify()
         if kinks := self.tape.kinks:
-            kinks.probe(self.tape)
+            kinks.probe(self.steps)
+        results = copy_context().run(self._sweep, seeds, last)
+        return kinks.settle(results) if kinks else results
+
+    def _sweep(self, seeds: Values, last: bool) -> list[Value]:
+        SWEEPS.set((*SWEEPS.get(), (self.ys, seeds)))
+        if self.tape.keeps_sources:
+            SWEEPING.set(user_source())
         adjoints: dict[int, Value] = {}
         for node, seed in zip(self._outputs, seeds, strict=True):
             if node is not None and seed is not None:
                 adjoints[node] = adjoints[node] + seed if node in adjoints else seed
-        token = self.tape.keeps_sources and SWEEPING.set(user_source())
-        swept = SWEEPS.set((*SWEEPS.get(), (self.ys, seeds)))
-        try:
-            sweep(self.tape.steps, adjoints, last)
-            # The inputs are the first nodes.
-            results = [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
-        finally:
-            SWEEPS.reset(swept)
-            if token:
-                SWEEPING.reset(token)
-        return kinks.settle(results) if kinks else results
+        sweep(self.steps, adjoints, last)
+        # The inputs are the first nodes.
+        return [dense(adjoints.pop(i)) if i in adjoints else zeros(x) for i, x in enumerate(self._primals)]
 
 
 def _keep_adjoint(steps: Steps, node: int, ca: Value) -> Terms:
@@ -147,7 +146,7 @@ def _pass_to_op(steps: Steps, node: int, ca: Value) -> Terms:
 
 
 def _on_behalf_of(source: Source, rule: Rule, steps: Steps, node: int, ca: Value) -> Terms:
-    SWEEPING.set(source)  # Whoever started the sweep resets this.
+    SWEEPING.set(source)  # A sweep has a context of its own.
     return rule(steps, node, ca)
 
 

@@ -77,7 +77,7 @@ def _reverse(pullback: Pullback, xs: Values, sweeps: Sweeps) -> list[list[Value]
     directions, count = units(pullback.ys)
     entries = None
     if not pullback.tape.in_step:
-        entries = max(peak_entries(pullback.tape.steps), count + sum(x.size for x in xs))
+        entries = max(peak_entries(pullback.steps), count + sum(x.size for x in xs))
     stacks = sweeps(lambda *seeds: pullback(seeds), directions, range(count), entries)
     columns = [[_from_gradients(*pair) for pair in _cut(stack, pullback.ys)] for stack in stacks]
     return [[column[i] for column in columns] for i in range(len(pullback.ys))]

@@ -16,7 +16,9 @@ class FunctionLike:
     A subclass gives its state by `__getstate__`, and takes it back by `restore`.
     """
 
-    wrapped: Function
+    @property
+    def wrapped(self) -> Function:
+        raise NotImplementedError
 
     def restore(self, state: Any) -> None:
         """Set up an unpickled object."""
@@ -74,7 +76,7 @@ class Transformed(FunctionLike, functools.partial[Any]):
     __name__: str
 
     @property
-    def wrapped(self) -> Function:  # type: ignore[override]
+    def wrapped(self) -> Function:
         return self.args[0]
 
     def __getstate__(self) -> Any:

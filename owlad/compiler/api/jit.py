@@ -1,11 +1,7 @@
 """`jit`, and the function that it returns."""
 
 import functools
-import inspect
-import pkgutil
-import sys
-import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from owlad.compiler.api.backends import BACKENDS
@@ -14,47 +10,33 @@ from owlad.compiler.api.recording import name_of
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError
 from owlad.transforms.arguments import check_callable
+from owlad.transforms.wrappers import FunctionLike
 
 
-class Jitted:
-    """The function that `jit` returns. It can be a method, and it is pickled without what it has compiled."""
-
-    __wrapped__: Function
+class Jitted(FunctionLike):
+    """The function that `jit` returns. It is pickled without what it has compiled."""
 
     def __init__(self, f: Function, backend: str, static: Sequence[int]) -> None:
         functools.update_wrapper(self, f, updated=())
         self.__name__ = name_of(f)
+        self._settings = backend, static
         self._call = Dispatcher(f, backend, static).call
-        # pickle stores this function by its name, and cloudpickle by its contents. See `__reduce__`.
-        self._recipe = recipe = lambda: (f, backend, static)
-        inner = inspect.unwrap(f)
-        recipe.__module__ = getattr(inner, "__module__", None) or ""
-        recipe.__qualname__ = f"{getattr(inner, '__qualname__', '')}._recipe"
 
     def __call__(self, /, *args: Any, **kw: Any) -> Any:
         return self._call(args, kw)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Function:
-        return self if instance is None else types.MethodType(self, instance)
-
     def __repr__(self) -> str:
         return f"<jit of {self.__name__}>"
 
-    def __reduce__(self) -> Any:
-        """As a decorator, this object has taken its function's name, so pickle cannot find that function.
+    @property
+    def wrapped(self) -> Function:
+        return self.__wrapped__  # type: ignore[attr-defined]
 
-        The object is then stored by that name. But a worker may have another `__main__`, and cloudpickle must send it
-        the code. `_recipe` serves both: pickle finds it as an attribute of this object, and cloudpickle copies it.
-        """
-        module, name = self._recipe.__module__, self._recipe.__qualname__.removesuffix("._recipe")
-        named = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), sys.modules.get(module))
-        if named is self and module != "__main__":
-            return pkgutil.resolve_name, (f"{module}:{name}",)
-        recipe = self._recipe if named is self else functools.partial(tuple, self._recipe())
-        return object.__new__, (Jitted,), recipe
+    def __getstate__(self) -> Any:
+        return self.wrapped, *self._settings
 
-    def __setstate__(self, recipe: Callable[[], Any]) -> None:
-        Jitted.__init__(self, *recipe())
+    def restore(self, state: Any) -> None:
+        Jitted.__init__(self, *state)
 
 
 def jit(f: Function, backend: str = "auto", static_argnums: int | Sequence[int] = ()) -> Function:

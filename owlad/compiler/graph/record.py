@@ -165,11 +165,11 @@ def record(
     name: str, f: Function, examples: Sequence[Value], level: Recorder | None = None
 ) -> tuple[Listing, list[Value], bool]:
     """Run `f`, from values to a list of values. Gives its listing, its results, and `faithful`."""
-    with level or Recorder() as level:
-        values = [np.asarray(x)[()] for x in examples]
-        inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
-        weak = [type(x) in _PYTHON_SCALARS for x in examples]
-        ys = list(map(live, f(*map(Recorded, values, inputs, [level] * len(inputs), weak))))
-        outputs = [level.node_of(y) for y in ys]
-        results = [y.primal if level.owns(y) else y for y in ys]
+    level = level or Recorder()
+    values = [np.asarray(x)[()] for x in examples]
+    inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
+    weak = [type(x) in _PYTHON_SCALARS for x in examples]
+    ys = level.run(f, map(Recorded, values, inputs, [level] * len(inputs), weak))
+    outputs = [level.node_of(y) for y in ys]
+    results = [y.primal if level.owns(y) else y for y in ys]
     return Listing(name, inputs, level.nodes, outputs), results, level.faithful
