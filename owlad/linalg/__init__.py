@@ -1,6 +1,9 @@
 """Linear algebra at every order: factorisations, solves, spectra, matrix functions and matrix equations.
 
-Leading axes are batch axes. `np.linalg` reaches the same ops.
+Leading axes are batch axes. The functions of `np.linalg` use the same ops when they are given traced arrays.
+
+In the source, a *hint* is a factorisation that is computed once, by an op without a derivative. It is passed to
+other ops beside the traced matrix, so that their rules can reuse it at every order.
 """
 
 from owlad.former_names import keep_former_names

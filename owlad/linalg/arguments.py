@@ -1,4 +1,4 @@
-"""What every function here does to its arguments, and how it complains."""
+"""Conversions and checks of the arguments of `owlad.linalg`, and the errors that they raise."""
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
@@ -26,7 +26,7 @@ class MatrixShapeError(ShapeError, LinAlgError):
 
 
 def floats(name: str, *arguments: Value) -> list[Value]:
-    """The arguments as arrays of one dtype that LAPACK has. Python's scalars are weak."""
+    """The arguments as arrays of one dtype that LAPACK supports. As in NumPy, Python's scalars do not widen it."""
     values = list(map(pack, arguments))
     if all([getattr(x, "dtype", None) is _DOUBLE and not hasattr(x, "nnz") for x in values]):
         return values
@@ -69,7 +69,7 @@ def require_stacks(name: str, **arguments: Value) -> None:
 
 
 def require_finite(name: str, **arguments: np.ndarray) -> None:
-    """Refuse NaN and inf, on which LAPACK may hang. For plain arrays, so for use in an `ff`."""
+    """Refuse NaN and inf, on which LAPACK may hang. It takes plain arrays, so call it from an `ff`."""
     for argument, x in arguments.items():
         if not np.isfinite(x).all():
             raise NonFiniteMatrixError(f"{name}: {argument} contains NaN or inf. Pass finite values.")
@@ -85,7 +85,7 @@ finite = elementwise("finite", _finite_ff, lambda cp, x, t, name, argument: t, l
 
 
 def decided(flag: Value, otherwise: bool) -> bool:
-    """A traced truth value for Python to branch on, or `otherwise` where a batch has no single one."""
+    """A traced boolean as a Python bool, or `otherwise` under `vmap`, where the items may differ."""
     try:
         return bool(known(flag))
     except TracingError:

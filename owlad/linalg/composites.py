@@ -1,4 +1,4 @@
-"""Functions that are only products, solves and rearrangements."""
+"""Functions that are composed of products, solves and rearrangements, and so need no rules of their own."""
 
 import functools
 import math

@@ -24,10 +24,10 @@ from owlad.modes.forward import push_forward
 from owlad.tracing.traced import Traced
 
 EXP_RADIUS, LOG_RADIUS = 2.0, 0.25
-"""The size to which A, and log A, is halved before a Padé approximant stands in for the function."""
+"""A (for `expm`) or log A (for `logm`) is halved down to this size before a Padé approximant is used."""
 
 MIN_HALVINGS = 4
-"""An approximant is right only up to some order. This many halvings take that past order 100."""
+"""An approximant has the right derivatives only up to some order. With this many halvings, that is past 100."""
 
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
@@ -39,13 +39,13 @@ def _reverse_rule(df: Function) -> Function:
 
 
 def _halvings(sizes: np.ndarray) -> np.ndarray:
-    """For each size, a row of flags: as many true ones as the halvings that bring it to 1."""
+    """For each size, a row of flags that has a true one for each halving needed to bring that size below 1."""
     counts = np.maximum(np.frexp(sizes)[1], MIN_HALVINGS)
     return np.arange(counts.max(initial=MIN_HALVINGS)) < counts[..., None]
 
 
 def _exp_halvings_ff(a: np.ndarray) -> np.ndarray:
-    # ‖|A|⁸‖^⅛ bounds the high powers too, and unlike ‖A‖ it is not fooled by bad scaling.
+    # ‖|A|⁸‖^⅛ bounds the high powers too, and is far smaller than ‖A‖ for a badly scaled matrix.
     a = np.abs(a).astype(float)
     peak = a.max(axis=(-2, -1), initial=np.finfo(float).tiny, keepdims=True)
     sums = np.ones((*a.shape[:-1], 1))
@@ -115,7 +115,8 @@ def _triangularise(t: np.ndarray, u: np.ndarray) -> Hint:
 
 
 def _complex_schur_ff(t: np.ndarray, u: np.ndarray, values: np.ndarray) -> Hint:
-    # Going by the real form keeps a negative eigenvalue exactly on the cut, and so on one side of it.
+    # Starting from the real Schur form keeps a negative eigenvalue exactly real, so rounding cannot move it
+    # across the branch cut.
     return (t, u, values) if is_complex(t) else (*each(_triangularise, [t, u], [2, 2]), values)
 
 
@@ -129,7 +130,7 @@ _NEARLY_SINGULAR = (
 
 
 def _nearly_singular_ff(values: np.ndarray, eps: float) -> np.ndarray:
-    # An exact 0 is an error, which the rules raise.
+    # An exact 0 is left out, since the rules raise an error for it.
     sizes = np.abs(values)
     tiny = (sizes > 0) & (sizes <= 2 * eps * sizes.max(axis=-1, initial=0, keepdims=True))
     return tiny.any(axis=-1)[..., None, None]

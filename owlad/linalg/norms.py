@@ -25,7 +25,7 @@ def _largest(a: Value, axis: Any) -> Value:
 
 
 def _power_norm(x: Value, p: Value, axes: Shape) -> Value:
-    # The norm is homogeneous, so any constant scale is exact. This one keeps the powers in range.
+    # ‖x‖ = c‖x / c‖ for any constant c > 0. This c keeps the powers from overflow and underflow.
     scale = (np.max if p > 0 else np.min)(np.abs(detach(x)), axis=axes, keepdims=True, initial=0 if p > 0 else np.inf)
     vanishes = scale == 0
     scale = np.where(vanishes | np.isinf(scale), 1, scale)

@@ -7,7 +7,7 @@ from owlad.core.spec import Op, Value
 from owlad.maths.ops.matmul import adjoint
 
 ASYMMETRY = 2 / 3
-"""A matrix counts as symmetric if it is so to this power of its dtype's eps: 4e-11 in float64."""
+"""A matrix counts as symmetric if its relative asymmetry is at most eps to this power: 4e-11 in float64."""
 
 
 def diagonal(a: Value) -> Value:
@@ -36,7 +36,7 @@ def outer(a: Value, b: Value) -> Value:
 
 
 def mirror(a: Value, lower: bool) -> Value:
-    """The Hermitian matrix that has this triangle of `a`."""
+    """The Hermitian matrix that has the lower, or the upper, triangle of `a`."""
     strict = triangle(a, lower, strict=True)
     return strict + adjoint(strict) + diagonal_matrix(diagonal(a).real)
 
@@ -75,7 +75,7 @@ def read_tangent(ap: Value, at: Value, lower: bool) -> Value:
     """The tangent of the Hermitian matrix that an op takes from one triangle of `ap`.
 
     If `ap` is Hermitian, the op is taken as a function of Hermitian matrices, so its gradient is
-    Hermitian. If not, the user is relying on the other triangle being ignored, and so it is.
+    Hermitian. If not, the user is relying on the other triangle being ignored, so its tangent is ignored too.
     """
     return _read(at, _is_hermitian(ap), lower=lower, back=False)
 

@@ -60,7 +60,7 @@ def log_softmax(x: Value, axis: Any = -1) -> Value:
 
 def _log_softmax_of_rows(x: Value) -> Value:
     if x.shape[-1] == 1:
-        return x - x  # With no other entry to carry it, a NaN would be lost.
+        return x - x  # The formula below would give 0 even for a NaN.
     # With gaps g = x − max x, this is g − log1p(Σ exp g over the other entries). Leaving the
     # largest entry out of the sum avoids 1 + tiny in the value, and 1 − softmax in the derivative.
     top = np.argmax(x, axis=-1, keepdims=True) == np.arange(x.shape[-1])

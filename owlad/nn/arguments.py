@@ -57,7 +57,7 @@ def integer(name: str, what: str, n: Any, least: int) -> int:
 
 
 def probability(name: str, what: str, rate: Any) -> float:
-    """An option that is a rate of dropping."""
+    """An option that is a dropout rate, in [0, 1)."""
     if isinstance(rate := constant(rate), Traced) or not isinstance(rate, numbers.Real):
         raise ArgumentTypeError(f"{name}: {what} must be a constant number in [0, 1), not {rate!r:.60}.")
     if not 0 <= float(rate) < 1:
@@ -86,7 +86,7 @@ _in_range = build_op("in_range", _in_range_ff, cores=(0,))
 
 
 def in_range(name: str, what: str, indices: Any, stop: int, reason: str) -> Value:
-    """Integers that are checked, whenever they are computed, to lie in `range(stop)`."""
+    """`indices`, checked to lie in `range(stop)`. The check is an op, so compiled code repeats it on each run."""
     indices = array(name, indices)
     if indices.dtype.kind not in "iu" and indices.size:
         raise ArgumentTypeError(f"{name}: {what} must be integers, not {indices.dtype} of shape {indices.shape}.")

@@ -2,8 +2,8 @@
 
 The ops take both matrices stacked as one, x = [a; b], which is cut after `split` rows. Their
 derivatives are two bilinear forms in the M×N×K differences Δx = a_m − b_n, which are each other's
-rules and see those differences one block at a time. Expanding them into matrix products would
-cancel for points that are close together.
+reverse rules, and compute those differences one block at a time. Expanding them into matrix products
+would lose digits to cancellation for points that are close together.
 """
 
 import math
@@ -24,7 +24,7 @@ from owlad.nn.arguments import reals
 from owlad.threads import spans
 
 BLOCK_ENTRIES = 1 << 15
-"""The differences that are held at once."""
+"""The most differences that are in memory at once."""
 
 
 def _row_blocks(x: Value, other: Value, split: int) -> tuple[tuple[int, ...], list[slice]]:

@@ -1,4 +1,4 @@
-"""Cut work into blocks of a bounded size, and lend the scratch memory that they reuse."""
+"""Cut work into blocks of a bounded size, and keep a pool of scratch memory for the blocks to reuse."""
 
 import contextlib
 import itertools
@@ -12,7 +12,7 @@ from owlad.threads import spans
 Box = tuple[slice, ...]
 
 KEPT_BYTES = 8 << 20
-"""The most scratch memory that a worker keeps between calls. Fresh pages cost as much as a copy."""
+"""The most scratch memory that a worker keeps between calls. Touching new pages takes as long as a copy."""
 
 
 def boxes(shape: Sequence[int], entries: int) -> list[Box]:

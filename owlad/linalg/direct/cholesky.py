@@ -1,4 +1,4 @@
-"""The Cholesky factorisation, and solves with it."""
+"""The Cholesky factorisation."""
 
 import contextlib
 from typing import Any
@@ -30,7 +30,7 @@ def _cholesky_ff(a: np.ndarray, name: str, argument: str) -> np.ndarray:
         return factor.T
 
     if many_small(a) and np.isfinite(a).all():
-        with contextlib.suppress(np.linalg.LinAlgError):  # The kernel says what is wrong.
+        with contextlib.suppress(np.linalg.LinAlgError):  # On failure, `kernel` raises a clearer error.
             return np.linalg.cholesky(a)
     return each(kernel, [a], [2]) if a.size else a.copy()
 
@@ -49,7 +49,7 @@ def _cholesky_df(cp: Value, ap: Value, at: Value, name: str, argument: str) -> V
 
 
 def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str, argument: str) -> Value:
-    # Ā = L⁻ᴴ Φ(LᴴL̄) L⁻¹, under one name so that each step frees the last.
+    # Ā = L⁻ᴴ Φ(LᴴL̄) L⁻¹, in steps that reuse one variable, so that each frees the array before it.
     aa = multiply(cp, ca, lower=True, back=True) * _half(cp)
     aa = divide(name, cp, aa, True, back=True)
     aa = divide_right(name, aa, cp, True)

@@ -16,7 +16,7 @@ from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.matmul import adjoint
 
 GAP = 1e-2
-"""The ratio of neighbouring singular values below which det·inv would cancel at second order."""
+"""Below this ratio of neighbouring singular values, the derivative of det·inv loses digits to cancellation."""
 
 
 class SlogdetResult(NamedTuple):
@@ -87,19 +87,20 @@ def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray
     u, s, vh = np.linalg.svd(a)
     n = len(s)
     null = np.count_nonzero(s <= 10 * n * np.finfo(s.dtype).eps * s[0])
-    # Lifting more than three that are not zero would swamp the second derivative, which is then tiny.
+    # With more than three tiny values the second derivative is tiny too, and raising them all would lose it in
+    # rounding. So at most three are raised, unless they are zero.
     rank = max([null, *(k for k in (1, 2, 3) if k < n and s[n - k] <= GAP * s[n - k - 1])])
     height = s[n - rank - 1] if rank < n else 1
     return height * u[:, n - rank :] @ vh[n - rank :], int(rank)
 
 
 def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Shifts z·P that make A regular, weights that interpolate to z = 0, and the shifted matrices' hint."""
+    """Shifts z·P that make A invertible, weights that interpolate to z = 0, and the shifted matrices' hint."""
     lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
     degree, real = int(np.max(ranks, initial=0)), np.finfo(a.dtype).dtype
     if not degree:
         return lift[..., None, :, :], np.ones((*a.shape[:-2], 1), real), lu[..., None, :, :], pivots[..., None, :]
-    count = degree + 1 + (degree + 1) % 2  # Chebyshev points, of which an even number avoids 0.
+    count = degree + 1 + (degree + 1) % 2  # An even number of Chebyshev points, so that none is 0.
     angles = np.pi * (np.arange(count) + 0.5) / count
     weights = (-1.0) ** np.arange(count) * np.tan(angles)
     weights = np.tile((weights / weights.sum()).astype(real), (*a.shape[:-2], 1))
@@ -112,7 +113,7 @@ _neighbours = build_op("regular_neighbours", _neighbours_ff, cores=(2, 2, 1), ra
 
 def _adjugate_df(cp: Value, ap: Value, at: Value, *lu: Value) -> Value:
     # adj(A + zP) is a polynomial in z of degree at most rank P, whatever A is. So it, and each of its
-    # derivatives in A, is a fixed mean over regular matrices, at which adj = det·inv.
+    # derivatives in A, is a weighted sum over a few invertible matrices A + zP, at which adj = det·inv.
     shifts, weights, *hint = _neighbours(ap, *lu)
     regular = ap[..., None, :, :] + shifts
     sign, size = _slogdet(regular, *hint, name="det")

@@ -1,4 +1,4 @@
-"""The pseudo-inverse, and least squares. Derivatives are those along which the rank stays the same."""
+"""The pseudo-inverse, and least squares. Their derivatives assume that the rank stays the same."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def _projections(a: Value, x: Value, kept: Value) -> tuple[Any, Any]:
     deficient = ~np.all(kept, axis=-1)[..., None, None]
 
     def beyond_range(b: Value) -> Value:
-        for _ in range(2):  # Once leaves eps·cond(A) in the range, which the rules would amplify.
+        for _ in range(2):  # One projection leaves an error of eps·cond(A) in the range, which the rules would amplify.
             b = b - a @ (x @ b)
         return b if a.shape[-2] > a.shape[-1] else b * deficient
 
@@ -68,10 +68,10 @@ def _default_rtol(a: Value) -> float:
 
 
 def _invert(a: Value, hint: Hint, kept: Value, custom: bool) -> Value:
-    """A⁺ from the singular values that are `kept`, by a cut-off of the user's own if `custom`."""
+    """A⁺ from the singular values that are `kept`. `custom` says that the user chose the cut-off."""
     s, u, v, _, null = hint[:5]
     if custom and isinstance(a, Traced) and decided(np.any(~kept & ~null[..., 0, :]), otherwise=True):
-        # Values above rounding were cut off. That is no pseudo-inverse of A, so its formula does not hold.
+        # Values larger than rounding error were cut off, so the result is not A⁺. Differentiate the truncated SVD.
         u, s, v = factors_of(a, hint)
         return _assemble(s, u, v, kept)
     return _pinv(a, s, u, v, kept) if a.shape[-2] >= a.shape[-1] else adjoint(_pinv(adjoint(a), s, v, u, kept))

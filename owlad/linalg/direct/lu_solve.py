@@ -1,4 +1,4 @@
-"""The LU hint of a square matrix, and the solve and the inverse that share it."""
+"""The LU factors of a square matrix, as a hint, and the solve and the inverse that share them."""
 
 import numpy as np
 
@@ -27,13 +27,14 @@ def factorise(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hint_ff(a: np.ndarray) -> Hint:
-    # The hint does not know who asked for it, which lets `jit` share it. So it leaves NaN for them to report.
+    # The hint is not given its caller's name, so that several callers can share it. For a matrix that is not
+    # finite it gives NaN, and the caller raises the error.
     lu, pivots = factorise_all(a) if many_small(a) else each(factorise, [a], [2])
     return (lu if np.isfinite(a).all() else np.full_like(lu, np.nan)), pivots
 
 
 lu_hint = build_op("lu_hint", _hint_ff, cores=(2,), hint=True)
-"""``(lu, pivots)``, without a derivative: operands for the ops that take the traced matrix beside them."""
+"""``(lu, pivots)``, without a derivative. Other ops take them as extra operands, beside the traced matrix."""
 
 
 def require_invertible(name: str, lu: np.ndarray, argument: str = "a") -> None:

@@ -36,6 +36,7 @@ def _full_rank_ff(t: np.ndarray, r: np.ndarray, name: str) -> np.ndarray:
 
 
 _full_rank = linear("full_rank", _full_rank_ff, lambda ap, cp, ca, r, name: ca, extras=1, cores=(2, 2))
+"""A tangent or an adjoint, unchanged. It raises an error if the triangular factor is singular."""
 
 
 def _qr_hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
@@ -69,7 +70,7 @@ _qr = build_siao("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, extras=2, c
 
 
 def _factor_qr(a: Value, full: bool) -> tuple[Value, Value, Value]:
-    """Q, R, and the hint for Q's further columns. A wide matrix takes Q from its leading square."""
+    """Q, R, and the extra columns of a complete Q, which are constants. A wide matrix's leading square gives its Q."""
     m, n = a.shape[-2:]
     *hint, rest = _qr_hint(a, full=full, name="qr")
     q, r = _qr(a if m >= n else a[..., :m], *hint, name="qr")

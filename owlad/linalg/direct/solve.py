@@ -1,4 +1,4 @@
-"""Linear systems, in each of their spellings."""
+"""The public functions that solve linear systems, with the signatures of Owl, NumPy and SciPy."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ from owlad.maths.ops.matmul import SPARSE
 
 
 def _system(name: str, solver: Function, a: Value, b: Value, trans: bool = False, square: bool = True) -> Value:
-    """``solver(a, b)`` on checked matrices. With `trans` it solves AᴴX = B, which is made AᵀX = B here."""
+    """``solver(a, b)`` on checked matrices. With `trans`, `solver` solves AᴴX = B, and this solves AᵀX = B."""
     require_matrix(name, "a", a, square)
     rows = a.shape[-1 if trans else -2]
     if b.ndim == 1 and len(b) == rows:

@@ -1,4 +1,4 @@
-"""Solves with a constant sparse matrix, which is factorised once, when it is met."""
+"""Solves with a constant sparse matrix, which is factorised once for the solve and all its derivatives."""
 
 from typing import Any
 

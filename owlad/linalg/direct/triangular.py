@@ -107,4 +107,4 @@ multiply: Op = build_piso(
     cores=(2, 2),
     bilinear=True,
 )
-"""A B, or AᴴB if `back`, for one triangle A of `a`: half the work of `@`, on the same BLAS as `divide`."""
+"""A B, or AᴴB if `back`, for one triangle A of `a`: half the work of `@`. Like `divide`, it uses SciPy's BLAS."""

@@ -51,8 +51,8 @@ def _solve_ff(a: Value, q: Value, *hint: Value, discrete: bool, back: bool, name
         if mode == SINGULAR:
             raise _singular(name, discrete)
         x = solve_reduced(double(a), Reduction(mode, *arrays), double(side), discrete, back)
-        # Rounding can hide a defective eigenvalue from the hint, but not the size of the solution.
-        # It splits one to both sides of the boundary, so a stable A is beyond suspicion.
+        # Rounding can split a defective eigenvalue on the stability boundary, so that the hint misses a singular
+        # operator. The solution is then huge, and one of the split eigenvalues is unstable.
         if given and mode == SCHUR and np.abs(side).max() < EPS * size(a) * np.abs(x).max() / len(a):
             poles = np.diagonal(arrays[0])
             if (np.abs(poles) >= 1 if discrete else poles.real >= 0).any():
@@ -77,7 +77,7 @@ def _df_dq(
 def _dr_q(
     ap: Value, qp: Value, cp: Value, ca: Value, *hint: Value, discrete: bool, back: bool, name: str, given: bool
 ) -> Value:
-    # The adjoint of X ↦ AX + XAᴴ is S ↦ AᴴS + SA, which is the same operator for Aᴴ. So too in discrete time.
+    # The adjoint of X ↦ AX + XAᴴ is S ↦ AᴴS + SA, which is the same operator for Aᴴ. Discrete time is alike.
     return solve_hinted(name, ap, ca, hint, discrete, not back)
 
 
@@ -110,7 +110,7 @@ _continuous = build_piso(
 
 def _discrete_df(cp: Value, ap: Value, at: Value, qp: Value, qt: Value, *hint: Value, **kw: Any) -> Value:
     # X = AXAᴴ + Q is quadratic in A, so differentiating it as it stands would make a Taylor series cost O(k³).
-    # With Y = AX it is the pair of equations below, which is linear in A.
+    # With Y = AX it becomes the two equations that `_pair` solves, which are linear in A.
     back = kw["back"]
     sides = _pair_change(_coefficient(at, back), cp, _coefficient(ap, back) @ cp)
     if qt is not None:
@@ -219,7 +219,10 @@ def lyapunov(a: Value, q: Value) -> Value:
 
 
 def _checked_ff(a: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """Zeros, which keep `jit` from dropping the checks: those of the solvers that have none of their own."""
+    """Check the arguments of the "direct" and "bilinear" solvers.
+
+    It returns zeros, which the caller adds to Q, so that `jit` does not remove the checks as dead code.
+    """
     require_finite("discrete_lyapunov", q=q)
     if (_hint_ff(a, True, "discrete_lyapunov")[0] == SINGULAR).any():
         raise _singular("discrete_lyapunov", discrete=True)

@@ -1,7 +1,7 @@
 """Algebraic Riccati equations, differentiated implicitly through the closed loop's Lyapunov equation.
 
-A hint op finds X, and reduces the closed loop F = A − BK, which it needs to check X anyway. The op
-that has the rules only hands that X on. So no derivative, of any order, reduces F again.
+An op without a derivative finds X. To check X, it also factorises the Lyapunov operator of the closed loop
+F = A − BK. A second op returns that X unchanged, and has the rules. They reuse the factorisation at every order.
 """
 
 import numpy as np
@@ -56,7 +56,7 @@ _hint = build_op("riccati_hint", _hint_ff, cores=(2,) * 5)
 
 
 def _closed_loop(inputs: Values, x: Value, gain: Value, discrete: bool) -> tuple[Value, Value, Value]:
-    """K, F = A − BK, and the P by which a change of F moves the equation: P F′ + (P F′)ᴴ."""
+    """K, F = A − BK, and P. A change F′ in the closed loop changes the equation by PF′ + (PF′)ᴴ."""
     a, b, _, r, s = inputs
     if isinstance(x, Traced):  # K is a function of the data, which a lower level may be differentiating.
         bx, r = adjoint(b) @ x, hermitian_part(r)

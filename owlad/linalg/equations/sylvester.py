@@ -42,7 +42,7 @@ def _solve_ff(a: Value, b: Value, c: Value, *hint: Value, back: bool, name: str,
         sums = left[:, None] + right
         if np.abs(sums).min() > 2 * noise:
             x = u @ triangular_sylvester(s, t, adjoint(u) @ side @ v, back, back) @ adjoint(v)
-            # Rounding can split a defective sum of 0 to both sides of 0, but not hide the size of the solution.
+            # With defective eigenvalues, rounding can split a sum of 0 to both sides of 0. The solution is then huge.
             suspect = given and sums.real.min() <= 0 <= sums.real.max()
             if not (suspect and np.abs(side).max() < noise * np.abs(x).max() / len(s)):
                 return x.astype(side.dtype, copy=False)

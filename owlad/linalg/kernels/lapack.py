@@ -35,8 +35,8 @@ def _spread(arrays: Sequence[np.ndarray], cores: Sequence[int], lead: tuple[int,
 def each(kernel: Function, arrays: Sequence[np.ndarray], cores: Sequence[int], stand_in: Function | None = None) -> Any:
     """`kernel` at every index of the leading axes, which broadcast. It gives an array or a tuple.
 
-    `cores` counts the trailing axes that the kernel takes of each array. An empty stack gets its
-    shapes from one call on identity matrices, of `stand_in` if that is given.
+    `cores` counts the trailing axes that the kernel takes of each array. For an empty stack, the shapes
+    of the results come from one call of `stand_in`, or else of `kernel`, on identity matrices.
     """
     lead = _lead(arrays, cores)
     if not lead:
@@ -71,7 +71,7 @@ def each_system(kernel: Function, factors: Sequence[np.ndarray], cores: Sequence
 
 
 def as_columns(kernel: Function, b: np.ndarray) -> np.ndarray:
-    """``kernel(b)`` for a kernel that treats columns alike, with a stack folded into more columns."""
+    """``kernel(b)`` for a kernel that acts on each column alone. A stack's matrices are put side by side."""
     if b.ndim == 2:
         return kernel(b)
     rows_first = np.moveaxis(b, -2, 0)

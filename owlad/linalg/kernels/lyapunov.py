@@ -1,6 +1,7 @@
-"""Reduce a plain Lyapunov operator once, and then solve with it, or with its adjoint, cheaply.
+"""Factorise a Lyapunov operator on plain arrays once, and then solve with it, or with its adjoint, cheaply.
 
-The continuous operator is X ↦ AX + XAᴴ, and the discrete one is X ↦ X − AXAᴴ.
+The continuous operator is X ↦ AX + XAᴴ, and the discrete one is X ↦ X − AXAᴴ. The factorisation is called a
+*reduction*. It is either a Schur form of A, or the matrices that Smith's iteration needs.
 """
 
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from owlad.linalg.kernels.schur import EPS, schur, size, triangular_stein, trian
 from owlad.maths.ops.matmul import adjoint
 
 SMITH_FROM = 12
-"""The size from which a stable A is first tried by Smith's iteration, which is only NumPy's products."""
+"""The size from which Smith's iteration is tried first. It needs a stable A, and uses only matrix products."""
 
 MAX_SQUARINGS = 16
 MAX_HUMP = 1e6
-"""Smith's iteration is left to the Schur form if it needs more squarings, or its powers grow more."""
+"""The Schur form is used instead if Smith's iteration needs more squarings, or its powers grow larger, than this."""
 
 BALANCE_GAIN = 10.0
 """A is balanced only if that shrinks it by this factor."""
@@ -28,10 +29,11 @@ SCHUR, BALANCED, SINGULAR, MARGINAL = -1, -2, -3, -4
 
 
 class Reduction(NamedTuple):
-    """A = right · core · left with a Schur form `core`, unless `mode` counts Smith's squarings.
+    """A factorised Lyapunov operator. The arrays are complex if it is discrete.
 
-    Then X = Σ coreᵏ (left Q leftᴴ) coreᵏᴴ, up to sign. SINGULAR and MARGINAL mark an operator that
-    must not be inverted. The arrays are complex if the operator is discrete.
+    If `mode` is negative, A = right · core · left, where `core` is a Schur form. The modes SINGULAR and MARGINAL
+    mark an operator that must not be inverted. Otherwise `mode` is the number of squarings in Smith's iteration,
+    and X = Σ coreᵏ (left Q leftᴴ) coreᵏᴴ, up to sign.
     """
 
     mode: np.ndarray | np.int64
@@ -41,7 +43,7 @@ class Reduction(NamedTuple):
 
 
 def reduce(a: np.ndarray, discrete: bool) -> tuple[Reduction, float]:
-    """The reduction, and the stability margin relative to ‖A‖: inf if Smith's iteration vouches for it."""
+    """The reduction, and the stability margin relative to ‖A‖. That is inf if Smith's iteration shows A is stable."""
     found = by_smith(a, discrete) if len(a) >= SMITH_FROM else None
     return by_schur(a, discrete) if found is None else (found, np.inf)
 

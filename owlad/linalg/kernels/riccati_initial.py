@@ -1,6 +1,6 @@
 """First approximations to the stabilising solution of a plain Riccati equation, quickest first.
 
-None is trusted: Newton's method refines each, and the residual and the closed loop judge it.
+Each is called a *start*. Newton's method refines it, and it is accepted if the residual is small and the loop stable.
 """
 
 from collections.abc import Iterator
@@ -20,13 +20,13 @@ DOUBLING_FROM = 12
 MAX_DOUBLINGS = 60
 
 NUMPY_FROM = 48
-"""The size from which a solve is NumPy's. Below it no thread starts, and SciPy's bare call is quicker."""
+"""The size from which NumPy does the solves. Below it BLAS starts no threads, and SciPy's LAPACK call is quicker."""
 
 SHIFT = 1.2
-"""Cayley's shift, over an estimate of the poles' root mean square."""
+"""The shift of the Cayley transform, as a multiple of an estimate of the poles' root mean square."""
 
 REGULARISATION = 1e-6
-"""What the last start adds to Q and R, relative to their sizes."""
+"""The multiple of I that `_regularised` adds to Q and R, relative to their sizes."""
 
 
 class Problem(NamedTuple):

@@ -1,4 +1,4 @@
-"""Solve one plain Riccati equation: refine each start by Newton's method, and judge the result."""
+"""Solve one plain Riccati equation: refine each first approximation by Newton's method, and check the result."""
 
 from fractions import Fraction
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.callers import warn
 
 TARGET = 2e-13
-"""The relative residual at which refinement stops, unless a thin margin makes X sensitive to it."""
+"""The relative residual at which refinement stops, unless the stability margin is so small that X is sensitive."""
 
 ACCEPTED = 1e-9
 """The relative residual above which other starts are tried, and the best result gets a warning."""
@@ -30,7 +30,7 @@ BOUNDARY = 1e-7
 """How far rounding can move a double pole off the stability boundary, relative to the loop's size."""
 
 CANCELLATION = 1e3
-"""How many times smaller than its terms KᴴRK may be, before the residual is computed exactly."""
+"""If the terms of KᴴRK are this many times larger than their sum, the residual is computed in exact arithmetic."""
 
 EXACT_UP_TO = 12
 """The number of states, and of inputs, up to which exact arithmetic is affordable."""
@@ -114,8 +114,8 @@ def _polish(problem: Problem, solution: Solution) -> Solution:
 def _is_marginal(problem: Problem, solution: Solution) -> bool:
     """Whether rounding alone could account for the loop's margin.
 
-    At a marginal loop X is a double root, so the equation's quadratic term answers a change in X of
-    the size of its uncertainty with one as large (a quarter, in fact). At a simple root it is tiny.
+    Let ΔX be the uncertainty that rounding leaves in X, and find the further change in X that the quadratic term in
+    ΔX causes. At a marginal loop X is a double root, and that change is about ΔX / 4. At a simple root it is tiny.
     """
     if solution.margin >= SAFE_MARGIN:
         return False
@@ -176,13 +176,13 @@ def solve(name: str, problem: Problem) -> Solution:
 
 
 def check_descriptor(name: str, problem: Problem, e: np.ndarray, x: np.ndarray) -> None:
-    """Warn if dividing by E has cost X its small residual."""
+    """Warn if X has a large residual in the equation with E, as dividing by an ill-conditioned E can cause."""
     a, b, q, r, s, discrete = problem
     left = adjoint(a if discrete else e) @ x
     cross, linear = left @ b + s, left @ a
     try:
         quadratic = cross @ divide(r + adjoint(b) @ x @ b if discrete else r, adjoint(cross))
-    except np.linalg.LinAlgError:  # R is lost beside a huge X, and the residual will show it.
+    except np.linalg.LinAlgError:  # X is so large that R is lost in rounding. The residual will be large too.
         quadratic = np.zeros_like(q)
     terms = q, linear, -(adjoint(e) @ x @ e) if discrete else adjoint(linear), -quadratic
     error = size(np.sum(terms, axis=0)) / (sum(map(size, terms)) or 1)

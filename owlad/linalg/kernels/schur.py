@@ -27,7 +27,7 @@ def size(a: np.ndarray) -> float:
 def schur(a: np.ndarray, first: Function | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """T, U and the eigenvalues, with A = U T Uᴴ. Those that satisfy `first` lead the diagonal.
 
-    For a real matrix, T has a 2×2 block for each complex pair, and `first` gets two parts.
+    For a real matrix, T has a 2×2 block for each complex pair, and `first` gets the real and the imaginary part.
     """
     if not a.size:
         return a.copy(), a.copy(), np.zeros(0, complex)
@@ -43,7 +43,7 @@ def _unsorted(real: complex, imaginary: float = 0.0) -> None:
 
 
 def triangular_sylvester(a: np.ndarray, b: np.ndarray, c: np.ndarray, left: bool, right: bool) -> np.ndarray:
-    """X with op(A) X + X op(B) = C for Schur forms A and B; op is ᴴ on the sides that are flagged."""
+    """X with op(A) X + X op(B) = C for Schur forms A and B; op(A) is Aᴴ if `left`, and op(B) is Bᴴ if `right`."""
     if c.ndim > 2:
         return np.array([triangular_sylvester(a, b, item, left, right) for item in c])
     m, n = c.shape
@@ -52,7 +52,7 @@ def triangular_sylvester(a: np.ndarray, b: np.ndarray, c: np.ndarray, left: bool
         return x if scale == 1 else x / scale
     if n > m:
         return adjoint(triangular_sylvester(b, a, adjoint(c), not right, not left))
-    middle = m // 2 + (a[m // 2, m // 2 - 1] != 0)  # Not through a 2×2 block.
+    middle = m // 2 + (a[m // 2, m // 2 - 1] != 0)  # The cut must not split a 2×2 block.
     top, bottom = slice(middle), slice(middle, m)
     early, late = (top, bottom) if left else (bottom, top)
     coupling = adjoint(a[top, bottom]) if left else a[top, bottom]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 MAX_ROWS, MIN_COUNT = 12, 16
-"""A stack counts if its matrices have at most this many rows, and it has this many matrices for each row."""
+"""These kernels are used for matrices of at most MAX_ROWS rows, if the stack has MIN_COUNT matrices per row."""
 
 
 def many_small(a: np.ndarray) -> bool:

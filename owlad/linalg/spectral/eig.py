@@ -1,4 +1,4 @@
-"""Eigenvalues and eigenvectors of general matrices. The ops are complex, whatever the values are."""
+"""Eigenvalues and eigenvectors of general matrices. The ops give complex results, even for real eigenvalues."""
 
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ def _complex(x: np.ndarray) -> np.ndarray:
 
 
 def _decompose(a: np.ndarray) -> Hint:
-    """w, V and its LU hint; the close pairs, suspect vectors and anchors; and whether A is defective."""
+    """w, V and V's LU factors; masks of close pairs, suspect vectors and anchors; and whether A is defective."""
     w, v = map(_complex, np.linalg.eig(a))
     lu, pivots = factorise(v)
     close, anchors = np.eye(len(w), dtype=bool), np.zeros(v.shape, bool)

@@ -1,7 +1,10 @@
-"""What eigenvectors and singular vectors share: clusters, their warnings, and complex phases.
+"""Helpers for eigenvectors and singular vectors: repeated values, the warnings for them, and complex phases.
 
-Inside a cluster of equal values the vectors are any basis of a subspace, and have no derivative.
-The rules drop their coupling, and such vectors are watched: a derivative that meets one warns.
+A *cluster* is a set of values that are equal up to rounding. Its vectors are any basis of a subspace, and have no
+derivative. The rules leave out the terms that divide by a gap inside a cluster. Such vectors are called *suspect*,
+and pass through `watch`, which warns if a tangent or an adjoint reaches them.
+
+A complex vector is unique only up to a phase. LAPACK fixes that by making one entry real: the vector's *anchor*.
 """
 
 import operator
@@ -26,7 +29,7 @@ ROUNDING = 32
 """The factorisation moves a value by up to this many times √n · eps · ‖A‖."""
 
 INHERITED = 0.75
-"""The sums that made A may have split equal values further: by up to this power of eps, times ‖A‖."""
+"""Rounding in the code that computed A may split equal values further: by up to eps to this power, times ‖A‖."""
 
 REPEATED = (
     "{}: a derivative depends on vectors that are not unique (those of repeated values, or the extra columns "
@@ -73,6 +76,8 @@ def _alarm_ff(a: Value, suspect: Value, message: str) -> Value:
 
 
 alarm = linear("alarm", _alarm_ff, lambda ap, cp, ca, suspect, message: ca, extras=1, pointwise=True)
+"""`a` unchanged, with a warning if any of `suspect` holds. Rules apply it to a tangent or an adjoint."""
+
 _watch = build_siso(
     "watch",
     _same,
@@ -90,7 +95,7 @@ def watch(a: Value, suspect: Value, message: str) -> Value:
 
 
 class Vectors(Array):
-    """The user's matrix of vectors. It is watched only once it is used, and only in the part that is.
+    """The matrix of vectors that the user gets. `watch` is applied when it is first used, to the part that is used.
 
     Forward mode differentiates each result at once, and would otherwise warn of unused vectors.
     """
@@ -135,14 +140,14 @@ def is_held(*arguments: Value) -> bool:
 
 
 def hand_over(name: str, vectors: Value, suspect: Value, held: bool) -> Value:
-    """A matrix of vectors as a result of the function `name`."""
+    """A matrix of vectors for the function `name` to return, set up to warn if a suspect one is differentiated."""
     if held and isinstance(vectors, Traced):
         return Vectors(vectors, suspect, REPEATED.format(name))
     return hold(vectors) if held else watch(vectors, suspect, REPEATED.format(name))
 
 
 def anchors_in_row(vectors: np.ndarray, row: int) -> np.ndarray:
-    """The entries that LAPACK keeps real to fix each vector's phase, where they are large enough to."""
+    """A mask of each vector's anchor, which is in `row`. An entry that is too small to fix the phase is left out."""
     anchors = np.zeros(vectors.shape, bool)
     if is_complex(vectors) and vectors.size:
         anchors[..., row, :] = np.abs(vectors[..., row, :]) > np.finfo(vectors.dtype).eps ** 0.5
@@ -176,7 +181,7 @@ _complement = build_siso(
 
 
 def complete(basis: Value, suspect: Value, rest: Value) -> tuple[Value, Value]:
-    """The square unitary matrix that extends `basis` by the hint `rest`, and its suspect columns."""
+    """The square unitary matrix that extends `basis` by the constant columns `rest`, and which columns are suspect."""
     extra = rest.shape[-1]
     if not extra:
         return basis, suspect

@@ -33,12 +33,13 @@ class SVDResult(NamedTuple):
 
 
 def _hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
-    """s, U, V; the close pairs, null values, suspect vectors and anchors; and the further columns of U and V."""
+    """s, U and V; masks of close pairs, zero values, suspect vectors and anchors; the extra columns of U and V."""
     require_finite(name, a=a)
     u, s, vh = np.linalg.svd(a, full_matrices=full)
     v, k = adjoint(vh), s.shape[-1]
     close, null = repeated_values.close_pairs(s), (s <= repeated_values.tolerance(s) * s[..., :1])[..., None, :]
-    # A zero singular value shares a cluster with the long side's spare directions, or with its own phase.
+    # The vectors of a zero singular value are not unique if A is not square, as they can mix with the extra
+    # columns of U or V. Nor are they if A is complex, as u and v can then change phase separately.
     suspect = repeated_values.in_cluster(close) | (null & (a.shape[-1] != a.shape[-2] or is_complex(a)))
     anchors = repeated_values.anchors_in_row(v[..., :k] if a.shape[-2] >= a.shape[-1] else u[..., :k], 0)
     return s, u[..., :k], v[..., :k], close, null, suspect, anchors, u[..., k:], v[..., k:]
@@ -107,7 +108,7 @@ def _values_df(cp: Value, ap: Value, at: Value, *hint: Value) -> Value:
 
 
 def _around(s: Value, vectors: Any) -> tuple[Value, Value, Value]:
-    """The values between the pair of vectors, in the order of `svd`."""
+    """(U, s, V), from s and the pair (U, V)."""
     return vectors[0], s, vectors[1]
 
 
@@ -178,7 +179,7 @@ def svd(
 
 
 def singular_values(name: str, a: Value) -> Value:
-    """`svdvals`, on behalf of the function `name`."""
+    """`svdvals`, with `name` as the function that errors mention."""
     a = matrix(name, a)
     if isinstance(a, Traced):
         return _values(a, *thin_hint(name, a))

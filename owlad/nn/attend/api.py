@@ -55,6 +55,8 @@ def attention(
     The value and the gradient are computed in tiles, in memory that is linear in the length, with
     the same bits on every run. Forward mode and higher orders hold all the scores.
 
+    A key or a value may be NaN or inf where it is masked. It then changes no result and no derivative.
+
     Parameters
     ----------
     q : (B, Hq, Sq, D)
@@ -71,10 +73,9 @@ def attention(
     alibi
         Add m·(j − i), with a slope m for each head.
     seq_len_q, seq_len_kv : (B,)
-        The length of each batch entry. What lies past it is never used. Rows past it, and rows
-        with no key, give 0 and zero gradients.
+        The length of each batch entry. Rows past it, and rows with no key, give 0 and zero gradients.
     dropout, seed, offset, dropout_mask
-        The rate of dropping, and either two integers to draw from or a mask (True keeps).
+        The dropout rate, and either the integers `seed` and `offset` or a mask (True keeps).
     sink : (Hq,)
         One more logit for each head, in the softmax's denominator only.
     score_mod

@@ -39,7 +39,10 @@ _restore_infinities = build_siso(
     cores=(2, 2, 2, 2, 2),
     linear=True,
 )
-"""The scores, with the infinite ones put back that leave their row finite: −inf, or an inf that `score_mod` caps."""
+"""Put back the infinite scores that zeroing q and k has removed, in the rows whose result is finite.
+
+Those are scores of −inf, and infinite scores that `score_mod` caps.
+"""
 
 
 _zero = elementwise("attention_zero", np.zeros_like, lambda cp, ap, at: 0 * at)
@@ -118,7 +121,7 @@ def forward(x: Operands, settings: Settings, known: Sequence[Value]) -> list[Val
 
 
 def objective(x: Operands, settings: Settings) -> Value:
-    """The number whose gradient is the backward op. In a row that is not finite, `delta` is NaN."""
+    """The scalar whose gradient is the backward op. In a row that is not finite, `delta` is NaN."""
     weighted, total, _ = _sums(x, settings)
     do = np.where(x["weight"] == 0, 0, x["do"]) * x["weight"]
     return np.sum(weighted * do) - np.sum(total * x["delta"])

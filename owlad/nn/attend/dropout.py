@@ -1,4 +1,4 @@
-"""Dropout without a stored mask: each entry's fate is a hash of its stream and its position.
+"""Dropout without a stored mask: a hash of a random stream and of an entry's position says whether to keep it.
 
 So any tile can be drawn again, in any order. The hash is SplitMix64 (Steele, Lea and Flood, 2014).
 """

@@ -21,19 +21,19 @@ from owlad.nn.scratch import Box, borrowed_scratch
 from owlad.threads import parallel_map, spans
 
 TAME_RANGE = 0.25
-"""Scores need no shift if they are within this share of the range of `exp`: ±22 in float32."""
+"""Scores are *tame*, and need no shift, within this fraction of the range of `exp`: ±22 in float32."""
 
 MIN_LANES = 2
 """With fewer blocks of heads than this, threads share a head, and each sums a dk and dv of its own."""
 
 BIAS_LANES = 4
-"""The threads, and the copies of dbias, for a bias that several heads share."""
+"""The number of threads, each with its own copy of dbias, for a bias that several heads share."""
 
 Arrays = dict[str, np.ndarray]
 
 
 def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that have been written. Adding to the pages of `np.zeros` faults twice, and stalls every thread."""
+    """Zeros whose pages are already in memory. Adding to `np.zeros` faults twice a page, which stalls every thread."""
     array = np.empty(shape, dtype)
     flat = array.reshape(-1)
     parallel_map(lambda span: flat[span].fill(0), spans(flat.size, (1 << 20) // dtype.itemsize))
@@ -41,12 +41,12 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _is_tame(job: Job) -> bool:
-    """Whether exp(scores) is safe as it stands, by |q·k| ≤ ‖q‖‖k‖. That saves two passes."""
+    """Whether |q·k| ≤ ‖q‖‖k‖ shows that exp(scores) is safe without a shift. That saves two passes."""
     if "bias" in job.x or job.settings.alibi or job.settings.score_mod:
         return False
     limit = TAME_RANGE * np.log(np.finfo(job.q.dtype).max)
     q_norm, k_norm, v_norm = (float(np.vecdot(x, x).max(initial=0)) ** 0.5 for x in (job.q, job.k, job.v))
-    # Unshifted weights are far from 1, so their products with v need room on both sides.
+    # Unshifted weights are far from 1, so their products with a huge or tiny v could leave the range.
     v_is_moderate = np.exp(-limit) < v_norm < np.exp(limit)
     return bool(q_norm * k_norm <= limit and v_is_moderate and np.all(np.abs(job.x.get("sink", 0)) <= limit))
 
@@ -192,7 +192,7 @@ def _add_gradients(job: Job, sums: Arrays) -> None:
 
 
 def _lanes(x: Operands, cuts: Plan, wanted: Sequence[str]) -> tuple[list[list[Box]], dict[str, int]]:
-    """Jobs in lanes, each run in order by one thread, and how many copies each gradient needs.
+    """The jobs in *lanes*, lists that one thread runs in order; and how many copies each gradient needs.
 
     Lane i adds to copy i mod that number, and no two lanes add to the same entry of a copy. So the
     order of every sum is fixed.

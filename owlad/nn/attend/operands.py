@@ -8,9 +8,10 @@ Every operand but the captured ones has four axes, (B, H, Sq, Skv) or the like, 
     stream          the random stream of each batch entry's dropout
     captured0, …    the traced values inside `score_mod`
 
-Softmax is unchanged if a constant `shift` is taken from each row of scores s. With e = exp(s − shift),
+Softmax is unchanged if a constant `shift` is subtracted from each row of scores s. With e = exp(s − shift),
 the forward op gives o = (e ∘ kept) v / total, total = Σ e + exp(sink − shift), and the shift that it
-chose. Stats is shift + log total; the two are kept apart because a large shift would round the other away.
+chose. The user's `stats` is shift + log total. The op keeps the two apart, since adding a large shift would
+lose log total in rounding.
 
 The backward op also takes `shift`, `do`, `weight` = 1 / total (0 in a row without keys), and `delta`,
 which is minus the whole adjoint of total. Then ds = e ∘ (kept ∘ (weight·do) vᵀ − delta).

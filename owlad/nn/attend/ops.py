@@ -51,7 +51,7 @@ def gradients(
         overlap = _row_products(do, o)
     counts = (total != 0) & ~(_unused_nan_rows(do, overlap) & (dtotal == 0))
     sees = counts & (x["first"] < x["stop"])
-    if is_differentiated(o) or is_differentiated(do):  # The product's own rules must not meet those rows either.
+    if is_differentiated(o) or is_differentiated(do):  # The rules of the product must not see NaN rows either.
         overlap = _row_products(np.where(sees, do, 0), np.where(sees, o, 0))
     weight = np.where(sees, 1 / np.where(sees, total, 1), 0)
     # o is a sum over total, so its adjoint adds −⟨do, o⟩ / total to that of total.

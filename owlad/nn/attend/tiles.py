@@ -27,11 +27,14 @@ MIN_JOBS = 8
 """With fewer heads than this, jobs get fewer queries, so that there is work for every thread."""
 
 CACHED_EDGE_BYTES = 1 << 18
-"""The largest mask of a band's edge that is kept between calls."""
+"""Masks for the edges of a causal or sliding window are cached up to this size."""
 
 
 class Plan(NamedTuple):
-    """A job is one of `blocks` (batch entries, heads) with one of `bands` (queries)."""
+    """The division of the work. A job is one of `blocks` (batch entries, heads) with one of `bands` (queries).
+
+    If `skips` is true, tiles that are wholly masked are left out.
+    """
 
     blocks: list[Box]
     bands: list[slice]
@@ -60,7 +63,8 @@ def plan(x: Operands, settings: Settings) -> Plan:
 def _ignores_position(x: Operands, settings: Settings) -> bool:
     """Whether `score_mod` can be given tiles. It cannot if it holds a weight for each key, or is `np.tril`.
 
-    It is tried on strips that are as long as the scores, and each entry must come out as it does alone.
+    The test calls it on two full rows, and on two full columns, of sample scores. Each entry must give the same
+    result as it does alone.
     """
     batch, heads, queries, keys = scores_shape(x)
     samples = np.array([0.9, -0.2], x["q"].dtype)
@@ -79,7 +83,7 @@ def _ignores_position(x: Operands, settings: Settings) -> bool:
         else:
             return True
         again = modified(samples[parity])
-    except (ValueError, IndexError):  # An error of another cause will come again, on the real scores.
+    except (ValueError, IndexError):  # If the cause is not the shape, the real scores will raise it again.
         return False
     if not np.allclose(again, strip, equal_nan=True):
         raise ArgumentError(
@@ -158,7 +162,7 @@ class Job:
             scores += sliding_window_view(line, j.stop - j.start, axis=-1)[:, ::-1]
 
     def hide(self, tile: Tile, scores: np.ndarray, value: float) -> None:
-        """Set the masked entries to `value`. Of a band, only the ragged edges are looked at."""
+        """Set the masked entries to `value`. For `first` and `stop`, only the columns at their edges are visited."""
         first, stop, keys = self.first[:, :, tile.rows], self.stop[:, :, tile.rows], tile.box[3]
         if (edge := min(first.max(), keys.stop)) > keys.start:
             _fill(scores[..., : edge - keys.start], value, first - keys.start, before=True)
@@ -203,7 +207,7 @@ def _fill(scores: np.ndarray, value: float, bounds: np.ndarray, before: bool) ->
     kept = _kept_bits(bounds.astype(np.int64).tobytes(), bounds.shape, width, before, itemsize)
     if value or scores.dtype == bool:
         np.copyto(scores, value, where=kept == 0)
-    else:  # Clearing the bits gives 0 even from NaN, in a tenth of the time. A band's edges repeat.
+    else:  # Clearing the bits gives 0 even from NaN, in a tenth of the time. Most tiles reuse the cached bits.
         bits = scores.view(kept.dtype)
         bits &= kept
 

@@ -16,7 +16,7 @@ PARTIAL_SUMS = 8
 """The kernel's adjoint is summed in this many parts, whatever the number of threads."""
 
 MIN_RUN = 8
-"""If fewer entries of a window lie side by side, it is quicker to copy along the image's rows."""
+"""If a window's contiguous runs are shorter than this, it is quicker to copy along the image's rows."""
 
 
 def _window_matrices(x: np.ndarray, windows: Windows, box: Box, scratch: Scratch) -> np.ndarray:
@@ -79,7 +79,7 @@ def input_adjoint(y: np.ndarray, w: np.ndarray, windows: Windows) -> np.ndarray:
     """x[i] = Σ y[o] w[t]ᵀ over the pairs with o·stride + t·dilation − before = i."""
     rank = len(windows.size)
     if max(windows.stride) == 1 and min(windows.size) > 0:
-        # Then o = i + before − t·dilation: a correlation with the kernel turned around.
+        # Then o = i + before − t·dilation: a correlation with the flipped kernel.
         before = tuple(extent - 1 - n for extent, n in zip(windows.extent, windows.before, strict=True))
         turned = windows._replace(size=windows.counts, counts=windows.size, before=before)
         return correlate(y, np.flip(w, tuple(range(rank))).swapaxes(-1, -3), turned)

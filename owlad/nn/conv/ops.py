@@ -1,8 +1,8 @@
 """The three ops of convolution, which are each other's rules.
 
 ⟨y, x ⋆ w⟩ is linear in each of the images x, the kernel w and the result y. Each op is its gradient
-in one of the three, as a function of the other two. So an op's adjoint in an operand is the op that
-gives that operand, with the output's adjoint standing in for the output.
+in one of the three, as a function of the other two. So the reverse rule for an operand is the op that
+computes that operand, with the output's adjoint in place of the output. For y = op(x, w), x̄ is the x-op of ȳ and w.
 """
 
 from typing import Any
@@ -48,8 +48,8 @@ def _build(label: str, role: str, ff: Function) -> Op:
     a, b = OPERANDS[role]
 
     def batch(stacks: Any, batched: Any, windows: Windows) -> Value:
-        # The items become more groups if both operands vary, and otherwise extend the axis that
-        # the result shares with the one that does.
+        # If both operands are batched, the items become extra groups. Otherwise they extend the axis that
+        # the batched operand shares with the result.
         size = batch_size(stacks, batched)
         (axis,) = {"group"} if all(batched) else AXES[role].keys() & AXES[a if batched[0] else b].keys() - {"group"}
         operands = {

@@ -54,7 +54,7 @@ def _window_spread_ff(y: np.ndarray, windows: Windows) -> np.ndarray:
 
 
 def _winners_ff(x: np.ndarray, windows: Windows, last: bool = False) -> np.ndarray:
-    """The place, in its flattened image, of the first or `last` largest entry of each window and channel."""
+    """The index, in its flattened image, of the first or `last` largest entry of each window and channel."""
     channels, rank = x.shape[-1], len(windows.size)
     places = np.empty((len(x), *windows.counts, channels), np.intp)
     origins, offsets = _origins(windows), np.indices(windows.taps).reshape(rank, -1)
@@ -67,7 +67,7 @@ def _winners_ff(x: np.ndarray, windows: Windows, last: bool = False) -> np.ndarr
         place = 0
         for axis in range(rank):
             origin = origins[axis][box[axis + 1]].reshape(-1, *[1] * (rank - axis))
-            # Padding can only tie, when every cell is −inf. The nearest real cell then takes its place.
+            # Padding is chosen only if every cell is −inf. The nearest real cell is then used instead.
             place = place * windows.size[axis] + np.clip(origin + offsets[axis][taps], 0, windows.size[axis] - 1)
         places[box] = place * channels + np.arange(channels)
 
@@ -116,13 +116,13 @@ def _pools(name: str, rank: int, x: Value, window: Any, stride: Any, padding: An
 
 
 def _places(x: Value, **kw: Any) -> Value:
-    """The winner of each window, as a place in the flattened batch."""
+    """The index, in the flattened batch, of each window's largest entry."""
     image_starts = math.prod(x.shape[1:]) * np.arange(len(x)).reshape((len(x), *[1] * (x.ndim - 1)))
     return _winners(x, **kw) + image_starts
 
 
 def _tied(x: Value, windows: Windows) -> Value:
-    """The first and the last winner of each window that has several."""
+    """A mask of the first and the last largest entry of each window that has a tie."""
     first, last = _places(x, windows=windows), _places(x, windows=windows, last=True)
     return scatter((x.size,), np.dtype(bool), [((place,), first != last) for place in (first, last)]).reshape(x.shape)
 
@@ -148,7 +148,7 @@ def max_pool1d(x: Value, window: Any, stride: Any = None, padding: Any = "valid"
 def max_pool2d(x: Value, window: Any, stride: Any = None, padding: Any = "valid") -> Value:
     """The largest entry of each window, channel by channel.
 
-    Padding never wins. A tie goes to the first cell, which takes the whole gradient.
+    Padding is ignored. A tie goes to the first cell, which takes the whole gradient.
 
     Parameters
     ----------

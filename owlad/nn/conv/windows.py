@@ -43,7 +43,7 @@ class Windows(NamedTuple):
 
     @property
     def extent(self) -> Shape:
-        """The cells that one window spans."""
+        """The number of cells that one window spans, on each axis."""
         return extents(self.taps, self.dilation)
 
     def blocks(self, images: np.ndarray, for_blas: bool = False) -> list[Box]:
@@ -82,7 +82,7 @@ class Windows(NamedTuple):
         images[in_images] += patch[in_patch]
 
     def _patch(self, images: np.ndarray, box: Box, scratch: Scratch) -> tuple[np.ndarray, Box, Box]:
-        """Room for the padded cells under `box`, and where the real ones are in it and in the images."""
+        """A buffer for the padded cells under `box`, and the index of the real cells in it and in the images."""
         shape, in_patch, in_images = [box[0].stop - box[0].start], [slice(None)], [box[0]]
         for side, size, stride, extent, before in zip(
             box[1:], self.size, self.stride, self.extent, self.before, strict=True
