@@ -9,7 +9,7 @@ import numpy as np
 
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.maths.ops.choices import Choice
+from owlad.maths.choices import Choice
 from owlad.nn.arguments import constant, integer, is_integer
 from owlad.nn.scratch import Box, Scratch, box_shape, boxes
 
