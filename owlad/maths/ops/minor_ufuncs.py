@@ -1,4 +1,4 @@
-"""NumPy's lesser elementwise functions: angles, signs, remainders and the parts of a float."""
+"""NumPy's less common elementwise functions: angles, signs, remainders and the parts of a float."""
 
 import math
 
@@ -36,7 +36,7 @@ elementwise(
 
 
 def _flat_da(cp: Value, ap: Value, at: Value, bp: Value) -> Value:
-    """The rule in an operand that only picks a branch."""
+    """The rule for an operand that only selects a branch, and so has the slope 0."""
     return gate(at, False)
 
 

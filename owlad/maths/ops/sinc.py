@@ -1,7 +1,7 @@
 """np.sinc, with each of its derivatives as a value of the same op, accurate through 0.
 
-Differentiating y f = sin y, k times, gives y f⁽ᵏ⁾ + k f⁽ᵏ⁻¹⁾ = sin⁽ᵏ⁾ y. Run upwards, this
-recurrence multiplies an error by k/y, and run downwards by y/k: one of the two is always stable.
+With y = πx, sinc is f = sin y / y. Differentiating y f = sin y, k times, gives y f⁽ᵏ⁾ + k f⁽ᵏ⁻¹⁾ = sin⁽ᵏ⁾ y.
+Run upwards, this recurrence multiplies an error by k/y, and run downwards by y/k: one of the two is always stable.
 """
 
 import numpy as np
@@ -11,25 +11,27 @@ from owlad.builders.composite import implements
 from owlad.core.spec import Op, Value
 
 
-def _sine_derivatives(y: np.ndarray) -> list[np.ndarray]:
-    sin, cos = np.sin(y), np.cos(y)
+def _sine_derivatives(x: np.ndarray) -> list[np.ndarray]:
+    angle = np.pi * (x - 2 * np.rint(x.real / 2))  # Whole turns are removed exactly, before π rounds the product.
+    sin, cos = np.sin(angle), np.cos(angle)
     return [sin, cos, -sin, -cos]
 
 
-def _upwards(y: np.ndarray, order: int) -> np.ndarray:
-    sines, f = _sine_derivatives(y), np.zeros_like(y)
+def _upwards(x: np.ndarray, order: int) -> np.ndarray:
+    y, sines, f = np.pi * x, _sine_derivatives(x), np.zeros_like(x)
     for k in range(order + 1):
         f = (sines[k % 4] - k * f) / y
     return f
 
 
-def _downwards(y: np.ndarray, order: int) -> np.ndarray:
-    # Start so high that guessing f = 0 there is forgotten on the way down.
+def _downwards(x: np.ndarray, order: int) -> np.ndarray:
+    # Start from f = 0 at so high an order that the error of this guess has died out by `order`.
+    y = np.pi * x
     start, error, largest = order + 2, 1.0, float(np.max(abs(y), initial=0))
     while error > 1e-17:
         start += 1
         error *= largest / start
-    sines, f = _sine_derivatives(y), np.zeros_like(y)
+    sines, f = _sine_derivatives(x), np.zeros_like(x)
     for k in range(start, order, -1):
         f = (sines[k % 4] - y * f) / k
     return f
@@ -39,9 +41,9 @@ def _sinc_ff(a: Value, order: int) -> Value:
     if not order:
         return np.sinc(a)
     a = np.asarray(a)
-    y = np.pi * np.atleast_1d(a).astype(np.promote_types(a.dtype, float))
-    near, f = abs(y) < order, np.empty_like(y)
-    f[near], f[~near] = _downwards(y[near], order), _upwards(y[~near], order)
+    x = np.atleast_1d(a).astype(np.promote_types(a.dtype, float))
+    near, f = np.pi * abs(x) < order, np.empty_like(x)
+    f[near], f[~near] = _downwards(x[near], order), _upwards(x[~near], order)
     return (np.pi**order * f).astype(a.dtype).reshape(a.shape)[()]
 
 

@@ -26,15 +26,17 @@ log1p = elementwise("log1p", np.log1p, lambda cp, ap, at: at / (1 + ap), reads=[
 
 sin = elementwise("sin", np.sin, lambda cp, ap, at: at * np.cos(ap), reads=["ap"], c="sin({0})")
 cos = elementwise("cos", np.cos, lambda cp, ap, at: -at * np.sin(ap), reads=["ap"], c="cos({0})")
-tan = elementwise("tan", np.tan, lambda cp, ap, at: at * (1 + cp * cp), reads=["cp"], c="tan({0})")
 sinh = elementwise("sinh", np.sinh, lambda cp, ap, at: at * np.cosh(ap), reads=["ap"], saturates=True, c="sinh({0})")
 cosh = elementwise("cosh", np.cosh, lambda cp, ap, at: at * np.sinh(ap), reads=["ap"], saturates=True, c="cosh({0})")
 
 
 def _sech2(a: Value) -> Value:
-    # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a is all rounding by a = 19.
+    # With e = exp(−2|a|), sech² a = 4e / (1 + e)². The usual 1 − tanh² a has no correct digit left by a = 19.
     e = np.exp(-2 * (np.where(np.real(a) < 0, -a, a) if is_complex(a) else np.abs(a)))
-    return 4 * e / np.square(1 + e)
+    if not is_complex(a):
+        return 4 * e / np.square(1 + e)
+    near = np.abs(np.real(a)) < 1  # The poles are on the imaginary axis, and 1 + e cancels beside them.
+    return np.where(near, np.square(1 / np.cosh(np.where(near, a, 0))), 4 * e / np.square(np.where(near, 1, 1 + e)))[()]
 
 
 def _sech2_ff(a: Value) -> Value:
@@ -54,8 +56,16 @@ sech2 = elementwise(
     python="(1 / np.cosh({0})) ** 2",
 )
 tanh = elementwise("tanh", np.tanh, lambda cp, ap, at: at * sech2(ap), reads=["ap"], c="tanh({0})")
+# Far from the real axis tan z tends to ±i, and 1 + tan² z cancels.
+tan = elementwise(
+    "tan",
+    np.tan,
+    lambda cp, ap, at: at * (sech2(1j * ap) if is_complex(ap) else 1 + cp * cp),
+    reads=["ap cp"],
+    c="tan({0})",
+)
 
-# 1 − a² as an op: the factored form keeps its value accurate near 1, and the rule its slope near 0.
+# 1 − a² as one op. Its value is factored, for accuracy near a = 1. Its slope −2a is not, for accuracy near a = 0.
 one_minus_square = elementwise(
     "one_minus_square",
     lambda a: (1 - a) * (1 + a),
@@ -66,20 +76,26 @@ one_minus_square = elementwise(
 )
 
 atan = elementwise(
-    "atan", np.arctan, lambda cp, ap, at: at / (1 + ap * ap), reads=["ap"], saturates=True, c="atan({0})"
+    "atan",
+    np.arctan,
+    lambda cp, ap, at: at / (one_minus_square(1j * ap) if is_complex(ap) else 1 + ap * ap),
+    reads=["ap"],
+    saturates=True,
+    c="atan({0})",
 )
 atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
 
 
 def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function, square: int = 1) -> Op:
-    """An inverse function, given its slope's reciprocal. On a branch cut only the output knows the side.
+    """An inverse function, given the reciprocal of its slope.
 
-    The branch points are the inputs with this `square`.
+    That is ``from_input(a)`` for a real a, and ``from_output(a, c)`` for a complex one: on a branch cut, only the
+    output c tells which side was taken. The branch points are the inputs with this `square`.
     """
     return elementwise(
         label,
         ufunc,
-        lambda cp, ap, at: at / (from_output(cp) if is_complex(ap) else from_input(ap)),
+        lambda cp, ap, at: at / (from_output(ap, cp) if is_complex(ap) else from_input(ap)),
         reads=["ap cp"],
         saturates=True,
         branch_point=lambda a: a * a == square if square > 0 or is_complex(a) else False,
@@ -87,10 +103,19 @@ def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Fun
     )
 
 
-asin = _inverse("asin", np.arcsin, np.cos, lambda a: np.sqrt(one_minus_square(a)))
-acos = _inverse("acos", np.arccos, lambda c: -np.sin(c), lambda a: -np.sqrt(one_minus_square(a)))
-asinh = _inverse("asinh", np.arcsinh, np.cosh, lambda a: np.hypot(a, 1), square=-1)
-acosh = _inverse("acosh", np.arccosh, np.sinh, lambda a: np.sqrt(a - 1) * np.sqrt(a + 1))
+def _root_like(estimate: Value, a: Value, unit: complex) -> Value:
+    """±`unit`·√(1 − a²), given an `estimate` of it from the output. The estimate's own slope cancels near a = 0."""
+    near = np.abs(a) < 0.5
+    root = unit * np.sqrt(one_minus_square(np.where(near, a, 0)))
+    return np.where(near, np.where(np.real(root * np.conj(estimate)) < 0, -root, root), estimate)
+
+
+asin = _inverse("asin", np.arcsin, lambda a, c: np.cos(c), lambda a: np.sqrt(one_minus_square(a)))
+acos = _inverse("acos", np.arccos, lambda a, c: _root_like(-np.sin(c), a, 1), lambda a: -np.sqrt(one_minus_square(a)))
+asinh = _inverse("asinh", np.arcsinh, lambda a, c: np.cosh(c), lambda a: np.hypot(a, 1), square=-1)
+acosh = _inverse(
+    "acosh", np.arccosh, lambda a, c: _root_like(np.sinh(c), a, 1j), lambda a: np.sqrt(a - 1) * np.sqrt(a + 1)
+)
 
 
 def _over_square_radius(x: Value, a: Value, b: Value) -> Value:
@@ -109,7 +134,11 @@ atan2 = elementwise(
 
 
 def _sigmoid_ff(a: Value) -> Value:
-    return 0.5 + 0.5 * np.tanh(0.5 * a) if is_complex(a) else sp.expit(a)
+    if not is_complex(a):
+        return sp.expit(a)
+    left = np.real(a) < -1  # There ½ + ½ tanh(a/2) cancels.
+    e = np.exp(np.where(left, a, 0))
+    return np.where(left, e / (1 + e), 0.5 + 0.5 * np.tanh(0.5 * a))[()]
 
 
 sigmoid = elementwise(
@@ -130,7 +159,7 @@ def _gap_ff(a: Value, b: Value) -> Value:
     return np.where(a == b, 0, difference)[()] if np.isnan(difference).any() else difference
 
 
-# a − b, but 0 between equal infinities, so that two impossible paths share their weight.
+# a − b, but 0 between equal infinities. So logaddexp(−∞, −∞) has the slope ½ in each operand, and not NaN.
 gap = elementwise(
     "gap",
     _gap_ff,

@@ -49,7 +49,7 @@ def _far_series(v: np.ndarray, x: np.ndarray, n: int, sign: int) -> np.ndarray:
 
 
 def _scaled(ufunc: np.ufunc, sign: int, analytic: Function, v: np.ndarray, x: np.ndarray, n: int) -> np.ndarray:
-    """The n-th derivative of eˣKᵥ or e⁻ˣIᵥ, for the `sign` 1 or −1. They level off, so the stencil cancels far out."""
+    """The n-th derivative of eˣKᵥ or e⁻ˣIᵥ, for the `sign` 1 or −1. For a large x the stencil cancels."""
     v = v.real
     far = x.real > 40 + 4 * n + v * v / (2 if sign < 0 else 200)  # The series for I alternates.
 

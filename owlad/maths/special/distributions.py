@@ -42,9 +42,9 @@ def along_ray(integrand: Function, slope: np.ndarray, curvature: np.ndarray, rat
 def over_tail(ray: Function, upper: np.ndarray, distance: np.ndarray) -> np.ndarray:
     """The integral over the lower tail, or minus that over the `upper` one.
 
-    A density with a tiny shape is flat up to a knee, where it starts to fall. The knee is a `distance` above the end
-    of the tail, and if the tail includes it, the two sides are integrated apart. ``ray(entries, from_knee, direction,
-    length)`` integrates from the knee or else from the tail's end.
+    A density with a tiny shape is nearly flat up to a point, its knee, where it starts to fall. The knee is a
+    `distance` above the point at which the tail starts. If it lies in the tail, each side of it is integrated
+    separately. ``ray(entries, from_knee, direction, length)`` integrates from the knee, or else from the tail's start.
     """
     direction = np.where(upper, 1.0, -1.0)
     split = (direction * distance > 1) & np.isfinite(distance)

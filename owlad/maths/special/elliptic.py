@@ -29,9 +29,17 @@ def _carlson_ff(*zs: np.ndarray, powers: Powers) -> np.ndarray:
     scales = np.log(np.abs(zs))
     scales = scales[np.isfinite(scales)]
     step = 1 / np.sqrt(6 + 1.5 * np.abs(powers).sum())
-    total = np.zeros(zs[0].shape, np.result_type(*zs))
-    for u in np.arange(scales.min(initial=0) - _REACH, scales.max(initial=0) + _REACH, step):
+    dtype, turn = np.result_type(*zs), 0.0
+    # A negative operand with a whole power is a pole on the path, and SciPy takes the principal value. That is the
+    # real part of the integral along the imaginary axis, where the strip is half as wide.
+    principal = dtype.kind != "c" and any((z < 0).any() for b, z in used if b % 1 == 0)
+    if principal:
+        step, turn = step / 2, 0.5j * np.pi
+    total = np.zeros(zs[0].shape, np.result_type(dtype, turn))
+    for u in np.arange(scales.min(initial=0) - _REACH, scales.max(initial=0) + _REACH, step) + turn:
         total += np.exp(u - sum(b * np.log(np.exp(u) + z) for b, z in used))
+    if principal:
+        total = np.where(sum(z < 0 for b, z in used if b % 1), np.nan, total.real)
     diverges = sum(b * (z == 0) for b, z in used) >= 1
     return np.where(diverges, np.inf, step * total)
 
@@ -75,8 +83,9 @@ def _legendre_ff(phi: np.ndarray, m: np.ndarray, n: int, p: float) -> np.ndarray
 
 
 def _legendre_dphi(cp: Value, phi: Value, t: Value, m: Value, n: int, p: float) -> Value:
+    # 1 − m sin²φ cancels when m is near 1. The other form does not, but its slope in φ does when m is near 0.
     sine = np.sin(phi)
-    return t * (sine ** (2 * n) * (np.cos(phi) ** 2 + (1 - m) * sine**2) ** p)
+    return t * (sine ** (2 * n) * np.where(m < 0.5, 1 - m * sine**2, np.cos(phi) ** 2 + (1 - m) * sine**2) ** p)
 
 
 def _legendre_dm(cp: Value, phi: Value, m: Value, t: Value, n: int, p: float) -> Value:

@@ -7,6 +7,7 @@ import numpy as np
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
+from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Function, Op, Value
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double, polish
@@ -30,16 +31,25 @@ elementwise("erfinv", sp.erfinv, lambda cp, ap, at: at * (np.exp(cp * cp) / _ERF
 elementwise("erfcinv", sp.erfcinv, lambda cp, ap, at: at * (np.exp(cp * cp) / -_ERF_SLOPE))
 
 
+def _by_contour(ufunc: np.ufunc, x: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    c, size = contour(ufunc, x, n, np.maximum(RADIUS * np.abs(x), math.sqrt(n / 2)))
+    if x.dtype.kind != "c":
+        return c, size
+    # Across a diagonal of the plane the function may grow as exp(±z²). A smaller circle stays on this side.
+    to_diagonal = np.abs(np.abs(x.real) - np.abs(x.imag)) / _ROOT_2
+    inside, inside_size = contour(ufunc, x, n, np.maximum(RADIUS * to_diagonal, math.sqrt(n / 2)))
+    return np.where(size <= inside_size, c, inside), np.fmin(size, inside_size)
+
+
 def _by_equation(ufunc: np.ufunc, rate: float, offset: complex, x: np.ndarray, n: int) -> np.ndarray:
-    """y⁽ⁿ⁾ for the `ufunc` y that obeys y′ = rate·x·y + offset. Far from 0 those terms cancel: see `polish`."""
+    """y⁽ⁿ⁾ for the `ufunc` y that obeys y′ = rate·x·y + offset. Where those terms cancel, a contour is used."""
     previous = ufunc(x)
     c = rate * x * previous + offset
     terms_before, terms = np.abs(previous), np.abs(rate * x * previous) + abs(offset)
     for k in range(1, n):
         previous, c = c, rate * (x * c + k * previous)
         terms_before, terms = terms, abs(rate) * (np.abs(x) * terms + k * terms_before)
-    radius = np.maximum(RADIUS * np.abs(x), math.sqrt(n / 2))
-    c = polish(c, terms, np.abs(x) > 1, lambda where: contour(ufunc, x[where], n, radius[where]))
+    c = polish(c, terms, np.abs(x) > 1, lambda where: _by_contour(ufunc, x[where], n))
     return np.where(np.isinf(x) & (ufunc(x) == 0), 0, c)
 
 
@@ -87,6 +97,8 @@ def _normal_density(a: Value) -> Value:
 def _log_ndtr_slope(a: Value) -> Value:
     # In the left tail, log Φ(a) = −a²/2 + log erfcx(−a/√2) − log 2, of which no derivative cancels.
     tail = np.real(a) < -2
+    if is_complex(a):  # Φ overflows along the imaginary axis, and the same form serves there.
+        tail = tail | (np.abs(np.imag(a)) > np.abs(np.real(a)) + 2)
     left, right = np.where(tail, a, -2), np.where(tail, -2, a)
     scaled = -left / _ROOT_2
     in_tail = -left - _erfcx_derivative(scaled, n=1) / (_ROOT_2 * sp.erfcx(scaled))
@@ -116,11 +128,26 @@ def _owens_t_da(cp: Value, h: Value, a: Value, t: Value) -> Value:
 
 elementwise("owens_t", sp.owens_t, _owens_t_dh, _owens_t_da)
 
+
+def _fresnel_phase_ff(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c":
+        return np.pi / 2 * x * x
+    # Veltkamp's split gives two halves of 26 bits, whose products are exact.
+    x = np.where(np.abs(x) > 2.0**53, 0, x)  # Such a float is even, so its square is a multiple of 4.
+    scaled = (2.0**27 + 1) * x
+    high = scaled - (scaled - x)
+    low = x - high
+    return np.pi / 2 * (np.fmod(high * high, 4) + np.fmod(2 * high * low, 4) + np.fmod(low * low, 4))
+
+
+_phase = elementwise("fresnel_phase", in_double(_fresnel_phase_ff), lambda cp, ap, at: at * (np.pi * ap))
+"""πx²/2, less a multiple of 2π. Rounding x² first would leave no digit of the sine by x = 10⁸."""
+
 _fresnel_s = elementwise(
-    "fresnel_s", lambda a: sp.fresnel(a)[0], lambda cp, ap, at: at * np.sin(np.pi / 2 * ap * ap), saturates=True
+    "fresnel_s", lambda a: sp.fresnel(a)[0], lambda cp, ap, at: at * np.sin(_phase(ap)), saturates=True
 )
 _fresnel_c = elementwise(
-    "fresnel_c", lambda a: sp.fresnel(a)[1], lambda cp, ap, at: at * np.cos(np.pi / 2 * ap * ap), saturates=True
+    "fresnel_c", lambda a: sp.fresnel(a)[1], lambda cp, ap, at: at * np.cos(_phase(ap)), saturates=True
 )
 implements(sp.fresnel)(lambda a: (_fresnel_s(a), _fresnel_c(a)))
 

@@ -38,7 +38,13 @@ def _psi_derivative_ff(x: np.ndarray, n: int) -> np.ndarray:
         return sp.psi(x)
     if x.dtype.kind != "c":
         return (-1) ** (n + 1) * sp.gamma(n + 1) * _hurwitz(n + 1, x)
-    return contour(sp.psi, x, n, RADIUS * _distance_to_pole(x))[0]
+    c = contour(sp.psi, x, n, RADIUS * _distance_to_pole(x))[0]
+    # Beside a pole other than 0, the points of so small a circle are rounded. ψ(x) − ψ(1 − x) has the period 1.
+    if (beside := (x.real < -0.5) & (_distance_to_pole(x) < 0.01)).any():
+        x, offset = x[beside], x[beside] - np.rint(x[beside].real)
+        smooth = _psi_derivative_ff(1 - x, n) - _psi_derivative_ff(1 - offset, n)
+        c[beside] = _psi_derivative_ff(offset, n) + (-1) ** n * smooth
+    return c
 
 
 psi_derivative = family("polygamma", _psi_derivative_ff)
@@ -131,11 +137,11 @@ def _slope_near_zero(factors: list[Factor], xs: list[Value], position: int, zero
 
 
 def _gamma_ratio(ufunc: np.ufunc, factors: list[Factor], *log_slopes: Function) -> None:
-    """The op of a product of `factors`. Its slope is itself times ``log_slope(a, b)``, which is 0·∞ at its zeros."""
+    """The op of a product of `factors`. Its slope is the product times ``log_slope(a, b)``, except near its zeros."""
 
     def slope(position: int, cp: Value, a: Value, b: Value) -> Value:
         xs = [factor.weights[0] * a + factor.weights[1] * b + factor.offset for factor in factors]
-        # A divisor near its pole makes a zero, unless another factor is about as near to one of its own.
+        # The product is near a zero where a divisor is near a pole, unless another factor is about as near to one.
         gaps = [_distance_to_pole(detach(x)) for x in xs]
         zeros = {
             k: gaps[k] < functools.reduce(np.minimum, gaps[:k] + gaps[k + 1 :], 0.1) / 2

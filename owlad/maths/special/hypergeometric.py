@@ -1,10 +1,13 @@
 """Hypergeometric functions, orthogonal polynomials and exponential integrals, in their last argument."""
 
+import math
+
 import numpy as np
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.core.spec import Function, Value
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Function, Value, Values
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import from_slope
 
@@ -17,10 +20,28 @@ def _in_x(ufunc: np.ufunc, slope: Function, saturates: bool = False) -> None:
     )
 
 
+def _one_where(condition: Value, x: Value) -> Value:
+    """As ``np.where(condition, 1, x)``, but a Python number stays one, and so does not promote a float32."""
+    return x * (condition == 0) + condition
+
+
+def _raised(ufunc: np.ufunc, upper: Values, lower: Value, x: Value) -> Value:
+    """The slope of ₁F₁ or ₂F₁: ∏ `upper` / `lower`, times the same function with each parameter raised by 1."""
+    # An upper parameter of 0 makes the function constant. That parameter then stays 0, since the next function may be
+    # infinite. The lower one no longer matters, and is moved away from its poles.
+    product, raised = math.prod(upper), [a + (a != 0) for a in upper]
+    return product / _one_where(product == 0, lower) * ufunc(*raised, _one_where(math.prod(raised) == 0, lower + 1), x)
+
+
+def _hyp2f1_slope(a: Value, b: Value, c: Value, x: Value) -> Value:
+    # With a = c, SciPy gives (1 − x)⁻ᵇ, even for an integer a ≤ 0, at which the series would end.
+    is_power = (a == c) & (b != c)
+    return _raised(sp.hyp2f1, [_one_where(is_power, a), b], _one_where(is_power, c), x)
+
+
 _in_x(sp.hyp0f1, lambda b, x: sp.hyp0f1(b + 1, x) / b)
-_in_x(sp.hyp1f1, lambda a, b, x: a / b * sp.hyp1f1(a + 1, b + 1, x))
-# With a = 0 or b = 0 the function is constant. That parameter is not raised, or the slope would be 0·∞ at x = 1.
-_in_x(sp.hyp2f1, lambda a, b, c, x: a * b / c * sp.hyp2f1(a + (a != 0), b + (b != 0), c + 1, x))
+_in_x(sp.hyp1f1, lambda a, b, x: _raised(sp.hyp1f1, [a], b, x))
+_in_x(sp.hyp2f1, _hyp2f1_slope)
 _in_x(sp.hyperu, lambda a, b, x: -a * sp.hyperu(a + 1, b + 1, x))
 
 
@@ -29,9 +50,19 @@ def _polynomial(ufunc: np.ufunc, slope: Function) -> None:
     _in_x(ufunc, lambda n, *args: (n != 0) * slope(n, n - (n != 0), *args))
 
 
-_polynomial(sp.eval_legendre, lambda n, k, x: sp.eval_gegenbauer(k, 1.5, x))
+def _lowered(n: Value, k: Value, shift: int) -> Value:
+    """`k`, or for a negative `n` one less than the degree |n| − `shift` that gives the same polynomial."""
+    return k + (n < 0) * (abs(n) - shift - 1 - k)
+
+
+def _chebyu_slope(n: Value, k: Value, x: Value) -> Value:
+    return 2 * (1 - 2 * (n < 0)) * sp.eval_gegenbauer(_lowered(n, k, 2), 2.0, x)
+
+
+# Gegenbauer's polynomials are 0 for a negative degree. These are not: P₋ₙ = Pₙ₋₁ and U₋ₙ = −Uₙ₋₂.
+_polynomial(sp.eval_legendre, lambda n, k, x: sp.eval_gegenbauer(_lowered(n, k, 1), 1.5, x))
+_polynomial(sp.eval_chebyu, _chebyu_slope)
 _polynomial(sp.eval_chebyt, lambda n, k, x: n * sp.eval_chebyu(k, x))
-_polynomial(sp.eval_chebyu, lambda n, k, x: 2 * sp.eval_gegenbauer(k, 2.0, x))
 _polynomial(sp.eval_gegenbauer, lambda n, k, a, x: 2 * a * sp.eval_gegenbauer(k, a + 1, x))
 _polynomial(sp.eval_jacobi, lambda n, k, a, b, x: (n + a + b + 1) / 2 * sp.eval_jacobi(k, a + 1, b + 1, x))
 _polynomial(sp.eval_hermite, lambda n, k, x: 2 * n * sp.eval_hermite(k, x))
@@ -49,7 +80,8 @@ def _expn_slope(n: Value, x: Value) -> Value:
 _in_x(sp.expn, _expn_slope, saturates=True)
 _in_x(sp.exp1, lambda x: -np.exp(-x) / x, saturates=True)
 _in_x(sp.expi, lambda x: np.exp(x) / x, saturates=True)
-_in_x(sp.spence, lambda x: -1 / sp.exprel(np.log(x)))
+# The slope log x / (1 − x) is 0/0 at x = 1. SciPy's exprel is real, and ₁F₁(1; 2; ·) is the same function.
+_in_x(sp.spence, lambda x: -1 / (sp.hyp1f1(1, 2, np.log(x)) if is_complex(x) else sp.exprel(np.log(x))))
 
 
 def _integral_pair(ufunc: np.ufunc, odd: Function, even: Function) -> None:

@@ -23,7 +23,7 @@ def _logs(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _exponent_ff(a: np.ndarray, b: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    # A binomial probability is a ratio of Poisson's, whatever their total mean.
+    # A binomial probability is the product of two Poisson probabilities over a third, for any total mean.
     mean = a + b + 1
     return log_poisson(a, mean * x) + log_poisson(b, mean * y) - log_poisson(a + b, mean)
 
@@ -53,10 +53,11 @@ _exponent: Op = elementwise(
     lambda cp, a, b, t, x: t * (np.log1p(-x) + psi_gap(b + 1, a, n=0)),
     lambda cp, a, b, x, t: t * (a / x - b / (1 - x)),
 )
-"""L."""
+"""The exponent L of the density."""
 
 
 def _factor(a: Value, b: Value) -> Value:
+    """ab / (a + b)."""
     return 1 / (1 / a + 1 / b)
 
 
@@ -84,7 +85,7 @@ def _log_change(x: np.ndarray, y: np.ndarray, d: np.ndarray) -> np.ndarray:
 def _moment_ff(
     a: np.ndarray, b: np.ndarray, x: np.ndarray, upper: np.ndarray, i: int, j: int, reduced: bool = False
 ) -> np.ndarray:
-    # Modules that release 0.1 exported leave out `reduced`, and mean the whole density with its own scores.
+    # `reduced` leaves out the factor ab / (a + b). The rules always set it, but modules exported by release 0.1 do not.
     def ray(entries: Value, from_knee: Value, direction: np.ndarray, length: Value) -> np.ndarray:
         p, q = a[entries], b[entries]
         left, right = np.where(from_knee, _knee(p, q), (x[entries], 1 - x[entries]))
@@ -98,7 +99,7 @@ def _moment_ff(
 
         shape = np.where(direction > 0, q, p)
         total = along_ray(
-            integrand, p * right - q * left, (p + q) * left * right, np.maximum(shape, np.sqrt(shape)), length
+            integrand, p * right - q * left, (p + q) * left * right, np.minimum(shape, np.sqrt(shape)), length
         )
         return np.exp(_exponent_ff(p, q, left, right)) * total
 

@@ -55,7 +55,7 @@ _exponent: Op = elementwise(
     lambda cp, a, t, x: t * _score(a, x),
     lambda cp, a, x, t: t * ((a - x) / x),
 )
-"""L."""
+"""The exponent L of the density."""
 
 
 def _density_over_shape(a: Value, x: Value, power: int) -> Value:
@@ -67,7 +67,7 @@ def _density_over_shape(a: Value, x: Value, power: int) -> Value:
 
 
 def _moment_ff(a: np.ndarray, x: np.ndarray, upper: np.ndarray, n: int, reduced: bool = False) -> np.ndarray:
-    # Modules that release 0.1 exported leave out `reduced`, and mean the whole density with its own score.
+    # `reduced` leaves out the factor a. The rules always set it, but modules exported by release 0.1 do not.
     def ray(entries: Value, from_knee: Value, direction: np.ndarray, length: Value) -> np.ndarray:
         shape = a[entries]
         start = np.where(from_knee, shape + 1, x[entries])
@@ -77,7 +77,7 @@ def _moment_ff(a: np.ndarray, x: np.ndarray, upper: np.ndarray, n: int, reduced:
             d = direction * d
             return np.exp((shape - start) * d - start * (np.expm1(d) - d)), (score + d) ** n
 
-        rate = np.where(direction > 0, np.inf, np.maximum(shape, np.sqrt(shape)))
+        rate = np.where(direction > 0, np.inf, np.minimum(shape, np.sqrt(shape)))
         return np.exp(log_poisson(shape, start)) * along_ray(integrand, shape - start, start, rate, length)
 
     return over_tail(ray, upper > 0, np.log(a + 1) - np.log(x)) * (1 if reduced else a)
@@ -118,7 +118,7 @@ _CORNISH_FISHER = {
 
 
 def _quantile_slope(a: Value, p: Value, x: Value, sign: int) -> Value:
-    # The implicit slope −(∂P/∂a) / (∂P/∂x) tends to 1 as a grows. Its own derivatives then cancel, but not the series'.
+    # The implicit slope −(∂P/∂a) / (∂P/∂x) tends to 1 as a grows. Its derivatives then cancel, so the series is used.
     at_end = (x == 0) | (x == math.inf)
     huge = (a > _HUGE_SHAPE) & ~at_end
     z, shape = sign * sp.ndtri(np.where(huge, p, 0.5)), np.where(huge, a, _HUGE_SHAPE)

@@ -15,16 +15,16 @@ from owlad.builders.builtin import elementwise
 from owlad.core.spec import Function, Op, Value
 
 RADIUS = 0.55
-"""The radius of a contour, as a share of the distance over which its function is tame."""
+"""The radius of a contour, as a fraction of the distance to the nearest pole, or to where the function grows fast."""
 
 NODES = 160
-"""Points on a contour. A pole needs only 64, but exp(−z²) oscillates fast where it still counts."""
+"""The number of points on a contour. Near a pole 64 would do, but exp(−z²) oscillates fast before it has decayed."""
 
 TOLERATED_LOSS = 200.0
 """The factor by which a direct formula may amplify rounding before a contour is tried."""
 
 _BLOCK = 4096
-"""The entries that are evaluated at once, which bounds the memory of a contour or a quadrature."""
+"""The number of entries that are evaluated at once. It bounds the memory of a contour or a quadrature."""
 
 
 def in_double(ff: Function) -> Function:
@@ -62,7 +62,10 @@ def contour(f: Function, x: np.ndarray, n: int, radius: np.ndarray) -> tuple[np.
 
 
 def polish(c: np.ndarray, terms: np.ndarray, allowed: np.ndarray, by_contour: Function) -> np.ndarray:
-    """`c`, a sum of terms of size `terms`, with ``by_contour(where)`` wherever that cancels less."""
+    """Improve `c`, which is a sum of terms of size `terms`, at the `allowed` entries where that sum has cancelled.
+
+    ``by_contour(where)`` gives those entries again, with the size of its own terms. The smaller terms win.
+    """
     where = np.flatnonzero(allowed & (terms > TOLERATED_LOSS * np.abs(c)))
     if where.size:
         other, other_terms = by_contour(where)
