@@ -29,12 +29,11 @@ def _carlson_ff(*zs: np.ndarray, powers: Powers) -> np.ndarray:
     scales = np.log(np.abs(zs))
     scales = scales[np.isfinite(scales)]
     step = 1 / np.sqrt(6 + 1.5 * np.abs(powers).sum())
-    dtype, turn = np.result_type(*zs), 0.0
+    dtype = np.result_type(*zs)
     # A negative operand with a whole power is a pole on the path, and SciPy takes the principal value. That is the
     # real part of the integral along the imaginary axis, where the strip is half as wide.
     principal = dtype.kind != "c" and any((z < 0).any() for b, z in used if b % 1 == 0)
-    if principal:
-        step, turn = step / 2, 0.5j * np.pi
+    step, turn = (step / 2, 0.5j * np.pi) if principal else (step, 0.0)
     total = np.zeros(zs[0].shape, np.result_type(dtype, turn))
     for u in np.arange(scales.min(initial=0) - _REACH, scales.max(initial=0) + _REACH, step) + turn:
         total += np.exp(u - sum(b * np.log(np.exp(u) + z) for b, z in used))
