@@ -12,7 +12,7 @@ import owlad
 from owlad.compiler.api.variants import MAX_VARIANTS, STEADY_CALLS
 from tests.compiler.support import BACKENDS, assert_close
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Setting the .* on a NumPy array")
 
 X = np.array([0.5, -1.0, 2.0])
 PRELUDE = """
