@@ -102,8 +102,9 @@ def dropout(x: Value, rate: float, rng: Any) -> Value:
     if isinstance(rng, (np.random.Generator, np.random.RandomState)):
         if rate and _is_being_compiled():
             warn(
-                "dropout: a generator draws only while jit or trace records, so every run will drop the same "
-                "entries. Make an integer seed an argument of the compiled function, and pass that as rng.",
+                "dropout: a generator draws only while Python runs, so a graph would drop the same entries at every "
+                "run, and jit does not compile one. "
+                "Make an integer seed an argument of the compiled function, and pass that as rng.",
                 RuntimeWarning,
             )
         kept = rng.random(x.shape) >= rate
