@@ -1,7 +1,7 @@
 """Turn what users pass in, such as lists and object arrays of traced values, into operands."""
 
 import array
-from collections import deque
+from collections import UserList, deque
 from numbers import Number
 from typing import Any
 
@@ -69,6 +69,11 @@ def _from_array(x: np.ndarray) -> Value:
     return flat if x.ndim == 1 else flat.reshape(x.shape + flat.shape[1:]).copy()
 
 
+@_convert.register((memoryview, bytearray, UserList))
+def _from_buffer(x: Any) -> Value:
+    return pack(np.asarray(x))
+
+
 @_convert.register(np.generic)
 def _from_scalar(x: np.generic) -> Value:
     return x
@@ -76,7 +81,7 @@ def _from_scalar(x: np.generic) -> Value:
 
 @_convert.register(object)
 def _from_other(x: Any) -> Value:
-    if hasattr(type(x), "__array__"):  # A pandas column, for one.
+    if hasattr(type(x), "__array__") or hasattr(x, "__array_interface__"):  # A pandas column, for one.
         if has_own_arithmetic(type(x)):
             out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
         return pack(np.asarray(x))

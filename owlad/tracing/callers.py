@@ -23,9 +23,9 @@ def module_of(frame: FrameType) -> str:
     return frame.f_globals.get("__name__") or ""
 
 
-def package_of(module: str) -> str:
-    """The top-level package of a module."""
-    return module.partition(".")[0]
+def package_of(module: str | None) -> str:
+    """The top-level package of a module. Some classes, such as those of `np.ctypeslib`, have None for theirs."""
+    return (module or "").partition(".")[0]
 
 
 def is_foreign(module: str) -> bool:

@@ -1,6 +1,7 @@
 """A plain array that changes between its use and the sweep gives the right derivative, or an error."""
 
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ by_operand = build_piso(
     "by_operand", np.matmul, None, None, lambda a, b, c, ca: ca[:, None] * b, lambda a, b, c, ca: ca @ a
 )
 by_keyword = build_siso("by_keyword", lambda x, m: m @ x, None, lambda x, c, ca, m: m.T @ ca)
+by_frame = build_siso("by_frame", lambda x, m: m.to_numpy() @ x, None, lambda x, c, ca, m: ca @ m.to_numpy())
 
 USES = {
     "left": lambda a, x: a @ x,
@@ -124,6 +126,21 @@ def test_a_sparse_matrix_changes(use, kind, size, part):
     (expected,) = pullback(x)
     entries = getattr(a, "col" if (kind, part) == ("coo", "indices") else part)
     entries[[7, 8]] = entries[[8, 7]]
+    right_or_loud(lambda: pullback(x)[0], expected)
+
+
+@pytest.mark.parametrize("size", [5, N])
+@pytest.mark.parametrize("kind", ["frame as keyword", "memoryview", "array interface"])
+def test_another_kind_of_array_changes(kind, size):
+    a, x = MATRIX[:size, :size].copy(), WEIGHTS[:size]
+    uses = {
+        "frame as keyword": lambda x: by_frame(x, m=pytest.importorskip("pandas").DataFrame(a, copy=False)),
+        "memoryview": lambda x: (x * memoryview(a)).sum(1),
+        "array interface": lambda x: (x * types.SimpleNamespace(__array_interface__=a.__array_interface__)).sum(1),
+    }
+    expected, (_, pullback) = x @ a, owlad.vjp(uses[kind], 0 * x)
+    np.testing.assert_allclose(pullback(x)[0], expected)
+    a[3, 2] += 1
     right_or_loud(lambda: pullback(x)[0], expected)
 
 

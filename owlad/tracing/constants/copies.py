@@ -73,6 +73,6 @@ def frozen(x: Any) -> Any:
         return x._make(map(frozen, x))
     if type(x) is np.ndarray and x.nbytes > COPY_LIMIT:
         return x if is_immutable(x) else np.broadcast_to(snapshot(x), x.shape)
-    if isinstance(x, np.ndarray):
+    if hasattr(type(x), "__array__") and hasattr(x, "copy"):  # That includes the arrays of pandas and xarray.
         return x.copy()
     return sparse_snapshot(x, x.format) if issparse(x) else x
