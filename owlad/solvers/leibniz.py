@@ -23,7 +23,7 @@ from owlad.solvers.user_function import UserFunction
 from owlad.tracing.traced import Traced
 
 
-def _levels_of(x: Value) -> Iterator[Level]:
+def levels_of(x: Value) -> Iterator[Level]:
     while isinstance(x := live(x), Traced):
         if x.level.differentiates:
             yield x.level
@@ -32,7 +32,7 @@ def _levels_of(x: Value) -> Iterator[Level]:
 
 def order_of(*values: Value) -> int:
     """The order to which the running transforms differentiate a function of `values`."""
-    return sum(getattr(level, "order", 1) for level in {level for x in values for level in _levels_of(x)})
+    return sum(getattr(level, "order", 1) for level in {level for x in values for level in levels_of(x)})
 
 
 @dataclass

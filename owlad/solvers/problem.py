@@ -18,6 +18,7 @@ from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
 from owlad.transforms.capture.lift import restrict
+from owlad.transforms.capture.provenance import HoldsFunction
 from owlad.transforms.directions import in_blocks, units
 
 
@@ -41,7 +42,7 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Problem:
+class Problem(HoldsFunction):
     """A method, and the function ``f(t, *states, *parameters) -> list`` that it works on.
 
     The operands come in three groups. The first `settings` of them have no derivatives, like an ODE's
@@ -73,6 +74,10 @@ class Problem:
 
     def __repr__(self) -> str:
         return type(self.method).__name__.strip("_").lower()
+
+    def sample(self, operands: Values, draw: Function) -> Values:
+        unbatched = [(operands[i], self.ranks[i]) for i in self.posed[self.settings :]]
+        return self.origin(draw((), float), *[draw(x.shape[x.ndim - rank :], x.dtype) for x, rank in unbatched])
 
     def expanded(self, order: int, args: Values, terms: dict[int, Values]) -> "Expanded":
         """The problem for the terms up to `order`, given those of some operands."""

@@ -18,8 +18,9 @@ from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback, Tape
 from owlad.modes.taylor import expand
 from owlad.tracing.constants.copies import same_bits
+from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
-from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, restrict
+from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, labelled_like, restrict
 from owlad.transforms.capture.provenance import FirstRun, Rerun, Run, usable_later
 from owlad.transforms.trees import Structure, flatten
 from owlad.transforms.wrappers import transformed
@@ -112,8 +113,17 @@ def _notes(f: Function) -> _Notes | None:
 
 def _call(lifted: Lifted, values: Values) -> tuple[list[Any], Structure]:
     function, args, kw = lifted.with_values(values)
-    leaves, structure = flatten(function(*args, **dict(kw)))
-    return [value_of(x) if holds_traced(x) else x for x in leaves], structure
+    return flatten(function(*args, **dict(kw)))
+
+
+def _without_handles(leaves: list[Any]) -> list[Any]:
+    return [value_of(x) if holds_traced(x) else x for x in leaves]
+
+
+def _hides_traced(leaves: list[Any]) -> bool:
+    """Whether a result is an object, and not an array or a container, with a traced value inside."""
+    objects = [np.asarray(x) if has_labels(x) else x for x in leaves if not isinstance(x, (Traced, np.ndarray))]
+    return bool(objects and Lifted("checkpoint", objects, ()).values)
 
 
 class _Trial:
@@ -138,11 +148,11 @@ class _Trial:
                     run.meet(y)
             self.usable = not (hidden or run.needs_tape or lifted.wrote_to_copy())
 
-    def _call(self, values: Values) -> Values:
-        """Run the function. Gives the traced values that it returned inside objects other than containers."""
-        self.leaves, self.structure = _call(self.lifted, self.run.inputs(values))
-        objects = [x for x in self.leaves if not isinstance(x, (Traced, np.ndarray))]
-        return objects and Lifted("checkpoint", objects, ()).values
+    def _call(self, values: Values) -> bool:
+        """Run the function, and say whether it returned a traced value that cannot be replaced."""
+        self.returned, self.structure = _call(self.lifted, self.run.inputs(values))
+        self.leaves = _without_handles(self.returned)
+        return _hides_traced(self.leaves)
 
     def costly_parts(self) -> dict[int, Any]:
         """By id, the captured objects that later calls should skip, because the search cost more than the run."""
@@ -178,7 +188,8 @@ class _Trial:
             kw = {"run": again, "count": len(origins), "origins": tuple(origins.values())}
             for i, y in zip(origins, bind(_recompute.spec, operands, kw), strict=True):
                 leaves[i] = y
-        return self.structure.build(hold(x) if isinstance(x, Traced) else x for x in leaves)
+        pairs = zip(self.returned, leaves, strict=True)
+        return self.structure.build(labelled_like(old, hold(x)) if isinstance(x, Traced) else x for old, x in pairs)
 
 
 def _origins(run: Run, leaves: list[Any]) -> dict[int, int]:
@@ -191,7 +202,7 @@ def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: di
     count = len(lifted.values)
     run = Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()})
     try:
-        leaves, _ = run.while_open(_call, lifted, run.inputs(values[:count]))
+        leaves = run.while_open(lambda: _without_handles(_call(lifted, run.inputs(values[:count]))[0]))
     except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
         raise TracingError(_CHANGED) from error
     if _origins(run, leaves) != origins:

@@ -18,6 +18,7 @@ import owlad.numpy as onp
 from examples import checkpoint_memory
 from owlad import checkpoint
 from owlad.errors import TracingError
+from owlad.solvers import odeint, quad, root
 from owlad.transforms.capture.lift import Lifted
 
 X = np.array([0.3, -0.7, 1.1])
@@ -202,6 +203,10 @@ def harmless_kinks(wrap, x):
     return wrap(lambda y: np.exp(y - y.max()) / np.exp(y - y.max()).sum() + np.maximum(y * [0, 1, 1], 0))(x[[2, 2, 0]])
 
 
+def solvers(wrap, x):
+    return wrap(lambda y: root(lambda u: u**3 + u - y, 0 * X) * quad(lambda s: np.sin(s * x[0]), 0, 1))(x)
+
+
 PROGRAMS = [
     *(closure, captures_only, global_variable, attributes, rebound, nested, structures, writes_argument),
     *(writes_container, writes_plain, fills_buffer, out_of_reach, returns_object, transforms_inside, inside_transforms),
@@ -231,7 +236,9 @@ def test_same_as_without(program, transform):
     np.testing.assert_allclose(np.hstack(got), np.hstack(expected), rtol=1e-11, atol=1e-13)
 
 
-@pytest.mark.parametrize("program", [closure, global_variable, attributes, rebound, structures, transforms_inside])
+@pytest.mark.parametrize(
+    "program", [closure, global_variable, attributes, rebound, structures, transforms_inside, harmless_kinks, solvers]
+)
 def test_recomputes(program):
     runs = []
 
@@ -318,6 +325,57 @@ def test_a_clock_is_loud_at_a_parameter_of_zero(use, transform):
 def test_random_numbers_are_loud_at_a_parameter_of_zero(draw):
     with pytest.raises(TracingError, match="random"):
         owlad.grad(checkpoint(lambda k: 1 + k * draw()))(0.0)
+
+
+SOLVES = {
+    "odeint": lambda k, t: odeint(lambda y, _: k * t * y, 1.0, [0.0, 1.0])[-1],
+    "odeint from zero": lambda k, t: odeint(lambda y, _: -t * y, k, [0.0, 1.0])[-1],
+    "root": lambda k, t: root(lambda y, t: y - k * t, 0.0, args=(t,)),
+    "quad": lambda k, t: quad(lambda s: k * np.sin(t * s), 0, 1),
+    "scaled by zero": lambda k, t: k * root(lambda y: y - t - k, 0.0),
+}
+
+
+@pytest.mark.parametrize("solve", SOLVES)
+@pytest.mark.parametrize("transform", ["grad", "reverse over forward", "reverse over vmap"])
+def test_a_clock_that_only_a_solver_reads(solve, transform):
+    def derivative(wrap, times):
+        clock = itertools.cycle(times)
+        step = wrap(lambda k: SOLVES[solve](k, next(clock)))
+        return TRANSFORMS[transform](lambda x: np.sum(step(x[0])))(np.zeros(3))
+
+    with pytest.raises(TracingError, match="state that changes"):
+        derivative(checkpoint, [1, 2])
+    np.testing.assert_allclose(np.hstack(derivative(checkpoint, [2])), np.hstack(derivative(lambda f: f, [2])))
+
+
+def test_a_solver_whose_function_counts_its_calls_and_has_a_narrow_domain():
+    calls = []
+
+    def slope(y, t, k):
+        calls.append(t)
+        assert t > 4
+        return -k * y
+
+    final = checkpoint(lambda k: odeint(slope, 1.0, [5.0, 6.0], args=(k,))[-1, 0])
+    assert owlad.grad(final)(0.5) == pytest.approx(-np.exp(-0.5))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda wrap, frame, x: wrap(lambda y: y * frame)(x).sum().iloc[1],
+        lambda wrap, frame, x: wrap(lambda y: wrap(lambda z: z.std().iloc[1])(y * y))(x * frame),
+        lambda wrap, frame, x: wrap(np.matmul)(frame, x).iloc[1],
+        lambda wrap, frame, x: root(lambda u, y: u - y.mean().iloc[1], 0.0, args=(x * frame,)),
+    ],
+)
+def test_pandas_labels_pass_through(program):
+    frame = pytest.importorskip("pandas").DataFrame(np.arange(6.0).reshape(2, 3))
+    expected = [
+        (program(lambda f: f, frame, X + h) - program(lambda f: f, frame, X - h)) / 2e-5 for h in 1e-5 * np.eye(3)
+    ]
+    np.testing.assert_allclose(owlad.grad(lambda x: program(checkpoint, frame, x))(X), expected, atol=1e-7)
 
 
 def test_state_that_does_not_reach_the_results_is_allowed():

@@ -25,6 +25,8 @@ from owlad.modes.reverse import Tape
 from owlad.tracing.constants.checksums import without_repeats
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable, same_bits, snapshot, sparse_parts, sparse_snapshot
 from owlad.tracing.constants.loans import Loan
+from owlad.tracing.foreign_operands import has_labels
+from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.reflection import (
     Attributes,
@@ -207,7 +209,7 @@ class Lifted:
                 held = Array(value) if isinstance(x, Array) and running() else as_user_value(value, as_array)
             if build.copies is not None and isinstance(held, Array):
                 build.copies.append(held)
-            return held
+            return labelled_like(x, held)
 
         return make
 
@@ -296,6 +298,17 @@ def as_user_value(x: Value, as_array: bool = False) -> Value:
     if isinstance(x := live(x), Traced):
         return Array(x) if as_array or x.shape else Scalar(x)
     return np.array(x) if as_array or np.ndim(x) else x
+
+
+def labelled_like(original: Any, x: Value) -> Value:
+    """A handle or a plain array, with the pandas labels of `original` if that has any."""
+    if not has_labels(original):
+        return x
+    if isinstance(x, Handle):
+        return HOOKS.with_labels(lambda _: x, original)
+    import pandas
+
+    return (pandas.Series if x.ndim == 1 else pandas.DataFrame)(x, *original.axes)
 
 
 def restrict(f: Function, inputs: Sequence[Value], places: Sequence[int]) -> Function:

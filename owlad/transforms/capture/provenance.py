@@ -7,6 +7,7 @@ Work that does not reach a result, such as logging, is in no result's origin.
 
 import enum
 from collections import Counter
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import SuperLU
 
 from owlad.core.broadcasting import is_inexact
-from owlad.core.level import Level, live, open_levels
-from owlad.core.spec import Keywords, Spec, Value, Values
+from owlad.core.level import OPEN_LEVELS, Level, live, open_levels
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import TracingError
 from owlad.kinks.sides import KEEP_MAIN, NUDGE
 from owlad.maths.ops.comparisons import detach
@@ -47,6 +48,26 @@ def fingerprint(x: Any, unread: set[type]) -> Any:
         return x.__qualname__
     unread.add(type(x))
     return type(x).__qualname__
+
+
+class HoldsFunction:
+    """A keyword that holds a function of the user's, as a solver's does. Its fingerprint is one result of that."""
+
+    def sample(self, operands: Values, draw: Function) -> Values:
+        """Call the function on arrays from ``draw(shape, dtype)``, where the op has these `operands`."""
+        raise NotImplementedError
+
+
+def _sample(keyword: HoldsFunction, operands: Values) -> Any:
+    """The function's result at a fixed point that has no zeros, or None if it fails there."""
+    rng = np.random.default_rng(0)
+    OPEN_LEVELS.set(())  # The caller gives this a context of its own.
+    try:
+        with np.errstate(all="ignore"):
+            results = keyword.sample(operands, lambda shape, dtype: rng.uniform(0.5, 1, shape).astype(dtype)[()])
+            return [y.astype(np.complex64) for y in results]  # A warm start may change the last digits.
+    except Exception:
+        return None
 
 
 class Tracked(Traced):
@@ -116,9 +137,12 @@ class Run(Level):
                 hash((origin, i, None if traced else fingerprint(primals[i], self.unread))),
                 constant and not traced,
             )
-        self.ops, self.history = self.ops + 1, self.history + origin
 
         out, constant = self.lower(spec, primals, kw), constant or spec.push is None
+        for x in kw.values():
+            if isinstance(x, HoldsFunction):
+                origin = hash((origin, fingerprint(copy_context().run(_sample, x, primals), self.unread)))
+        self.ops, self.history = self.ops + 1, self.history + origin
         if isinstance(out, tuple):
             return tuple(self._track(x, hash((origin, i)), constant) for i, x in enumerate(out))
         return self._track(out, origin, constant)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import SCALARS
+from owlad.tracing.callers import package_of
 
 _LEAVES = (str, bytes, type, types.ModuleType, types.BuiltinFunctionType, np.generic, np.ufunc)
 _LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "logging", "threading", "builtins", "mpi4py", "enum", "_io")
@@ -26,20 +27,19 @@ _ABSENT = object()
 
 def is_opaque(x: Any) -> bool:
     """Whether `x` belongs to a library or to the engine, and is not worth searching."""
-    if type(x) is types.FunctionType:
-        return hasattr(x, "spec") or _package(x) in _LIBRARIES
-    module = type(x).__module__
-    return isinstance(x, _LEAVES) or module.partition(".")[0] in _LIBRARIES or module.startswith(_ENGINE)
+    if package_of(module := _module(x)) in _LIBRARIES:
+        return True
+    return hasattr(x, "spec") if type(x) is types.FunctionType else isinstance(x, _LEAVES) or module.startswith(_ENGINE)
 
 
 def is_compiled(x: Any) -> bool:
     """Whether `x` is a result of `jit`. The function that it compiles is its `__wrapped__`."""
-    module = (x.__globals__.get("__name__") or "") if type(x) is types.FunctionType else type(x).__module__
-    return module.startswith("owlad.compiler") and hasattr(x, "__wrapped__")
+    return _module(x).startswith("owlad.compiler") and hasattr(x, "__wrapped__")
 
 
-def _package(f: Any) -> str:
-    return (f.__globals__.get("__name__") or "").partition(".")[0]
+def _module(x: Any) -> str:
+    """Where a function, or the class of any other object, was written. A wrapper's `__module__` is not its own."""
+    return (x.__globals__.get("__name__") if type(x) is types.FunctionType else type(x).__module__) or ""
 
 
 class Holder:
@@ -222,7 +222,7 @@ class Variables(Holder):
         self.cells = dict(zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
         self.assigned = [self.cells[name] for name in stores]
         self._closed = [name for name, cell in self.cells.items() if name not in stores and Cell(cell).before]
-        foreign = _package(f) == "owlad" or f.__code__.co_filename.startswith(_INSTALLED)
+        foreign = package_of(_module(f)) == "owlad" or f.__code__.co_filename.startswith(_INSTALLED)
         self._globals = [] if foreign or stores_global else sorted(read & f.__globals__.keys() - self.cells.keys())
         super().__init__(f)
 
