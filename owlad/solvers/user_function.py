@@ -76,7 +76,8 @@ class UserFunction:
 
     def finish(self, solution: Value, *given: Any) -> Value:
         """The solution for the user: in single precision, if all of its floating-point data are."""
-        self._lifted.settle()
+        if isinstance(solution, Traced):  # Otherwise the function is never called again.
+            self._lifted.settle()
         self._finished = True
         dtypes = {*self._lifted.dtypes, *(dtype_of(value_of(x)) for x in given if type(x) not in (int, float, complex))}
         floats = {np.finfo(dtype).bits for dtype in dtypes if dtype.kind in "fc"}

@@ -95,6 +95,7 @@ class Lifted:
         self.cost = self._cost_outside_large = 0.0
         self.skipped = False
         self._target, self._skip = target, skip
+        self._uncopied: list[np.ndarray] = []
         self._loans: list[Loan] = []
         self._holders: list[Holder] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
@@ -131,7 +132,10 @@ class Lifted:
         """Call after the first run. What that changed, such as a count of calls, stays shared; the rest is frozen."""
         for holder in self._holders:
             holder.settle()
-        self._copies, self._holders, self._arrays, self.large = None, [], [], []
+        if self._skip is None:
+            for x in self._uncopied:
+                self._borrow(x)
+        self._copies, self._holders, self._arrays, self._uncopied, self.large = None, [], [], [], []
 
     def missed(self) -> TracingError:
         """The error for a result that depends on a traced value which the search did not find."""
@@ -217,7 +221,7 @@ class Lifted:
         if x.dtype.kind not in "biufc":
             return None
         if (size := without_repeats(x).nbytes) > COPY_LIMIT:
-            self._borrow(x)
+            self._uncopied.append(x)
             return None
         self._charge(size / BYTES_PER_COST)
         self._arrays.append((x, kept := snapshot(x)))
@@ -227,8 +231,7 @@ class Lifted:
         if x.format not in ("csr", "csc"):
             return None
         if x.data.nbytes > COPY_LIMIT:
-            for part in sparse_parts(x):
-                self._borrow(part)
+            self._uncopied += sparse_parts(x)
             return None
         self._charge(x.data.nbytes / BYTES_PER_COST)
         kept = sparse_snapshot(x, x.format)
@@ -236,7 +239,7 @@ class Lifted:
 
     def _borrow(self, x: np.ndarray) -> None:
         """Have a large array checked once in each sweep: by the open tapes, or else by `with_values`."""
-        if self._skip is not None or is_immutable(x):
+        if is_immutable(x):
             return
         loan, tapes = Loan(x, self.name), [level for level in open_levels() if isinstance(level, Tape)]
         for tape in tapes:

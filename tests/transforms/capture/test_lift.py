@@ -10,6 +10,8 @@ import pytest
 
 import owlad
 from owlad.errors import TracingError
+from owlad.tracing.constants import loans
+from owlad.tracing.constants.checksums import checksum
 from owlad.transforms.capture.lift import Lifted
 
 Pair = collections.namedtuple("Pair", "first second")
@@ -121,9 +123,21 @@ def test_freezes_all_but_the_functions_own_state():
 def test_a_large_array_that_changes_is_loud():
     data = np.ones(200_000)
     lifted = Lifted("test", lambda: data.sum())
+    lifted.settle()
     data += 1
     with pytest.raises(TracingError, match="changed"):
         lifted.with_values([])
+
+
+def test_a_solver_reads_a_large_capture_only_for_a_derivative(monkeypatch):
+    data, passes = np.ones(200_000), []
+    monkeypatch.setattr(loans, "checksum", lambda x: passes.append(1) or checksum(x))
+
+    def solve(k):
+        return owlad.solvers.root(lambda u: u - k * data[0], 0.0)
+
+    assert solve(2.0) == pytest.approx(2) and not passes
+    assert owlad.grad(solve)(2.0) == pytest.approx(1) and len(passes) == 2
 
 
 def test_cycles_and_stale_values_do_no_harm():
