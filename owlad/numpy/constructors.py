@@ -46,6 +46,8 @@ def constructor(function: Function) -> Function:
         given = [x for x in (*args, *kw.values()) if type(x) is np.ndarray]
         if type(first) is np.ndarray and any(np.may_share_memory(x, first) for x in given):
             return result  # Not new: the diagonal of a plain matrix, or an `out`.
+        if function in (np.empty, np.empty_like) and type(result) is np.ndarray and running():
+            result.fill(0)  # `checkpoint` would take leftover bytes for state that changes between its runs.
         return _fillable(result)
 
     return construct

@@ -125,6 +125,16 @@ def fills_buffer(wrap, x):
     return wrap(fill)(x) + buffer
 
 
+def fills_empty(wrap, x):
+    def fill(y):
+        np.full(3, random.random())  # NumPy hands this memory out again.
+        buffer = onp.empty(3)
+        buffer[0], buffer[1:] = y[2] ** 2, y[:2]
+        return y * buffer
+
+    return wrap(fill)(x)
+
+
 def out_of_reach(wrap, x):
     module = types.ModuleType("settings")
     module.gain = x[0]
@@ -211,7 +221,7 @@ PROGRAMS = [
     *(closure, captures_only, global_variable, attributes, rebound, nested, structures, writes_argument),
     *(writes_container, writes_plain, fills_buffer, out_of_reach, returns_object, transforms_inside, inside_transforms),
     *(many_rows, growing_history, nested_over_many_rows, values_without_derivatives, out_of_reach_in_a_try),
-    harmless_kinks,
+    *(harmless_kinks, fills_empty),
 ]
 TRANSFORMS = {
     "grad": owlad.value_and_grad,
