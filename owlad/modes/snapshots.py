@@ -1,4 +1,4 @@
-"""Keep a plain array's value for later, although its owner may refill it: copy a small one, and borrow a large one."""
+"""Keep the plain arrays that a tape or a graph needs later, by which time the user may have changed them."""
 
 import copy
 from typing import Any
@@ -33,7 +33,7 @@ class Snapshots:
         self._watched: dict[Any, Loan] = {}
 
     def keep(self, x: Value, label: str, loans: list[Loan] | None = None) -> Value:
-        """The value that `x` has now. It is borrowed only if there are `loans` to add to, which the caller checks."""
+        """A copy of `x`. If the caller passes `loans` and will check them, a large `x` is borrowed instead."""
         if type(x) is np.ndarray:
             return self._borrow(x, label, loans) if loans is not None and self.borrows(x) else snapshot(x)
         if type(x) is Batched:  # vmap does not copy its arguments.
@@ -57,7 +57,7 @@ class Snapshots:
         return x.nbytes > self._limit and without_repeats(x).nbytes > self._limit and not x.dtype.hasobject
 
     def share(self, loan: Loan) -> Loan:
-        """`loan`, or an earlier one of an equal array. A loop may make the same temporary at every step."""
+        """`loan`, or an earlier loan of an equal array, so that a loop which remakes a temporary keeps only one."""
         x = loan.array
         latest = self._latest.setdefault(key := (x.shape, x.strides, x.dtype, loan.checksum), loan)
         if latest is not loan and place(latest.array) != place(x) and not same_bits(latest.array, x):
@@ -65,11 +65,11 @@ class Snapshots:
         return latest
 
     def watch(self, loan: Loan) -> None:
-        """Have `verify` check a loan that belongs to no one step."""
+        """Have `verify` check a loan that no step checks, such as that of an array which a solver captures."""
         self._watched.setdefault((place(loan.array), loan.checksum), loan)
 
     def verify(self) -> None:
-        """Call before each sweep."""
+        """Raise if a watched array has changed. Call this before each sweep."""
         self._latest.clear()
         for loan in self._watched.values():
             loan.check()

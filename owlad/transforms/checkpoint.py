@@ -1,4 +1,9 @@
-"""`checkpoint`: keep a function's inputs on the tape, and run it again when its adjoint is needed."""
+"""`checkpoint`: keep a function's inputs on the tape, and run it again when its adjoint is needed.
+
+A call has three parts. `Lifted` turns the traced values that the function captures into operands. `_Trial` runs the
+function on them without derivatives. Its results then go on the tape as one op, whose rules run the function again,
+and raise if that run differs from the first (see capture/provenance.py).
+"""
 
 import functools
 from dataclasses import dataclass, field
@@ -27,7 +32,8 @@ from owlad.transforms.wrappers import transformed
 
 _CHANGED = (
     "checkpoint: the function gave another result, or computed it in another way, when it was run again. It must not "
-    "draw random numbers or read state that changes: pass those in as arguments."
+    "draw random numbers or read state that changes: pass those in as arguments. An array over 1 MB is not copied, "
+    "so it must not be refilled: pass array.copy()."
 )
 
 _SAVED_BYTES, _SAVED_PER_INPUT_BYTE = 1 << 15, 4
@@ -39,7 +45,7 @@ class _Again(functools.partial[Values]):
 
 
 def _check_same(again: Values, first: Values) -> None:
-    """Compare the results too, for the ops that take a function, which no origin describes."""
+    """Compare the values of two runs' results. Their origins miss a change inside a function that an op takes."""
     for a, b in zip(again, first, strict=True):
         # Under vmap, one of the two may hold a batch that the other does not.
         if a.shape != b.shape or (peek(a).shape == peek(b).shape and not agree(peek(a), peek(b))):
@@ -74,7 +80,7 @@ def _recompute_batch(args: Any, batched: Any, run: Function, count: int, **kw: A
 
 
 # The operands are the results, computed without derivatives, and then the inputs that gave them.
-# The keyword `origins` makes the results' origins part of those that an enclosing checkpoint computes.
+# No rule reads the keyword `origins`. An enclosing checkpoint hashes it, and so sees a change inside this one.
 _recompute = build_op(
     "checkpoint",
     lambda *args, run, count, origins=(): args[:count],
@@ -92,14 +98,14 @@ class _Notes:
     """What the calls of one function on one tape have shown so far."""
 
     skip: dict[int, Any] = field(default_factory=dict)  # By id, the captured objects that cost too much to search.
-    failures: int = 0  # The calls in a row that had to run in the ordinary way.
+    failures: int = 0  # The consecutive calls that could not be checkpointed.
 
 
 def _notes(f: Function) -> _Notes | None:
-    """The notes for `f`, or None if it is simply to be called.
+    """The notes for `f`, or None if it should be called without a checkpoint.
 
-    A nested checkpoint must make the same choices in each run of the outer one, so each run has notes of its own.
-    Inside a partial run it could not, as it would meet values that are traced only the first time.
+    A nested checkpoint must make the same choices in each run of the outer one, so each run has its own notes.
+    Inside a partial run that is impossible, since the skipped values are traced in the first run only.
     """
     levels = open_levels()
     runs, tapes = [x for x in levels if isinstance(x, Run)], [x for x in levels if isinstance(x, Tape)]
@@ -121,7 +127,7 @@ def _without_handles(leaves: list[Any]) -> list[Any]:
 
 
 def _hides_traced(leaves: list[Any]) -> bool:
-    """Whether a result is an object, and not an array or a container, with a traced value inside."""
+    """Whether a result that is neither an array nor a container has a traced value inside."""
     objects = [np.asarray(x) if has_labels(x) else x for x in leaves if not isinstance(x, (Traced, np.ndarray))]
     return bool(objects and Lifted("checkpoint", objects, ()).values)
 
@@ -129,8 +135,8 @@ def _hides_traced(leaves: list[Any]) -> bool:
 class _Trial:
     """The first run of a call, without derivatives.
 
-    It is not `usable` if the function must run in the ordinary way: when a write has to reach the
-    caller's array, or an effect or a traced value that the search missed needs its tape.
+    It is not `usable` if the function must be recorded on the tape op by op. That is so if it writes to
+    a traced argument, has an effect, or uses a traced value that `Lifted` did not find.
     """
 
     def __init__(self, call: tuple[Any, ...], skip: dict[int, Any]) -> None:
@@ -159,17 +165,17 @@ class _Trial:
         work = self.run.ops / 2 + 8 * self.run.entries / BYTES_PER_COST
         if self.lifted.cost <= LARGE + work:
             return {}
-        # A solver lifts values from its own function. In a rerun it would miss those that were not lifted here.
+        # A solver searches its own function for traced values. In a rerun it would miss the skipped ones.
         lifts = bool(self.run.unread - {_Again})
         return {
             id(part.owner): part.owner
             for part in self.lifted.large
             if all(not lifts and usable_later(x) for x in part.values)
-            and all(same_bits(x, kept) for x, kept in part.arrays)  # A rerun must write to copies.
+            and all(same_bits(x, kept) for x, kept in part.arrays)  # If it wrote to one, a rerun needs a copy.
         }
 
     def take_back(self, call: tuple[Any, ...]) -> None:
-        """Undo what this run did. A second trial shows whether it also changed state that cannot be put back."""
+        """Undo this run's writes. Raise if a second trial then differs, since some state was not restored."""
         self.lifted.undo()
         second = _Trial(call, {})
         wrote = second.lifted.undo()

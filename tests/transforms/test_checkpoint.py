@@ -127,7 +127,7 @@ def fills_buffer(wrap, x):
 
 def fills_empty(wrap, x):
     def fill(y):
-        np.full(3, random.random())  # NumPy hands this memory out again.
+        np.full(3, float(id(y.primal)))  # NumPy hands this memory out again.
         buffer = onp.empty(3)
         buffer[0], buffer[1:] = y[2] ** 2, y[:2]
         return y * buffer

@@ -1,7 +1,8 @@
 """A very large constant matrix times a traced vector, in one pass over memory in each direction.
 
 The tape borrows such a matrix, and needs its checksum in both directions. Taken separately, that would double the
-cost of a product that is bound by memory. Here each block of rows is summed and multiplied while it is in cache.
+cost of a product that is bound by memory. Here each block of rows is multiplied right after its checksum is taken,
+while it is still in cache.
 """
 
 from functools import partial
@@ -17,7 +18,7 @@ from owlad.tracing.constants.copies import is_immutable
 from owlad.tracing.constants.loans import Loan, after_checking
 
 FUSE_FROM = 1 << 23
-"""Bytes of matrix from which this pays. A smaller one stays in cache as a whole."""
+"""The smallest matrix, in bytes, that is multiplied block by block. A smaller one stays in cache as a whole."""
 
 _FEWEST_ROWS = 4  # In a block. With fewer, the blocks' partial sums would be nearly as large as the matrix.
 
@@ -55,6 +56,7 @@ def _product(rows: np.ndarray, vector: np.ndarray, transposed: bool) -> tuple[Ch
 
 
 def _pull(loan: Loan, transposed: bool, steps: Steps, node: int, ca: Value) -> Terms:
+    """The reverse rule: the product with the transpose, which checks the matrix as it goes."""
     if type(ca) is not np.ndarray or not loan.is_due:
         return after_checking([loan], contributions, steps, node, ca)
     checksum, term = _product(_as_rows(loan.array), ca, not transposed)

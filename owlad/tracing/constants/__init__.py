@@ -1,1 +1,4 @@
-"""Plain arrays whose owner may change them: copies, checksums, and loans that notice a change."""
+"""The plain arrays that traced code uses as constants. The user may change one before the reverse sweep needs it.
+
+A small array is copied. A large one is *borrowed*: it is kept with its checksum, and a change to it is an error.
+"""

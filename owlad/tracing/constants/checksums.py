@@ -25,13 +25,17 @@ THREADS_FROM = 1 << 23
 _WIDTH = 1021  # A prime, so that the entries of a matrix's row or column fall in different columns of the grid.
 _GRID_FROM = 1 << 16
 _WEIGHTS = {code: np.random.default_rng(0).uniform(1, 2, _WIDTH).astype(code) for code in "fd"}
-_PADDED = np.finfo("g").nmant == 63  # An x86 long double has ten bytes, and then padding that holds anything.
+_PADDED = np.finfo("g").nmant == 63  # An x86 long double has ten bytes of value, followed by arbitrary padding.
 
 Checksum = tuple[int, ...]
 
 
 def checksum(x: np.ndarray, any_address: bool = False) -> Checksum:
-    """A checksum of the entries of `x`. Ask for `any_address` to compare it with that of another array."""
+    """A checksum of the entries of `x`.
+
+    By default it can be compared only with a later checksum of the same memory. With `any_address`, which is
+    slower, equal arrays with the same layout have equal checksums.
+    """
     if x.nbytes < _GRID_FROM:
         return (_of_block(x, any_address),)
     x = without_repeats(x).squeeze()

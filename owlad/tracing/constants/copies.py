@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from owlad.tracing.constants.checksums import without_repeats
 
 COPY_LIMIT = 1 << 20
-"""Bytes above which a tape borrows an array: copying a data matrix would double a gradient's time and memory."""
+"""Bytes above which a tape borrows an array. Copying a data matrix would double a gradient's time and memory."""
 
 _SHARE_FROM = 2048
 _AS_BYTES_BELOW = 1 << 16
@@ -45,7 +45,7 @@ def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def snapshot(x: np.ndarray) -> np.ndarray:
-    """An array that keeps the value that `x` has now. It may be shared, so nothing may write to it."""
+    """A copy of `x`. An earlier copy is reused if `x` has not changed, so nothing may write to the result."""
     if x.nbytes < _SHARE_FROM:
         return x.copy("K")
     core = without_repeats(x)

@@ -11,9 +11,9 @@ from owlad.tracing.constants.copies import COPY_LIMIT
 
 
 class Loan:
-    """An array of the caller's, and its checksum when the op `label` used it.
+    """A borrowed array, with the checksum that it had when the op `label` used it.
 
-    Steps that used the same value share a loan, which a sweep checks once.
+    All the steps that used the same entries share one loan, so a sweep checks them once.
     """
 
     __slots__ = ("_checked_in", "array", "checksum", "label")
@@ -26,7 +26,7 @@ class Loan:
 
     @classmethod
     def start_sweep(cls) -> None:
-        """Make every loan due for a check. That includes an enclosing sweep's, since user code may have run."""
+        """Make every loan due for a check. That includes those of an enclosing sweep, as user code may have run."""
         cls._sweep = object()
 
     @property
@@ -47,7 +47,7 @@ class Loan:
 
 
 def after_checking(loans: Sequence[Loan], rule: Callable[..., Any], *args: Any) -> Any:
-    """``rule(*args)``, for a rule that reads the arrays of `loans`."""
+    """Check the borrowed arrays that a reverse rule reads, and then return ``rule(*args)``."""
     for loan in loans:
         if loan.is_due:
             loan.check()

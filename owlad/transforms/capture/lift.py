@@ -1,9 +1,9 @@
 """Closure conversion: turn the traced values that a function captures into operands.
 
-An op that takes a function calls it again later, at other levels. A traced value hidden in its
-closure would by then be a constant, and its derivative lost. So the function is taken apart like
-a container, and put together again around whatever values the op was given. Only the parts that
-differ from the user's objects as they now stand are copied.
+An op that takes a function calls it again later, at other levels. By then a traced value in its
+closure would be a constant, and its derivative would be lost. So the function is searched like a
+container, and is rebuilt with the op's operands in place of those values. A part is copied only
+if it must differ from the user's own object.
 """
 
 import functools
@@ -43,13 +43,13 @@ from owlad.transforms.capture.reflection import (
 _MAX_DEPTH = 60
 
 LARGE = 64
-"""The cost above which a part is large. The search counts 1 for each object, for 8 items and for `BYTES_PER_COST`."""
+"""The search cost above which a part is large. One unit is an object, 8 items, or `BYTES_PER_COST` of an array."""
 
 BYTES_PER_COST = 8192
 
 
 class _Build:
-    """One making of the object: the values to put in it, the parts made so far, and those that could be written to."""
+    """The state of one rebuild: the `values` to put in, the parts `made` so far, and the mutable `copies` in them."""
 
     def __init__(self, values: Sequence[Value], copies: list[Holder | Array] | None) -> None:
         self.values, self.copies = values, copies
@@ -57,7 +57,7 @@ class _Build:
 
 
 Plan = Callable[[_Build], Any]
-"""Makes one part again. None stands for a part that can always be shared as it is."""
+"""Rebuilds one part. A part that never needs rebuilding has None for its plan."""
 
 
 class LargePart(NamedTuple):
@@ -74,15 +74,15 @@ class Lifted:
     Closures, defaults, globals, bound methods, partials, containers and attributes are searched.
     The function's variables and arrays are also frozen, so that a loop that rebinds or refills them
     cannot change what a later call computes. So are containers and attributes, after `settle`.
-    An array that is too large to copy is borrowed, and a change to it is an error in the sweep.
+    An array that is too large to copy is borrowed, and a change to it after `settle` is an error.
 
-    A caller that checks later calls by its own means passes `skip`: the ids of any objects to leave
-    unsearched. Nothing is then borrowed.
+    `checkpoint` passes `skip`, the ids of the objects to leave unsearched. It detects changes by its
+    own means, so nothing is then borrowed.
 
     Attributes
     ----------
     dtypes
-        Those of the NumPy values that were met, traced or not.
+        The dtypes of the NumPy values that the search met, traced or not.
     cost, large, skipped
         What the search cost, its large parts, and whether it met anything in `skip`.
     """
@@ -114,11 +114,11 @@ class Lifted:
         return self._target if self._plan is None else self._plan(_Build(values, self._copies))
 
     def wrote_to_copy(self) -> bool:
-        """Whether the last object made has been changed in a way that the user's own will not show."""
+        """Whether the function wrote to a copy made by the last `with_values`. The user would not see that write."""
         return any(x.version if isinstance(x, Array) else x.changes() for x in self._copies or ())
 
     def undo(self) -> bool:
-        """Take back what a trial run wrote to the user's objects, and say whether there was anything."""
+        """Undo what a trial run wrote to the user's objects, and return whether it wrote anything."""
         holders = [holder for holder in self._holders if holder.changes()]
         arrays = [(x, kept) for x, kept in self._arrays if not same_bits(x, kept)]
         for holder in holders:
@@ -129,7 +129,7 @@ class Lifted:
         return bool(holders or arrays)
 
     def settle(self) -> None:
-        """Call after the first run. What that changed, such as a count of calls, stays shared; the rest is frozen."""
+        """Call after the first run. The parts that it changed, such as a counter, stay shared. The rest is frozen."""
         for holder in self._holders:
             holder.settle()
         if self._skip is None:
@@ -156,7 +156,7 @@ class Lifted:
         if self._skip and id(x) in self._skip:
             self.skipped = True
             return None
-        # Inside its own search, a recursive function stands for the copy that is being made.
+        # A recursive function meets itself during its search, and its copy must then call the copy.
         is_function = type(x) is types.FunctionType
         self._seen[id(x)] = x, (lambda build: build.made.get(id(x), x)) if is_function else None
         cost, values, arrays = self._cost_outside_large, len(self.values), len(self._arrays)

@@ -51,10 +51,10 @@ def fingerprint(x: Any, unread: set[type]) -> Any:
 
 
 class HoldsFunction:
-    """A keyword that holds a function of the user's, as a solver's does. Its fingerprint is one result of that."""
+    """An op's keyword that holds a user's function. Two runs compare that function's results at a fixed point."""
 
     def sample(self, operands: Values, draw: Function) -> Values:
-        """Call the function on arrays from ``draw(shape, dtype)``, where the op has these `operands`."""
+        """The function's results on arguments made by ``draw(shape, dtype)``. The op's `operands` give the shapes."""
         raise NotImplementedError
 
 
@@ -64,7 +64,7 @@ def _sample(keyword: HoldsFunction, operands: Values) -> Any:
     OPEN_LEVELS.set(())  # The caller gives this a context of its own.
     try:
         with np.errstate(all="ignore"):
-            results = keyword.sample(operands, lambda shape, dtype: rng.uniform(0.5, 1, shape).astype(dtype)[()])
+            results = keyword.sample(operands, lambda shape, dtype: np.asarray(rng.uniform(0.5, 1, shape), dtype)[()])
             return [y.astype(np.complex64) for y in results]  # A warm start may change the last digits.
     except Exception:
         return None
@@ -82,17 +82,17 @@ class Tracked(Traced):
 class Run(Level):
     """One run of a checkpointed function.
 
-    If part of what the function captures was left unsearched, the run is `partial`. That part is neither lifted nor
-    frozen, so the first run saves the operands that come from outside, and a later run uses those in their place.
+    The run is `partial` if `Lifted` skipped a large object that the function captures. The values in that object are
+    neither lifted nor copied. So the first run saves each op's untracked operands, and a later run uses those.
 
     Attributes
     ----------
     saved
-        The operands that were saved, each under a key that names its op and position.
+        The plain operands that were saved, each under a hash of its op and its position.
     needs_tape
         Whether the function did something that a rerun could not repeat.
     unread
-        The types of the constants that no origin describes, such as the function that a solver takes.
+        The types of the constants that `fingerprint` could not look inside, such as a solver's function.
     ops, entries, history
         The number of ops so far, the size of their operands, and a hash of them all.
     """
@@ -116,7 +116,7 @@ class Run(Level):
         return [Tracked(x, self, i) for i, x in enumerate(values)]
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        if spec is NUDGE or spec is KEEP_MAIN:  # These identities check kinks, which only a rerun has to do.
+        if spec is NUDGE or spec is KEEP_MAIN:  # Only a rerun checks kinks with these, so they keep the origin.
             out, x = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw), args[0]
             return self._track(out, x.origin, x.constant) if self.owns(x) else out
         primals, origins, outside, constant = list(args), [], [], True
@@ -148,7 +148,7 @@ class Run(Level):
         return self._track(out, origin, constant)
 
     def _track(self, x: Value, origin: int, constant: bool) -> Value:
-        """A result without a derivative is handed out as it is, unless vmap or jit is still tracing it."""
+        """Wrap an op's result. One with no derivative is returned as it is, unless vmap or jit is tracing it."""
         constant = constant or not is_inexact(x)
         return x if constant and not isinstance(x, Traced) else Tracked(x, self, origin, constant)
 
@@ -171,7 +171,7 @@ class Run(Level):
 class FirstRun(Run):
     """The run without derivatives. A partial one saves every traced operand from outside, and `room` bytes of others.
 
-    The traced ones are `found`, each once, and `found_at` gives the position there for each key.
+    `found` lists those traced operands without repeats, and `found_at` maps an operand's key to its index there.
     """
 
     def __init__(self, partial: bool, room: int) -> None:
@@ -183,7 +183,7 @@ class FirstRun(Run):
 
     @property
     def order(self) -> int:
-        """Code that asks for the order of differentiation would apply other ops in a rerun, whose order is higher."""
+        """A solver with traced limits chooses its ops by the order, which a rerun changes. So it needs the tape."""
         self.needs_tape = True
         return 1
 
@@ -205,7 +205,7 @@ class FirstRun(Run):
 
 
 class Rerun(Run):
-    """A later run. `found` has, under their keys, the values that now stand for the first run's traced operands."""
+    """A later run. `found` maps the key of each traced operand from outside to the value that replaces it."""
 
     def __init__(self, partial: bool, saved: dict[int, Value], found: dict[int, Value]) -> None:
         super().__init__(partial, saved)
@@ -220,7 +220,7 @@ class Rerun(Run):
 
 
 def usable_later(x: Value) -> bool:
-    """Whether a function can still compute with `x` in every sweep. It cannot with a batch whose vmap has returned."""
+    """Whether `x` can still be computed with during the sweep. A batch cannot, once its vmap has returned."""
     oldest = min((level.tag for level in open_levels() if isinstance(level, Tape)), default=0)
     while isinstance(x, Traced):
         if x.level.tag > oldest and (isinstance(x.level, Run) or not x.level.differentiates):

@@ -69,11 +69,11 @@ class Holder:
         return {key for key in now.keys() | before.keys() if now.get(key, _ABSENT) is not before.get(key, _ABSENT)}
 
     def settle(self) -> None:
-        """Treat the parts that have changed as the function's own state. All others keep their first values."""
+        """Note the parts that the function has written to. All other parts keep their first values from now on."""
         self.own = self.changes()
 
     def restore(self) -> None:
-        """Give the owner back the parts that it first had."""
+        """Restore the owner's first parts."""
         if self.changes():
             self.write(self.owner, self.before)
 
