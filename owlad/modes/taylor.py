@@ -19,7 +19,7 @@ from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import RuleError
 from owlad.infinities.constant_entries import note_origin, sparing_constants
 from owlad.infinities.forward import forward_rule, result_tangent
-from owlad.modes.snapshots import KEY_LIMIT, constant_key
+from owlad.tracing.constants.keys import KEY_LIMIT, constant_key
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
 

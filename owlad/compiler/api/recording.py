@@ -12,7 +12,7 @@ from owlad.compiler.graph.record import Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 from owlad.transforms.arguments import TypedCall
 from owlad.transforms.trees import Structure
 

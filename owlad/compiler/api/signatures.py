@@ -12,7 +12,7 @@ from owlad.compiler.api.guards.kinds import Origin, is_numerical, is_table, orig
 from owlad.compiler.api.guards.randomness import GENERATORS
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 from owlad.tracing.traced import Traced
 from owlad.transforms.trees import Structure, flatten
 

@@ -11,7 +11,7 @@ from owlad.compiler.graph.passes import optimise, values_only
 from owlad.compiler.graph.record import record
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Spec, Value
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 from owlad.transforms.capture.lift import as_user_value
 
 _SAMPLE_RANGES = ((0.25, 0.75), (1, 1), (-3, 3), (-0.75, -0.25), (-1e-3, 1e-3), (3, 1e3), (-1e3, -3))

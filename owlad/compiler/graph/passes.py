@@ -14,7 +14,7 @@ from owlad.kinks.sides import CHECKS
 from owlad.maths.forms import Product
 from owlad.maths.ops.arithmetic import mul
 from owlad.maths.ops.shapes import broadcast_op
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 
 _FOLD_LIMIT = 1 << 16
 _BROADCAST = broadcast_op.spec

@@ -14,9 +14,10 @@ from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import CompileError, TracingError
 from owlad.maths.ops.casts import cast_op
 from owlad.maths.ops.shapes import transpose_op
-from owlad.modes.snapshots import Snapshots, constant_key
+from owlad.modes.snapshots import Snapshots
 from owlad.tracing.callers import user_source
 from owlad.tracing.constants.copies import COPY_LIMIT
+from owlad.tracing.constants.keys import constant_key
 from owlad.tracing.traced import Traced
 
 MAX_NODES = 250_000

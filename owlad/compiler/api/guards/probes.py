@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 
 ABSENT = object()
 """What a probe reads for an attribute, an item or a variable that is not there."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.modes.snapshots import constant_key
+from owlad.tracing.constants.keys import constant_key
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence, random.Random)
 
