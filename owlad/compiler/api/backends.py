@@ -21,6 +21,7 @@ def _with_numpy(listing: Listing) -> Function:
 
 
 def _automatic(listing: Listing) -> Function:
+    """C if it can be built, and otherwise NumPy."""
     if toolchain.compiler() is not None and cpu.layout_is_known():
         try:
             return cpu.function(listing)

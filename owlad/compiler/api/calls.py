@@ -89,7 +89,7 @@ def _contents(tree: Any) -> list[Any]:
 
 
 def _is_no_array(y: Any) -> bool:
-    """Whether `y` is a numerical result that would lose its meaning or its digits in an array."""
+    """Whether `y` is a result, such as a table or a long int, that would lose its meaning or its digits in an array."""
     return has_own_meaning(y) or (type(y) is int and not -(2**63) <= y < 2**63)
 
 
@@ -109,7 +109,7 @@ def _with_xarray_labels(data_array: Any) -> Function:
 
 
 def _repeated(result: Any) -> Function:
-    """A result that was not traced depends only on what is guarded, so it is the same at every run."""
+    """A finisher that copies `result`. With nothing traced in it, it depends only on what is guarded."""
     try:
         pickle.dumps(result)  # This reaches every part of it, and a traced value refuses.
     except TracingError:

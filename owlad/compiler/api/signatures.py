@@ -89,7 +89,7 @@ def has_own_meaning(x: Any) -> bool:
 
 
 def _means_its_array(x: Any) -> bool:
-    """NumPy's own arrays and scalars do, and so do the tensors of other array libraries."""
+    """Whether `x` is no more than its entries, as NumPy's arrays and scalars are, and other libraries' tensors."""
     if type(x) in (np.ndarray, np.memmap) or isinstance(x, (Traced, np.generic)):
         return True
     is_tensor = hasattr(type(x), "__array__") and hasattr(type(x), "__dlpack__")
@@ -97,7 +97,7 @@ def _means_its_array(x: Any) -> bool:
 
 
 def _is_traceable(x: Any) -> bool:
-    """Python's bools are static, since `flag is True` leaves no guard, and so are integers past 64 bits."""
+    """Whether `x` is traced. Python's bools are not, since `flag is True` leaves no guard, nor ints past 64 bits."""
     if type(x) is int:
         return -(2**63) <= x < 2**63
     is_array = (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biufc"
@@ -105,6 +105,7 @@ def _is_traceable(x: Any) -> bool:
 
 
 def _is_plain(x: Any) -> bool:
+    """Whether nothing inside `x` can change, so that it needs no guard."""
     return type(x) in _PLAIN or (type(x) is tuple and all(map(_is_plain, x)))
 
 
@@ -127,7 +128,10 @@ def _static_key(x: Any) -> Hashable:
 
 
 def _object_key(x: Any) -> Hashable:
-    """An object that may be made anew for each call is left out of the key: its guard tells it from others."""
+    """The part of a signature for an argument that is not traced.
+
+    An object that may be made anew for each call gives only its class or its code. Its guard tells it from others.
+    """
     kind: Any = type(x)
     if kind in (types.FunctionType, types.MethodType):
         return getattr(x, "spec", None) or getattr(x, "__code__", kind)

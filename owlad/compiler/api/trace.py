@@ -114,7 +114,7 @@ def trace(f: Function, *args: Any) -> Graph:
     """Record `f` on example arguments, as an optimised `Graph`.
 
     Every argument is traced in its own dtype. Python's loops are unrolled, up to 250,000 nodes,
-    and the arrays that `f` captures are frozen.
+    and the values that `f` captures are copied into the graph as they are now.
 
     Examples
     --------

@@ -44,7 +44,7 @@ class Recorded(Traced):
 
 
 class Recorder(Level):
-    """The level of `trace` and `jit`."""
+    """The level of `trace` and `jit`: it adds a node to `nodes` for each op, and a guard for each branch."""
 
     differentiates = False
     keeps_sources = True
@@ -59,7 +59,7 @@ class Recorder(Level):
         self._constants: dict[Any, tuple[Node, Value]] = {}
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        if spec.pointwise and any(self.owns(x) and x.weak and x.pinned for x in args):
+        if spec.pointwise and any(self.owns(x) and x.weak and x.pinned for x in args):  # It is now a constant.
             return bind(spec, [x.plain if self.owns(x) and x.weak and x.pinned else x for x in args], kw)
         weak = [x.weak if self.owns(x) else type(x) in _PYTHON_SCALARS for x in args]
         if spec.pointwise and any(self.owns(x) and x.weak for x in args):
@@ -112,7 +112,7 @@ class Recorder(Level):
         return node
 
     def node_of(self, x: Value) -> Node:
-        """The node behind an operand. A plain array is frozen as it is now."""
+        """The node behind an operand. A plain array becomes a constant, with the entries that it has now."""
         if self.owns(x):
             return x.node
         if isinstance(x := live(x), Traced):
@@ -165,7 +165,7 @@ def _takes_mixed_types(ff: Function) -> bool:
 def record(
     name: str, f: Function, examples: Sequence[Value], level: Recorder | None = None
 ) -> tuple[Listing, list[Value], bool]:
-    """Run `f`, from values to a list of values. Gives its listing, its results, and `faithful`."""
+    """Record `f`, from values to a list of values. Gives its listing, its results, and whether it caught no error."""
     level = level or Recorder()
     values = [np.asarray(x)[()] for x in examples]
     inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]

@@ -114,6 +114,7 @@ CHANGES = [
     ("d = {'k': 1.0}; v = d.values(); f = lambda x: sum(v) * x", "d['k'] = 2.0"),
     ("c = configparser.ConfigParser(); c['a'] = {'k': 1}; f = lambda x: int(c['a']['k']) * x", "c['a']['k'] = '2'"),
     ("e = threading.Event(); f = lambda x: x + e.is_set()", "e.set()"),
+    ("a = np.zeros(2, [('k', float)]); row = a[0]; f = lambda x: row['k'] + x", "a['k'] = 2"),
     ("v = ctypes.c_double(1); f = lambda x: v.value * x", "v.value = 2"),
     ("p = weakref.proxy(m); f = lambda x: p.loss(x)", "m.k = 5.0"),
     ("class B(Model): k = 7.0\nf = m.loss", "m.__class__ = B"),

@@ -1,4 +1,4 @@
-"""The kinds of object that a guard meets. It analyses the user's code, and takes a library's to be unchanging."""
+"""Classify the objects that a guard meets. The user's code is analysed, and a library's is assumed not to change."""
 
 import collections
 import dataclasses
@@ -112,7 +112,7 @@ def is_numerical(x: Any) -> bool:
 
 
 def is_compared_by_contents(x: Any) -> bool:
-    """Whether an equal object may take the place of `x`. Otherwise Python's `is` and `==` could tell them apart."""
+    """Whether an object with the same contents may take the place of `x`, without a new recording."""
     if type(x) is types.FunctionType:
         is_closure = origin(x) is not Origin.OPAQUE and x.__closure__ is not None
         return "spec" not in vars(x) and (origin(x) is Origin.USER or is_closure)

@@ -68,6 +68,7 @@ def _slot_contents(slot: Any, instance: Any) -> Any:
 
 
 def _same_table(table: Any, kept: Any) -> bool:
+    """Equality of xarray's or pandas' data, with its labels, names and attributes."""
     if hasattr(type(kept), "identical"):
         return table.identical(kept)
     if not _same(table.attrs, kept.attrs) or (kept.ndim == 1 and not _same(table.name, kept.name)):

@@ -1,7 +1,7 @@
 """Walk from a function to everything outside it that it can read, and add a probe for each such value.
 
-The walk follows the uses that `bytecode` found. An object that escapes, as into a call, may reach any
-of the code that the walk has met. So it is searched for every attribute name that any of that code reads.
+The walk follows the uses that `bytecode` found. An object that escapes, as when it is passed to a call, may reach
+any of the code that the walk has met. So it is searched for every attribute name that this code reads.
 """
 
 import collections
@@ -113,7 +113,7 @@ class Search:
         self._run()
 
     def _run(self) -> None:
-        """Searching escaped objects finds more code, whose attribute names apply to all of them in turn."""
+        """Visit until nothing is left. New code names new attributes, so escaped objects are then searched again."""
         codes = searched = 0
         while self._queue:
             while self._queue:
@@ -126,7 +126,7 @@ class Search:
         for space in self._namespaces.values():
             if space.absent:
                 self.probes.test("{}.keys().isdisjoint({})", space.place, frozenset(space.absent), change=Change.FILL)
-        if self._met_none:  # It may be the seed.
+        if self._met_none:  # That None may be passed as the seed of a generator.
             self.may_vary = self.may_vary or self._generator_maker
         if any(reads.asks_types for reads in self._codes):
             self.exact_types.update(kind for kind in (int, float) if id(kind) in self._places)
@@ -143,6 +143,7 @@ class Search:
         self._queue.append((*self._parts[key], use))
 
     def _visit(self, x: Any, place: Place, use: Use) -> None:
+        """Add the probes for `x`, which the guard reads at `place`, and for the parts of it that `use` can read."""
         if not self._first_time(place.variable, use):
             return
         self._queue.extend((x, place, alias) for alias in use.aliases)
@@ -172,7 +173,7 @@ class Search:
         self._read_inside(x, known, use)
 
     def _test_kind(self, x: Any, place: Place) -> None:
-        """An object that Python compares by value may be replaced by an equal one. Any other must be the same."""
+        """Test `x` itself. One that Python compares by value may be replaced by an equal one, but no other may."""
         kind = type(x)
         if issubclass(kind, _VALUES) and origin(x) is not Origin.USER:
             self.probes.test_value(place, x)
@@ -218,7 +219,7 @@ class Search:
                 self._part(place, path, x[key], inner, "{}[{}]", key)
 
     def _read_mapping(self, x: Any, place: Place) -> None:
-        """Entries are compared by position, so that those added at the end count as the filling of a cache."""
+        """Read every entry, by position, so that those added at the end count as the filling of a cache."""
         self.probes.test("len({}) == {}", place, len(x), change=Change.FILL)
         for method in ("keys", "values") if x else ():
             entries = self.probes.read(place.path, f"list(islice({{}}.{method}(), {len(x)}))", place)
@@ -268,7 +269,7 @@ class Search:
             self._part(place, place.path, x(), ANY_USE, "{}()")
         elif isinstance(x, Iterator) and origin(x) is not Origin.USER:
             self.may_vary = place.path
-        elif has_buffer(x):
+        elif has_buffer(x) or kind is np.void:  # A record is a view of its array.
             self.probes.test("memoryview({}).tobytes() == {}", place, memoryview(x).tobytes())
         elif has_standard_method(x, "__len__") or has_standard_method(x, "__contains__"):  # A UserDict, for one.
             self._read_all_attributes(x, place)
@@ -395,12 +396,7 @@ class Search:
 
     def _read_object(self, x: Any, place: Place, use: Use) -> None:
         if isinstance(x, types.ModuleType):
-            for name, inner in use.attributes.items():
-                space = self._own_namespace(x, place)
-                if self._look_up(space, name, inner) is ABSENT and origin(x) is Origin.USER:
-                    self._look_up(space, "__getattr__", ANY_USE)
-            if use.escapes and origin(x) is Origin.USER:
-                self._escape(x, place)
+            self._read_module(x, place, use)
         elif isinstance(x, type) and origin(x) is not Origin.USER:
             if any(randomness.is_unrepeatable(getattr(x, name, None)) for name in use.attributes):
                 self.may_vary = place.path
@@ -412,6 +408,16 @@ class Search:
                     self._escape(x, place)  # It comes from `__getattr__` or from a library's base class.
             if use.escapes or use.items:
                 self._escape(x, place)
+
+    def _read_module(self, module: types.ModuleType, place: Place, use: Use) -> None:
+        is_users = origin(module) is Origin.USER
+        for name, inner in use.attributes.items():
+            if is_users or name in vars(module):  # A library may add a submodule when it is first used.
+                space = self._own_namespace(module, place)
+                if self._look_up(space, name, inner) is ABSENT:
+                    self._look_up(space, "__getattr__", ANY_USE)
+        if use.escapes and is_users:
+            self._escape(module, place)
 
     def _read_attribute(self, x: Any, place: Place, name: str, use: Use, overridden_too: bool = False) -> bool:
         """Visit all that ``x.name`` could give. Returns whether there was anything."""
@@ -445,6 +451,7 @@ class Search:
             self._escaped.append((x, place))
 
     def _search_escaped(self, x: Any, place: Place) -> None:
+        """Read each attribute of `x` that any of the code names, and the operators that its class defines."""
         is_class, is_module = isinstance(x, type), isinstance(x, types.ModuleType)
         kind = x if is_class else type(x)
         own = {} if is_class else instance_dict(x)
@@ -459,10 +466,10 @@ class Search:
             uses |= dict.fromkeys(_CONSTRUCTORS & members.keys(), ANY_USE)
         if dataclasses.is_dataclass(kind):  # A transform takes it apart without naming its fields.
             uses |= {name: ANY_USE for name, value in own.items() if type(value) is np.ndarray}
-        if is_numerical(x) or any(reads.any_attribute for reads in self._codes):
+        if (by_any_name := any(reads.any_attribute for reads in self._codes)) or is_numerical(x):
             uses |= {name: ANY_USE for name in (*own, *members) if type(name) is str and not is_special(name)}
             self._read_library_slots(x, place)
-            if own and self._first_time(id(x), "size"):
+            if by_any_name and own and self._first_time(id(x), "size"):
                 self.probes.test("len({}) == {}", self._own_namespace(x, place).place, len(own), change=Change.FILL)
         for name, use in uses.items():
             if name in ("__dict__", "__weakref__") or not self._first_time(id(x), name, use):

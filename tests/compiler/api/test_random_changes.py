@@ -10,6 +10,10 @@ STATE = """
 import dataclasses, functools, numpy as np
 g, table, rows, a = 1.0, {"k": 1.0, "inner": {"k": 1.0}, "log": []}, [1.0, [1.0, 2.0]], np.ones(3)
 def helper(x, k=1.0): return k * g * x
+def scaled_row(y, n):
+    square = np.outer(y, y)
+    square[n % 3][1:] *= g
+    return square.sum(axis=0)
 def closure(k): return lambda x: k * x
 scale = closure(1.0)
 @dataclasses.dataclass
@@ -36,6 +40,7 @@ TERMS = [
     *("y / (1 + n * n)", "y * 0.9**n", "y + y[n % 3]", "sum([y] * (n % 3), y)", "y * {1: 2.0}.get(n, 1.0)"),
     *("y * len(f'{n}')", "y * (n * 2**61 % 7)", "y * (n // 2 - n % 4)", "y * 2**-n", "(y if n > 1 else -y)"),
     *("y * isinstance(n - 1, int)", "y * (type(n) is int)", "y * (n + 1).bit_length()", "y * a[n % 3]"),
+    *("y * {0: 2.0}.get(np.argmax(y), 1.0)", "owlad.checkpoint(lambda z: z * len([g] * n))(y)", "scaled_row(y, n)"),
 ]
 CHANGES = [
     *("g = v", "table['k'] = v", "table['new'] = v", "table.pop('new', 0)", "table['inner'] = {'k': v}"),
