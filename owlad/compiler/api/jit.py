@@ -59,6 +59,7 @@ def jit(f: Function, backend: str = "auto", static_argnums: int | Sequence[int] 
 
     Examples
     --------
+    >>> import numpy as np
     >>> import owlad
     >>> jit(owlad.grad(lambda x: np.sum(x**2)))(np.array([1.0, 2.0]))
     array([2., 4.])
