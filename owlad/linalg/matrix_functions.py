@@ -227,7 +227,10 @@ def _logm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray) ->
     _require_real("logm", t, values)
     if not values.all():
         raise LinAlgError("logm: a is singular, and has no logarithm.")
+    # SciPy estimates norms with NumPy's global generator, and `jit` would take that for a draw of the user's.
+    state = np.random.get_state(legacy=False)
     logarithm = each(lambda t: cast(scipy.linalg.logm(t), t.dtype), [t], [2]) if t.size else t
+    np.random.set_state(state)
     return (u @ logarithm @ adjoint(u)).astype(a.dtype)
 
 

@@ -63,9 +63,9 @@ block = constructor(numpy.block)
 
 __all__ = list(numpy.__all__)
 
-# Pickle finds a function by its module, and these have copied NumPy's.
+# Pickle finds a function by these two names, which were copied from NumPy's.
 for _name in set(__all__) & set(globals()):
-    globals()[_name].__module__ = __name__
+    globals()[_name].__module__, globals()[_name].__qualname__ = "owlad", f"numpy.{_name}"
 
 # These make `import owlad.numpy.linalg` work, and give NumPy's own modules.
 for _name in ("fft", "linalg", "polynomial", "random"):
