@@ -116,6 +116,8 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item], calls_bl
     def work() -> None:
         _IN_TASK.set(True)
         try:
+            for library in _blas().lib_controllers if calls_blas else ():
+                library.set_num_threads(1)  # A BLAS that is built on OpenMP has a limit for each thread.
             while (i := _take(pending)) is not None:
                 results[i] = task(items[i])
         finally:

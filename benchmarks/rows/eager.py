@@ -52,6 +52,8 @@ def rows(tiny):
     bars = {"scalar": (0.2, 0.5, None), "small": (0.4, 1.0, None), "large": (1.1, 2.0, 1.0)}
     for kind, workload in sized(tiny):
         autograd_bar, torch_bar, memory_bar = bars[kind]
+        if workload.name.startswith("logistic"):
+            autograd_bar = 1.3  # owlad checks all of the data matrix for changes, in both sweeps.
         peers = [
             Peer("autograd", partial(with_autograd, workload), autograd_bar, memory_bar),
             Peer("PyTorch", partial(with_torch, workload), torch_bar),

@@ -47,12 +47,12 @@ def _as_rows(matrix: np.ndarray) -> np.ndarray:
 
 def _product(rows: np.ndarray, vector: np.ndarray, transposed: bool) -> tuple[Checksum, np.ndarray]:
     """The checksum of `rows`, and ``rows @ vector`` or ``rows.T @ vector``."""
-    vector = np.ascontiguousarray(vector)
+    vector = np.ascontiguousarray(vector)  # np.dot, unlike `@`, releases the GIL however short its result is.
     if transposed:
-        checksum, terms = checksum_during(lambda span: vector[span] @ rows[span], rows)
+        checksum, terms = checksum_during(lambda span: np.dot(vector[span], rows[span]), rows)
         return checksum, sum(terms[1:], terms[0])
     out = np.empty(len(rows))
-    return checksum_during(lambda span: np.matmul(rows[span], vector, out=out[span]), rows)[0], out
+    return checksum_during(lambda span: np.dot(rows[span], vector, out=out[span]), rows)[0], out
 
 
 def _pull(loan: Loan, transposed: bool, steps: Steps, node: int, ca: Value) -> Terms:

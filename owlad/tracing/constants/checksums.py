@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.threads import parallel_map, spans
+from owlad.threads import parallel_map, serial_blas, spans
 
 BLOCK_BYTES = 1 << 22
 """How much of an array is read at a time. A block must stay in cache between passes."""
@@ -41,12 +41,11 @@ def checksum(x: np.ndarray, any_address: bool = False) -> Checksum:
     x = without_repeats(x).squeeze()
     if not x.flags.c_contiguous:
         x = x.transpose(sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis])))
-    if x.nbytes <= BLOCK_BYTES:
-        return (_of_block(x, any_address),)
-    blocks = [x[rows] for rows in _row_spans(x)]
-    if x.nbytes < THREADS_FROM:
-        return tuple(_of_block(block, any_address) for block in blocks)
-    return tuple(parallel_map(lambda block: _of_block(block, any_address), blocks))
+    blocks = [x] if x.nbytes <= BLOCK_BYTES else [x[rows] for rows in _row_spans(x)]
+    with serial_blas():  # BLAS may round differently with another number of threads.
+        if x.nbytes < THREADS_FROM:
+            return tuple(_of_block(block, any_address) for block in blocks)
+        return tuple(parallel_map(lambda block: _of_block(block, any_address), blocks, calls_blas=True))
 
 
 def checksum_during(task: Callable[[slice], Any], x: np.ndarray) -> tuple[Checksum, list[Any]]:
@@ -72,7 +71,7 @@ def _of_block(block: np.ndarray, any_address: bool) -> int:
     grid, rest = flat[: height * _WIDTH].reshape(height, _WIDTH), flat[height * _WIDTH :]
     with np.errstate(all="ignore"):
         # BLAS is faster than einsum, but may round differently at another alignment.
-        rows = np.einsum("ij,j->i", grid, _WEIGHTS[code]) if any_address else np.vecdot(grid, _WEIGHTS[code])
+        rows = np.einsum("ij,j->i", grid, _WEIGHTS[code]) if any_address else np.dot(grid, _WEIGHTS[code])
     bits = grid.view(f"u{grid.itemsize}")
     crc = zlib.crc32(np.add.reduce(bits, axis=0, dtype=bits.dtype), zlib.crc32(rest))
     finite = np.isfinite(rows)
