@@ -35,6 +35,7 @@ def with_fast_path(general: Op, most_axes: int = 0, shortcut: Function | None = 
     """
     spec: Any = general.spec
     single, pointwise, saturates = spec.dr is not None, spec.pointwise, spec.saturates
+    shapes_only = single and spec.linear and not pointwise  # A slice or a sum, whose rule reads no entries.
     ff = large_ff = spec.operator or spec.ff  # On NumPy's scalars, an operator is ten times as quick as its ufunc.
     rule = large_rule = _rule(spec, spec.partials or [None, None])
     if pointwise and not (spec.linear or spec.bilinear):  # Threads do not speed up sums and products.
@@ -47,45 +48,55 @@ def with_fast_path(general: Op, most_axes: int = 0, shortcut: Function | None = 
         held = type(a) in _HANDLES
         if type(ap := a.primal if held else a) is DR:
             tape, left, ap = ap.level, ap.node, ap.primal
-        if type(bp := b) in _HANDLES:
-            bp, held = b.primal, True
-        if type(bp) is DR and (tape is None or tape is bp.level):
-            tape, right, bp = bp.level, bp.node, bp.primal
-        a_is_array, b_is_array = type(ap) not in _NUMBERS, type(bp) not in _NUMBERS
-        if (
-            tape is None
-            or not tape.fast
-            or (a_is_array and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE))
-            or (b_is_array and (type(bp) is not _NDARRAY or bp.dtype is not _DTYPE))
-            or single is not (b is _ABSENT)
-            or (kw and (pointwise or not spec.linear))
-        ):
+        if (a_is_array := type(ap) not in _NUMBERS) and (type(ap) is not _NDARRAY or ap.dtype is not _DTYPE):
+            return general(a, **kw) if b is _ABSENT else general(a, b, **kw)
+        if b_is_array := type(bp := b) not in _NUMBERS:
+            if type(b) in _HANDLES:
+                bp, held = b.primal, True
+            if type(bp) is DR and (tape is None or tape is bp.level):
+                tape, right, bp = bp.level, bp.node, bp.primal
+            if (b_is_array := type(bp) not in _NUMBERS) and (type(bp) is not _NDARRAY or bp.dtype is not _DTYPE):
+                tape = None
+        if tape is None or not tape.fast or single is not (b is _ABSENT) or (kw and not shapes_only):
             return general(a, **kw) if b is _ABSENT else general(a, b, **kw)
 
-        parents, args = ((left,), (ap,)) if single else ((left, right), (ap, bp))
         if not (a_is_array or b_is_array or kw):
-            cp = ff(ap) if single else ff(ap, bp)
+            cp, parents, args = (ff(ap), (left,), (ap,)) if single else (ff(ap, bp), (left, right), (ap, bp))
             node = tape.record(spec, contributions if saturates and not isfinite(cp) else rule, parents, args, cp, kw)
-        elif single and spec.linear:  # A slice or a sum, whose rule reads only shapes.
+        elif shapes_only:
             cp = ff(ap, **kw)
-            kept = cp if cp.size < tape.forget_from else blanks(cp.shape, _DTYPE)[0]
-            node = tape.record(spec, rule, parents, blanks(ap.shape, _DTYPE), kept, kw)
-        elif shortcut and (done := shortcut(spec, tape, parents, args)):
-            cp, node = done
+            kept = cp if cp.size < tape.forget_from else blanks(cp.shape)[0]
+            node = tape.record(spec, rule, (left,), blanks(ap.shape), kept, kw)
         else:
+            parents, args = ((left,), (ap,)) if single else ((left, right), (ap, bp))
             size = ap.size if a_is_array else bp.size
-            cp = large_ff(*args) if size >= CHUNKS_FROM else ff(ap) if single else ff(ap, bp)
-            step, shape = large_rule if size >= CHUNKS_FROM else small_rule, cp.shape
-            if not pointwise:
-                step = step if max(ap.ndim, bp.ndim) <= most_axes else contributions
-                size = max(size, bp.size, cp.size)
-            elif (left is not None and ap.shape != shape) or (right is not None and bp.shape != shape):
-                step, size = contributions, cp.size  # It sums over the axes that were broadcast.
-            # The tape must copy an array of the caller's, and choose what to keep of a large one.
-            if (a_is_array and left is None) or (b_is_array and right is None) or size >= tape.forget_from:
-                node = tape.note(spec, step, parents, args, cp, kw)
+            just_arrays = a_is_array is (left is not None) and b_is_array is (
+                right is not None
+            )  # Only they are traced.
+            if (
+                pointwise
+                and just_arrays
+                and size < tape.forget_from
+                and (left is None or right is None or ap.shape == bp.shape)
+            ):
+                node = tape.record(spec, small_rule, parents, args, cp := ff(*args), kw)
+            elif shortcut and (done := shortcut(spec, tape, parents, args)):
+                cp, node = done
             else:
-                node = tape.record(spec, step, parents, args, cp, kw)
+                cp, step = (large_ff(*args), large_rule) if size >= CHUNKS_FROM else (ff(*args), small_rule)
+                if not pointwise:
+                    step, size = step if max(ap.ndim, bp.ndim) <= most_axes else contributions, max(size, bp.size)
+                elif (left is not None and ap.shape != cp.shape) or (right is not None and bp.shape != cp.shape):
+                    step = contributions  # It sums over the axes that were broadcast.
+                # `note` copies an array of the caller's, and chooses what to keep of a large one.
+                if (
+                    (a_is_array and left is None)
+                    or (b_is_array and right is None)
+                    or max(size, cp.size) >= tape.forget_from
+                ):
+                    node = tape.note(spec, step, parents, args, cp, kw)
+                else:
+                    node = tape.record(spec, step, parents, args, cp, kw)
 
         out = _new(DR)  # Calling the constructors would add a sixth to a scalar op's time.
         out.primal, out.node, out.level = cp, node, tape

@@ -69,7 +69,7 @@ class Level:
 
         This is not a context manager, since Ctrl-C can interrupt `__exit__` before it has done anything.
         """
-        outside = open_levels()
+        outside = OPEN_LEVELS.get()
         try:
             OPEN_LEVELS.set((*outside, self))
             result = f(*args)

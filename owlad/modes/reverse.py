@@ -109,11 +109,13 @@ class Pullback:
         self.tape = tape = Tape()
         self.steps, self._snapshots, self._primals = tape.steps, tape.snapshots, primals
         try:
-            ys = tape.run(f, map(tape.input, primals))
+            self.ys = tape.run(f, map(tape.input, primals))
         finally:  # A step can hold values of this tape, and that cycle would keep all its arrays alive.
             del tape.steps, tape.record, tape.snapshots, tape.notes
-        self._outputs = [y.node if tape.owns_result(y) else None for y in ys]
-        self.ys = [y if node is None else y.primal for y, node in zip(ys, self._outputs, strict=True)]
+        self._outputs: dict[int, int] = {}  # The node of each result that depends on the inputs.
+        for i, y in enumerate(self.ys):
+            if tape.owns_result(y):
+                self.ys[i], self._outputs[i] = y.primal, y.node
 
     def __call__(self, seeds: Values, last: bool = False) -> list[Value]:
         """The inputs' adjoints. A seed of None means zero. The `last` call frees the tape as it sweeps."""
@@ -128,8 +130,8 @@ class Pullback:
         if self.tape.keeps_sources:
             SWEEPING.set(user_source())
         adjoints: dict[int, Value] = {}
-        for node, seed in zip(self._outputs, seeds, strict=True):
-            if node is not None and seed is not None:
+        for i, node in self._outputs.items():
+            if (seed := seeds[i]) is not None:
                 adjoints[node] = adjoints[node] + seed if node in adjoints else seed
         sweep(self.steps, adjoints, last)
         # The inputs are the first nodes.
@@ -176,6 +178,6 @@ class Blank:
 
 
 @lru_cache
-def blanks(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Blank]:
+def blanks(shape: tuple[int, ...], dtype: np.dtype = np.dtype(float)) -> tuple[Blank]:
     """A tuple of one `Blank`. Steps share these tuples, so a long tape adds no work for the garbage collector."""
     return (Blank(shape, dtype),)

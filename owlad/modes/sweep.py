@@ -49,11 +49,12 @@ class Steps:
 def sweep(steps: Steps, adjoints: dict[int, Value], last: bool = False) -> None:
     """Turn `adjoints` from those of the outputs into those of the inputs. A `last` sweep frees each step's values."""
     Loan.start_sweep()
-    for node in reversed(range(len(steps.specs))):
+    rules, args, outs, keywords = steps.rules, steps.args, steps.outs, steps.keywords
+    for node in reversed(range(len(rules))):
         ca = adjoints.pop(node, None)
-        terms = steps.rules[node](steps, node, ca) if ca is not None or steps.specs[node].effect else ()
+        terms = rules[node](steps, node, ca) if ca is not None or steps.specs[node].effect else ()
         if last:
-            steps.args[node] = steps.outs[node] = steps.rules[node] = steps.keywords[node] = None
+            args[node] = outs[node] = rules[node] = keywords[node] = None
         for parent, term in terms:
             adjoints[parent] = adjoints.pop(parent) + term if parent in adjoints else term
         terms = term = ()  # Free them now, since they may be large.

@@ -115,10 +115,13 @@ class Call:
 
     def __init__(self, name: str, f: Function, args: Sequence[Any], kw: Any = None, argnums: Any = 0) -> None:
         self.name, self.f, self.args, self.kw = name, f, args, kw or {}
-        self.several = type(argnums) is not int and isinstance(argnums, (tuple, list, range))
-        self.argnums = list(map(self._position, argnums)) if self.several else [self._position(argnums)]
-        if self.several and len(set(self.argnums)) < len(self.argnums):
-            raise ArgumentError(f"{name}: argnums={argnums} names an argument twice.")
+        if type(argnums) is int and 0 <= argnums < len(args):  # The usual case needs no more checks.
+            self.several, self.argnums = False, [argnums]
+        else:
+            self.several = isinstance(argnums, (tuple, list, range))
+            self.argnums = list(map(self._position, argnums if self.several else [argnums]))
+            if len(set(self.argnums)) < len(self.argnums):
+                raise ArgumentError(f"{name}: argnums={argnums} names an argument twice.")
         self.leaves, self.structure = flatten(tuple(args[i] for i in self.argnums) if self.several else args[argnums])
         self.inputs = list(map(self.convert, self.leaves))
 
