@@ -375,12 +375,12 @@ class Array(ArrayAttributes, Handle):
 
 
 def fillable() -> bool:
-    """Whether the user's code, inside a transform, is asking: only it might store traced values."""
+    """Whether a new array must accept traced values: a transform is running, and the caller is not a library."""
     return running() and not is_foreign(nearest_module())
 
 
 def hold(value: Value) -> Value:
-    """Put a result behind a handle. So is a plain float array, which traced values may yet fill."""
+    """A result as the user gets it: in a handle if it is traced, or is a float array that may be filled later."""
     if isinstance(value, Traced):
         if value.level is _HANDLES:
             return value

@@ -1,4 +1,4 @@
-"""The parts of ndarray that write, or that speak of memory. All rest on `Array`'s few primitives."""
+"""ndarray's in-place operators and methods, and its attributes about memory, for `Array`."""
 
 from collections.abc import Iterator
 from typing import Any, NoReturn

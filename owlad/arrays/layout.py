@@ -1,4 +1,4 @@
-"""What stands in for the memory of a user's array, whose values are immutable.
+"""A model of the memory that a user's array would have in NumPy.
 
 NumPy's meaning depends on memory in two ways. Strides decide which results are views, and
 ``np.asarray`` makes an alias that knows nothing of handles.

@@ -54,7 +54,8 @@ SQUARES: dict[Any, Function] = {
 class Magnitude:
     """A handle whose even powers are powers of `square()`, until it is written to.
 
-    So is a part of one, and a multiple, as in (r / s)². A multiple's `times` holds r, and its product with r.
+    A slice or a multiple of one is a `Magnitude` too, so that (r / s)² is exact. For a multiple k·r, `times` holds r
+    and a function that gives k·r·r.
     """
 
     __slots__ = ()

@@ -45,7 +45,7 @@ class View(Array):
             self.parent, self.recipe, self.index, self.depth = self.root, None, None, 1  # type: ignore[assignment]
 
     def offered(self) -> Value:
-        """This view; or NumPy's own, for a library that needs one, if nothing in it is traced."""
+        """This view. If nothing in it is traced, a library that needs a real ndarray gets a plain view instead."""
         buffer = self.buffer() if is_foreign(nearest_module()) else None
         return self if buffer is None else buffer
 
@@ -58,7 +58,7 @@ class View(Array):
                 value = self.parent.read(self.index)
             else:
                 value = self.read_places(self.places(...)) if self.recipe is None else self.recipe(self.parent.primal)
-            if type(self.root._log) is not SharedBuffer:  # Others write to that without counting.
+            if type(self.root._log) is not SharedBuffer:  # Writes to a shared buffer do not change the version.
                 self._value, self.version = value, self.root.version
         return value
 

@@ -70,33 +70,21 @@ def with_fast_path(general: Op, most_axes: int = 0, shortcut: Function | None = 
         else:
             parents, args = ((left,), (ap,)) if single else ((left, right), (ap, bp))
             size = ap.size if a_is_array else bp.size
-            just_arrays = a_is_array is (left is not None) and b_is_array is (
-                right is not None
-            )  # Only they are traced.
-            if (
-                pointwise
-                and just_arrays
-                and size < tape.forget_from
-                and (left is None or right is None or ap.shape == bp.shape)
-            ):
+            # `note` copies an array of the caller's, and chooses what to keep of a large one.
+            must_note = size >= tape.forget_from or (a_is_array and left is None) or (b_is_array and right is None)
+            if pointwise and not must_note and (right is None or (left is None and b_is_array)):  # Array and number.
                 node = tape.record(spec, small_rule, parents, args, cp := ff(*args), kw)
             elif shortcut and (done := shortcut(spec, tape, parents, args)):
                 cp, node = done
             else:
                 cp, step = (large_ff(*args), large_rule) if size >= CHUNKS_FROM else (ff(*args), small_rule)
                 if not pointwise:
-                    step, size = step if max(ap.ndim, bp.ndim) <= most_axes else contributions, max(size, bp.size)
+                    step = step if max(ap.ndim, bp.ndim) <= most_axes else contributions
+                    must_note |= bp.size >= tape.forget_from
                 elif (left is not None and ap.shape != cp.shape) or (right is not None and bp.shape != cp.shape):
                     step = contributions  # It sums over the axes that were broadcast.
-                # `note` copies an array of the caller's, and chooses what to keep of a large one.
-                if (
-                    (a_is_array and left is None)
-                    or (b_is_array and right is None)
-                    or max(size, cp.size) >= tape.forget_from
-                ):
-                    node = tape.note(spec, step, parents, args, cp, kw)
-                else:
-                    node = tape.record(spec, step, parents, args, cp, kw)
+                record = tape.note if must_note or cp.size >= tape.forget_from else tape.record
+                node = record(spec, step, parents, args, cp, kw)
 
         out = _new(DR)  # Calling the constructors would add a sixth to a scalar op's time.
         out.primal, out.node, out.level = cp, node, tape

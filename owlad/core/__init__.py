@@ -1,1 +1,1 @@
-"""What every mode rests on: specs, levels, `bind` and broadcasting. It knows no op and no NumPy protocol."""
+"""The base of every mode: specs, levels, `bind` and broadcasting. It knows no op and no NumPy protocol."""

@@ -97,7 +97,7 @@ class Level:
         return x
 
     def outlived(self, x: Value) -> Value:
-        """What `x` stands for once this level has closed."""
+        """The value to use for `x` once this level has closed."""
         return x.primal
 
     def known(self, x: Value) -> Value:

@@ -178,6 +178,6 @@ class Blank:
 
 
 @lru_cache
-def blanks(shape: tuple[int, ...], dtype: np.dtype = np.dtype(float)) -> tuple[Blank]:
+def blanks(shape: tuple[int, ...], dtype: Any = float) -> tuple[Blank]:
     """A tuple of one `Blank`. Steps share these tuples, so a long tape adds no work for the garbage collector."""
-    return (Blank(shape, dtype),)
+    return (Blank(shape, np.dtype(dtype)),)

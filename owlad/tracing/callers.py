@@ -1,4 +1,4 @@
-"""Who is using a traced value. This is the only file that looks at the frames of running code.
+"""Find out which code is using a traced value. This is the only file that looks at the frames of running code.
 
 Python does not tell an object why it is being asked for its class, its float or its array. The right
 answer depends on that: the user's own code can be given a stand-in, but a library would pass one on to C.

@@ -44,7 +44,7 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
 
     @property
     def __pandas_priority__(self) -> int:
-        """A column leaves an operator to a traced value, but times an untraced array is still a column."""
+        """Make pandas leave an operator to a traced value. With an array that holds none, pandas does the work."""
         return 5000 if is_live(self) else 0
 
     @property
