@@ -14,6 +14,7 @@ import numpy as np
 from owlad.arrays.handles import Array, Scalar
 from owlad.arrays.views import View
 from owlad.builders.make_op import attach
+from owlad.core.broadcasting import PLAIN
 from owlad.core.spec import Function, Op, Value
 from owlad.infinities.reverse import fast_rules
 from owlad.modes.reverse import DR, blanks
@@ -21,8 +22,7 @@ from owlad.modes.sweep import Rule, Steps, contributions
 from owlad.threads import CHUNKS_FROM, in_chunks
 
 _FLOAT, _DTYPE, _NDARRAY = np.float64, np.dtype(np.float64), np.ndarray
-_NUMBERS, _PLAIN = frozenset({float, int, _FLOAT}), frozenset({_FLOAT, _NDARRAY})
-_HANDLES = frozenset({Scalar, Array, View})
+_NUMBERS, _HANDLES = frozenset({float, int, _FLOAT}), frozenset({Scalar, Array, View})
 _new: Any = object.__new__
 _ABSENT = float("nan")  # The default second operand. It is a float, so that it passes the type tests.
 
@@ -110,13 +110,13 @@ def _rule(spec: Any, dfs: Sequence[Any]) -> Rule:
         )
 
     def single(steps: Steps, node: int, ca: Value) -> Any:
-        if type(ca) not in _PLAIN:
+        if type(ca) not in PLAIN:
             return contributions(steps, node, ca)
         (parent,), (ap,), cp, kw = steps.parents[node], steps.args[node], steps.outs[node], steps.keywords[node]
         return ((parent, df_da(cp, ap, ca) if spec.pointwise else dr(ap, cp, ca, **dict(kw))),)
 
     def pair(steps: Steps, node: int, ca: Value) -> Any:
-        if type(ca) not in _PLAIN:
+        if type(ca) not in PLAIN:
             return contributions(steps, node, ca)
         (left, right), (ap, bp), cp = steps.parents[node], steps.args[node], steps.outs[node]
         if left is None:

@@ -60,7 +60,7 @@ def make_op(
         values, held = list(args), False
         for i, x in enumerate(args):
             if type(x) not in SCALARS:
-                x = values[i] = pack(x)
+                x = values[i] = x if isinstance(x, Layer) else pack(x)
                 if isinstance(x, Handle):
                     values[i], held = x.primal, True
         if spec.hint and len(values) == 1 and not kw:

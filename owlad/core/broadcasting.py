@@ -6,6 +6,8 @@ import numpy as np
 
 from owlad.core.spec import Value
 
+PLAIN = frozenset({np.ndarray, np.float64})
+
 
 def shape_of(x: Value) -> tuple[int, ...]:
     """The shape of an operand, which may be a Python scalar."""

@@ -43,7 +43,7 @@ class Layer:
         return math.prod(self.shape)
 
 
-_NUMERIC = (Layer, np.generic, np.ndarray, float, int, complex)
+_NUMERIC = (np.generic, np.ndarray, float, int, complex)
 
 
 class Level:
@@ -125,8 +125,10 @@ class Level:
     def lower(self, spec: Spec, primals: Any, kw: Keywords) -> Value:
         """Call the op again, on operands that this level has peeled."""
         out = bind(spec, primals, kw)
-        if type(out) is np.ndarray and out.dtype.kind != "O":
+        if type(out) is np.float64 or (type(out) is np.ndarray and out.dtype.kind != "O"):
             return out
+        if isinstance(out, Layer):
+            return self.beneath(spec, out)
         if isinstance(out, tuple):
             return tuple(self.beneath(spec, x) for x in out)
         if type(out) is np.ndarray or (spec.pointwise and not isinstance(out, _NUMERIC)):
@@ -141,8 +143,9 @@ class Level:
         """Check that a result of `spec` is not traced at this level or above, and give it a dtype."""
         if not isinstance(x, Layer):
             return np.asarray(x)[()] if type(x) in (float, int, complex, bool) else x
-        x = live(x)
-        if isinstance(x, Layer) and x.level.tag >= self.tag:
+        if x.level.open and x.level.tag < self.tag:
+            return x
+        if isinstance(x := live(x), Layer) and x.level.tag >= self.tag:
             raise closure_error(spec.label)
         return x
 

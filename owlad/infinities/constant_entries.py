@@ -9,7 +9,8 @@ Reverse mode needs none of this: it meets the infinite slope first, and the choi
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from owlad.core.level import Layer, Level
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 
 # An origin keeps its ops' values alive, so it reaches back only so far: from a choice, and in all.
-_BEFORE_CHOICE, _MOST_OPS = 3, 12
+_BEFORE_CHOICE, _MOST_OPS = 3, 15
 
 
-class Origin(NamedTuple):
+@dataclass(slots=True)
+class Origin:
     """The op that made a value. `parents` has the origin of each traced operand, or None if that is not known."""
 
     spec: Spec
@@ -40,8 +42,8 @@ def note_origin(level: Level, spec: Spec, args: Values, kw: Keywords, out: Value
     for i, x in enumerate(args):
         if isinstance(x, Layer) and x.level is level:
             parent = getattr(x, "origin", None)
-            if chooses:
-                parent = _shortened(parent, _BEFORE_CHOICE)
+            if chooses:  # Cutting is costly, so a chain may first grow to twice the length that is kept.
+                parent = _shortened(parent, _BEFORE_CHOICE) if parent and parent.depth > 2 * _BEFORE_CHOICE else parent
             elif parent is None or parent.depth == _MOST_OPS:
                 return
             parents[i], primals[i], depth = parent, x.primal, max(depth, parent.depth if parent else 0)
@@ -52,16 +54,18 @@ def note_origin(level: Level, spec: Spec, args: Values, kw: Keywords, out: Value
 def _shortened(origin: Origin | None, depth: int) -> Origin | None:
     if origin is None or origin.depth <= depth:
         return origin
-    parents = {i: _shortened(parent, depth - 1) for i, parent in origin.parents.items()} if depth else {}
-    return origin._replace(parents=parents, depth=depth) if parents else None
+    if not (depth and origin.parents):
+        return None
+    parents = {i: parent and _shortened(parent, depth - 1) for i, parent in origin.parents.items()}
+    return Origin(origin.spec, origin.primals, origin.cp, origin.kw, parents, depth)
 
 
 def _varies(origin: Origin | None) -> Value:
     """The entries that may change with the inputs."""
     if origin is None:
         return np.True_
-    spec, primals, cp, kw, parents, _ = origin
-    masks = {i: _varies(parent) for i, parent in parents.items()}
+    spec, primals, cp, kw = origin.spec, origin.primals, origin.cp, origin.kw
+    masks = {i: _varies(parent) for i, parent in origin.parents.items()}
     if spec.choice is not None:
         masks = {i: mask & spec.choice.used(i, cp, *primals, **kw) for i, mask in masks.items()}
     if spec.pointwise:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from owlad.core.broadcasting import fit_tangent, is_inexact, zero_derivative, zeros
+from owlad.core.broadcasting import PLAIN, fit_tangent, is_inexact, zero_derivative, zeros
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Level
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
@@ -55,7 +55,8 @@ class Forward(Level):
     def _pair(self, spec: Spec, cp: Value, ct: Value, tangents: list[Value]) -> Value:
         if ct is None or not is_inexact(cp):
             return cp
-        ct = fit_tangent(self.beneath(spec, ct), cp)
+        if not (type(ct) is type(cp) in PLAIN and ct.dtype is cp.dtype and ct.shape == cp.shape):
+            ct = fit_tangent(self.beneath(spec, ct), cp)
         if watcher := WATCHER.get():
             watcher.tangent(spec, ct, tangents)
         return DF(cp, ct, self)

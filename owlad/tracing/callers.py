@@ -23,6 +23,7 @@ def module_of(frame: FrameType) -> str:
     return frame.f_globals.get("__name__") or ""
 
 
+@functools.cache
 def package_of(module: str | None) -> str:
     """The top-level package of a module. Some classes, such as those of `np.ctypeslib`, have None for theirs."""
     return (module or "").partition(".")[0]
