@@ -21,7 +21,7 @@ ORDER = [
 STAGES = {
     "compiler": ["graph", "lowering", "emit", "runtime", "api"],
     "maths": ["ops", "numpy_api"],
-    "linalg": ["kernels", "direct", "equations"],
+    "linalg": ["kernels", "direct", "spectral", "equations"],
 }
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sorted((ROOT / "owlad").rglob("*.py"))
@@ -57,6 +57,16 @@ def imported_modules(path):
 def test_no_module_imports_itself_through_others():
     graph = {name: imported_modules(path) for name, path in SOURCES.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+def test_no_folder_imports_itself_through_others():
+    edges = [(name.split("."), other.split(".")) for name, path in SOURCES.items() for other in imported_modules(path)]
+    for depth in (2, 3, 4):
+        sorter = graphlib.TopologicalSorter()
+        for user, used in edges:
+            if user[: depth - 1] == used[: depth - 1] and user[:depth] != used[:depth]:
+                sorter.add(tuple(user[:depth]), tuple(used[:depth]))
+        assert len(list(sorter.static_order())) > 1
 
 
 @pytest.mark.parametrize(("package", "stages"), STAGES.items())

@@ -11,9 +11,7 @@ from owlad.linalg.arguments import AccuracyWarning
 from owlad.linalg.composites import block_diag, matrix_power
 from owlad.linalg.direct.cholesky import cho_factor, chol, cholesky
 from owlad.linalg.direct.determinants import det, logdet, slogdet
-from owlad.linalg.direct.least_squares import lstsq, pinv
 from owlad.linalg.direct.qr_lu import lq, lu, qr
-from owlad.linalg.direct.solve import cho_solve, inv, linsolve, solve, solve_triangular
 from owlad.linalg.equations.lyapunov import (
     discrete_lyapunov,
     lyapunov,
@@ -22,6 +20,8 @@ from owlad.linalg.equations.lyapunov import (
 )
 from owlad.linalg.equations.riccati import care, dare, solve_continuous_are, solve_discrete_are
 from owlad.linalg.equations.sylvester import solve_sylvester, sylvester
+from owlad.linalg.least_squares import lstsq, pinv
+from owlad.linalg.linear_systems import cho_solve, inv, linsolve, solve, solve_triangular
 from owlad.linalg.matrix_functions import expm, logm, sqrtm
 from owlad.linalg.norms import cond, norm
 from owlad.linalg.spectral.eig import eig, eigvals

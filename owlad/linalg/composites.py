@@ -12,7 +12,7 @@ from owlad.builders.composite import composite, implements
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_matrix
-from owlad.linalg.direct.solve import inv, linsolve
+from owlad.linalg.linear_systems import inv, linsolve
 from owlad.tracing.traced import Traced
 
 

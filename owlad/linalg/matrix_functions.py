@@ -18,7 +18,7 @@ from owlad.linalg.arguments import decided, floats, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint, lu_solve
 from owlad.linalg.equations.sylvester import schur_hint, solve_hinted
 from owlad.linalg.kernels.lapack import each
-from owlad.linalg.spectral.repeated_values import watch
+from owlad.linalg.repeated_values import watch
 from owlad.maths.ops.matmul import adjoint
 from owlad.modes.forward import push_forward
 from owlad.tracing.traced import Traced

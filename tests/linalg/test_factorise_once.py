@@ -5,7 +5,7 @@ import pytest
 
 import owlad
 from owlad import linalg as la
-from owlad.linalg.spectral import repeated_values
+from owlad.linalg import repeated_values
 from owlad.modes.taylor import Expansion
 from tests.linalg.counting import factorisations
 from tests.linalg.plants import random_plant

@@ -11,11 +11,11 @@ from owlad.builders.builtin import build_op, build_siao, linear
 from owlad.builders.composite import composite, implements
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, LinAlgError
+from owlad.linalg import repeated_values
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.direct.triangular import divide, divide_right
 from owlad.linalg.kernels.lapack import each
-from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import diagonal, diagonal_matrix, mirror
 from owlad.maths.ops.matmul import adjoint
 

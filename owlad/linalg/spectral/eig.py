@@ -10,10 +10,10 @@ from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Function, Op, Value
+from owlad.linalg import repeated_values
 from owlad.linalg.arguments import decided, matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint, factorise, invert, lu_solve
 from owlad.linalg.kernels.lapack import each, routine
-from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import diagonal, diagonal_matrix
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint

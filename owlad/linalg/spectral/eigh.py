@@ -15,11 +15,11 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError
+from owlad.linalg import repeated_values
 from owlad.linalg.arguments import MatrixShapeError, floats, matrix, require_finite
 from owlad.linalg.direct.cholesky import factor
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.direct.triangular import divide, divide_right
-from owlad.linalg.spectral import repeated_values
 from owlad.linalg.triangles import (
     diagonal,
     diagonal_matrix,

@@ -14,9 +14,9 @@ from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import filled, is_complex
 from owlad.core.spec import Op, Value
+from owlad.linalg import repeated_values
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
-from owlad.linalg.spectral import repeated_values
 from owlad.linalg.spectral.eigh import eigh, eigvalsh
 from owlad.linalg.triangles import diagonal, diagonal_matrix, hermitian_part
 from owlad.maths.ops.comparisons import detach

@@ -9,9 +9,9 @@ from owlad.builders.builtin import build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.level import known
 from owlad.core.spec import Value
+from owlad.linalg import repeated_values
 from owlad.linalg.arguments import MatrixShapeError, decided, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint
-from owlad.linalg.spectral import repeated_values
 from owlad.linalg.spectral.svd import factors_of, singular_values, thin_hint, values_of
 from owlad.linalg.triangles import from_triangle, mirror
 from owlad.maths.ops.comparisons import detach

@@ -11,10 +11,10 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.arguments import MatrixShapeError, finite, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.cholesky import factor
-from owlad.linalg.direct.least_squares import pseudo_solve
 from owlad.linalg.direct.lu_solve import inverse, lu_hint, lu_solve
 from owlad.linalg.direct.sparse import sparse_solve
 from owlad.linalg.direct.triangular import divide
+from owlad.linalg.least_squares import pseudo_solve
 from owlad.linalg.triangles import diagonal, diagonal_matrix, from_triangle, triangle
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import SPARSE
