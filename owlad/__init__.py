@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from owlad import builders, linalg, maths
 from owlad.compiler import jit, trace
 from owlad.errors import DerivativeWarning, OwladError
+from owlad.former_names import keep_former_names
 from owlad.modes.forward import DF
 from owlad.modes.reverse import DR
 from owlad.teaching import explain
@@ -99,3 +100,6 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY})
+
+
+keep_former_names(__name__)

@@ -50,4 +50,4 @@ __all__ = [
     "tf",
 ]
 
-keep_former_names(__name__, {"systems": "lti.statespace", "reports": "report.tables"})
+keep_former_names(__name__)

@@ -8,6 +8,7 @@ from owlad.distributed.collectives import all_gather, all_reduce, all_to_all, br
 from owlad.distributed.communicator import rank, size
 from owlad.distributed.drivers import hessian, jacobian, value_and_grad
 from owlad.distributed.shutdown import watch_job
+from owlad.former_names import keep_former_names
 
 __all__ = [
     "all_gather",
@@ -23,3 +24,5 @@ __all__ = [
 ]
 
 watch_job()
+
+keep_former_names(__name__)

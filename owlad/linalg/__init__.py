@@ -71,13 +71,4 @@ __all__ = [
     "sylvester",
 ]
 
-keep_former_names(
-    __name__,
-    {
-        "determinants": "direct.determinants",
-        "factors": "direct.qr_lu",
-        "eigen": "spectral.eig",
-        "hermitian": "spectral.eigh",
-        "singular": "spectral.svd",
-    },
-)
+keep_former_names(__name__)

@@ -1,5 +1,6 @@
 """Owl's vocabulary of array operations. Importing it also teaches NumPy's own names their rules."""
 
+from owlad.former_names import keep_former_names
 from owlad.maths.numpy_api import (  # noqa: F401 (importing these registers NumPy's functions)
     apply_along,
     diff_trapezoid,
@@ -172,3 +173,5 @@ __all__ = [
 for _name in __all__:
     if hasattr(_op := globals()[_name], "spec"):
         _op.__module__, _op.__qualname__ = __name__, _name
+
+keep_former_names(__name__)

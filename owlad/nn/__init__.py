@@ -52,6 +52,4 @@ __all__ = [
     "upsampling2d",
 ]
 
-keep_former_names(
-    __name__, {"windows": "conv.windows", "attend.problem": "attend.operands", "attend.interface": "attend.api"}
-)
+keep_former_names(__name__)

@@ -5,12 +5,15 @@ kernel and name every class that the format can. `values.npz` has the inputs of 
 """
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import owlad
+from tests.shared import ROOT
 
 HERE = Path(__file__).parent
 
@@ -41,3 +44,14 @@ def test_pickled_results_open_as_their_classes():
     assert owlad.control.h2_norm(stored["system"]) == pytest.approx(0.5**0.5)
     assert stored["hessian"]["m", "k"] == 6
     assert stored["attention"].dv.shape == (1, 1, 2, 2)
+
+
+def test_pickled_public_functions_open_as_themselves():
+    """A saved model may hold `nn.softmax`. A new process shows that the former paths need no earlier import."""
+    script = """if True:
+        import pickle, pkgutil, sys
+        stored = pickle.loads(sys.stdin.buffer.read())
+        print(len(stored), [name for name, thing in stored.items() if thing is not pkgutil.resolve_name(name)])
+    """
+    stored = (HERE / "functions.pickle").read_bytes()
+    assert subprocess.check_output([sys.executable, "-c", script], input=stored, cwd=ROOT).split() == [b"193", b"[]"]
