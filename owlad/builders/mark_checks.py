@@ -10,13 +10,14 @@ from owlad.core.spec import Spec
 from owlad.errors import ArgumentTypeError, RuleError
 
 _MARKS = {field.name for field in dataclasses.fields(Spec) if field.init}
+_FUNCTIONS = {"batch", "series", "decomposition", "kink", "jump", "branch_point"}
 _LETTERS = {"a": "ap", "A": "ap", "b": "bp", "c": "cp"}
 _NOT_AN_EXPRESSION = re.compile(r"""[;#"'\\\n]|//|/\*|\{\{|\}\}""")
 
 
 def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity: int | None, extras: Any) -> Any:
     """The `marks` in the form that a spec holds, for an op with `arity` inputs and perhaps `extras`."""
-    for name, function in functions.items():
+    for name, function in (functions | {name: marks[name] for name in _FUNCTIONS & marks.keys()}).items():
         if not callable(function) and (function is not None or name == "ff"):
             raise ArgumentTypeError(f"{label}: `{name}` must be a function, not {type(function).__name__}.")
     if unknown := marks.keys() - _MARKS:
@@ -35,8 +36,8 @@ def checked(label: str, functions: dict[str, Any], marks: dict[str, Any], arity:
 def _reads(label: str, reads: Any, arity: int | None) -> list[set[str]]:
     """For each input, the set of names in its entry of `reads`, where "ap cp" may also be written "ac"."""
     entries = reads if isinstance(reads, Iterable) and not (isinstance(reads, str) and arity == 1) else [reads]
-    words = [x if isinstance(x, Iterable) and not isinstance(x, str) else str(x).split() for x in entries]
-    names = [{name for word in entry for name in _spelt_out(str(word))} for entry in words]
+    texts = [" ".join(map(str, x)) if isinstance(x, Iterable) and not isinstance(x, str) else str(x) for x in entries]
+    names = [{_LETTERS.get(word, word) for word in re.findall(r"[abc]p|\S", text)} for text in texts]
     allowed = {"ap", "cp"} if arity == 1 else {"ap", "bp", "cp"}
     if (arity is not None and len(names) != arity) or not all(entry <= allowed for entry in names):
         raise RuleError(
@@ -44,10 +45,6 @@ def _reads(label: str, reads: Any, arity: int | None) -> list[set[str]]:
             'its reverse rule reads, as in reads=["ap cp"]. Leave the mark out to keep every value.'
         )
     return names
-
-
-def _spelt_out(word: str) -> list[str]:
-    return [_LETTERS[letter] for letter in word] if set(word) <= _LETTERS.keys() else [word]
 
 
 def _check_expression(label: str, text: str, arity: int | None) -> None:

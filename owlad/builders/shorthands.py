@@ -75,10 +75,8 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
 
 def _refusal(label: str, position: int) -> Function:
     def refuse(*args: Value, **kw: Any) -> Value:
-        raise UnsupportedError(
-            f"{label} has no derivative in its argument {position}. Keep that argument constant, "
-            "or wrap it in owlad.stop_gradient."
-        )
+        remedy = "Keep that argument constant, or wrap it in owlad.stop_gradient."
+        raise UnsupportedError(f"{label} has no derivative in its argument {position}. {remedy}")
 
     return refuse
 

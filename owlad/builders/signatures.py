@@ -36,11 +36,9 @@ class PairDr(Protocol):
 
 
 class ManyDf(Protocol):
-    """The output's tangent, from those of the inputs at `idxs`."""
+    """The output's tangent, from those of the inputs at `idxs`, which are in `ts`."""
 
-    def __call__(
-        self, idxs: list[int], cp: Value, inputs: Values, tangents: Values, /, *extras: Any, **kw: Any
-    ) -> Value: ...
+    def __call__(self, idxs: list[int], cp: Value, inputs: Values, ts: Values, /, *extras: Any, **kw: Any) -> Value: ...
 
 
 class ManyDr(Protocol):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.core.broadcasting import cast, fit_adjoint, fit_tangent, is_inexact, zeros
+from owlad.core.broadcasting import cast, fit_adjoint, fit_tangent, float_dtype, zeros
 from owlad.core.level import peek
 from owlad.core.spec import Function, Spec, Value, Values
 from owlad.errors import ArgumentTypeError, RuleError, TracingError
@@ -68,8 +68,7 @@ def transposed_pull(label: str, pull: Function, idxs: list[int], cp: Value, args
         terms = pull(idxs, args, cp, ca if isinstance(cp, tuple) else ca[0], **kw)
         return [fit_adjoint(term, args[i]) for i, term in zip(idxs, terms, strict=True)]
 
-    like = [c if is_inexact(c) else cast(zeros(c), np.dtype(float)) for c in _each(cp, cp)]
-    ct = _transpose(label, object(), backward, like, [ts[i] for i in idxs])  # A fresh key: recursion is safe.
+    ct = _transpose(label, object(), backward, _each(cp, cp), [ts[i] for i in idxs])  # A fresh key: recursion is safe.
     return tuple(ct) if isinstance(cp, tuple) else ct[0]
 
 
@@ -79,15 +78,24 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
         raise RuleError(f"{label}: the rule applies its own op to a derivative, {remedy}")
     token = _TRANSPOSING.set((*_TRANSPOSING.get(), key))
     try:
-        with np.errstate(all="ignore"):  # At zero, a linear map gives 0, or NaN if a coefficient is infinite.
-            pullback = Pullback(linear_map, [zeros(x) for x in like])
-        if any(np.any(np.abs(peek(y)) > 0) for y in pullback.ys):
-            raise RuleError(f"{label}: the rule is not linear: it gives a derivative where it is given zero. Mend it.")
+        with np.errstate(all="ignore"):
+            pullback, scaled = (Pullback(linear_map, [s * _generic(x, k) for k, x in enumerate(like)]) for s in (1, -2))
+            # Scaling by a power of 2 is exact, so the tolerance is only for a rule that iterates.
+            for y, z in zip(map(peek, pullback.ys), map(peek, scaled.ys), strict=True):
+                if np.any(np.abs(z + 2 * y) > 1e-3 * np.max(np.abs(y), initial=0, where=np.isfinite(y))):
+                    raise RuleError(f"{label}: the rule is not linear in the derivative that it is given. Mend it.")
         return pullback(seeds, last=True)
-    except TracingError as error:
-        raise RuleError(f"{label}: the rule cannot be traced, {remedy}\n{error}") from error
+    except (TracingError, ValueError) as error:  # NumPy raises a ValueError from a TracingError in an assignment.
+        if not isinstance(cause := error.__cause__ if type(error) is ValueError else error, TracingError):
+            raise
+        raise RuleError(f"{label}: the rule cannot be traced, {remedy}\n{cause}") from error
     finally:
         _TRANSPOSING.reset(token)
+
+
+def _generic(x: Value, k: int) -> Value:
+    """Distinct, nonzero entries in the shape of `x`. At zero, a rule that skips zero tangents would look constant."""
+    return cast(np.exp(1j * (np.arange(x.size) + (k + 1) / 3**0.5)).reshape(x.shape)[()], float_dtype(x))
 
 
 def _each(x: Value, cp: Value) -> Values:

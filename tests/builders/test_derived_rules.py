@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
+import scipy.fft
 
 import owlad
-from owlad.builders import build_aiso, build_op, build_piso, build_siao, build_siso, linear
+from owlad.builders import build_aiso, build_op, build_piso, build_siao, build_siso, elementwise, linear
 from owlad.errors import ArgumentTypeError, RuleError
 from tests.builders.closed_forms import LARGE, X, check_entrywise, close, exponential
 
@@ -150,3 +151,40 @@ def test_a_rule_that_forgets_its_derivative_is_refused():
         owlad.grad(build_siso("sine", np.sin, lambda cp, ap, at: np.cos(ap), None))(1.0)
     with pytest.raises(RuleError, match="sine: the rule is not linear"):
         owlad.diff(build_siso("sine", np.sin, None, lambda ap, cp, ca: np.cos(ap)))(1.0)
+
+
+@missing
+@pytest.mark.parametrize(
+    "times",
+    [
+        lambda t, slope: np.where(t == 0, 0, t * slope),
+        lambda t, slope: t * slope if np.any(t) else np.zeros(t.shape),
+        lambda t, slope: (np.maximum(t, 0) + np.minimum(t, 0)) * slope,
+    ],
+    ids=["where", "if", "by sign"],
+)
+def test_a_rule_may_treat_a_zero_derivative_specially(missing, times):
+    rules = without(missing, df=lambda cp, ap, at: times(at, cp), dr=lambda ap, cp, ca: times(ca, cp))
+    op = build_siso("exp", untraceable_exp, **rules)
+    close(owlad.grad(lambda x: np.sum(op(x)))(X), np.exp(X))
+    close(owlad.jvp(op, (X,), (X,))[1], np.exp(X) * X)
+
+
+def test_a_complex_elementwise_rule_may_skip_zero_tangents():
+    root = elementwise("root", np.sqrt, lambda cp, ap, at: np.where(at == 0, 0, at / (2 * cp)))
+    close(owlad.grad(lambda z: root(z).real)(3 + 4j), np.conj(0.5 / (2 + 1j)))
+
+
+@missing
+@pytest.mark.parametrize("bend", [np.square, np.abs, np.tanh, lambda t: np.clip(t, -1, 1), lambda t: t + 0.1])
+def test_a_rule_that_is_not_linear_is_refused(missing, bend):
+    op = build_siso("bent", np.exp, **without(missing, df=lambda cp, ap, at: bend(at), dr=lambda ap, cp, ca: bend(ca)))
+    with pytest.raises(RuleError, match="bent: the rule is not linear"):
+        (owlad.diff if missing == "df" else owlad.grad)(op)(1.0)
+
+
+def test_a_linear_op_with_no_rule_must_be_linear_and_traceable():
+    with pytest.raises(RuleError, match="square: the rule is not linear"):
+        owlad.grad(linear("square", np.square, None))(1.0)
+    with pytest.raises(RuleError, match="dct: the rule cannot be traced"):
+        owlad.grad(lambda x: linear("dct", scipy.fft.dct, None)(x)[0])(X[0])

@@ -221,3 +221,9 @@ def test_explain_prints_a_symbol():
     assert "a ∥ b" in table and "√v2" in table and "Result: v3 = 2" in table
     halved = elementwise("halved", lambda a: a / 2, lambda cp, ap, at: at * parallel(ap - ap + 1, 1.0))
     assert "(x - x + 1) \\u2225 1" in owlad.explain(halved, 3.0).to_html()
+
+
+@pytest.mark.parametrize("mark", ["batch", "series", "decomposition", "kink", "jump", "branch_point"])
+def test_a_mark_that_should_be_a_function_is_checked_when_the_op_is_built(mark):
+    with pytest.raises(ArgumentTypeError, match=f"sine: `{mark}` must be a function"):
+        build_siso("sine", np.sin, lambda cp, ap, at: at * np.cos(ap), None, **{mark: True})
