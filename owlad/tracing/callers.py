@@ -10,6 +10,7 @@ import itertools
 import sys
 import warnings
 from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
 
 from owlad.core.hooks import SWEEPING, Source
 from owlad.errors import DerivativeWarning
@@ -58,6 +59,19 @@ def user_source() -> Source:
         return source
     frame, _ = _outside("owlad", "numpy")
     return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Position(NamedTuple):
+    """An instruction of `code`, given by the lines and columns of its source."""
+
+    code: CodeType
+    span: tuple[Any, ...]
+
+
+def user_position() -> Position:
+    """The instruction of the user's that is running."""
+    frame, _ = _outside("owlad", "numpy")
+    return Position(frame.f_code, next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)))
 
 
 def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from owlad.compiler.api.stand_ins import stand_in
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.graph.record import Recorder, record
+from owlad.compiler.graph.record import Original, Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
@@ -34,7 +34,7 @@ class Recording(NamedTuple):
     results: list[Value]
     outputs: Structure
     faithful: bool
-    originals: dict[Node, np.ndarray]
+    originals: dict[Node, Original]
     pinned: Collection[int]
 
     def digest(self) -> Hashable:

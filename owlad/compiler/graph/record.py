@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from owlad.errors import CompileError, TracingError
 from owlad.maths.ops.casts import cast_op
 from owlad.maths.ops.shapes import transpose_op
 from owlad.modes.snapshots import Snapshots
-from owlad.tracing.callers import user_source
+from owlad.tracing.callers import Position, user_position, user_source
 from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.constants.keys import constant_key
 from owlad.tracing.traced import Traced
@@ -43,6 +43,13 @@ class Recorded(Traced):
         return self.primal.item() if self.weak else self.primal
 
 
+class Original(NamedTuple):
+    """The array that a large constant was copied from, and the user's instructions that passed it to an op."""
+
+    array: np.ndarray
+    positions: set[Position]
+
+
 class Recorder(Level):
     """The level of `trace` and `jit`: it adds a node to `nodes` for each op, and a guard for each branch."""
 
@@ -53,8 +60,7 @@ class Recorder(Level):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = []
-        self.originals: dict[Node, np.ndarray] = {}
-        """For each large constant, the array that it was copied from."""
+        self.originals: dict[Node, Original] = {}
         self._snapshots = Snapshots(limit=np.inf)
         self._constants: dict[Any, tuple[Node, Value]] = {}
 
@@ -130,9 +136,10 @@ class Recorder(Level):
         if (key := constant_key(x)) not in self._constants:
             self._constants[key] = constant(x), x
             self.nodes.append(self._constants[key][0])
-            if type(x) is np.ndarray and x.nbytes > COPY_LIMIT:
-                self.originals[self.nodes[-1]] = original
-        return self._constants[key][0]
+        node = self._constants[key][0]
+        if type(x) is np.ndarray and x.nbytes > COPY_LIMIT:
+            self.originals.setdefault(node, Original(original, set())).positions.add(user_position())
+        return node
 
     def assume_finite(self, x: Value) -> None:
         x.node.assumed_finite = True

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore:Setting the .* on a Num
 X = np.array([0.5, -1.0, 2.0])
 PRELUDE = """
 import collections, configparser, contextvars, ctypes, dataclasses, enum, functools, itertools, logging, random
-import threading, time, types, weakref
+import operator, threading, time, types, weakref
 import numpy as np, scipy.interpolate, scipy.sparse, scipy.stats, owlad
 from owlad import control, solvers
 from owlad.builders import build_siso
@@ -132,6 +132,15 @@ CHANGES = [
         "f = owlad.grad(lambda x: op(x).sum())",
         "k = 2.0",
     ),
+    ("get = operator.attrgetter('k'); f = lambda x: get(m) * x", "m.k = 3.0"),
+    ("rows = [1]; f = lambda x: len(rows) * len(m.w) * x", "rows.append(1)", "m.w = np.ones(4)"),
+    ("m.w = [1]; f = lambda x: x * np.ones_like(m.w).sum()", "m.w = [[1, 1]]"),
+    ("def f(x):\n if x[0] > 9: m.k = 1.0\n return m.k * x", "m.k = 3.0"),
+    ("def f(x):\n try: m.k = {}[0]\n except KeyError: pass\n return m.k * x", "m.k = 3.0"),
+    (
+        "Model.h = property(lambda s: s.k, lambda s, v: None)\ndef f(x):\n m.h = 1\n return m.h * x",
+        "m.k = 3.0",
+    ),
 ]
 
 
@@ -172,6 +181,14 @@ UNREAD = [
     ("f = lambda x: x * np.random.default_rng(0).normal()", "np.random.rand()"),
     ("log = logging.getLogger('model'); f = lambda x: log.debug('called') or x", "logging.getLogger(str(log))"),
     ("m.rng = np.random.default_rng(0); f = m.loss", "m.rng.normal()"),
+    ("f = lambda x: x.reshape(m.w.shape) / len(m.w) + np.zeros_like(m.w)", "m.w = m.w + 1"),
+    ("m.w = np.ones(200_000); f = lambda x: x / m.w.size", "m.w = m.w + 1"),
+    ("m.w = np.ones((50_000, 3)); f = lambda x: x * m.w[5]", "m.w[6] += 1"),
+    ("rows = [1.0, 2.0]; f = lambda x: x / len(rows)", "rows[0] += 1"),
+    ("def f(x):\n if x[0] > 9: print('step', m.steps, f'{m.history}')\n return x", "m.fit()"),
+    ("def f(x):\n if x[0] > 9: raise ValueError(f'at step {m.steps}')\n return x", "m.fit()"),
+    ("def f(x):\n m.steps += len(x) * 2\n return x", "m.fit()"),
+    ("m.h = 0\ndef f(x):\n m.h = np.tanh(x)\n return 2 * m.h if x[0] > 0 else m.h", "m.h = np.random.rand(3)"),
 ]
 
 
@@ -289,9 +306,9 @@ def test_a_large_array_is_read_in_place(backend, order):
     compiled(X)
     data[12_345, 1] = 1000
     assert_close(compiled(X), 2 * data.T @ data @ X)
-    assert len(runs) == 1
     data *= 2
     assert_close([compiled(X), compiled(X)], [2 * data.T @ data @ X] * 2)
+    assert len(runs) == 1
 
 
 @pytest.mark.parametrize("derived", ["data - data.mean()", "data[:, ::-1]", "data.astype('f4')"])
@@ -301,6 +318,61 @@ def test_a_large_array_that_the_graph_holds_a_copy_of_is_checked_whole(derived):
     compiled(X)
     scope["data"][12_345, 1] = 1000
     assert_close(compiled(X), scope["f"](X))
+
+
+LARGE = "data = np.arange(150_000.0).reshape(-1, 3) % 7; m.data = data; v = np.ones(3)\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = lambda w: w * data[5]",
+        "i = 5; f = lambda w: w * data[i]",
+        "f = lambda w: w * data.mean()",
+        "f = lambda w: w * data.T[1].sum()",
+        "f = lambda w: data @ w / np.std(data)",
+        "f = lambda w: data @ w / m.data.max()",
+        "f = lambda w: data @ w - data @ v",
+        "f = lambda w: data @ w if data.max() < 9 else data @ -w",
+        "def f(w):\n a = data\n return a @ w * a.sum()",
+        "def f(w):\n y = 0\n for u in (w, v): y = y + data @ u\n return y",
+        "f = lambda w: sum(data @ u for u in (w, v))",
+        "def f(w, again=True): return data @ w + (f(v, False) if again else 0)",
+        "g = lambda w: data @ w; f = lambda w: g(w) - g(v)",
+        "g = lambda w: data @ w; f = lambda w: sum(map(g, (w, v)))",
+        "g = lambda w: np.sum((data @ w) ** 2); h = owlad.grad(g); f = lambda w: h(w) - h(v) + owlad.grad(g)(w)",
+        "Model.g = lambda s, w: s.data @ w; f = lambda w: m.g(w) - m.g(v)",
+        "g = lambda a, w: a @ w / a.std(); f = lambda w: g(data, w)",
+        "def f(w):\n data[5, 1] = 2\n return data @ w",
+        "data = np.ma.array(data); f = lambda w: w * data.mean()",
+    ],
+)
+def test_one_changed_entry_of_a_large_array_is_seen(source, builds):
+    scope = program(LARGE + source)
+    compiled = owlad.jit(scope["f"], "numpy")
+    for change in ("", "data[5, 1] = 1000"):
+        exec(change, scope)
+        assert_close([compiled(X) for _ in range(3)], [scope["f"](X)] * 3)
+    assert len(builds) <= 2
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = owlad.value_and_grad(lambda w: np.mean(np.log1p(np.exp(-(data @ w)))))",
+        "f = lambda w: data.T @ np.dot(data, w) / len(data) / data.shape[1]",
+        "def loss(w): return np.sum(data @ w)\nf = lambda w: w - 0.1 * owlad.grad(loss)(w)",
+        "Model.g = lambda s, w: s.data @ w; Model.loss = lambda s, w: np.sum(s.g(w) ** 2); f = owlad.grad(m.loss)",
+    ],
+)
+def test_a_large_array_that_is_only_multiplied_by_traced_values_takes_no_checksum(source, builds, monkeypatch):
+    scope = program(LARGE + source)
+    compiled = owlad.jit(scope["f"], "numpy")
+    compiled(X)
+    monkeypatch.delattr("owlad.compiler.api.guards.state.checksum")
+    scope["data"][::2] += 1
+    assert_close(compiled(X), scope["f"](X))
+    assert len(builds) == 1
 
 
 def test_the_factors_of_a_large_matrix_do_not_go_stale():

@@ -5,57 +5,62 @@ way escapes, and all of it may then be read. So bytecode that is not recognised 
 probes, and never hides a change.
 """
 
-import dis
 import functools
 import types
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-_SKIPPED = frozenset({"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL", "NOT_TAKEN"})
-_KINDS = {
-    "LOAD_GLOBAL": "global",
-    "LOAD_NAME": "global",
-    "LOAD_DEREF": "local",
-    "LOAD_CLASSDEREF": "local",
-    "LOAD_FROM_DICT_OR_DEREF": "local",
-    "LOAD_CONST": "constant",
-    "LOAD_SMALL_INT": "constant",
-    "LOAD_ATTR": "attribute",
-    "LOAD_METHOD": "attribute",
-    "LOAD_SUPER_ATTR": "attribute",
-    "IMPORT_FROM": "attribute",
-    "BINARY_SUBSCR": "subscript",
-    "STORE_GLOBAL": "store global",
-    "STORE_DEREF": "store local",
-}
-_OPERATORS = {"[]": "subscript", "+": "add", "+=": "add"}
+from owlad.compiler.api.guards.instructions import Instructions
+from owlad.tracing.callers import Position
+
 _VARIABLES = ("global", "local")
 _SIMPLE = ("global", "local", "constant")
 
-# The instructions that follow the load of x in ``x.name += 1`` and in ``x[key] += 1``.
-_COUNT_IN_ATTRIBUTE = ("COPY", "attribute", _SIMPLE, "add", "SWAP", "STORE_ATTR")
-_COUNT_IN_ITEM = (_SIMPLE, "COPY", "COPY", "subscript", _SIMPLE, "add", "SWAP", "SWAP", "STORE_SUBSCR")
+# Functions that are known by their names: those that read only a shape, only multiply, or only show a message, and
+# the transforms that call their function once.
+_MEASURING = frozenset({"len", "np.zeros_like", "np.ones_like", "np.shape", "np.size", "np.ndim"})
+_MULTIPLYING = frozenset({"np.dot", "np.matmul"})
+_SHOWING = frozenset(
+    ["print", *(f"{log}.{level}" for log in ("log", "logger", "logging") for level in ("debug", "info", "warning"))]
+)
+_CALLING = frozenset({"grad", "value_and_grad", "owlad.grad", "owlad.value_and_grad"})
 
 _BY_ANY_NAME = frozenset({"vars", "__dict__", "asdict", "astuple", "attrgetter", "methodcaller", "__getattribute__"})
 _MAKE_INSTANCES = frozenset({"type", "__class__", "replace"})
 _NUMBER_TYPES = {"int": int, "float": float}
 
 
+class Site(NamedTuple):
+    """An instruction, outside any loop, that takes a value as a factor of a matrix product or calls it."""
+
+    position: Position
+    kind: Literal["product", "call"]
+
+
 class Use:
     """What code does with one value.
 
     `attributes` and `items` say what it does in turn with the parts that it reads under a constant
-    name or key. `aliases` are the uses of the variables that the value is stored in.
+    name or key. `aliases` are the uses of the variables that the value is stored in. `measures` names the
+    functions, such as `len`, that are given the value and read only its shape. `sites` has an entry for
+    each other use, which is None unless a `Site` describes it.
     """
 
     def __init__(self, escapes: bool = False) -> None:
-        self.escapes = escapes
+        self.sites: list[Site | None] = [None] if escapes else []
         self.attributes: dict[str, Use] = defaultdict(Use)
         self.items: dict[Any, Use] = defaultdict(Use)
         self.aliases: list[Use] = []
+        self.measures: set[str] = set()
+        self.is_written = False
+        """Whether one of its items is assigned to."""
         self.called_bare = False
         """Whether it is called with no arguments, which for a random generator means with no seed."""
+
+    @property
+    def escapes(self) -> bool:
+        """Whether any part of the value may be read."""
+        return bool(self.sites)
 
 
 ANY_USE = Use(escapes=True)
@@ -87,7 +92,10 @@ class Reads:
         self.attributes: dict[str, list[Use]] = defaultdict(list)
         self.any_attribute = self.asks_types = False
         self.number_types: set[type] = set()
-        self._steps, self._free = list(_steps(code)), code.co_freevars
+        self._code, self._instructions = code, Instructions(code)
+        self._steps, self._at, self._free = self._instructions.steps, self._instructions.at, code.co_freevars
+        self._callees: dict[int, str] = {}  # By the step of a call, the name of its function.
+        self._stores: dict[tuple[Any, str], list[int]] = defaultdict(list)  # The steps of each ``variable.name = ...``.
         self._read_instructions()
         if not self.asks_types:
             self.number_types.clear()
@@ -97,18 +105,18 @@ class Reads:
             if isinstance(inner, types.CodeType):
                 self._include(inner)
         if "super" in self.globals and code.co_argcount:
-            self.variables[code.co_varnames[0]].escapes = True
+            self.variables[code.co_varnames[0]].sites.append(None)
         evaluates = not self.globals.keys().isdisjoint(("eval", "exec"))  # The text may name anything.
-        self.all_globals.escapes |= evaluates
+        self.all_globals.sites += [None] if evaluates else []
         self.any_attribute |= evaluates
         if evaluates or "locals" in self.globals:
             for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-                self.variables[name].escapes = True
+                self.variables[name].sites.append(None)
         names = self.globals.keys() | self.attributes.keys()
         self.any_attribute |= not names.isdisjoint(_BY_ANY_NAME)
         if not names.isdisjoint(_MAKE_INSTANCES):
             self.attributes["__init__"].append(ANY_USE)
-        del self._steps
+        del self._instructions, self._steps, self._at, self._callees, self._stores
 
     def _include(self, code: types.CodeType) -> None:
         inner = reads_of(code)
@@ -123,14 +131,6 @@ class Reads:
         self.any_attribute |= inner.any_attribute
         self.asks_types |= inner.asks_types
         self.number_types |= inner.number_types
-
-    def _at(self, i: int, *pattern: str | tuple[str, ...]) -> bool:
-        """Whether the instructions from `i` on are of these kinds. A tuple allows any of its kinds."""
-        kinds = [kind for kind, _ in self._steps[i : i + len(pattern)]]
-        return len(kinds) == len(pattern) and all(
-            kind in wanted if type(wanted) is tuple else kind == wanted
-            for kind, wanted in zip(kinds, pattern, strict=True)
-        )
 
     def _read_instructions(self) -> None:
         i = 0
@@ -176,7 +176,39 @@ class Reads:
         counts = self._at(i + 1, "constant", "add", f"store {kind}") and self._steps[i + 3][1] == name
         if counts and (kind == "global" or name in self._free):
             return i + 4  # ``calls += 1`` reads a counter only in order to write it.
-        return self._follow((self.globals if kind == "global" else self.variables)[name], i + 1)
+        use = (self.globals if kind == "global" else self.variables)[name]
+        if self._at(i + 1, "STORE_ATTR"):
+            self._stores[self._steps[i], self._steps[i + 1][1]].append(i + 1)
+        elif self._reads_own_store(i):
+            # The attribute is looked up, since it may be a property, but its value from before the call is not read.
+            self.attributes[self._steps[i + 1][1]].append(use.attributes[self._steps[i + 1][1]])
+            return self._follow(Use(), i + 2)
+        message_end = self._note_callee(i)
+        return max(self._follow(use, i + 1), message_end)
+
+    def _reads_own_store(self, i: int) -> bool:
+        """Whether the steps from `i` read an attribute that this call has always set by then."""
+        kind, name = self._steps[i]
+        stores = self._stores.get((self._steps[i], self._steps[i + 1][1])) if self._at(i + 1, "attribute") else None
+        if not stores or (f"store {kind}", name) in self._steps:
+            return False
+        return any(self._instructions.always_precedes(store, i) for store in stores)
+
+    def _note_callee(self, i: int) -> int:
+        """Note the name of the function, if the variable at `i` starts a call.
+
+        If the call's arguments only go into a message, so that they need no probes, this gives the step of the call.
+        """
+        end = i + 1
+        while self._at(end, "attribute"):
+            end += 1
+        call = self._instructions.consumer(end)
+        if call is None or not self._at(call, "CALL") or not self._instructions.is_callee(end, call):
+            return i
+        name = self._callees[call] = ".".join(name for _, name in self._steps[i:end])
+        is_error = self._at(call - 1, "BUILD_STRING", "CALL", "RAISE_VARARGS") and self._steps[call][1] == 1
+        has_calls = any(kind.startswith("CALL") for kind, _ in self._steps[end:call])
+        return call if (name in _SHOWING or is_error) and not has_calls else i
 
     def _follow(self, use: Use, i: int) -> int:
         """Add to `use` the chain of attributes and items that starts at `i`. Gives the place after the chain."""
@@ -184,7 +216,7 @@ class Reads:
             kind, argument = self._steps[i]
             if self._steps[i] == ("attribute", "get") and self._is_constant_lookup(i + 1):
                 self.attributes["get"].append(ANY_USE)
-                use.items[self._steps[i + 1][1]].escapes = True
+                use.items[self._steps[i + 1][1]].sites.append(None)
                 return i + 2
             if kind == "attribute":
                 use, i = use.attributes[argument], i + 1
@@ -201,28 +233,41 @@ class Reads:
         return self._at(i, "constant", _SIMPLE, "CALL") and self._steps[i + 2][1] == 2
 
     def _end_chain(self, use: Use, i: int) -> int:
-        if self._at(i, *_COUNT_IN_ATTRIBUTE):
+        if self._at(i, "COPY", "attribute") and self._is_added_to(i + 2, "SWAP", "STORE_ATTR"):  # ``x.name += ...``
             return i + 2
+        if self._at(i, _SIMPLE, "COPY", "COPY", "subscript") and self._is_added_to(
+            i + 4, "SWAP", "SWAP", "STORE_SUBSCR"
+        ):
+            use.is_written = True
+            return i
         use.called_bare |= self._steps[i] == ("CALL", 0) or self._steps[i : i + 2] == [("constant", None), ("CALL", 1)]
         if self._at(i, "store local") and self._steps[i][1] not in self._free:
             use.aliases.append(self.variables[self._steps[i][1]])
-        elif not (self._at(i, "STORE_ATTR") or self._at(i, _SIMPLE, "STORE_SUBSCR") or self._at(i, *_COUNT_IN_ITEM)):
-            use.escapes = True
+        elif self._steps[i] == ("CALL", 1) and self._callees.get(i) in _MEASURING:
+            use.measures.add(self._callees[i])
+        elif self._at(i, _SIMPLE, "STORE_SUBSCR"):
+            use.is_written = True
+        elif not self._at(i, "STORE_ATTR"):
+            use.sites.append(self._site(i))
         return i
 
+    def _is_added_to(self, i: int, *store: str) -> bool:
+        """Whether the value that was loaded just before `i` is only added to, and stored again."""
+        step = self._instructions.consumer(i)
+        return step is not None and self._at(step, "add", *store)
 
-def _steps(code: types.CodeType) -> Iterator[tuple[str, Any]]:
-    """The instructions as pairs of a kind and an argument, in one form for every version of Python."""
-    for instruction in dis.get_instructions(code):
-        name, argument = instruction.opname, instruction.argval
-        if "_FAST" in name:  # One instruction may do two things, as STORE_FAST_LOAD_FAST does.
-            verbs = [word for word in name.split("_") if word in ("LOAD", "STORE")]
-            for verb, variable in zip(verbs, argument if type(argument) is tuple else [argument], strict=False):
-                yield "local" if verb == "LOAD" else "store local", variable
-        elif name == "BINARY_OP":
-            yield _OPERATORS.get(instruction.argrepr, name), None
-        elif name not in _SKIPPED:
-            yield _KINDS.get(name, name), argument
+    def _site(self, i: int) -> Site | None:
+        """What is done with the value that was loaded just before `i`."""
+        instructions = self._instructions
+        step = instructions.consumer(i)
+        if step is None or instructions.is_in_loop(step) or None in instructions.positions(step):
+            return None
+        position, callee = Position(self._code, instructions.positions(step)), self._callees.get(step)
+        if callee in _CALLING and not instructions.is_callee(i, step):  # In ``grad(f)(x)``, the second call runs f.
+            return site if (site := self._site(step + 1)) and site.kind == "call" else None
+        if self._at(step, "CALL") and instructions.is_callee(i, step):
+            return Site(position, "call")
+        return Site(position, "product") if self._at(step, "matmul") or callee in _MULTIPLYING else None
 
 
 @functools.lru_cache(maxsize=2048)

@@ -11,6 +11,7 @@ import datetime
 import functools
 import importlib.util
 import numbers
+import operator
 import os
 import pathlib
 import sys
@@ -37,6 +38,7 @@ from owlad.compiler.api.guards.kinds import (
     origin_of,
 )
 from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes
+from owlad.compiler.api.guards.products import MEASURES, Sites
 from owlad.core.spec import Spec
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
 from owlad.tracing.traced import Traced
@@ -64,6 +66,9 @@ _SMALL_BYTES = 1 << 14
 _LONG = 16
 """The length from which a sequence of plain data is compared in one step."""
 
+_AS_METHOD = Use(escapes=True)
+"""The use of a function as a method, whose sites are those of the attribute that gave it."""
+
 
 class _Namespace:
     """A dict of attributes or of globals, with the names that have been looked up in it."""
@@ -81,6 +86,8 @@ class Search:
     ----------
     large_arrays
         The arrays whose entries `probes` does not compare, by path.
+    sites
+        Where the code uses those arrays.
     generators
         The random generators that were met.
     may_vary
@@ -92,6 +99,7 @@ class Search:
     def __init__(self, roots: Sequence[Any], paths: Sequence[str]) -> None:
         self.probes = Probes()
         self.large_arrays: list[tuple[str, np.ndarray]] = []
+        self.sites = Sites(roots[0])
         self.generators: list[Any] = []
         self.may_vary: str | None = None
         self.makes_unseeded_generator = False
@@ -106,7 +114,7 @@ class Search:
         self._attribute_uses: dict[str, Use] = collections.defaultdict(Use)
         self._escaped: list[tuple[Any, Place]] = []
         self._generator_maker: str | None = None
-        self._met_none = False
+        self._met_none = self._met_getter = False
 
         for i, (x, path) in enumerate(zip(roots, paths, strict=True)):
             self._queue.append((x, self.probes.read(path, f"roots[{i}]"), ANY_USE))
@@ -114,12 +122,12 @@ class Search:
 
     def _run(self) -> None:
         """Visit until nothing is left. New code names new attributes, so escaped objects are then searched again."""
-        codes = searched = 0
+        seen, searched = (0, False), 0
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.popleft())
-            if len(self._codes) > codes:
-                codes, searched = len(self._codes), 0
+            if (len(self._codes), self._met_getter) != seen:
+                seen, searched = (len(self._codes), self._met_getter), 0
             while searched < len(self._escaped):
                 self._search_escaped(*self._escaped[searched])
                 searched += 1
@@ -147,7 +155,16 @@ class Search:
         if not self._first_time(place.variable, use):
             return
         self._queue.extend((x, place, alias) for alias in use.aliases)
-        if not (use.escapes or use.attributes or use.items):
+        if use is not _AS_METHOD:
+            self.sites.add(x, use)
+        if use.measures and type(x) is not np.ndarray:
+            if type(x) in (list, tuple, dict) and use.measures == {"len"}:
+                self.probes.test(
+                    "len({}) == {}", place, len(x), change=Change.FILL if type(x) is dict else Change.VALUE
+                )
+            else:
+                self._queue.append((x, place, ANY_USE))
+        if not (use.escapes or use.attributes or use.items or use.measures):
             return
         if x is None or x is ABSENT or type(x) in _ATOMS:
             self._met_none |= x is None
@@ -177,7 +194,7 @@ class Search:
         kind = type(x)
         if issubclass(kind, _VALUES) and origin(x) is not Origin.USER:
             self.probes.test_value(place, x)
-        elif is_compared_by_contents(x):
+        elif kind is np.ndarray or is_compared_by_contents(x):
             self.probes.test("type({}) is {}", place, kind, change=Change.OBJECT)
         else:
             self.probes.test_identity(place, x)
@@ -189,12 +206,16 @@ class Search:
         if randomness.makes_generators(x):
             self._generator_maker = place.path
             self.makes_unseeded_generator |= use.called_bare
+        self._met_getter |= kind in (operator.attrgetter, operator.methodcaller)
+        if kind is np.ndarray and self._read_part_of_array(x, place, use):
+            return
         if kind is types.MethodType:
             self._call_method(
                 x.__func__,
                 self.probes.read(place.path, "{}.__func__", place),
                 x.__self__,
                 self.probes.read("self", "{}.__self__", place),
+                ANY_USE,
             )
         elif origin(x) is Origin.STANDARD and isinstance(x, (dict, types.MappingProxyType, *COLLECTIONS)):
             self._read_container(x, place, use)
@@ -288,18 +309,36 @@ class Search:
         for name in names:
             self._part(place, place.path, getattr(x, name), ANY_USE, f"{{}}.{name}")
 
-    def _read_array(self, x: np.ndarray, place: Place) -> None:
-        if type(x) is not np.ndarray:
-            x, place = np.asarray(x), self.probes.read(place.path, "asarray({})", place)
-        self.probes.test("{0}.shape == {1} and {0}.dtype == {2}", place, x.shape, x.dtype)
+    def _read_part_of_array(self, x: np.ndarray, place: Place, use: Use) -> bool:
+        """Read the shape, and the rows at constant indices of a large array. Returns whether `use` reads no more."""
+        if self._first_time(id(x), "shape"):
+            self.probes.test("{0}.shape == {1} and {0}.dtype == {2}", place, x.shape, x.dtype)
+        if use.escapes or use.attributes.keys() - MEASURES or (use.items and x.nbytes <= _SMALL_BYTES):
+            return False
+        try:
+            parts = {key: x[key] for key in use.items}
+        except (IndexError, ValueError):
+            return False
+        if any(type(part) is np.ndarray and part.nbytes > COPY_LIMIT for part in parts.values()):
+            return False
+        for key, part in parts.items():
+            self._part(place, f"{place.path}[{key!r}]", part, use.items[key], "{}[{}]", key)
+        return True
+
+    def _read_array(self, owner: np.ndarray, owner_place: Place) -> None:
+        x, place = np.asarray(owner), owner_place
+        if x is not owner:
+            place = self.probes.read(place.path, "asarray({})", place)
+            self.probes.test("{0}.shape == {1} and {0}.dtype == {2}", place, x.shape, x.dtype)
         if x.dtype.hasobject or x.dtype.kind == "T":
             entries = x.ravel().tolist()
             self._read_entries(entries, self.probes.read(place.path, "{}.ravel().tolist()", place), range(x.size))
         elif x.nbytes > _SMALL_BYTES and is_immutable(x):
-            self.probes.test_identity(place, x)
+            self.probes.test_identity(owner_place, owner)
             self.probes.test("not {}.flags.writeable", place, change=Change.OBJECT)
         elif x.nbytes > COPY_LIMIT:
-            self.large_arrays.append((place.path, x))
+            self.probes.test_identity(owner_place, owner)
+            self.large_arrays.append((place.path, owner))
         elif x.nbytes > _SMALL_BYTES and x.flags.c_contiguous:  # `startswith` compares the memory without copying it.
             self.probes.test("{1}.startswith({0})", place, x.tobytes())
         else:
@@ -360,9 +399,9 @@ class Search:
                 self._queue.append((sys.modules.get(module, ABSENT), imported, ANY_USE))
         return reads
 
-    def _call_method(self, function: Any, place: Place, instance: Any, owner: Place) -> None:
+    def _call_method(self, function: Any, place: Place, instance: Any, owner: Place, how: Use) -> None:
         """Visit a function, and the `instance` that it is called on with the uses of its first parameter."""
-        self._queue.append((function, place, ANY_USE))
+        self._queue.append((function, place, how))
         use = ANY_USE
         if type(function) is types.FunctionType and function.__code__.co_argcount and origin(function) is Origin.USER:
             use = reads_of(function.__code__).variables[function.__code__.co_varnames[0]]
@@ -434,10 +473,10 @@ class Search:
                 value = getattr(x, name, ABSENT)
                 self._part(place, f"{place.path}.{name}", value, use, "slot_contents({1}, {0})", member)
             elif type(member) is types.FunctionType and not is_class:
-                self._call_method(member, where, x, place)
+                self._call_method(member, where, x, place, _AS_METHOD)
             elif type(member) is property and not is_class:
                 self._queue.append((member, where, ANY_USE))
-                self._call_method(member.fget, self.probes.read(where.path, "{}.fget", where), x, place)
+                self._call_method(member.fget, self.probes.read(where.path, "{}.fget", where), x, place, ANY_USE)
             elif hasattr(type(member), "__get__"):
                 self._queue.extend([(member, where, ANY_USE), (x, place, ANY_USE)])
             if not overridden_too:
@@ -466,7 +505,7 @@ class Search:
             uses |= dict.fromkeys(_CONSTRUCTORS & members.keys(), ANY_USE)
         if dataclasses.is_dataclass(kind):  # A transform takes it apart without naming its fields.
             uses |= {name: ANY_USE for name, value in own.items() if type(value) is np.ndarray}
-        if (by_any_name := any(reads.any_attribute for reads in self._codes)) or is_numerical(x):
+        if (by_any_name := self._met_getter or any(reads.any_attribute for reads in self._codes)) or is_numerical(x):
             uses |= {name: ANY_USE for name in (*own, *members) if type(name) is str and not is_special(name)}
             self._read_library_slots(x, place)
             if by_any_name and own and self._first_time(id(x), "size"):

@@ -1,7 +1,7 @@
 """The state of everything that a function reads from outside, and the check that it is still the same."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,34 +9,31 @@ import numpy as np
 from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.graph.nodes import INPUT, Listing, Node
+from owlad.compiler.graph.record import Original
 from owlad.core.spec import Value
+from owlad.tracing.callers import Position
 from owlad.tracing.constants.checksums import Checksum, checksum
-
-_SAMPLES = np.append(np.random.default_rng(0).random(254), [0.0, 1.0])
-
-# A checksum costs a pass over the array, so one is taken only if the graph's nodes have this many entries for each of
-# the array's. An array that is read in place needs it less: only what NumPy computed from it beforehand can go stale.
-_WORK_IF_COPIED, _WORK_IF_IN_PLACE = 0.5, 16
 
 
 class _LargeArray:
-    """A captured array that is too large to keep a copy of. It is compared by a sample, or by a checksum."""
+    """A captured array that is too large to keep a copy of. It is compared by a checksum.
 
-    def __init__(self, path: str, array: np.ndarray) -> None:
-        self.path, self.reference = path, weakref.ref(array)
-        self._places = np.unravel_index((_SAMPLES * (array.size - 1)).astype(np.intp), array.shape)
-        self._sample = array[self._places].tobytes()
-        self._checksum: Checksum | None = None
+    That stops while every compiled graph is known to read it only in place. `products` are the positions of all its
+    uses, if those are all matrix products.
+    """
 
-    def check_whole(self, array: np.ndarray) -> None:
-        if self._checksum is None:
-            self._checksum = checksum(array)
+    def __init__(self, path: str, array: np.ndarray, products: Collection[Position] | None) -> None:
+        self.path, self.reference, self.products = path, weakref.ref(array), products
+        self._checksum: Checksum | None = checksum(np.asarray(array))
+        self._is_needed = False
+
+    def add_graph(self, array: np.ndarray, is_only_in_place: bool) -> None:
+        self._is_needed |= not is_only_in_place
+        self._checksum = (self._checksum or checksum(np.asarray(array))) if self._is_needed else None
 
     def is_unchanged(self) -> bool:
-        array = self.reference()
-        if array is None or array[self._places].tobytes() != self._sample:
-            return False
-        return self._checksum is None or checksum(array) == self._checksum
+        array, expected = self.reference(), self._checksum
+        return array is not None and (expected is None or checksum(np.asarray(array)) == expected)
 
 
 class Guard:
@@ -47,7 +44,7 @@ class Guard:
 
     def __init__(self, search: Search) -> None:
         self._probes = search.probes
-        self._large = large = [_LargeArray(*found) for found in search.large_arrays]
+        self._large = large = [_LargeArray(path, x, search.sites.products(x)) for path, x in search.large_arrays]
         self.holds = probes_hold = search.probes.function()
         if large:
             self.holds = lambda roots: probes_hold(roots) and all(array.is_unchanged() for array in large)
@@ -68,26 +65,22 @@ class Guard:
         return any(array.reference() is None for array in self._large)
 
     def read_in_place(
-        self, listing: Listing, originals: dict[Node, np.ndarray]
+        self, listing: Listing, originals: dict[Node, Original]
     ) -> tuple[Listing, list[Callable[[], Value]]]:
         """Make inputs of the constants that are large captured arrays, so that the graph sees every change to them.
 
-        Gives the listing, and for each new input a function that fetches it. From now on, the arrays
-        that are small beside the graph's own work are checked whole.
+        Gives the listing, and for each new input a function that fetches it.
         """
-        work = sum(node.size for node in listing.nodes)
         fetchers: dict[Node, Callable[[], Value]] = {}
-        arrays = {large: array for large in self._large if (array := large.reference()) is not None}
-        in_place = set()
-        for large, array in arrays.items():
+        for large in self._large:
+            if (array := large.reference()) is None:
+                continue
+            in_place: set[Position] = set()
             for node, original in originals.items():
-                if node not in fetchers and (fetch := _fetcher(array, original, node.value)):
+                if fetch := _fetcher(array, original.array, node.value):
                     fetchers[node] = fetch
-                    in_place.add(large)
-        holds_copies = len(fetchers) < len(originals)  # One may be computed from any array, as its LU factors are.
-        for large, array in arrays.items():
-            if work >= array.size * (_WORK_IF_COPIED if holds_copies or large not in in_place else _WORK_IF_IN_PLACE):
-                large.check_whole(array)
+                    in_place |= original.positions
+            large.add_graph(array, large.products is not None and in_place.issuperset(large.products))
         for node in fetchers:
             node.spec, node.value = INPUT, None
         nodes = [node for node in listing.nodes if node not in fetchers]
@@ -103,4 +96,4 @@ def _fetcher(array: np.ndarray, part: np.ndarray, recorded: np.ndarray) -> Calla
         return None
     reference: Any = weakref.ref(array)
     run, shape = slice(start, start + part.size), part.shape
-    return lambda: reference().ravel("K")[run].reshape(shape)
+    return lambda: np.asarray(reference()).ravel("K")[run].reshape(shape)
