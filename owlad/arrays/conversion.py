@@ -12,7 +12,7 @@ from owlad.arrays.handles import Handle, hold
 from owlad.core.level import live
 from owlad.core.spec import Value
 from owlad.tracing.doubts import out_of_sight
-from owlad.tracing.foreign_operands import has_own_arithmetic, not_followed
+from owlad.tracing.foreign_operands import has_own_arithmetic, not_followed, numpy_converts
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.traced import Traced
 
@@ -82,7 +82,7 @@ def _from_scalar(x: np.generic) -> Value:
 @_convert.register(object)
 def _from_other(x: Any) -> Value:
     if hasattr(type(x), "__array__") or hasattr(x, "__array_interface__"):  # A pandas column, for one.
-        if has_own_arithmetic(type(x)):
+        if has_own_arithmetic(type(x)) and not numpy_converts(type(x)):
             out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
         return pack(np.asarray(x))
     if isinstance(x, int):  # An IntEnum, which may be an index.

@@ -26,6 +26,16 @@ _ARITHMETIC = [
     *(f"__{side}{name}__" for name in ("add", "sub", "mul", "truediv", "pow", "matmul") for side in ("", "r")),
 ]
 
+_REFLECTED = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.power: "__rpow__",
+}
+
 
 def has_labels(x: Any) -> bool:
     """Whether `x` is a pandas Series or DataFrame, or a traced array that was computed from one."""
@@ -49,6 +59,12 @@ def _has_own_arithmetic(kind: type) -> bool:
     return any(hasattr(kind, name) for name in _ARITHMETIC)
 
 
+def numpy_converts(kind: type) -> bool:
+    """Whether an ndarray takes this type for its `__array__`, in operators too. It does unless the type opts out."""
+    opts_out = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
+    return hasattr(kind, "__array__") and not (opts_out or hasattr(kind, "__array_priority__"))
+
+
 def not_followed(other: Any, x: Value = None) -> Exception:
     """The error for a masked array or an `np.matrix`, beside the traced `x`."""
     message = f"A {type(other).__name__} has arithmetic of its own, which owlad does not follow."
@@ -61,6 +77,9 @@ def takes_over(x: Value, other: Any, ufunc: Any = None) -> bool:
     if issubclass(type(other), (np.ma.MaskedArray, np.matrix)):
         raise not_followed(other, x)
     if not has_own_arithmetic(type(other)) or (ufunc is np.matmul and scipy.sparse.issparse(other)):
+        return False
+    # A traced scalar may stand for a Python float, which does leave the work to a reflected operator.
+    if numpy_converts(type(other)) and (x.ndim or not hasattr(other, _REFLECTED.get(ufunc, ""))):
         return False
     if package_of(type(other).__module__) != "owlad":  # A sweep adds traced adjoints to masked ones.
         out_of_sight(f"the arithmetic of {type(other).__name__}", x)

@@ -13,6 +13,7 @@ def method(function: Function) -> Any:
     def call(self: Value, *args: Any, **kw: Any) -> Value:
         return function(self, *args, **kw)
 
+    call.__name__ = function.__name__  # pint chooses the units of a result by this name.
     return call
 
 

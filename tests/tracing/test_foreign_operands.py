@@ -131,3 +131,34 @@ def test_a_differentiated_argument_keeps_its_axes_names():
 def test_an_argument_does_not_lose_its_units(transform):
     with pytest.raises(owlad.OwladError, match="units"):
         transform(np.sum)(np.ones(2) * UNITS.km)
+
+
+class Point:
+    """A class with some arithmetic of its own, which an ndarray converts, since it does not opt out."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([2.0, 3.0])
+
+    def __add__(self, other):
+        raise AssertionError("NumPy does not call this.")
+
+    __radd__ = __add__
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x: np.sum(x * Point()), [2, 3]),
+        (lambda x: x @ Point(), [2, 3]),
+        (lambda x: np.sum((x + Point()) ** 2), [6, 8]),
+        (lambda x: np.sum(x[0] * Point()), [5, 0]),
+        (lambda x: np.sum(x * np.poly1d([2.0, 3.0])), [2, 3]),
+    ],
+)
+def test_an_operand_that_numpy_converts_is_converted(f, expected):
+    np.testing.assert_allclose(owlad.grad(f)(np.ones(2)), expected)
+
+
+def test_a_method_of_a_quantity_keeps_its_units():
+    metre = pint.UnitRegistry().m
+    np.testing.assert_allclose(owlad.grad(lambda x: (x * metre).sum().to("cm").magnitude)(np.ones(2)), 100)
