@@ -63,6 +63,17 @@ def out_of_sight(where: str, x: Value = None) -> None:
         doubts.blind_spot = doubts.blind_spot or where
 
 
+def pass_outwards(level: Level) -> None:
+    """Give the running levels the notes of `level`, whose values do not lead a worker thread to those levels."""
+    if (inner := level.doubts) is None:
+        return
+    for doubts in _doubts(None):
+        if doubts.refusal is None:
+            doubts.refusal, doubts.frames = inner.refusal, inner.frames
+        doubts.blind_spot = doubts.blind_spot or inner.blind_spot
+        doubts.complex_objects |= inner.complex_objects
+
+
 def boxed(x: Value) -> None:
     """Note that `x` is going into an object array.
 

@@ -132,6 +132,8 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
     def __float__(self) -> float:
         if caller_is_formatting():
             return float(peek(self))
+        if self.size != 1 and is_live(self):  # NumPy raises here too, so the caller may catch this.
+            raise TracingError(CONVERTED.format(kind="float"))
         return float(untraced(self, CONVERTED.format(kind="float")))
 
     def __complex__(self) -> complex:

@@ -23,6 +23,7 @@ from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback, Tape
 from owlad.modes.taylor import expand
 from owlad.tracing.constants.copies import same_bits
+from owlad.tracing.doubts import pass_outwards
 from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, labelled_like, restrict
@@ -158,6 +159,7 @@ class _Trial:
         """Run the function, and say whether it returned a traced value that cannot be replaced."""
         self.returned, self.structure = _call(self.lifted, self.run.inputs(values))
         self.leaves = _without_handles(self.returned)
+        pass_outwards(self.run)
         return _hides_traced(self.leaves)
 
     def costly_parts(self) -> dict[int, Any]:

@@ -3,6 +3,8 @@
 After a caught refusal, or a trip through another library, the function may have taken a path that it does not take on
 plain numbers. That path can be right, as when `math.exp` fails and `np.exp` is tried next. The test is whether it gives
 the plain function's values, both here and at a point nearby: if it does, it is the same function.
+
+The extra runs must not show. So the random numbers that they draw, and their writes to the user's objects, are undone.
 """
 
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from owlad.modes.forward import push_forward
 from owlad.tracing.callers import warn
 from owlad.tracing.doubts import Doubts, refused
 from owlad.tracing.traced import Traced
+from owlad.transforms.capture.saved_state import SavedState
 from owlad.transforms.error_hints import diagnose, name_refusal
 from owlad.transforms.trees import flatten
 
@@ -80,7 +83,7 @@ def _top_level(values: Values) -> Level | None:
 def _tracing_is_to_blame(error: Exception, f: Function, values: Values, level: Level) -> bool:
     if isinstance(error, (OwladError, Warning)) or level.in_step:
         return False
-    return _try(f, _items(values, 0), level) is not None
+    return _ExtraRuns(f, level).plain(_items(values, 0)) is not None
 
 
 def _is_serious(doubts: Doubts) -> bool:
@@ -117,37 +120,75 @@ def _settle(f: Function, values: Values, result: Any) -> None:
         )
 
 
+class _ExtraRuns:
+    """Runs of `f` with only the levels outside `level` open. What each changes in Python's objects is undone."""
+
+    def __init__(self, f: Function, level: Level) -> None:
+        self.f, self.level, self.state = f, level, SavedState(f)
+
+    def plain(self, xs: Values) -> list[np.ndarray] | None:
+        """The numbers that `f` gives on plain values; None if it fails."""
+        return self._try(lambda: _numbers(self.f(xs, plain=True)))
+
+    def traced(self, xs: Values, only_like_first: bool = False) -> list[np.ndarray] | None:
+        """The numbers that `f` gives in forward mode; None if it fails.
+
+        With `only_like_first`, a run also fails if it catches a refusal, or misses the first run's blind spot.
+        """
+
+        def numbers(*inputs: Value) -> list[Value]:
+            ys, level = _numbers(self.f(inputs)), _top_level(inputs)
+            if only_like_first and not (level and _are_alike(level.doubts, self.level.doubts)):
+                raise TracingError("This run took another path than the first.")
+            return ys
+
+        tangents = [np.zeros_like(x)[()] if x.dtype.kind in "fc" else None for x in xs]
+        return self._try(lambda: push_forward(numbers, xs, tangents)[0])
+
+    def _try(self, compute: Function) -> list[np.ndarray] | None:
+        def run() -> list[Value]:
+            OPEN_LEVELS.set(tuple(level for level in open_levels() if level.tag < self.level.tag))
+            np.seterr(all="ignore")
+            return compute()
+
+        try:
+            return _items(copy_context().run(run), 0)
+        except Exception:
+            return None
+        finally:
+            self.state.restore()
+
+
+def _are_alike(doubts: Doubts | None, first: Doubts) -> bool:
+    return doubts is not None and doubts.refusal is None and doubts.blind_spot == first.blind_spot
+
+
 def _verdicts(f: Function, values: Values, ys: Values, level: Level, items: int) -> Iterator[bool | None]:
     """For each item of a batch, whether the traced run agrees with a plain one; None if there is no telling."""
-    rng = np.random.default_rng(0)
+    rng, runs = np.random.default_rng(0), _ExtraRuns(f, level)
     for i in range(items):
         here = _items(values, i)
-        nearby = [_moved(x, rng) for x in here]
-        plain, plain_nearby = _try(f, here, level), _try(f, nearby, level)
-        agree = _agree(_items(ys, i), plain, plain_nearby)
-        if agree and level.differentiates and (plain_nearby is not None or level.doubts.refusal):
-            # A fallback such as `return 0.0` can be right at one point, and still have the wrong slope.
-            agree = _agree(_try(f, nearby, level, traced=True), plain_nearby, plain)
-        yield agree or (False if _agree(_try(f, here, level), plain, None) else None)
+        yield _verdict(runs, _items(ys, i), here, [_moved(x, rng) for x in here])
 
 
-def _try(f: Function, xs: Values, outside: Level, traced: bool = False) -> list[np.ndarray] | None:
-    """The numbers that `f` gives, with only the levels `outside` one running; None if it fails."""
-
-    def numbers(*xs: Value) -> list[Value]:
-        return _numbers(f(xs, plain=not traced))
-
-    def run() -> list[Value]:
-        OPEN_LEVELS.set(tuple(level for level in open_levels() if level.tag < outside.tag))
-        np.seterr(all="ignore")
-        if not traced:
-            return numbers(*xs)
-        return push_forward(numbers, xs, [np.zeros_like(x)[()] if x.dtype.kind in "fc" else None for x in xs])[0]
-
-    try:
-        return _items(copy_context().run(run), 0)
-    except Exception:
-        return None
+def _verdict(runs: _ExtraRuns, ys: Values, here: Values, nearby: Values) -> bool | None:
+    was_refused = runs.level.doubts.refusal is not None
+    plain, plain_nearby = runs.plain(here), runs.plain(nearby)
+    agree = _agree(ys, plain, plain_nearby)
+    if not agree and not was_refused and runs.state.was_changed:
+        # The first run had other random numbers, or other state. So compare two runs that start from the same state.
+        # That is too weak after a refusal, where the next random numbers could hide a term that is probably lost.
+        if (again := runs.traced(here, only_like_first=True)) is None:
+            return None
+        agree = _agree(again, plain, plain_nearby)
+    if agree and runs.level.differentiates and (plain_nearby is not None or was_refused):
+        # A fallback such as `return 0.0` can be right at one point, and still have the wrong slope.
+        agree = _agree(runs.traced(nearby), plain_nearby, plain)
+    elif agree and not was_refused and plain_nearby is not None:
+        # It would be wrong for a batch's other items and a graph's later calls too. Here forward mode may fail.
+        again = runs.traced(nearby, only_like_first=True)
+        agree = again is None or _agree(again, plain_nearby, plain)
+    return agree or (False if _agree(runs.plain(here), plain, None) else None)
 
 
 def _numbers(result: Any) -> list[Value]:

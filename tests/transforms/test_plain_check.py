@@ -1,7 +1,9 @@
 """An error that tracing causes stops the derivative even if it is caught, unless what follows is the same function."""
 
 import contextlib
+import itertools
 import math
+import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,9 +31,15 @@ SLOPES = {
     "jit": lambda f, x: owlad.jit(owlad.grad(f), backend="numpy")(x),
     "checkpoint": lambda f, x: owlad.grad(owlad.checkpoint(f))(x),
     "captured": lambda f, x: owlad.grad(lambda x: owlad.grad(lambda y: y * f(x))(1.0))(x),
-    "thread": lambda f, x: owlad.grad(lambda x: ThreadPoolExecutor(1).submit(f, x).result())(x),
+    "thread": lambda f, x: owlad.grad(lambda x: in_a_thread(f, x))(x),
+    "thread in a checkpoint": lambda f, x: SLOPES["checkpoint"](lambda x: in_a_thread(f, x), x),
     "root": lambda f, x: owlad.grad(lambda x: solvers.root(lambda y: y - f(x), 0.0))(x),
 }
+
+
+def in_a_thread(f, x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(f, x).result()
 
 
 def guarded(f, fallback=lambda x: 0.0):
@@ -124,10 +132,10 @@ def test_an_error_of_a_rule_is_not_the_users_to_catch():
 
 
 def test_an_error_that_numpy_raises_too_is_the_users_to_catch():
-    calls = []
+    calls = itertools.count()
 
     def f(x):
-        calls.append(x)
+        next(calls)
         try:
             return np.linalg.cholesky(x * np.eye(2))[0, 0]
         except np.linalg.LinAlgError:
@@ -135,7 +143,7 @@ def test_an_error_that_numpy_raises_too_is_the_users_to_catch():
 
     assert owlad.grad(f)(-1.0) == pytest.approx(0.25)
     assert owlad.jvp(f, (-1.0,), (1.0,))[1] == pytest.approx(0.25)
-    assert len(calls) == 2
+    assert next(calls) == 2
 
 
 @pytest.mark.parametrize(
@@ -148,23 +156,113 @@ def test_an_error_that_numpy_raises_too_is_the_users_to_catch():
     ],
 )
 def test_everyday_code_runs_once(body):
-    calls = []
+    calls = itertools.count()  # The check could not undo its use of this.
 
     def f(x):
-        calls.append(None)
+        next(calls)
         with np.errstate(all="ignore"):
             return body(x)
 
     owlad.grad(f)(np.ones(2))
-    assert len(calls) == 1
+    assert next(calls) == 1
 
 
 def test_a_function_that_cannot_be_checked_is_loud():
     rng = np.random.default_rng(0)
     with pytest.raises(TracingError, match="caught"):
         owlad.grad(lambda x: rng.normal() * x + guarded(math.exp)(x))(1.0)
+    steps = itertools.count()
     with pytest.warns(owlad.DerivativeWarning, match="same result twice"):
-        owlad.grad(lambda x: rng.normal() + scipy.integrate.trapezoid(x))(np.ones(3))
+        owlad.grad(lambda x: next(steps) + scipy.integrate.trapezoid(x))(np.ones(3))
+
+
+def seeded_globally(module, draw):
+    module.seed(1)
+    return draw
+
+
+DRAWS = {
+    "Generator": lambda: np.random.default_rng(1).random,
+    "RandomState": lambda: np.random.RandomState(1).rand,
+    "Random": lambda: random.Random(1).random,
+    "np.random": lambda: seeded_globally(np.random, np.random.rand),
+    "random": lambda: seeded_globally(random, random.random),
+}
+
+
+@pytest.mark.parametrize("how", ["grad", "jvp", "taylor", "inside vmap", "captured"])
+@pytest.mark.parametrize("kind", DRAWS)
+def test_the_check_takes_no_random_numbers(kind, how):
+    draw = DRAWS[kind]()
+    expected = [draw() for _ in range(3)]
+    draw = DRAWS[kind]()
+    slopes = [SLOPES[how](lambda x: draw() * scipy.integrate.trapezoid(x * np.ones(2)), 2.0) for _ in range(3)]
+    assert slopes == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("how", ["grad", "taylor", "vmap"])
+def test_a_random_function_that_loses_a_term_is_an_error(how):
+    rng = np.random.default_rng(0)
+    with pytest.raises(TracingError, match="another result"):
+        SLOPES[how](lambda x: rng.normal() * LOST["numeric_only"][0](x), 2.0)
+
+
+CALLS = 0
+
+
+class Model:
+    def __init__(self):
+        self.steps, self.last, self.history, self.seen, self.counts = 0, None, {"loss": []}, set(), np.zeros(2)
+
+    def loss(self, x, log):
+        global CALLS
+        CALLS += 1
+        self.steps += 1
+        self.counts[0] += 1
+        y = self.steps * scipy.integrate.trapezoid(x**2)
+        self.last = owlad.stop_gradient(y)
+        self.history["loss"].append(self.last)
+        self.seen.add(self.steps)
+        log.append(self.steps)
+        return y
+
+
+def test_the_check_leaves_the_users_objects_as_one_run_does():
+    model, log, calls = Model(), [], CALLS
+    for step in (1, 2):
+        np.testing.assert_allclose(owlad.grad(model.loss)(np.array([1.0, 3.0]), log), [step, 3 * step])
+    assert (model.steps, model.last, model.history, model.seen) == (2, 10, {"loss": [5, 10]}, {1, 2})
+    assert (log, CALLS - calls, model.counts[0]) == ([1, 2], 2, 2)
+
+
+def test_the_check_does_not_undo_another_threads_write():
+    log = []
+
+    def f(x):
+        if type(x) is np.ndarray:
+            pool.submit(log.append, "from the pool").result()
+        return scipy.integrate.trapezoid(x)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        owlad.grad(f)(np.ones(3))
+    assert "from the pool" in log
+
+
+def test_a_fallback_that_is_right_only_at_the_first_point_is_not_compiled_or_batched():
+    def f(x):
+        return safe_log_det(np.array([[x, 0.0], [0.0, 1.0]])) + x
+
+    with pytest.raises(TracingError, match="another result"):
+        owlad.jit(f, backend="numpy")(1.0)
+    with pytest.raises(TracingError, match="another result"):
+        owlad.vmap(f)(np.array([1.0, 2.0]))
+
+
+def test_the_float_of_a_vector_is_the_users_to_catch():
+    rng = np.random.default_rng(0)
+    gradient = owlad.grad(lambda x: rng.normal() * guarded(float, np.sum)(x))(np.ones(2))
+    np.testing.assert_allclose(gradient, np.random.default_rng(0).normal())
 
 
 def test_a_library_that_gets_it_right_passes_at_a_zero_of_the_function():

@@ -1,5 +1,6 @@
 """Record one call of a user's function, with stand-ins for its numbers. `jit` and `trace` share this."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -102,6 +103,10 @@ def record_call(
         EFFECT_LOG.reset(token)
 
 
+def _with_stand_ins(f: Function, pinned: Collection[int], guarded: bool, *handles: Value) -> Any:
+    return f(*[stand_in(x, i in pinned, guarded) for i, x in enumerate(handles)])
+
+
 class _StandInCall(TypedCall):
     """A call in which the function gets a stand-in for each number, and `as_arrays` converts what it returns."""
 
@@ -109,12 +114,8 @@ class _StandInCall(TypedCall):
         self, transform: str, f: Function, values: Sequence[Value], pinned: Collection[int], as_arrays: Function
     ) -> None:
         # A graph from `trace` may be batched or exported, so it does plain 64-bit arithmetic, with no extra guards.
-        guarded = transform == "jit"
-
-        def with_stand_ins(*handles: Value) -> Any:
-            return f(*[stand_in(x, i in pinned, guarded) for i, x in enumerate(handles)])
-
-        super().__init__(transform, with_stand_ins, values, argnums=range(len(values)))
+        call = functools.partial(_with_stand_ins, f, pinned, transform == "jit")
+        super().__init__(transform, call, values, argnums=range(len(values)))
         self.as_arrays = as_arrays
 
     def run(self, values: Sequence[Value]) -> Any:

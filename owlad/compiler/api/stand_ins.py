@@ -125,6 +125,8 @@ def stand_in(x: Value, pinned: bool, guarded: bool) -> Any:
     """What a recorded function is given for the handle `x`: a stand-in or the `pinned` value, if it is a number."""
     if type(x) is not Scalar or x.dtype.kind == "c" or (x.dtype.kind == "f" and not guarded):
         return x
+    if not hasattr(x.primal, "weak"):  # No graph is being recorded: this run only checks the recording.
+        return x if x.dtype.kind == "f" else x.primal.item()
     number = PythonNumber(x.primal, guarded) if x.primal.weak else NumPyNumber(x.primal)
     return number.pin() if pinned else number
 

@@ -5,6 +5,7 @@ import copy
 import dis
 import functools
 import operator
+import sys
 import sysconfig
 import types
 from collections.abc import Iterable
@@ -35,6 +36,12 @@ def is_opaque(x: Any) -> bool:
 def is_compiled(x: Any) -> bool:
     """Whether `x` is a result of `jit`. The function that it compiles is its `__wrapped__`."""
     return _module(x).startswith("owlad.compiler") and hasattr(x, "__wrapped__")
+
+
+def is_installed(kind: type) -> bool:
+    """Whether a class comes from Python or from an installed package, and so is not the user's own."""
+    path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    return kind.__module__ in sys.builtin_module_names or path.startswith(_INSTALLED)
 
 
 def _module(x: Any) -> str:
@@ -110,6 +117,17 @@ class Items(Holder):
     def write(self, target: Any, parts: Any) -> None:
         target.clear()
         target.update(parts)
+
+
+class Members(Holder):
+    """A set."""
+
+    def read(self) -> Any:
+        return {id(x): x for x in self.owner}
+
+    def write(self, target: Any, parts: Any) -> None:
+        target.clear()
+        target.update(parts.values())
 
 
 class Attributes(Holder):
@@ -208,6 +226,19 @@ def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozen
             for names, more in zip(found, _names(inner), strict=True):
                 names |= more
     return frozenset(found[0]), frozenset(found[1]), frozenset(found[2]).intersection(code.co_freevars)
+
+
+class Globals(Holder):
+    """The global variables that a function names, if it assigns any. `Variables` has those of other functions."""
+
+    def read(self) -> Any:
+        f = self.owner
+        read, stored, _ = _names(f.__code__)
+        users = stored and not f.__code__.co_filename.startswith(_INSTALLED)
+        return {name: f.__globals__[name] for name in sorted(read | stored) if users and name in f.__globals__}
+
+    def write(self, target: Any, parts: Any) -> None:
+        target.__globals__.update(parts)
 
 
 class Variables(Holder):

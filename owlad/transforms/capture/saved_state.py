@@ -1,0 +1,131 @@
+"""Save the state that a function can change, so that an extra run of it can be undone.
+
+That state is the global random generators, and what the function reaches through its variables and arguments:
+generators, lists, dicts, sets, small arrays and instances of the user's own classes. A library's objects are left
+alone, since they may mirror something that cannot be put back, such as a file.
+"""
+
+import collections
+import functools
+import itertools
+import pickle
+import random
+import threading
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import SCALARS
+from owlad.tracing.callers import package_of
+from owlad.tracing.constants.copies import same_bits
+from owlad.transforms.capture.reflection import (
+    Attributes,
+    Cell,
+    Globals,
+    Holder,
+    Items,
+    Listed,
+    Members,
+    Variables,
+    is_compiled,
+    is_installed,
+    is_opaque,
+)
+
+# These bound the cost of the search, which is repeated at every call while a log grows.
+_MAX_OBJECTS, _MAX_PARTS, _MAX_KEYS, _MAX_BYTES = 500, 100, 10_000, 1 << 16
+
+
+class SavedState:
+    """The state that `f` reaches, as it is now.
+
+    Nothing is saved while the program has other threads at work, since their writes would be undone too.
+    """
+
+    def __init__(self, f: Any) -> None:
+        self._holders: list[Holder] = []
+        self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self._generators: list[tuple[Callable[[], Any], Callable[[Any], None], bytes]] = []
+        self.was_changed = False
+        """Whether `restore` has ever had anything to undo."""
+        if all(thread.daemon or thread is threading.current_thread() for thread in threading.enumerate()):
+            self._save_generator(functools.partial(np.random.get_state, legacy=False), np.random.set_state)
+            self._save_generator(random.getstate, random.setstate)
+            self._search(f)
+
+    def restore(self) -> None:
+        """Put back whatever has changed."""
+        for holder in self._holders:
+            if holder.changes():
+                self.was_changed = True
+                holder.restore()
+        for x, kept in self._arrays:
+            if x.flags.writeable and x.shape == kept.shape and not same_bits(x, kept):
+                self.was_changed = True
+                x[...] = kept
+        for read, write, pickled in self._generators:
+            if pickle.dumps(read()) != pickled:
+                self.was_changed = True
+                write(pickle.loads(pickled))
+
+    def _search(self, root: Any) -> None:
+        """Save what `root` reaches, nearest first."""
+        queue = collections.deque([root])
+        seen: dict[int, Any] = {}
+        while queue and len(seen) < _MAX_OBJECTS:
+            x = queue.popleft()
+            if type(x) not in SCALARS and type(x) is not str and id(x) not in seen:
+                seen[id(x)] = x
+                queue.extend(itertools.islice(self._save(x), _MAX_PARTS))
+
+    def _save(self, x: Any) -> Iterable[Any]:
+        """Save the state of `x` itself, and give the objects that it refers to."""
+        kind = type(x)  # A traced value answers `isinstance` as an array would.
+        if kind is np.ndarray:
+            if x.flags.owndata and x.dtype.kind in "biufc" and x.nbytes <= _MAX_BYTES:
+                self._arrays.append((x, x.copy("K")))
+        elif issubclass(kind, np.random.Generator):
+            return [x.bit_generator]
+        elif issubclass(kind, np.random.BitGenerator):
+            self._save_generator(lambda: x.state, functools.partial(setattr, x, "state"))
+        elif issubclass(kind, np.random.RandomState):
+            self._save_generator(functools.partial(x.get_state, legacy=False), x.set_state)
+        elif kind is random.Random:
+            self._save_generator(x.getstate, x.setstate)
+        elif kind in (types.MethodType, types.BuiltinMethodType):
+            return [x.__self__, getattr(x, "__func__", None)]
+        elif issubclass(kind, functools.partial):
+            return [x.func, *x.args, *x.keywords.values()]
+        elif issubclass(kind, tuple):
+            return x
+        elif issubclass(kind, (list, collections.deque)):
+            return self._hold(Listed(x))
+        elif issubclass(kind, (dict, set)):
+            if kind.__module__ in ("builtins", "collections") and len(x) <= _MAX_KEYS:
+                return self._hold(Items(x) if issubclass(kind, dict) else Members(x)).values()
+        elif is_compiled(x):
+            return [x.__wrapped__]
+        elif kind is types.FunctionType:
+            return () if is_opaque(x) else self._save_variables(x)
+        elif package_of(kind.__module__) == "owlad":  # Only a call of the user's function leads to the user's state.
+            return [getattr(x, "__dict__", {}).get(name) for name in ("f", "args", "kw")]
+        elif kind is types.SimpleNamespace or not (is_opaque(x) or is_installed(kind)):
+            bases = [base for base in kind.__mro__ if not is_installed(base)]
+            return [*self._hold(Attributes(x)).values(), *(part for base in bases for part in vars(base).values())]
+        return ()
+
+    def _save_variables(self, f: Any) -> Iterable[Any]:
+        variables = Variables(f)
+        assigned = [x for cell in variables.assigned for x in self._hold(Cell(cell)).values()]
+        attributes = self._hold(Attributes(f)).values()  # Such as `f.calls`.
+        return [*assigned, *attributes, *self._hold(Globals(f)).values(), *variables.before.values()]
+
+    def _hold(self, holder: Holder) -> Any:
+        self._holders.append(holder)
+        return holder.before
+
+    def _save_generator(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
+        # Some states hold arrays, which `!=` cannot compare.
+        self._generators.append((read, write, pickle.dumps(read())))
