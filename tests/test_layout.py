@@ -78,7 +78,10 @@ def test_a_stage_imports_only_from_those_before_it(package, stages):
 
 
 def test_only_one_file_looks_at_running_frames():
+    """The other file reads those of a traceback, to word an error."""
     assert [name for name, path in SOURCES.items() if "_getframe" in path.read_text()] == ["owlad.tracing.callers"]
+    readers = [name for name, path in SOURCES.items() if re.search(r"\.f_(code|locals|globals|back)", path.read_text())]
+    assert readers == ["owlad.tracing.callers", "owlad.transforms.error_hints"]
 
 
 def test_the_compiler_and_teaching_do_not_know_ops_by_label():

@@ -98,7 +98,27 @@ def users_frames() -> list[FrameType]:
     return frames
 
 
-def may_catch(frame: FrameType) -> bool:
+def codes_of(frames: list[FrameType]) -> set[CodeType]:
+    """The functions that `frames` run, in a form that keeps none of their variables alive."""
+    return {frame.f_code for frame in frames}
+
+
+def is_deferring() -> bool:
+    """Whether the caller is in a method that inspects an operand only to hand the operation back to it."""
+    return any(frame.f_code.co_name in ("__array_ufunc__", "__matmul__") for frame in users_frames())
+
+
+def risk_in(frame: FrameType) -> str | None:
+    """A frame's description, if its code could reject an object array without an error reaching the user."""
+    module = module_of(frame)
+    if is_foreign(module):
+        return module.partition("._")[0].partition(".core")[0]
+    if package_of(module) != "numpy" and _may_catch(frame):
+        return f"an object array in `{frame.f_code.co_name}`, where an error can be caught"
+    return None
+
+
+def _may_catch(frame: FrameType) -> bool:
     """Whether a frame's code can catch an error, itself or in a function that it names."""
     code, variables = frame.f_code, frame.f_locals
     methods = type(variables.get("self"))

@@ -11,11 +11,9 @@ from typing import TypeVar
 from owlad.core.level import Layer, Level, is_live, live, open_levels
 from owlad.core.spec import Value
 from owlad.errors import TracingError
-from owlad.tracing.callers import is_foreign, may_catch, module_of, package_of, users_frames
+from owlad.tracing.callers import codes_of, is_deferring, risk_in, users_frames
 
 Error = TypeVar("Error", bound=Exception)
-
-_DEFERRING = frozenset({"__array_ufunc__", "__matmul__"})
 
 
 @dataclass
@@ -81,24 +79,15 @@ def boxed(x: Value) -> None:
     user's own arithmetic on one is safe, unless there is an `except` nearby to hide a rejection.
     """
     frames = users_frames()
-    codes = {frame.f_code for frame in frames}
+    codes = codes_of(frames)
     for doubts in _doubts(x):
         doubts.complex_objects |= x.dtype.kind == "c"
         if doubts.blind_spot is None and not codes <= doubts.boxers:
             doubts.boxers |= codes
-            doubts.blind_spot = next(filter(None, map(_risk, reversed(frames))), None)
+            doubts.blind_spot = next(filter(None, map(risk_in, reversed(frames))), None)
 
 
 def inspected(x: Value) -> None:
     """Note that a library is finding out what `x` is, unless it is about to hand the operation back to owlad."""
-    if is_live(x) and _DEFERRING.isdisjoint(frame.f_code.co_name for frame in users_frames()):
+    if is_live(x) and not is_deferring():
         boxed(x)
-
-
-def _risk(frame: FrameType) -> str | None:
-    module = module_of(frame)
-    if is_foreign(module):
-        return module.partition("._")[0].partition(".core")[0]
-    if package_of(module) != "numpy" and may_catch(frame):
-        return f"an object array in `{frame.f_code.co_name}`, where an error can be caught"
-    return None
