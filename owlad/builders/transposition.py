@@ -78,11 +78,11 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
         raise RuleError(f"{label}: the rule applies its own op to a derivative, {remedy}")
     token = _TRANSPOSING.set((*_TRANSPOSING.get(), key))
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # Scaling by −2 is exact, unless the rule iterates, underflows or overflows.
             pullback, scaled = (Pullback(linear_map, [s * _generic(x, k) for k, x in enumerate(like)]) for s in (1, -2))
-            # Scaling by a power of 2 is exact, so the tolerance is only for a rule that iterates.
             for y, z in zip(map(peek, pullback.ys), map(peek, scaled.ys), strict=True):
-                if np.any(np.abs(z + 2 * y) > 1e-3 * np.max(np.abs(y), initial=0, where=np.isfinite(y))):
+                allowed = np.max(np.abs(y) / 1000, initial=np.finfo(float_dtype(y)).tiny, where=np.isfinite(y))
+                if np.any((np.abs(z + 2 * y) > allowed) & np.isfinite(z)):
                     raise RuleError(f"{label}: the rule is not linear in the derivative that it is given. Mend it.")
         return pullback(seeds, last=True)
     except (TracingError, ValueError) as error:  # NumPy raises a ValueError from a TracingError in an assignment.

@@ -188,3 +188,9 @@ def test_a_linear_op_with_no_rule_must_be_linear_and_traceable():
         owlad.grad(linear("square", np.square, None))(1.0)
     with pytest.raises(RuleError, match="dct: the rule cannot be traced"):
         owlad.grad(lambda x: linear("dct", scipy.fft.dct, None)(x)[0])(X[0])
+
+
+def test_a_slope_that_underflows_is_not_taken_for_a_rule_that_is_not_linear():
+    x = np.linspace(-104, -90, 15, dtype=np.float32)
+    op = build_siso("exp", np.exp, lambda cp, ap, at: cp * at, None)
+    assert [owlad.grad(op)(a) for a in x] == [np.exp(a) for a in x]
