@@ -13,6 +13,8 @@ from owlad.compiler.graph.record import Original, Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
+from owlad.maths.ops.matmul import LARGE_PRODUCTS, matmul
+from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.constants.keys import constant_key
 from owlad.transforms.arguments import TypedCall
 from owlad.transforms.trees import Structure
@@ -83,9 +85,17 @@ def record_call(
 
     def attempt(pinned: Collection[int]) -> Recording:
         call, level = _StandInCall(transform, f, values, pinned, as_arrays), Recorder()
-        listing, results, faithful = record(name, call, values, level)
+        products: list[None] = []
+        token = LARGE_PRODUCTS.set(products)
+        try:
+            listing, results, faithful = record(name, call, values, level)
+        finally:
+            LARGE_PRODUCTS.reset(token)
         # The level lives for as long as the user keeps any value that it traced, so it must not hold these arrays.
         originals, level.originals = level.originals, {}
+        if len(products) != sum(map(_is_large_product, listing.nodes)):
+            # A rule multiplied by a constant adjoint or tangent, so the graph holds a result that could go stale.
+            originals = {node: original._replace(positions=set()) for node, original in originals.items()}
         return Recording(listing, results, call.outputs, faithful, originals, pinned)
 
     log = EFFECT_LOG.get() or EffectLog()
@@ -105,6 +115,12 @@ def record_call(
 
 def _with_stand_ins(f: Function, pinned: Collection[int], guarded: bool, *handles: Value) -> Any:
     return f(*[stand_in(x, i in pinned, guarded) for i, x in enumerate(handles)])
+
+
+def _is_large_product(node: Node) -> bool:
+    if node.spec is not matmul.spec or any(x.dtype is None for x in node.args):
+        return False
+    return any(x.size * x.dtype.itemsize > COPY_LIMIT for x in node.args)
 
 
 class _StandInCall(TypedCall):

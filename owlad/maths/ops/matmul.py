@@ -1,6 +1,7 @@
 """Matrix products. One bilinear op serves them all, on BLAS or on a constant sparse matrix."""
 
 import math
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ from owlad.maths.ops.data_products import record_data_product
 from owlad.maths.ops.shapes import as_axes
 from owlad.modes.batch import align
 from owlad.threads import parallel_map, spans
+from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.registry import NUMPY
 
 SPARSE = (scipy.sparse.sparray, scipy.sparse.spmatrix)
+
+LARGE_PRODUCTS: ContextVar[list[None] | None] = ContextVar("owlad_large_products", default=None)
+"""If set, a list that gains an item for each product with a large array. jit compares that count with its graph's."""
 
 _THREADS_FROM = 4_000_000
 
@@ -40,6 +45,8 @@ def _check(a: Value, b: Value) -> None:
 @_matmul_ff.register(object, object)
 def _dense_dense(a: Value, b: Value) -> Value:
     _check(a, b)
+    if (count := LARGE_PRODUCTS.get()) is not None and max(a.nbytes, b.nbytes) > COPY_LIMIT:
+        count.append(None)
     # BLAS cannot read a broadcast array, such as the adjoint of a sum.
     a = np.ascontiguousarray(a) if 0 in a.strides[-2:] else a
     b = np.ascontiguousarray(b) if 0 in b.strides[-2:] else b

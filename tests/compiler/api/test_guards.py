@@ -344,6 +344,10 @@ LARGE = "data = np.arange(150_000.0).reshape(-1, 3) % 7; m.data = data; v = np.o
         "Model.g = lambda s, w: s.data @ w; f = lambda w: m.g(w) - m.g(v)",
         "g = lambda a, w: a @ w / a.std(); f = lambda w: g(data, w)",
         "def f(w):\n data[5, 1] = 2\n return data @ w",
+        "f = owlad.grad(lambda w: np.sum(data @ w))",
+        "f = owlad.jacobian(lambda w: (data @ w)[:9] ** 2)",
+        "f = owlad.hessian(lambda w: np.sum((data @ w) ** 2))",
+        "f = owlad.grad(lambda w: data.ravel() @ np.tile(w, 50_000))",
         "data = np.ma.array(data); f = lambda w: w * data.mean()",
     ],
 )
@@ -361,7 +365,7 @@ def test_one_changed_entry_of_a_large_array_is_seen(source, builds):
     [
         "f = owlad.value_and_grad(lambda w: np.mean(np.log1p(np.exp(-(data @ w)))))",
         "f = lambda w: data.T @ np.dot(data, w) / len(data) / data.shape[1]",
-        "def loss(w): return np.sum(data @ w)\nf = lambda w: w - 0.1 * owlad.grad(loss)(w)",
+        "def loss(w): return np.sum(np.sin(data @ w))\nf = lambda w: w - 0.1 * owlad.grad(loss)(w)",
         "Model.g = lambda s, w: s.data @ w; Model.loss = lambda s, w: np.sum(s.g(w) ** 2); f = owlad.grad(m.loss)",
     ],
 )

@@ -54,9 +54,11 @@ class Sites:
             self._sites[id(array)].add(None)
 
     def products(self, array: np.ndarray) -> Collection[Position] | None:
-        """The positions of all the uses of `array`, if each is a matrix product that runs at most once in a call."""
+        """The positions of all the uses of a matrix, if each is a product that runs at most once in a call."""
         sites = self._sites[id(array)]
-        if all(site and site.kind == "product" and self._runs_once(site.position.code) for site in sites):
+        if array.ndim == 2 and all(
+            site and site.kind == "product" and self._runs_once(site.position.code) for site in sites
+        ):
             return {site.position for site in sites if site}
         return None
 
