@@ -17,7 +17,7 @@ from owlad.core.hooks import WATCHER
 from owlad.core.level import Layer, Level, bind, live, open_levels, peek
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.kinks.reports import POLICY, Site, report
-from owlad.kinks.sides import AT_KINK, COMPARE, CONSTANT, EAGER, KEEP_MAIN, NONZERO, NUDGE
+from owlad.kinks.sides import AT_KINK, COMPARE, CONSTANT, EAGER, KEEP_MAIN, NONZERO, NUDGE, STRETCH
 from owlad.modes.batch import Batch
 from owlad.modes.forward import DF, Forward
 from owlad.modes.masked_adjoints import dense
@@ -42,11 +42,11 @@ def bind_checked(spec: Spec, args: Values, kw: Keywords, held: bool) -> Value:
         outermost.kinks.branch_points.append((np.any(_bottom(mask)), site, trigger))
     if spec.kink is None:
         return bind(spec, args, kw)
-    args, finish = nudged(spec.label, spec.kink, args, kw)
+    args, finish = nudged(spec.label, spec.kink, args, kw, spec.pointwise)
     return finish(bind(spec, args, kw))
 
 
-def nudged(label: str, kink: Function, args: Values, kw: Keywords) -> tuple[Values, Function]:
+def nudged(label: str, kink: Function, args: Values, kw: Keywords, pointwise: bool = False) -> tuple[Values, Function]:
     """The operands, moved to both sides wherever ``kink(*args, **kw)`` holds, and a function to apply to the result.
 
     That function removes the sides from the result's value. Its derivatives keep them.
@@ -61,7 +61,18 @@ def nudged(label: str, kink: Function, args: Values, kw: Keywords) -> tuple[Valu
         own = whole if whole.shape == x.shape else unbroadcast(whole, x.shape) != 0
         return bind(NUDGE, (x, own, trigger), {"site": site, "operand": i})
 
-    return [nudge(i, x) if isinstance(x, Layer) and is_inexact(x) else x for i, x in enumerate(args)], _keep_main
+    traced = {i: x for i, x in enumerate(args) if isinstance(x, Layer) and is_inexact(x)}
+    # A broadcast operand would get one factor where the other gets many, and a tie of x with x would no longer cancel.
+    if not pointwise or any(x.shape != shape_of(mask) for x in traced.values()):
+        return [nudge(i, x) if i in traced else x for i, x in enumerate(args)], _keep_main
+    watcher = min(_tracing(args), key=lambda level: level.tag).kinks
+    seed = sum(map(watcher.seed, traced.values()))
+
+    def stretch(x: Value) -> Value:
+        return bind(STRETCH, (x, mask, trigger), {"seed": seed})
+
+    # Adjoints leave the op through its operands, and tangents through its result.
+    return [nudge(i, stretch(x)) if i in traced else x for i, x in enumerate(args)], lambda y: _keep_main(stretch(y))
 
 
 def _unchanged(x: Value) -> Value:
@@ -72,13 +83,16 @@ def _keep_main(x: Value) -> Value:
     return tuple(map(_keep_main, x)) if isinstance(x, tuple) else bind(KEEP_MAIN, (x,), {})
 
 
-def check_jump(label: str, jump: Function, args: Values, kw: Keywords) -> None:
-    """Have the running transforms report `label` if an entry of ``jump(*args, **kw)`` is 0 and is not constant."""
+def check_jump(label: str, jump: Function, args: Values, kw: Keywords, to_rounding: bool = False) -> None:
+    """Have the running transforms report `label` if an entry of ``jump(*args, **kw)`` is 0 and is not constant.
+
+    With `to_rounding`, it counts as constant if its slope is as small as a rounding error in numbers of size 1.
+    """
     met = _meet(label, lambda *values, **kw: jump(*values, **kw) == 0, args, kw)
     if met is not None:
         mask, site, trigger = met
         with np.errstate(all="ignore"):
-            _follow(np.where(mask, jump(*args, **kw), 0), [site], trigger, None)
+            _follow(np.where(mask, jump(*args, **kw), 0), [site._replace(to_rounding=to_rounding)], trigger, None)
 
 
 def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Value, Site, Value] | None:
@@ -158,12 +172,23 @@ class Watch:
         self.slopes: list[tuple[Value, Sequence[Site], Value]] = []  # Values that must be 0.
         self.switches: dict[int, tuple[Value, Sequence[Site], Value]] = {}  # A tape's switching values, by node.
         self.branch_points: list[tuple[Value, Site, Value]] = []  # Whether an entry lay on each one.
+        self._seeds = 0
+
+    def seed(self, x: Layer) -> int:
+        """A number for the operand `x`. Kinks of one operand share their factors, so max(x, 0) + min(x, 0) is exact."""
+        hints = x.hints = getattr(x, "hints", {})
+        if STRETCH not in hints:
+            self._seeds += 1
+            hints[STRETCH] = self._seeds**2  # Squares, so that the sums for two pairs of operands seldom agree.
+        return int(hints[STRETCH])
 
     def probe(self, steps: Steps) -> None:
         """Find out whether the switching values depend on the tape's inputs, by one sweep from all of them."""
         if not self.switches:
             return
-        sites = list(dict.fromkeys(site for _, group, _ in self.switches.values() for site in group))
+        groups = [group for _, group, _ in self.switches.values()]
+        # The seeds are tiny, so their adjoints are compared with 0 itself.
+        sites = list(dict.fromkeys(site._replace(to_rounding=False) for group in groups for site in group))
         seeds = {}
         for node, (like, _, trigger) in self.switches.items():
             # The seeds are given as sides, since sums of sides become exactly 0 where they cancel but for rounding.

@@ -1,9 +1,10 @@
 """Where a kink was met, and what the user is told about it."""
 
 import linecache
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from owlad.core.hooks import Source
 from owlad.tracing.callers import warn
@@ -19,11 +20,12 @@ class Policy(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A call of an op at a kink, with the policy that held then."""
+    """A call of an op at a kink, with the policy that held then. `check_jump` explains `to_rounding`."""
 
     label: str
     source: Source
     policy: Policy
+    to_rounding: bool = False
 
 
 def describe(sites: Sequence[Site]) -> str:
@@ -44,6 +46,15 @@ def _warn(sites: Sequence[Site]) -> None:
 
 WARNING = Policy(2, _warn)
 POLICY: ContextVar[Policy] = ContextVar("owlad_kink_policy", default=WARNING)
+
+
+def without_checks(f: Callable[[], Any]) -> Any:
+    """``f()``, during which no derivative is checked."""
+    token = POLICY.set(Policy(sys.maxsize, _warn))
+    try:
+        return f()
+    finally:
+        POLICY.reset(token)
 
 
 def report(found: Iterable[tuple[bool, Sequence[Site]]]) -> None:

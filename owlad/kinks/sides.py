@@ -5,6 +5,9 @@ three operands, and KEEP_MAIN drops the two extra values of the op's result. So 
 sides, and the user's code never sees one. COMPARE tests whether the three derivatives agree. They do if the
 entry is a constant, if it is never used, or if the kink cancels, as that of the shift in a softmax does.
 
+Every entry is moved up on the same side, although that of −x should go down when that of x goes up. So the errors of
+|x| and |−x| could cancel on both sides. STRETCH prevents this: it scales each one by a factor of its own.
+
 All these ops are identities in the main value, so they change no result, and a compiled graph can leave them out.
 """
 
@@ -47,6 +50,17 @@ NUDGE = _identity("nudge")
 KEEP_MAIN = _identity("keep_main")
 """(a): `a` without its sides."""
 
+STRETCH = _identity("stretch_sides")
+"""(a, mask, trigger): `a`. Inside the mask, its sides move away from it by factors that are drawn from `seed`."""
+STRETCH.pointwise, STRETCH.moves = False, True  # So an adjoint's mask is stretched with it, and does not cut it back.
+STRETCH.push = lambda idxs, cp, args, tangents, **kw: _stretched(tangents[0], args, kw)
+STRETCH.pull = lambda idxs, args, cp, ca, **kw: [_stretched(ca, args, kw)]
+
+
+def _stretched(derivative: Value, args: Values, kw: Keywords) -> Value:
+    return bind(STRETCH, (derivative, *args[1:]), kw)
+
+
 COMPARE = _identity("compare_sides")
 """(a): `a` without its sides. Adds to the list `found` whether they differed from it."""
 
@@ -59,7 +73,7 @@ AT_KINK = _identity("at_kink", differentiable=False)
 CONSTANT = _identity("constant_part", differentiable=False)
 """(a): `a` without its derivatives."""
 
-CHECKS = frozenset({NUDGE, KEEP_MAIN, COMPARE, NONZERO, AT_KINK, CONSTANT})
+CHECKS = frozenset({NUDGE, KEEP_MAIN, STRETCH, COMPARE, NONZERO, AT_KINK, CONSTANT})
 
 
 class Sided(Traced):
@@ -102,10 +116,14 @@ class Sides(Level):
         if spec is NUDGE:
             step = np.where(main[1] & np.isfinite(a), _step(a, kw["operand"]), 0)
             return Sided(a, [sides[0] + step, sides[1] - step], (*sites, kw["site"]), self)
+        if spec is STRETCH:
+            return self._join(a, [_stretch(a, side, main[1], kw["seed"]) for side in sides], sites)
         if spec is COMPARE:
             kw["found"].append((_differs(a, sides[0]) | _differs(a, sides[1]), sites))
         if spec is NONZERO:
-            kw["found"].append((np.any((a != 0) | (sides[0] != 0) | (sides[1] != 0)), kw["sites"]))
+            noise = _tolerance(a) if is_inexact(a) and all(site.to_rounding for site in kw["sites"]) else 0
+            zero = (np.abs(a) <= noise) & (np.abs(sides[0]) <= noise) & (np.abs(sides[1]) <= noise)
+            kw["found"].append((~np.all(zero), kw["sites"]))
         return a
 
     def _join(self, main: Value, sides: Values, sites: Sequence[Site]) -> Value:
@@ -126,6 +144,11 @@ def _step(a: Value, operand: int) -> Value:
     return (np.abs(a) * info.eps**0.75 + info.eps**2) * sizes.astype(info.dtype)
 
 
+def _stretch(main: Value, side: Value, mask: Value, seed: int) -> Value:
+    factors = np.random.default_rng(seed).uniform(1, 2, main.shape).astype(np.finfo(main.dtype).dtype)
+    return np.where(mask & np.isfinite(main), main + factors * (side - main), side)[()]
+
+
 def _tolerance(x: Value) -> float:
     return float(np.finfo(x.dtype).eps) ** 0.6
 
@@ -142,6 +165,7 @@ def _on_one_side(spec: Spec, args: Values, kw: Keywords, main: Value) -> Value:
         terms = functools.reduce(np.add, map(np.abs, args))
     elif spec.moves and spec.linear and (len(args) > 1 or out.size < args[0].size):
         terms = np.abs(bind(spec, [np.abs(x).astype(x.dtype) if _is_float_array(x) else x for x in args], kw))
+        terms = np.where(terms > np.abs(out), terms, 0)  # Nothing cancels in a copy, which must keep its nudge.
     else:
         return out
     side: Value = np.where((np.abs(out - main) <= _tolerance(out) * terms) & np.isfinite(terms), main, out)

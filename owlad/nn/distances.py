@@ -137,15 +137,21 @@ _l2_distance = build_siso(
 )
 
 
+def _offsets(x: Value, split: int) -> Value:
+    """For the pairs that coincide, their difference along one fixed direction; and 1 for the others."""
+    fixed = detach(x)
+    direction = np.random.default_rng(0).uniform(1, 2, x.shape[1]).astype(x.dtype)
+    along = np.sum(x * direction, 1)
+    return np.where(_pair_dot(fixed, fixed, split=split, signs=False) == 0, along[:split, None] - along[split:], 1)
+
+
 def _distances(op: Op, a: Value, b: Value) -> Value:
     a, b = reals(op.spec.label, a, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
         raise ShapeError(f"{op.spec.label}: expected a (M, K) and b (N, K), but got shapes {a.shape} and {b.shape}.")
     x = np.concatenate([a, b])
-    if (
-        op is _l2_distance
-    ):  # Its kinks are where a squared distance is 0. Nudging those rows would move other distances.
-        check_jump(op.spec.label, lambda x: _pair_dot(x, x, split=len(a), signs=False), [x], {})
+    if op is _l2_distance:  # Nudging the rows that coincide would move their other distances too.
+        check_jump(op.spec.label, _offsets, [x], {"split": len(a)})
     return op(x, split=len(a))
 
 

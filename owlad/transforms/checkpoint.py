@@ -17,6 +17,7 @@ from owlad.builders.builtin import build_op
 from owlad.core.level import bind, live, open_levels, peek
 from owlad.core.spec import Function, Laws, Value, Values
 from owlad.errors import TracingError
+from owlad.kinks.reports import without_checks
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Batch, batch_size, map_items, spread
 from owlad.modes.forward import push_forward
@@ -208,12 +209,19 @@ def _origins(run: Run, leaves: list[Any]) -> dict[int, int]:
 def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: dict[int, int], *values: Value) -> Values:
     """The results that have derivatives, from the lifted values and then those that the first run found."""
     count = len(lifted.values)
-    run = Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()})
-    try:
-        leaves = run.while_open(lambda: _without_handles(_call(lifted, run.inputs(values[:count]))[0]))
-    except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
-        raise TracingError(_CHANGED) from error
-    if _origins(run, leaves) != origins:
+
+    def rerun() -> tuple[Run, list[Any]]:
+        run = Rerun(lifted.skipped, saved, {key: values[count + i] for key, i in found_at.items()})
+        try:
+            return run, run.while_open(lambda: _without_handles(_call(lifted, run.inputs(values[:count]))[0]))
+        except (LookupError, StopIteration) as error:  # What the first run read is no longer there.
+            raise TracingError(_CHANGED) from error
+
+    run, leaves = rerun()
+    found = _origins(run, leaves)
+    if found != origins and run.met_kink:  # At a tie the check traces the indices of a sort, which takes other ops.
+        found = without_checks(lambda: _origins(*rerun()))
+    if found != origins:
         raise TracingError(_CHANGED)
     return [leaves[i].primal for i in origins]
 

@@ -75,6 +75,19 @@ KINKED = {
     "cast to bool": lambda x: np.sum(x.astype(bool) * x**2),
     "nanargmin": lambda x: x[np.nanargmin(x)] ** 2,
     "complex sign": lambda x: np.real(np.sign(x[0] + 0j)) * x[0] ** 2,
+    "both signs": lambda x: np.abs(x[0] ** 2) + np.abs(-(x[0] ** 2)),
+    "abs from two relus": lambda x: (maths.relu(x[0]) + maths.relu(-x[0])) ** 2,
+    "odd square": lambda x: np.maximum(x[0], 0) ** 2 - np.maximum(-x[0], 0) ** 2,
+    "mirrored pairs": lambda x: np.sum(np.abs(x[:, None] - x)) ** 2,
+    "isclose": lambda x: np.sum(np.where(np.isclose(x, 0), 1, np.cos(x))),
+    "allclose": lambda x: np.where(np.allclose(x[:2], 0), 1, np.cos(x[0])),
+    "array_equal": lambda x: np.where(np.array_equal(x[0], x[1]), 1, np.cos(x[0] - x[1])),
+    "quantile's level": lambda x: np.quantile(HEIGHTS, 0.5 + x[0] / 4) ** 2,
+    "l2 distance of squares": lambda x: np.sum(nn.l2_distance(x[None, :2] ** 2, np.zeros((1, 2)))),
+    "scaled Bessel": lambda x: scipy.special.i0e(x[0]) ** 2,
+    "odd scaled Bessel": lambda x: scipy.special.ive(1, x[0]),
+    "checkpoint of a sort": owlad.checkpoint(lambda x: np.median(x) ** 2),
+    "checkpoint of interp": owlad.checkpoint(lambda x: np.interp(0.0, KNOTS + x[0], HEIGHTS) ** 2),
     "checkpoint": owlad.checkpoint(lambda x: np.sum(np.cos(np.abs(x)))),
 }
 
@@ -98,6 +111,10 @@ def padded(x):
     return np.concatenate([x + 2, np.zeros(2)])
 
 
+def exp_sin(x):
+    return np.sum(np.exp(np.sin(x)))
+
+
 # Each beside the same function without its kink.
 EXACT = {
     "abs squared": (lambda x: np.sum(np.abs(x) ** 2), lambda x: x @ x),
@@ -108,6 +125,7 @@ EXACT = {
     "dead relu": (lambda x: np.sum(maths.relu(maths.relu(x - 0.5)) ** 2), lambda x: (x[2] - 0.5) ** 2),
     "tie with itself": (lambda x: np.sum(np.maximum(x, x) ** 3), lambda x: np.sum(x**3)),
     "both parts": (lambda x: np.sum((np.maximum(x, 0) + np.minimum(x, 0)) ** 3), lambda x: np.sum(x**3)),
+    "both parts of a sine": (lambda x: np.sum(np.exp(np.fmax(s := np.sin(x), 0) + np.fmin(s, 0))), exp_sin),
     "unused entry": (lambda x: np.abs(x)[2] ** 3, lambda x: x[2] ** 3),
     "unused branch": (lambda x: np.sum(np.where(X > 0, np.abs(x) ** 3, 0)), lambda x: x[2] ** 3),
     "tie below the top": (lambda x: np.sort(x)[2] ** 3 + np.max(x) ** 3, lambda x: 2 * x[2] ** 3),
@@ -132,6 +150,14 @@ EXACT = {
     "guarded root": (lambda x: np.sum(np.where(X > 0, np.sqrt(x), 0)), lambda x: np.sqrt(x[2])),
     "root of a clipped entry": (lambda x: np.sum(np.sqrt(np.maximum(x - 0.5, 0))), lambda x: np.sqrt(x[2] - 0.5)),
     "high power": (lambda x: np.sum(np.abs(x) ** 4.5), lambda x: x[2] ** 4.5),
+    "running max of copies": (lambda x: np.maximum.accumulate(x[[2, 2]])[1] ** 3, lambda x: x[2] ** 3),
+    "copies in a pair": (lambda x: np.sum(np.abs(x[[2, 2], None] - x[2])) + x[2] ** 3, lambda x: x[2] ** 3),
+    "test of symmetry": (lambda x: np.allclose(x[:2], x[1::-1]) * x[2] ** 3, lambda x: (x[2] < 1.1) * x[2] ** 3),
+    "partly close": (lambda x: np.where(np.allclose(x, 0), 0, x[2] ** 3), lambda x: x[2] ** 3),
+    "own distances": (
+        lambda x: np.sum(nn.l2_distance(x[1:, None], x[1:, None]) ** 3),
+        lambda x: 2 * (x[2] - x[1]) ** 3,
+    ),
     "even norm": (lambda x: np.linalg.norm(x, 4), lambda x: np.sum(x**4) ** 0.25),
 }
 
@@ -200,6 +226,18 @@ def test_jit_checks_each_call(name):
             got, messages = with_warnings(compiled, x)
             assert len(messages) == (name in KINKED and x is X), mode
             np.testing.assert_allclose(got, with_warnings(derivative, x)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("test", [np.isclose, np.allclose])
+def test_asserting_an_identity_is_silent(test):
+    def f(x):
+        p = softmax_by_hand(x)
+        assert test(p.sum(), 1)
+        return p[0]
+
+    for x in np.random.default_rng(0).normal(size=(8, 3)):
+        for mode in ("hessian", "taylor", "third"):
+            np.testing.assert_allclose(MODES[mode](f)(x), MODES[mode](lambda x: nn.softmax(x)[0])(x), atol=1e-12)
 
 
 def softplus(z):

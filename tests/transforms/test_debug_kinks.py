@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import owlad
+import owlad.nn
 from tests.kinks.test_warnings import AWAY, V, X
 
 
@@ -47,6 +48,10 @@ def test_names_the_op_and_the_line(mode):
         ("sort", lambda x: np.sort(x)[0]),
         ("l2norm", lambda x: np.linalg.norm(x[:2])),
         ("hypot", lambda x: np.hypot(0 * x[0], x[1])),
+        ("abs", lambda x: np.sum(np.abs(x[:, None] - x))),
+        ("relu", lambda x: owlad.maths.relu(x[0]) + owlad.maths.relu(-x[0])),
+        ("l2_distance", lambda x: np.sum(owlad.nn.l2_distance(x[None, :2], np.zeros((1, 2))))),
+        ("isclose", lambda x: 1 + 0 * x[0] if np.isclose(x[0], 0) else np.expm1(x[0]) / x[0]),
         ("greater", lambda x: x[0] if x[0] > 0 else 0 * x[0]),
         ("less", lambda x: min(x[0], x[1])),
     ],

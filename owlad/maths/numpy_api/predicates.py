@@ -1,5 +1,6 @@
 """NumPy's tests, counts, dtype queries and printing functions. None of their results has a derivative."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,19 @@ import numpy as np
 from owlad.arrays.conversion import pack
 from owlad.arrays.handles import Array
 from owlad.builders.builtin import elementwise
-from owlad.builders.composite import implements
+from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import dtype_of, is_complex, shape_of
-from owlad.core.level import known, peek
+from owlad.core.level import known, live, peek
 from owlad.core.spec import Function, Value
+from owlad.kinks.checks import check_jump
+from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.shapes import as_array
+from owlad.maths.ops.sorting import is_users
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
-_isclose = elementwise("isclose", np.isclose)
+_close = elementwise("isclose", np.isclose)
 
 
 def _verdict(truths: Value) -> Value:
@@ -25,17 +29,38 @@ def _verdict(truths: Value) -> Value:
     return verdict if isinstance(verdict, Traced) else bool(verdict)
 
 
-@implements(np.isclose)
-def _close(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
-    return _isclose(a, b, rtol, atol, equal_nan=equal_nan)
+def _guard(function: Function, whole: bool = True) -> Function:
+    """As `composite`, for a test that two values agree. It has the jump check of `==`, since it often guards a 0/0.
+
+    A test of two `whole` arrays that are both traced is not checked: it is taken for one of symmetry or of convergence.
+    """
+    peeling, label = composite(function), function.__name__.strip("_")
+
+    def gaps(a: Value, b: Value) -> Value:
+        return np.where(np.all(detach(a) == detach(b)), a - b, 1) if whole else a - b
+
+    @functools.wraps(function)
+    def test(*args: Value, **kw: Value) -> Value:
+        verdict, pair = peeling(*args, **kw), [pack(x) for x in args[:2]]
+        exempt = verdict is False or (whole and all(isinstance(x, Traced) and x.size > 1 for x in pair))
+        if len(pair) == 2 and any(map(is_users, pair)) and not exempt:
+            check_jump(label, gaps, list(map(live, pair)), {}, to_rounding=True)
+        return verdict
+
+    return test
 
 
-@implements(np.allclose)
+@implements(np.isclose, wrap=functools.partial(_guard, whole=False))
+def _isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
+    return _close(a, b, rtol, atol, equal_nan=equal_nan)
+
+
+@implements(np.allclose, wrap=_guard)
 def _allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
-    return _verdict(_isclose(a, b, rtol, atol, equal_nan=equal_nan))
+    return _verdict(_close(a, b, rtol, atol, equal_nan=equal_nan))
 
 
-@implements(np.array_equal)
+@implements(np.array_equal, wrap=_guard)
 def _array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
     a, b = pack(a1), pack(a2)
     if shape_of(a) != shape_of(b) or not {dtype_of(a).kind, dtype_of(b).kind} <= {*"biufc"}:

@@ -10,7 +10,7 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.kinks.checks import nudged
+from owlad.kinks.checks import check_jump, nudged
 from owlad.maths.numpy_api.statistics import aligned_weights
 from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
@@ -87,8 +87,15 @@ _median(np.median, skip_nan=False)
 _median(np.nanmedian, skip_nan=True)
 
 
+def _from_inner_sample(places: Value, count: Value) -> Value:
+    """0 where a quantile lies on a sample other than the outermost two. Its slope in q changes there."""
+    fixed = detach(places)
+    return np.where((fixed > 0) & (fixed < count - 1), places - np.rint(fixed), 1)
+
+
 def _interpolated(lanes: _Lanes, q: Value, method: str) -> Value:
     places = _PLACES[method](lanes.count, q)
+    check_jump("quantile", _from_inner_sample, [places], {"count": lanes.count})
     below = np.floor(places)
     if isinstance(q, Traced) and method not in _DISCRETE:  # At the last value, the slope in q is the one from the left.
         below = below - (places == lanes.count - 1)

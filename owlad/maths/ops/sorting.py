@@ -129,19 +129,19 @@ def _searchsorted_of(a: Value, v: Value, side: str = "left", sorter: Value = Non
     return places
 
 
-def _is_users(x: Value) -> bool:
+def is_users(x: Value) -> bool:
     """Whether `x` is a traced value from the user's code, and not from inside one of owlad's functions."""
     return isinstance(x, Handle) or (isinstance(x, Layer) and x.level.manual)
 
 
 def _check_edges(label: str, edges: Value, v: Value) -> None:
-    if _is_users(edges := as_array(edges)) | _is_users(v := as_array(v)):
+    if is_users(edges := as_array(edges)) | is_users(v := as_array(v)):
         check_jump(label, lambda edges, v: from_edge(getitem(edges, argsort(edges)), v), [live(edges), live(v)], {})
 
 
 def check_ties(label: str, a: Value) -> None:
     """The jump check of a function whose result changes where two entries of the user's array `a` are equal."""
-    if _is_users(a := as_array(a)):
+    if is_users(a := as_array(a)):
         check_jump(label, _gaps, [np.ravel(live(a))], {"axis": 0})
 
 

@@ -1,6 +1,7 @@
 """Bessel, Hankel and Airy functions. They have derivatives in x, but not in their order."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -70,13 +71,15 @@ def _ive_derivative(v: np.ndarray, x: np.ndarray, n: int) -> np.ndarray:
     return np.where(x < 0, mirrored, np.where((x == 0) & (v % 1 == 0), (c + mirrored) / 2, c))
 
 
-def _bessel(derivative: Function, general: tuple[np.ufunc, ...], fixed: tuple[np.ufunc, ...] = ()) -> None:
+def _bessel(
+    derivative: Function, general: tuple[np.ufunc, ...], fixed: tuple[np.ufunc, ...] = (), **marks: Any
+) -> None:
     """The ops of the `general` functions of (v, x), and of the `fixed` ones of orders 0 and 1."""
     slope = family(f"{general[0].__name__}_derivative", derivative, parameters=1)
     for ufunc in general:
-        elementwise(ufunc.__name__, ufunc, None, lambda cp, v, x, t: t * slope(v, x, n=1), saturates=True)
+        elementwise(ufunc.__name__, ufunc, None, lambda cp, v, x, t: t * slope(v, x, n=1), saturates=True, **marks)
     for v, ufunc in enumerate(fixed):
-        elementwise(ufunc.__name__, ufunc, lambda cp, x, t, v=v: t * slope(v, x, n=1), saturates=True)
+        elementwise(ufunc.__name__, ufunc, lambda cp, x, t, v=v: t * slope(v, x, n=1), saturates=True, **marks)
 
 
 def _unscaled(ufunc: np.ufunc, below: float, above: float) -> Function:
@@ -89,7 +92,7 @@ _bessel(_unscaled(sp.iv, 0.5, 0.5), (sp.iv,), (sp.i0, sp.i1))
 _bessel(_unscaled(sp.kv, -0.5, -0.5), (sp.kv, sp.kn), (sp.k0, sp.k1))
 _bessel(_unscaled(sp.hankel1, 0.5, -0.5), (sp.hankel1,))
 _bessel(_unscaled(sp.hankel2, 0.5, -0.5), (sp.hankel2,))
-_bessel(_ive_derivative, (sp.ive,), (sp.i0e, sp.i1e))
+_bessel(_ive_derivative, (sp.ive,), (sp.i0e, sp.i1e), kink=lambda *args: args[-1] == 0)
 _bessel(lambda v, x, n: _scaled(sp.kve, 1, sp.kve, v, x, n), (sp.kve,), (sp.k0e, sp.k1e))
 
 

@@ -18,7 +18,7 @@ from owlad.core.broadcasting import is_inexact
 from owlad.core.level import OPEN_LEVELS, Level, live, open_levels
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import TracingError
-from owlad.kinks.sides import KEEP_MAIN, NUDGE
+from owlad.kinks.sides import KEEP_MAIN, NUDGE, STRETCH
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.reverse import Tape
 from owlad.tracing.constants.checksums import checksum
@@ -91,6 +91,8 @@ class Run(Level):
         The plain operands that were saved, each under a hash of its op and its position.
     needs_tape
         Whether the function did something that a rerun could not repeat.
+    met_kink
+        Whether an op was checked at a kink.
     unread
         The types of the constants that `fingerprint` could not look inside, such as a solver's function.
     ops, entries, history
@@ -100,7 +102,7 @@ class Run(Level):
     def __init__(self, partial: bool, saved: dict[int, Value]) -> None:
         super().__init__()
         self.partial, self.saved = partial, saved
-        self.needs_tape = False
+        self.needs_tape = self.met_kink = False
         self.unread: set[type] = set()
         self.ops = self.entries = self.history = 0
         self.notes: dict[Any, Any] = {}  # For the checkpoints that are nested in this one.
@@ -116,7 +118,8 @@ class Run(Level):
         return [Tracked(x, self, i) for i, x in enumerate(values)]
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        if spec is NUDGE or spec is KEEP_MAIN:  # Only a rerun checks kinks with these, so they keep the origin.
+        if spec in (NUDGE, STRETCH, KEEP_MAIN):  # Only a rerun checks kinks with these, so they keep the origin.
+            self.met_kink = True
             out, x = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw), args[0]
             return self._track(out, x.origin, x.constant) if self.owns(x) else out
         primals, origins, outside, constant = list(args), [], [], True
