@@ -3,8 +3,9 @@
 import numpy as np
 
 from owlad.builders.builtin import elementwise
-from owlad.core.spec import Value
+from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError
+from owlad.tracing.callers import warn
 
 
 class ZeroError(ArgumentError, ZeroDivisionError):
@@ -23,8 +24,25 @@ def _nonzero_ff(a: Value, message: str) -> Value:
     return a
 
 
+def _warn_ff(a: Value, inaccurate: Value, message: str) -> Value:
+    if np.any(inaccurate):
+        warn(message)
+    return np.where(inaccurate, a, a)[()]
+
+
 within = elementwise("within", _within_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` unless low ≤ a ≤ high."""
 
 nonzero_or = elementwise("nonzero_or", _nonzero_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` if any entry is zero."""
+
+warn_where: Op = elementwise("warn_where", _warn_ff, lambda cp, ap, at, inaccurate, message: at, None, linear=True)
+"""a, with a `DerivativeWarning` if any entry of `inaccurate` is true."""
+
+slope_warns_where = elementwise(
+    "slope_warns_where",
+    lambda a, inaccurate, message: np.where(inaccurate, a, a)[()],
+    lambda cp, ap, at, inaccurate, message: warn_where(at, inaccurate, message=message),
+    None,
+)
+"""a. Only its derivative gives that warning."""

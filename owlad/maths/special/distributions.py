@@ -60,12 +60,14 @@ def distribution(
     density: Function,
     shape_slopes: list[Function],
     quantile_slopes: list[Function],
+    quantile_rule: Function = lambda position, sign, slope: slope,
 ) -> None:
     """The ops of a distribution function P and of 1 − P, and of their inverses.
 
     ``density(*shapes, x, power)`` is P's slope in x, to the power 1 or −1. For each shape, P has the slope
     ``slope(*shapes, x)``. The quantile x of the probability p has ``slope(*shapes, p, x, sign)``, where `sign`
-    is −1 if p is that of the upper tail.
+    is −1 if p is that of the upper tail. ``quantile_rule(position, sign, slope)`` may replace the quantile's
+    ``slope(x, *shapes, p)`` in one operand.
     """
     last = len(shape_slopes)
     for sign, function, quantile in zip((1, -1), functions, quantiles, strict=True):
@@ -77,5 +79,6 @@ def distribution(
             *(lambda cp, *args, slope=slope, sign=sign: slope(*args, cp, sign) for slope in quantile_slopes),
             lambda cp, *args, sign=sign: sign * density(*args[:last], cp, -1),
         ]
+        inverse = [quantile_rule(position, sign, slope) for position, slope in enumerate(inverse)]
         elementwise(function.__name__, function, *map(from_slope, range(last + 1), direct), saturates=True)
         elementwise(quantile.__name__, quantile, *map(from_slope, range(last + 1), inverse))

@@ -11,7 +11,9 @@ import numpy as np
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
-from owlad.core.spec import Function, Op, Value
+from owlad.core.broadcasting import is_complex
+from owlad.core.spec import Function, Keywords, Op, Value
+from owlad.maths.ops.assertions import slope_warns_where
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import from_slope, in_double
 
@@ -55,8 +57,20 @@ def _carlson_rules(count: int, **fixed: Any) -> list[Function]:
 
 _carlson: Op = elementwise("carlson", in_double(_carlson_ff), *_carlson_rules(4))
 
+
+def _elliprc_dy(cp: Value, x: Value, y: Value, t: Value) -> Value:
+    # For y < 0 the two sides of the pole cancel in the integral. The closed form has terms of one sign there.
+    if is_complex(cp):
+        return t * _carlson_slope(1, cp, x, y, **_RC)
+    below, above = np.where(y < 0, y, -1), np.where(y < 0, 1, y)
+    closed = (cp - np.sqrt(np.where(y < 0, x, 1)) / below) / (2 * (x - below))
+    return t * np.where(y < 0, closed, _carlson_slope(1, cp, x, above, **_RC))
+
+
+_RC: Keywords = {"powers": (0.5, 1, 0, 0), "factor": 0.5}
+elementwise("elliprc", sp.elliprc, _carlson_rules(1, **_RC)[0], _elliprc_dy)
+
 for _ufunc, _factor, _powers in (
-    (sp.elliprc, 0.5, (0.5, 1, 0, 0)),
     (sp.elliprf, 0.5, (0.5, 0.5, 0.5, 0)),
     (sp.elliprd, 1.5, (0.5, 0.5, 1.5, 0)),
     (sp.elliprj, 1.5, (0.5, 0.5, 0.5, 1)),
@@ -98,9 +112,16 @@ for _ufunc, _p in ((sp.ellipkinc, -0.5), (sp.ellipeinc, 0.5)):
     elementwise(_ufunc.__name__, _ufunc, partial(_legendre_dphi, n=0, p=_p), partial(_legendre_dm, n=0, p=_p))
 
 
+_CANCELS = (
+    "ellipj: a second or higher derivative in m loses most of its digits where dn(u, m) is this small, which needs "
+    "m within 1e-9 of 1. Use the expansion about m = 1, in tanh u and sech u."
+)
+
+
 def _amplitude_dm(u: Value, m: Value) -> Value:
     # F(am u, m) = u, whatever m is.
-    return -0.5 * _dn(u, m) * _legendre(_am(u, m), m, n=1, p=-1.5)
+    dn = _dn(u, m)
+    return -0.5 * dn * _legendre(_am(u, m), slope_warns_where(m, dn < 2e-5, message=_CANCELS), n=1, p=-1.5)
 
 
 def _jacobi(label: str, place: int, in_u: Function, in_m: Function) -> Op:

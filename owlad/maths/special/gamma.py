@@ -12,6 +12,7 @@ from owlad.builders.builtin import elementwise
 from owlad.builders.composite import composite
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.ops.assertions import warn_where
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.nth_derivatives import RADIUS, contour, family, from_slope, in_double
@@ -138,6 +139,10 @@ def _slope_near_zero(factors: list[Factor], xs: list[Value], position: int, zero
 
 def _gamma_ratio(ufunc: np.ufunc, factors: list[Factor], *log_slopes: Function) -> None:
     """The op of a product of `factors`. Its slope is the product times ``log_slope(a, b)``, except near its zeros."""
+    message = (
+        f"{ufunc.__name__}: the derivative has few right digits here, since it divides by Γ(x) at an x below -1e9, "
+        "whose fraction is rounded. Apply the reflection formula first, and use gammaln or poch."
+    )
 
     def slope(position: int, cp: Value, a: Value, b: Value) -> Value:
         xs = [factor.weights[0] * a + factor.weights[1] * b + factor.offset for factor in factors]
@@ -152,7 +157,9 @@ def _gamma_ratio(ufunc: np.ufunc, factors: list[Factor], *log_slopes: Function) 
         c = cp * log_slopes[position](np.where(special, 1, a), np.where(special, 1, b))
         for zero, mask in zeros.items():
             c = np.where(mask, _slope_near_zero(factors, [np.where(mask, x, 0.5) for x in xs], position, zero), c)
-        return c
+        # Far to the left, the rounding of x shows in the sine of 1/Γ(x), unless that of another factor cancels it.
+        alone = sum(factor.power * (x < -1e9) for factor, x in zip(factors, xs, strict=True)) < 0
+        return warn_where(c, alone & (c != 0), message=message)
 
     elementwise(ufunc.__name__, ufunc, *(from_slope(i, functools.partial(slope, i)) for i in range(2)))
 

@@ -15,6 +15,7 @@ from owlad.maths.special.gamma import psi_derivative, psi_gap
 from owlad.maths.special.incomplete_gamma import log_poisson
 from owlad.maths.special.logistic import power1p
 from owlad.maths.special.nth_derivatives import in_double
+from owlad.tracing.traced import Traced
 
 
 def _logs(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -154,13 +155,36 @@ def _quantile_slope(in_shape: Function) -> Function:
     return slope
 
 
+def _mirrored_near_one(position: int, sign: int, slope: Function) -> Function:
+    """A quantile x near 1 has lost the digits of 1 − x. That is the other tail's quantile, with the shapes swapped."""
+
+    def mended(x: Value, a: Value, b: Value, p: Value) -> Value:
+        near = (x > 1 - 1e-5) & (p > 0) & (p < 1)
+        if not isinstance(near, Traced) and not np.any(near):
+            return slope(x, a, b, p)
+        direct = slope(np.where(near, 0.5, x), np.where(near, 1, a), np.where(near, 1, b), p)
+        a, b, p = np.where(near, a, 1), np.where(near, b, 1), np.where(near, p, 0.5)
+        y = (sp.betainccinv if sign > 0 else sp.betaincinv)(b, a, p)
+        if position == 2:
+            return np.where(near, sign * _density(b, a, y, -1), direct)
+        return np.where(near, -_QUANTILE_SLOPES[1 - position](b, a, p, y, -sign), direct)
+
+    return mended
+
+
+def _density(a: Value, b: Value, x: Value, power: int) -> Value:
+    return _factor(a, b) ** power * _density_over_factor(a, b, x, power)
+
+
 _SHAPE_SLOPES = [_slope_in_shape(1, 0), _slope_in_shape(0, 1)]
+_QUANTILE_SLOPES = list(map(_quantile_slope, _SHAPE_SLOPES))
 distribution(
     (sp.betainc, sp.betaincc),
     (sp.betaincinv, sp.betainccinv),
-    lambda a, b, x, power: _factor(a, b) ** power * _density_over_factor(a, b, x, power),
+    _density,
     _SHAPE_SLOPES,
-    list(map(_quantile_slope, _SHAPE_SLOPES)),
+    _QUANTILE_SLOPES,
+    _mirrored_near_one,
 )
 
 

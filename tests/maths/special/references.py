@@ -295,7 +295,7 @@ for k, name in enumerate(["sn", "cn", "dn"]):
     )
 EXTREMES = [1.3e-12, 1e12]
 several("elliprc", mp.elliprc, *in_both(EXTREMES, EXTREMES, 0.7))
-several("elliprc principal value", negative_elliprc, (0.7, NEGATIVE[:4]))
+several("elliprc principal value", negative_elliprc, ([0.7, 1.3e-12], -1e12), (1.3e-12, [*NEGATIVE[:4], -1e12]))
 several("elliprf", mp.elliprf, (EXTREMES, 0.7, 0.6))
 several("elliprd", mp.elliprd, (EXTREMES, 0.7, 0.6), (0.7, 0.6, EXTREMES))
 several("elliprg", mp.elliprg, (EXTREMES, 0.7, 0.6))

@@ -65,3 +65,32 @@ def test_a_huge_shape(shape, deviations):
         expected = -float(mp.exp(shape * mp.log(x) - x - mp.loggamma(mp.mpf(shape) + 1)))
     slopes = reverse(lambda a: sp.gammainc(a, x))(shape + np.linspace(0, 1, 5))
     np.testing.assert_allclose(slopes @ [7, 32, 12, 32, 7] / 90, expected, rtol=1e-9)  # Boole's rule.
+
+
+@pytest.mark.parametrize("quantile", [sp.betaincinv, sp.betainccinv])
+@pytest.mark.parametrize("shape", [1e6, 1e12])
+def test_a_beta_quantile_next_to_one(quantile, shape):
+    """With b = 1 the quantile of p is p^(1/a). For a huge a, a·(1 − x) tends to a gamma quantile."""
+    tail = (lambda p: p) if quantile is sp.betaincinv else (lambda p: 1 - p)
+    in_shape = (lambda a: quantile(a, 1, 0.25)), (lambda a: tail(mp.mpf(0.25)) ** (1 / a)), shape
+    in_p = (lambda p: quantile(shape, 1, p)), (lambda p: tail(p) ** (1 / mp.mpf(shape))), 0.25
+    for f, reference, x in (in_shape, in_p):
+        first, second = np.real(by_differences(reference, x))
+        for got in (owlad.taylor(f, x, 2), owlad.jit(lambda x, f=f: owlad.taylor(f, x, 2), "numpy")(x)):
+            np.testing.assert_allclose(got[1:], [first, second / 2], rtol=2e-9)
+    gamma_quantile = sp.gammainccinv if quantile is sp.betaincinv else sp.gammaincinv
+    limit = -owlad.grad(gamma_quantile)(2.5, 0.25) / shape
+    np.testing.assert_allclose(owlad.grad(quantile, 1)(shape, 2.5, 0.25), limit, rtol=1e-9 + 20 / shape)
+
+
+def test_the_corners_that_lose_digits_warn():
+    def cn(m):
+        return sp.ellipj(15.0, m)[1]
+
+    first, _ = by_differences(lambda m: mp.re(mp.ellipfun("cn", 15, m)), 1 - 1e-12)
+    np.testing.assert_allclose(owlad.grad(cn)(1 - 1e-12), first.real, rtol=2e-9)
+    for second in (owlad.hessian(cn), owlad.grad(owlad.grad(cn)), owlad.diff(cn, 2)):
+        with pytest.warns(owlad.DerivativeWarning, match="ellipj"):
+            second(1 - 1e-12)
+    with pytest.warns(owlad.DerivativeWarning, match="binom"):
+        owlad.grad(sp.binom)(0.3, 1e12 + 0.25)
