@@ -19,6 +19,7 @@ from owlad.arrays.views import View
 from owlad.builders.builtin import build_siso, linear
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Value
+from owlad.kinks.reports import POLICY
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
 from owlad.tracing.callers import warn
@@ -92,6 +93,13 @@ _watch = build_siso(
 def watch(a: Value, suspect: Value, message: str) -> Value:
     """`a`, with a warning if it is differentiated while any of `suspect` holds."""
     return _watch(a, suspect, message=message) if isinstance(a, Traced) else a
+
+
+def ties_checked(values: Value, descending: bool = False) -> Value:
+    """The sorted `values`. Under `debug_kinks` they are sorted again, so that it sees a tie."""
+    if POLICY.get().order > 1 or not isinstance(values, Traced):
+        return values
+    return -np.sort(-values) if descending else np.sort(values)
 
 
 class Vectors(Array):

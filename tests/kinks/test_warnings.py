@@ -84,6 +84,7 @@ KINKED = {
     "array_equal": lambda x: np.where(np.array_equal(x[0], x[1]), 1, np.cos(x[0] - x[1])),
     "quantile's level": lambda x: np.quantile(HEIGHTS, 0.5 + x[0] / 4) ** 2,
     "l2 distance of squares": lambda x: np.sum(nn.l2_distance(x[None, :2] ** 2, np.zeros((1, 2)))),
+    "zero singular value": lambda x: np.linalg.svdvals(np.diag(x[1:] ** 2))[1],
     "scaled Bessel": lambda x: scipy.special.i0e(x[0]) ** 2,
     "odd scaled Bessel": lambda x: scipy.special.ive(1, x[0]),
     "checkpoint of a sort": owlad.checkpoint(lambda x: np.median(x) ** 2),
@@ -158,6 +159,7 @@ EXACT = {
         lambda x: np.sum(nn.l2_distance(x[1:, None], x[1:, None]) ** 3),
         lambda x: 2 * (x[2] - x[1]) ** 3,
     ),
+    "squared singular values": (lambda x: np.sum(np.linalg.svdvals(np.diag(x[1:])) ** 2), lambda x: x[1:] @ x[1:]),
     "even norm": (lambda x: np.linalg.norm(x, 4), lambda x: np.sum(x**4) ** 0.25),
 }
 

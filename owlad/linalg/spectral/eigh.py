@@ -152,7 +152,7 @@ def eigh(
     a, root, lower = _standard("eigh", a, b, UPLO, lower)
     hint = _hint(a, lower=lower, name="eigh")
     w, v = _eigh(a, *hint, lower=lower)
-    suspect = hint[3]
+    w, suspect = repeated_values.ties_checked(w), hint[3]
     if subset_by_index is not None:
         kept = _subset("eigh", subset_by_index, a.shape[-1])
         w, v, suspect = w[..., kept], v[..., kept], suspect[..., kept]
@@ -182,7 +182,7 @@ def eigvalsh(
     """
     a, _, lower = _standard("eigvalsh", a, b, UPLO, lower)
     if isinstance(a, Traced):
-        w = _values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower)
+        w = repeated_values.ties_checked(_values(a, *_hint(a, lower=lower, name="eigvalsh"), lower=lower))
     else:
         require_finite("eigvalsh", a=triangle(a, lower))
         w = np.linalg.eigvalsh(a, "L" if lower else "U")

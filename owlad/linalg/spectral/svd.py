@@ -14,6 +14,7 @@ from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import filled, is_complex
 from owlad.core.spec import Op, Value
+from owlad.kinks.checks import nudged
 from owlad.linalg import repeated_values
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
@@ -144,6 +145,14 @@ def factors_of(a: Value, hint: Hint) -> tuple[Value, Value, Value]:
     return _watched(_svd(a, *hint), hint)
 
 
+def _kinks_checked(s: Value, hint: Any) -> Value:
+    """`s`, with the checks for its kinks. A singular value has that of |σ| at 0: on one side, its slope is negated."""
+    (moved,), finish = nudged("svd", lambda s: hint[4][..., 0, :], [s], {})
+    if moved is not s:
+        s = finish(np.where(detach(moved) < detach(s), -s, s))
+    return repeated_values.ties_checked(s, descending=True)
+
+
 def svd(
     a: Value,
     thin: bool = True,
@@ -169,6 +178,7 @@ def svd(
     a = matrix("svd", value_of(a))
     *hint, u_rest, v_rest = _hint(a, full=not thin if full_matrices is None else bool(full_matrices), name="svd")
     u, s, v = _svd(a, *hint)
+    s = _kinks_checked(s, hint)
     u, u_suspect = repeated_values.complete(u, hint[5], u_rest)
     v, v_suspect = repeated_values.complete(v, hint[5], v_rest)
     u, vh = (
@@ -182,7 +192,8 @@ def singular_values(name: str, a: Value) -> Value:
     """`svdvals`, with `name` as the function that errors mention."""
     a = matrix(name, a)
     if isinstance(a, Traced):
-        return _values(a, *thin_hint(name, a))
+        hint = thin_hint(name, a)
+        return _kinks_checked(_values(a, *hint), hint)
     require_finite(name, a=a)
     return np.linalg.svd(a, compute_uv=False)
 
