@@ -13,6 +13,7 @@ import pytest
 
 import owlad
 import owlad.numpy as onp
+from owlad import solvers
 
 N = 20_000
 
@@ -86,6 +87,7 @@ PROGRAMS = {
     "masks": lambda w: owlad.grad(lambda w: np.where(w > 1, np.sqrt(w), 0).max())(w),
     "a table": lambda w: owlad.grad(lambda w: (pd.Series(np.ones(N)) * w).sum())(w),
     "a solve": lambda w: owlad.grad(lambda w: np.linalg.solve(np.diag(w[:100]), w.reshape(100, -1)).sum())(w),
+    "LSODA's work arrays": lambda w: solvers.odeint(lambda y, t: -y, w[:200], PAIR, method="LSODA"),
     "a caught refusal": lambda w: owlad.grad(falls_back)(w),
     "a refusal": lambda w: fails(lambda w: math.sin(loss(w)), w),
     "the user's error": lambda w: fails(lambda w: loss(w) + 1 / 0, w),

@@ -23,8 +23,10 @@ MAX_STALLS = 30
 
 _WINDOW = 500
 
+_SCIPY = tuple(map(int, scipy.__version__.split(".")[:2]))
+
 # Before SciPy 1.17, LSODA is Fortran with global state. In no version can it run inside itself.
-_FORTRAN = tuple(map(int, scipy.__version__.split(".")[:2])) < (1, 17)
+_FORTRAN = _SCIPY < (1, 17)
 _ONE_THREAD = threading.Lock() if _FORTRAN else contextlib.nullcontext()
 _INSIDE_LSODA = ContextVar("owlad_inside_lsoda", default=False)
 
@@ -81,6 +83,8 @@ class Stepper:
                 solver = make(elapsed, y.copy())
                 # SciPy's solvers refer to themselves, and would keep the whole problem until the collector ran.
                 cleanup.callback(vars(solver).clear)
+                if self.method == "LSODA" and _SCIPY == (1, 17):
+                    cleanup.callback(_free_workspace, solver)
                 return solver
 
             solver, mark, stalls = new_solver(0.0, y), 0.0, 0
@@ -116,6 +120,16 @@ def _only_lsoda() -> Iterator[None]:
             yield
     finally:
         _INSIDE_LSODA.reset(token)
+
+
+def _free_workspace(solver: Any) -> None:
+    """Empty a finished LSODA solver's work arrays, of up to n² entries, which SciPy 1.17 never frees.
+
+    No view of them is left, since the solver's dense output is a copy.
+    """
+    integrator = solver._lsoda_solver._integrator
+    for array in (integrator.rwork, integrator.iwork):
+        array.resize(0, refcheck=False)
 
 
 def _step(system: System, solver: Any, start: float) -> None:
