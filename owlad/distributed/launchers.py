@@ -25,6 +25,7 @@ _LAUNCHERS = (
     Launcher("mpiexec or srun", "PMI_RANK", "PMI_SIZE"),  # MPICH, Intel MPI, MS-MPI and `srun --mpi=pmi2`.
     Launcher("mpiexec", "PMI_ID"),  # MPICH's `mpiexec -pmi-port`.
     _SRUN := Launcher("Slurm's srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    _SLURM := Launcher("Slurm", "SLURM_PROCID", "SLURM_NTASKS"),  # A container may be passed only these two.
     Launcher("a PMIx launcher", "PMIX_RANK"),
     Launcher("Cray's PALS", "PALS_RANKID"),
     Launcher("Cray's aprun", "ALPS_APP_PE"),
@@ -57,9 +58,17 @@ def launcher_task() -> Task | None:
                 continue
             if _in_interactive_shell():
                 return task._replace(size=None)
+        if launcher is _SLURM and ((task.size or 1) == 1 or _is_alone_in_allocation()):
+            continue
         if task.rank is not None or task.size is not None:
             return task
     return None
+
+
+def _is_alone_in_allocation() -> bool:
+    """Whether this is known to be a batch script, a shell of salloc's, or a step of one task."""
+    in_step = "SLURM_STEP_ID" in os.environ
+    return _number("SLURM_STEP_NUM_TASKS") == 1 or ("SLURM_JOB_ID" in os.environ and not in_step)
 
 
 def _in_interactive_shell() -> bool:

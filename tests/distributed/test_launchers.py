@@ -33,6 +33,8 @@ PLACES = {
     "MPICH with a port": (step(2, 1) | {"PMI_PORT": "node:1", "PMI_ID": "5"}, (5, None)),
     "Open MPI on two nodes": (step(2) | {"OMPI_COMM_WORLD_RANK": "5", "OMPI_COMM_WORLD_SIZE": "8"}, (5, 8)),
     "PALS": ({"PALS_RANKID": "3"}, (3, None)),
+    "only the allocation's count": ({"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, (0, 4)),
+    "a step without its own count": (BATCH | {"SLURM_STEP_ID": "0"}, (0, 4)),
     "an empty variable": ({"SLURM_STEP_NUM_TASKS": ""}, None),
 }
 
