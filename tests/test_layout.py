@@ -85,11 +85,11 @@ def test_only_one_file_looks_at_running_frames():
 
 
 def test_the_compiler_and_teaching_do_not_know_ops_by_label():
-    """The exception is `kernel(label)`, which exported modules call."""
-    by_label = re.compile(r"\.label(?: [=!]= | in | not in |\.startswith|\])|match .*\.label|BUILTIN\[")
+    """The exceptions name an op to another process: `kernel(label)` for exported modules, and a pickled node."""
+    by_label = re.compile(r"\.label(?: [=!]= | in | not in |\.startswith|\])|match .*\.label|BUILTIN[\[.]")
     own = {name: path for name, path in SOURCES.items() if name.startswith(("owlad.compiler.", "owlad.teaching."))}
     found = [(name, text) for name, path in own.items() for text in by_label.findall(path.read_text())]
-    assert found == [("owlad.compiler.emit.python_statements", "BUILTIN[")]
+    assert found == [("owlad.compiler.graph.nodes", "BUILTIN.")] * 2
 
 
 def test_importing_loads_no_optional_package():

@@ -124,3 +124,16 @@ def test_any_keyword_reaches_the_users_function():
 
     for transform in (owlad.grad, owlad.jacobian, owlad.diff):
         assert transform(f)(1.0, f=2, name=3, argnums=5, mode=7, n=11) == 2310
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_graph_can_be_copied_and_pickled(clone):
+    def f(x):
+        for _ in range(1000):  # Longer than the limit on recursion.
+            x = x + 0.001
+        return np.sum(np.linalg.eigh(np.diag(x))[0][1:] ** 2) if x[0] > 0 else 0.0
+
+    graph = clone(owlad.trace(f, np.array([1.0, 2.0, 3.0])))
+    np.testing.assert_allclose(owlad.grad(graph)(np.array([1.0, 4.0, 3.0])), [0, 10, 8])
+    with pytest.raises(owlad.OwladError, match="another branch"):
+        graph(np.array([-5.0, 2.0, 3.0]))

@@ -1,7 +1,6 @@
 """Write a graph's nodes as Python statements, for exported modules and for jit's NumPy backend."""
 
 import base64
-import importlib
 import io
 import math
 import sys
@@ -12,8 +11,8 @@ import numpy as np
 import scipy.sparse
 
 from owlad.compiler.emit.escaping import identifier
-from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node
-from owlad.core.spec import BUILTIN, Function
+from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node, builtin_spec
+from owlad.core.spec import Function
 from owlad.errors import ArgumentError, CompileError
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.index_operands import Slot
@@ -24,12 +23,9 @@ _LONGEST_LITERAL = 400
 
 def kernel(label: str) -> Function:
     """The function on plain arrays behind one of owlad's ops, as generated modules import it."""
-    for package in ("nn", "solvers", "control", "distributed"):
-        if label not in BUILTIN:
-            importlib.import_module(f"owlad.{package}")
-    if label not in BUILTIN:
+    if (spec := builtin_spec(label)) is None:
         raise ArgumentError(f"kernel: this version of owlad has no op {label!r}. Generate the module again.")
-    return BUILTIN[label].ff
+    return spec.ff
 
 
 def _index(template: Sequence[Any], arrays: list[str]) -> str:

@@ -1,5 +1,6 @@
 """The nodes of a graph, and the guards that keep a graph to the path on which it was recorded."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from owlad.core.hooks import Source
 from owlad.core.level import bind, known
-from owlad.core.spec import Keywords, Spec, Value
+from owlad.core.spec import BUILTIN, Keywords, Spec, Value
 from owlad.errors import ArgumentError
 
 
@@ -38,6 +39,16 @@ CONSTANT = Spec("constant", lambda: None)
 PICK = Spec("pick", lambda outputs, position: outputs[position])
 GUARD = Spec("guard", _guard)
 GUARD_TYPE = Spec("guard_type", _guard_type)
+
+_GRAPH_SPECS = {spec.label: spec for spec in (INPUT, CONSTANT, PICK, GUARD, GUARD_TYPE)}
+
+
+def builtin_spec(label: str) -> Spec | None:
+    """The spec of owlad's op with this label, which may be in a package that has not been imported yet."""
+    for package in ("nn", "solvers", "control", "distributed"):
+        if label not in BUILTIN:
+            importlib.import_module(f"owlad.{package}")
+    return BUILTIN.get(label)
 
 
 class Node:
@@ -79,6 +90,17 @@ class Node:
         self.fortran: bool = like.fortran if like else False
         self.assumed_finite = False
         self.value: Value = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Specs are compared by identity, and their rules cannot be pickled. So owlad's own are sent by label."""
+        state, label = {name: getattr(self, name) for name in self.__slots__}, self.spec.label
+        return state | {"spec": label} if self.spec in (_GRAPH_SPECS.get(label), BUILTIN.get(label)) else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+        if type(label := state["spec"]) is str:
+            self.spec = _GRAPH_SPECS.get(label) or builtin_spec(label)  # type: ignore[assignment]
 
     @property
     def stays(self) -> bool:
