@@ -86,7 +86,7 @@ def test_only_one_file_looks_at_running_frames():
 
 def test_the_compiler_and_teaching_do_not_know_ops_by_label():
     """The exceptions name an op to another process: `kernel(label)` for exported modules, and a pickled node."""
-    by_label = re.compile(r"\.label(?: [=!]= | in | not in |\.startswith|\])|match .*\.label|BUILTIN[\[.]")
+    by_label = re.compile(r"\.label(?: [=!]= | in | not in |\.startswith|\])|match .*\.label|\bBUILTIN[\[.]")
     own = {name: path for name, path in SOURCES.items() if name.startswith(("owlad.compiler.", "owlad.teaching."))}
     found = [(name, text) for name, path in own.items() for text in by_label.findall(path.read_text())]
     assert found == [("owlad.compiler.graph.nodes", "BUILTIN.")] * 2
