@@ -55,6 +55,8 @@ class PythonCall:
                 self.finishers[i] = _with_pandas_labels(y.axes)  # type: ignore[attr-defined]
             elif is_table(y) and hasattr(type(y), "data") and holds_traced(y.data):  # xarray keeps an object array.
                 self.finishers[i], leaves[i] = _with_xarray_labels(y), value_of(y.data)
+            elif has_labels(y) and holds_traced(entries := np.asarray(y)):  # So does pandas, after ``table @ w``.
+                self.finishers[i], leaves[i] = _with_pandas_labels(y.axes), value_of(entries)
             elif _is_no_array(y):
                 self.finishers[i], leaves[i] = _repeated(y), 0.0
         return outputs.build(leaves)

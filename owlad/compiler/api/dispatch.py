@@ -1,8 +1,12 @@
 """Decide how each call of a jitted function runs: as code already compiled, as a new recording, or eagerly."""
 
+import contextlib
+import functools
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.calls import PythonCall, finish
@@ -13,6 +17,7 @@ from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.infinity_checks import build_with_checks
 from owlad.compiler.api.recording import Recording, integer_places, name_of, record_call
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
+from owlad.compiler.api.tables import TRACE_FROM, are_same_results, entries_of, is_table_class
 from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, Entry, State, States, Trial, Variant
 from owlad.compiler.graph.nodes import GuardError
 from owlad.core.effects import EFFECT_LOG, EffectLog
@@ -58,6 +63,8 @@ class Dispatcher:
         self.plain = States()
         """The states for calls whose arguments hold no objects. Those for other calls are `by_kinds`."""
         self.by_kinds: dict[Hashable, States] = {}
+        self.traces_tables: bool | None = None
+        """Whether the entries of pandas tables are traced. It is None until that has been tried."""
         self.has_effects = False
         self.has_warned_of_writes = False
         self.lock = threading.Lock()
@@ -84,9 +91,13 @@ class Dispatcher:
                 result = self._run(entry, args, args, kw, log)
                 return self._compile(split(args, kw, ()), args, self.plain, state) if result is _NO_VARIANT else result
 
-        arguments = split(args, kw, self.static)
+        arguments = split(args, kw, self.static, bool(self.traces_tables))
         if any(isinstance(x, Traced) for x in arguments.values):
             return self.f(*args, **kw)
+        result = self._find_or_compile(arguments, args, kw, log)
+        return arguments.tables.with_real_labels(result) if arguments.tables else result
+
+    def _find_or_compile(self, arguments: Arguments, args: Any, kw: Any, log: EffectLog | None) -> Any:
         states = self._states_for(arguments.kinds) if arguments.kinds else self.plain
         if found := states.find((self.f, *arguments.objects)):
             found.calls += 1
@@ -94,7 +105,17 @@ class Dispatcher:
                 entry.last_call = found.calls
                 if (result := self._run(entry, arguments.values, args, kw, log)) is not _NO_VARIANT:
                     return result
+        elif self._should_try_tables(arguments, states):
+            self.traces_tables = True
+            return self.call(args, kw, log)
         return self._compile(arguments, None if kw else args, states, found)
+
+    def _should_try_tables(self, arguments: Arguments, states: States) -> bool:
+        """Whether to start tracing tables: once a call needs a second state, or at once for a large table."""
+        if self.traces_tables is not None:
+            return False
+        tables = [x for x in arguments.objects if is_table_class(type(x)) and (states.states or x.size >= TRACE_FROM)]
+        return any(entries_of(x) is not None for x in tables)
 
     def _states_for(self, kinds: Hashable) -> States:
         if (states := self.by_kinds.get(kinds)) is None:
@@ -124,6 +145,10 @@ class Dispatcher:
         return _NO_VARIANT
 
     def _eagerly(self, arguments: Arguments) -> Any:
+        if arguments.tables:
+            args, kw = arguments.structure.build(arguments.leaves)
+            args = tuple(arguments.static.get(i, x) for i, x in enumerate(args))
+            arguments = split(args, kw, self.static)
         result = (call := PythonCall(self.f, arguments)).eagerly()
         self._warn_of_writes(call)
         return result
@@ -181,7 +206,18 @@ class Dispatcher:
         pinned = {i for i, x in entry.integers.items() if values[i] == x}
         pinned |= {i for i, x in enumerate(values) if type(x) in search.exact_types}
         call = PythonCall(self.f, arguments)
-        recording = record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays)
+        record = functools.partial(
+            record_call, "jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays
+        )
+        if arguments.tables:
+            real, recording = _record_and_compare(
+                lambda: self._eagerly(arguments), record, lambda: may_repeat() and _may_trace_tables(search), call
+            )
+            if recording is None:
+                self.traces_tables = False
+                return real
+        else:
+            recording = record()
         self._warn_of_writes(call)
         if recording.pinned:
             entry.integers = {i: values[i] for i in integer_places(values)}
@@ -206,7 +242,7 @@ class Dispatcher:
                 entry.variants = (variant, *entry.variants)
             if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
                 state.quick_entries[quick_signature(args)] = entry
-        return recording.outputs.build(finish(list(map(release, recording.results)), call.finishers))
+        return _results(recording, call)
 
     def _build(self, recording: Recording, guard: Guard, call: PythonCall) -> Function:
         listing, fetchers = guard.read_in_place(recording.listing, recording.originals)
@@ -216,6 +252,32 @@ class Dispatcher:
         if not (fetchers or finishers):
             return run
         return lambda *values: finish(run(*values, *[fetch() for fetch in fetchers]), finishers)
+
+
+def _results(recording: Recording, call: PythonCall) -> Any:
+    return recording.outputs.build(finish(list(map(release, recording.results)), call.finishers))
+
+
+def _may_trace_tables(search: Search) -> bool:
+    """Whether the function can be run twice, and cannot tell a traced table from a real one by its class."""
+    return not (search.may_vary or search.could_test_for(lambda kind: kind is np.ndarray or is_table_class(kind)))
+
+
+def _record_and_compare(
+    run: Function, record: Function, may_record: Callable[[], bool], call: PythonCall
+) -> tuple[Any, Recording | None]:
+    """The result of a `run` on real tables, and a recording with traced ones if that gives the same result."""
+    token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
+    try:
+        real = run()
+        log.rewind()
+        with contextlib.suppress(Exception):  # The function has just run, so a traced table caused any error.
+            if may_record() and (recording := record()).faithful and not call.wrote and call.arguments.tables:
+                traced = call.arguments.tables.with_real_labels(_results(recording, call))
+                return real, recording if are_same_results(traced, real) else None
+        return real, None
+    finally:
+        EFFECT_LOG.reset(token)
 
 
 def _variation(earlier: Trial, recording: Recording, roots: Sequence[Any], search: Search, has_drawn: bool) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.compiler.api.guards.kinds import Origin, is_numerical, is_table, origin
 from owlad.compiler.api.guards.randomness import GENERATORS
+from owlad.compiler.api.tables import Tables, entries_of
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
 from owlad.tracing.constants.keys import constant_key
@@ -34,6 +35,8 @@ class Arguments(NamedTuple):
         of the signature.
     static
         The arguments that `static_argnums` names, by position.
+    tables
+        The pandas tables whose entries are among the `values`, if there are any.
     """
 
     values: list[Value]
@@ -44,10 +47,13 @@ class Arguments(NamedTuple):
     places: list[int]
     structure: Structure
     static: dict[int, Any]
+    tables: Tables | None
 
     def with_values(self, values: Sequence[Value]) -> tuple[list[Any], dict[str, Any]]:
         """The positional and the keyword arguments, in new containers around these `values`. Static ones are None."""
         given = dict(zip(self.places, values, strict=True))
+        if tables := self.tables:
+            given |= {i: tables.stand_in(i, self.leaves[i], given[i]) for i in tables.numbers}
         return self.structure.build(given.get(i, leaf) for i, leaf in enumerate(self.leaves))
 
 
@@ -56,7 +62,9 @@ def quick_signature(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
 
 
-def split(args: tuple[Any, ...], kw: dict[str, Any], static_argnums: Sequence[int]) -> Arguments:
+def split(
+    args: tuple[Any, ...], kw: dict[str, Any], static_argnums: Sequence[int], trace_tables: bool = False
+) -> Arguments:
     """Sort the arguments of a call."""
     if any(not -len(args) <= i < len(args) for i in static_argnums):
         raise ArgumentTypeError(
@@ -66,13 +74,18 @@ def split(args: tuple[Any, ...], kw: dict[str, Any], static_argnums: Sequence[in
     leaves, structure = flatten(([None if i in static else x for i, x in enumerate(args)], kw))
     keys: list[Hashable] = list(map(_static_key, static.values()))
     guarded = [(x, key) for x, key in zip(static.values(), keys, strict=True) if not _is_plain(x)]
-    places, values = [], []
+    places, values, tables = [], [], None
     for i, leaf in enumerate(leaves):
         x = leaf if type(leaf) in _PLAIN or not _means_its_array(leaf) else value_of(leaf)
         if _is_traceable(x):
             places.append(i)
             values.append(x)
             keys.append(quick_signature((x,)))
+        elif trace_tables and (entries := entries_of(leaf)) is not None:
+            tables = tables or Tables()
+            places.append(i)
+            values.append(entries)
+            keys.append((quick_signature((entries,)), tables.add(i, leaf)))
         elif _is_plain(leaf):
             keys.append(constant_key(leaf))
         else:
@@ -80,7 +93,7 @@ def split(args: tuple[Any, ...], kw: dict[str, Any], static_argnums: Sequence[in
             guarded.append((leaf, keys[-1]))
     guarded += [(kind, kind) for kind in _classes(structure)]
     objects, kinds = [x for x, _ in guarded], tuple([key for _, key in guarded])
-    return Arguments(values, (structure, *keys), objects, kinds, leaves, places, structure, static)
+    return Arguments(values, (structure, *keys), objects, kinds, leaves, places, structure, static, tables)
 
 
 def has_own_meaning(x: Any) -> bool:

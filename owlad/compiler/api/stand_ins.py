@@ -17,6 +17,7 @@ from owlad.compiler.graph.record import Recorded
 from owlad.core.level import known, live, peek
 from owlad.core.spec import Function, Value
 from owlad.tracing.callers import caller_is_formatting, calling_module, package_of
+from owlad.tracing.traced import Traced
 
 _PYTHON = (int, float, bool)
 _BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
@@ -35,6 +36,12 @@ class NumPyNumber(Scalar):
         """The value, under a guard."""
         known(self)
         return self.primal.plain
+
+    def with_value(self, value: Value) -> Any:
+        """What a function that captured this number sees, when an op calls it with `value` as that operand."""
+        if isinstance(value, Traced):
+            return self if self.primal.level.open else value
+        return value.item() if self.primal.weak else value
 
     def _shown(self) -> Any:
         return self.pin() if self.primal.level.open else self.primal.plain

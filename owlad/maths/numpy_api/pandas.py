@@ -6,7 +6,7 @@ labels, and pandas' meaning wherever that is not NumPy's: in indexing, and in th
 
 import sys
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +37,16 @@ _SKIPPING: dict[Any, Function] = {
 """NumPy passes these functions on to pandas' methods, which skip NaNs. Each maps to its NaN-skipping form."""
 
 _KEEPING = (np.astype, np.clip, np.cumprod, np.cumsum, np.round)
+
+
+class UnknownLabels:
+    """The name of an index of placeholders, which jit uses for row labels that change from call to call."""
+
+
+def _known_labels(index: Any) -> Any:
+    if type(index.name) is UnknownLabels:
+        raise refused(UnsupportedError("The row labels of this table are not known while it is being compiled."))
+    return index
 
 
 def _reduction(function: Function, skipping: Function | None = None, **defaults: Any) -> Any:
@@ -70,6 +80,8 @@ class Labelled(View, labelled=True):
     var = _reduction(np.var, ddof=1)
     max = _reduction(np.max)
     min = _reduction(np.min)
+    argmax = _reduction(np.argmax)
+    argmin = _reduction(np.argmin)
     median = _reduction(np.median, np.nanmedian)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
@@ -100,25 +112,30 @@ class Labelled(View, labelled=True):
 
     @property
     def T(self) -> Value:  # type: ignore[override]
-        return _label(self.values.T, self.axes[::-1])
+        return labelled(self.values.T, self.axes[::-1])
 
     def clip(self, lower: Value = None, upper: Value = None) -> Value:  # type: ignore[override]
         return _apply(np.clip, self, lower, upper)
 
     def cumsum(self, axis: int = 0) -> Value:
-        return _label(np.where(np.isnan(self.values), np.nan, np.nancumsum(self.values, axis)), self.axes)
+        return labelled(np.where(np.isnan(self.values), np.nan, np.nancumsum(self.values, axis)), self.axes)
 
     def cumprod(self, axis: int = 0) -> Value:
-        return _label(np.where(np.isnan(self.values), np.nan, np.nancumprod(self.values, axis)), self.axes)
+        return labelled(np.where(np.isnan(self.values), np.nan, np.nancumprod(self.values, axis)), self.axes)
 
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Value:
         """The entries, as an array."""
         return self.values.astype(self.dtype if dtype is None else dtype, copy=copy)
 
     def copy(self, order: Any = "K") -> Value:
-        return _label(self.values.copy("K"), self.axes)
+        return labelled(self.values.copy("K"), self.axes)
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
+        if name not in Labelled.__slots__ and name[0] != "_" and self.ndim == 2 and _is_users(calling_module()):
+            if name == "columns":
+                return _known_labels(self.axes[1])
+            if name in self.axes[1] and not hasattr(sys.modules["pandas"].DataFrame, name):
+                return _Indexer(self)[name]
         if name[0] == "_" or not hasattr(sys.modules["pandas"].Series, name):
             raise AttributeError(f"A traced column or table has no attribute {name!r}.")
         error = NoAttribute(
@@ -137,16 +154,16 @@ class Labelled(View, labelled=True):
             axis = args[1] if len(args) > 1 else kw.get("axis")
             return self._reduced(_SKIPPING[function](self.values, *args[1:], **kw), axis)
         result = super().__array_function__(function, types, tuple(map(_unlabelled, args)), kw)
-        return _label(result, self.axes) if function in _KEEPING else result
+        return labelled(result, self.axes) if function in _KEEPING else result
 
     def _reduced(self, result: Value, axis: Any) -> Value:
-        return _label(result, [x for i, x in enumerate(self.axes) if i != axis])
+        return labelled(result, [x for i, x in enumerate(self.axes) if i != axis])
 
     def __contains__(self, label: Any) -> bool:
-        return label in self.axes[-1]
+        return label in _known_labels(self.axes[-1])
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(self.axes[1] if self.ndim == 2 and _is_users(calling_module()) else self.values)
+        return iter(_known_labels(self.axes[1]) if self.ndim == 2 and _is_users(calling_module()) else self.values)
 
     def __getitem__(self, key: Any) -> Value:
         return (_Indexer(self) if _is_users(calling_module()) else self.values)[key]
@@ -163,14 +180,26 @@ class _Indexer:
 
     def __getitem__(self, key: Any) -> Value:
         index, axes = self._locate(key)
-        return _label(self.array.values[index], axes)
+        return labelled(self.array.values[index], axes)
 
     def __setitem__(self, key: Any, value: Value) -> None:
         self.array.values[self._locate(key)[0]] = value
 
+    def _searched(self, key: Any) -> list[Any]:
+        """The axes in whose labels `key` is looked up."""
+        axes = self.array.axes
+        if self.way == "iloc" or (self.way is None and _is_by_position(key)):
+            return []
+        if self.way is None:
+            return axes[:1] if type(key) is slice else axes[-1:]
+        keys = key if type(key) is tuple else (key,)
+        return [axis for axis, k in zip(axes, keys, strict=False) if not (type(k) is slice and k == slice(None))]
+
     def _locate(self, key: Any) -> tuple[Any, list[Any]]:
         """The index of the entries that `key` chooses, and their labels."""
         array, pandas, key = self.array, sys.modules["pandas"], known(key)
+        for index in self._searched(key):
+            _known_labels(index)
         if array.ndim == 1 and isinstance(key, (int, np.integer)) and array.axes[0].is_unique:
             position = key if self.way == "iloc" else array.axes[0].get_loc(key)
             if isinstance(position, (int, np.integer)):  # So that a loop over the entries takes linear time.
@@ -185,17 +214,25 @@ class _Indexer:
         return np.unravel_index(np.asarray(chosen), array.shape), getattr(chosen, "axes", [])
 
 
+def _is_by_position(key: Any) -> bool:
+    """Whether ``table[key]`` chooses rows by position, as it does for a mask and for a slice of integers."""
+    if type(key) is slice:
+        return all(x is None or isinstance(x, (int, np.integer)) for x in (key.start, key.stop))
+    return type(key) is np.ndarray and key.dtype == bool
+
+
 def _is_users(module: str) -> bool:
     """Whether a module that calls a method expects pandas' meaning. Libraries expect an array."""
     return package_of(module) not in ("owlad", "numpy", "scipy")
 
 
-def _label(values: Value, axes: list[Any]) -> Value:
+def labelled(values: Value, axes: list[Any]) -> Value:
+    """`values` with these labels, if it is a traced array of their shape."""
     if not axes or not isinstance(values, Array) or values.shape != tuple(map(len, axes)):
         return values
-    labelled = Labelled(values if not values.depth else values.copy("K"), lambda x: x, None, (...,))
-    labelled.axes = axes
-    return labelled
+    table = Labelled(values if not values.depth else values.copy("K"), lambda x: x, None, (...,))
+    table.axes = axes
+    return table
 
 
 def _unlabelled(x: Any) -> Any:
@@ -219,7 +256,7 @@ def _apply(function: Function, *args: Value) -> Value:
             )
         )
     result = function(*[_unlabelled(x) if x is None or isinstance(x, Traced) else pack(x) for x in args])
-    return _label(result, longest)
+    return labelled(result, longest)
 
 
 HOOKS.with_labels = _apply

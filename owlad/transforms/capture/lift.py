@@ -198,8 +198,6 @@ class Lifted:
 
     def _lift(self, x: Any) -> Plan | None:
         try:
-            if hasattr(type(x), "pin") and x.dtype.kind != "f":  # jit's stand-in for an int must come back as an int.
-                return functools.partial(lambda number, build: number, x.pin())
             value, as_array, place = value_of(x), isinstance(x, np.ndarray), len(self.values)
         except TracingError:  # It has outlived its level, which is an error only if it is used.
             return None
@@ -207,6 +205,9 @@ class Lifted:
             self.values.append(value)
 
         def make(build: _Build) -> Any:
+            if traced and hasattr(type(x), "with_value") and x.dtype.kind != "f":  # jit's stand-in for an int.
+                held = x.with_value(live(build.values[place]))
+                return as_user_value(held) if held is not x and isinstance(held, Traced) else held
             if traced:
                 held = as_user_value(build.values[place], as_array)
             else:

@@ -48,6 +48,80 @@ def test_results_keep_their_labels():
             got.iloc[:] = 0
 
 
+def batches():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 2)), rng.permutation(40), ["a", "b"]).assign(n=rng.integers(1, 9, 40))
+    data.iloc[25, 0] = np.nan
+    return [data.iloc[i : i + 5] for i in range(0, 40, 5)]
+
+
+def assert_same_tables(got, expected):
+    if isinstance(expected, (pd.Series, pd.DataFrame)):
+        assert all(a.equals(b) for a, b in zip(got.axes, expected.axes, strict=True))
+    np.testing.assert_allclose(got, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        owlad.grad(lambda w, t, y: np.sum((t[["a", "b"]].to_numpy() @ w - y.values) ** 2)),
+        owlad.grad(lambda w, t, y: (w[0] * t.b / t.b.std() - y).var() * len(t.columns)),
+        lambda w, t, y: w[0] * t.a.sum() + t["a"].argmax() + t.loc[:, "n"].mean() + y.iloc[0],
+        lambda w, t, y: t[["a", "b"]] @ w - y,
+        lambda w, t, y: (w[0] * t)[1:4].T,
+    ],
+)
+def test_mini_batches_share_a_graph(f, builds):
+    compiled = owlad.jit(f, "numpy")
+    for t in batches():
+        assert_same_tables(compiled(W, t, t.n / 2), f(W, t, t.n / 2))
+    assert len(builds) == 2
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w, t: w * (7 in t.b),
+        lambda w, t: w * t.index[0],
+        lambda w, t: w * t.b.sort_index().loc[:3].sum(),
+        lambda w, t: w * t.a.fillna(9).sum(),
+        lambda w, t: w * (t.b * pd.Series(np.arange(40.0))).sum(),
+        lambda w, t: w * (t.dropna() if isinstance(t, pd.DataFrame) else t).b.sum(),
+        lambda w, t: w * (t if isinstance(t, np.ndarray) else t.dropna()).b.sum(),
+        lambda w, t: w * (t.dropna() if hasattr(t, "dropna") else t).b.sum(),
+        lambda w, t: t.n,
+    ],
+)
+def test_mini_batches_keep_the_meaning_that_only_pandas_has(f):
+    compiled = owlad.jit(f, "numpy")
+    for t in batches():
+        assert_same_tables(compiled(W, t), f(W, t))
+
+
+def test_a_large_table_is_traced_at_once(builds):
+    compiled = owlad.jit(owlad.grad(lambda w, t: np.sum((t @ w) ** 2)), "numpy")
+    for x in np.random.default_rng(0).normal(size=(3, 500, 2)):
+        assert_close(compiled(W, pd.DataFrame(x)), 2 * x.T @ x @ W)
+    assert [len(listing.nodes) < 50 for listing in builds] == [True]
+
+
+def test_trying_to_trace_a_table_takes_no_extra_random_numbers():
+    rng, t = np.random.default_rng(0), pd.Series(np.ones(1000))
+    compiled = owlad.jit(lambda t: t.mean() * rng.normal(), "numpy")
+    with pytest.warns(RuntimeWarning, match="random"):
+        assert_close([compiled(t) for _ in range(4)], list(np.random.default_rng(0).normal(size=4)))
+
+
+def test_tables_are_aligned_when_their_labels_come_to_differ():
+    def f(a, b):
+        return (a * b).sum()
+
+    compiled = owlad.jit(f, "numpy")
+    for i, t in enumerate(batches()):
+        other = t.b if i < 4 else t.b[::-1]
+        assert_close(compiled(t.n, other), f(t.n, other))
+
+
 def array_likes():
     xarray, pint = pytest.importorskip("xarray"), pytest.importorskip("pint")
     units = pint.UnitRegistry()

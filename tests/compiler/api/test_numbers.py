@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import owlad
+import owlad.solvers
 from tests.compiler.support import BACKENDS, assert_close
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -148,6 +149,23 @@ def test_a_step_counter_is_recorded_once(backend):
     compiled = owlad.jit(step, backend)
     assert_close([compiled(X, t, 1 / t, data) for t in range(1, 100)], expected)
     assert len(runs) == 100
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, t: owlad.checkpoint(lambda x, t: np.sin(x * t) / (1 - 0.9**t))(x, t),
+        lambda x, t: owlad.checkpoint(lambda x: np.sin(x / t))(x),
+        lambda x, t: owlad.solvers.root(lambda y: y**3 + y * t**-1 - x * (1 + isinstance(t, int)), 1.0),
+        lambda x, t: owlad.solvers.quad(lambda s: np.sin(x * s * t), 0.0, 1.0),
+    ],
+)
+def test_a_step_counter_passes_through_checkpoints_and_solvers(loss, builds):
+    gradient = owlad.value_and_grad(loss)
+    compiled = owlad.jit(gradient, "numpy")
+    for t in range(1, 6):
+        np.testing.assert_allclose(compiled(0.7, t), gradient(0.7, t), rtol=1e-8)
+    assert len(builds) == 1
 
 
 def test_a_seed_does_not_pin_a_step_counter(builds):

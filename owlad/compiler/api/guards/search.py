@@ -17,7 +17,7 @@ import pathlib
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -138,6 +138,10 @@ class Search:
             self.may_vary = self.may_vary or self._generator_maker
         if any(reads.asks_types for reads in self._codes):
             self.exact_types.update(kind for kind in (int, float) if id(kind) in self._places)
+
+    def could_test_for(self, is_class: Callable[[Any], bool]) -> bool:
+        """Whether the code asks for types, or names a class of this kind, as it would in a call of `isinstance`."""
+        return any(reads.asks_types for reads in self._codes) or any(is_class(x) for x, _ in self._places.values())
 
     def _first_time(self, *key: Any) -> bool:
         is_new = key not in self._done
