@@ -33,9 +33,18 @@ class Origin:
     depth: int
 
 
+def first_operand(a: Value, *rest: Value, **kw: Any) -> Value:
+    """The `ff` of an op that only carries a check. Its result keeps the origin of `a`, at no cost in depth."""
+    return a
+
+
 def note_origin(level: Level, spec: Spec, args: Values, kw: Keywords, out: Value) -> None:
     """Give `out`, the result of an op at this level, an origin if some of its entries may be constant."""
     if spec.effect or not (spec.pointwise or (spec.moves and spec.linear)):
+        return
+    if spec.ff is first_operand:
+        if level.owns(out) and level.owns(args[0]) and hasattr(args[0], "origin"):
+            out.origin = args[0].origin
         return
     chooses = spec.choice is not None and not spec.bilinear  # The bilinear one is `gate`, which only rules use.
     parents, primals, depth = {}, list(args), 0

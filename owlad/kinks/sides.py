@@ -22,6 +22,7 @@ import numpy as np
 from owlad.core.broadcasting import is_inexact
 from owlad.core.level import Level, bind
 from owlad.core.spec import Keywords, Spec, Value, Values
+from owlad.infinities.constant_entries import first_operand
 from owlad.kinks.reports import Site, report
 from owlad.modes.batch import spread
 from owlad.tracing.traced import Traced
@@ -37,7 +38,7 @@ def _identity(label: str, differentiable: bool = True) -> Spec:
         count = max(len(args) - 1, 1)
         return bind(spec, [*spread(args[:count], batched[:count]), *args[count:]], kw)
 
-    spec = Spec(label, lambda a, *rest, **kw: a, pointwise=True, linear=True, batch=batch)
+    spec = Spec(label, first_operand, pointwise=True, linear=True, batch=batch)
     if differentiable:
         spec.push = lambda idxs, cp, args, tangents, **kw: tangents[0]
         spec.pull = lambda idxs, args, cp, ca, **kw: [ca]
@@ -52,7 +53,6 @@ KEEP_MAIN = _identity("keep_main")
 
 STRETCH = _identity("stretch_sides")
 """(a, mask, trigger): `a`. Inside the mask, its sides move away from it by factors that are drawn from `seed`."""
-STRETCH.pointwise, STRETCH.moves = False, True  # So an adjoint's mask is stretched with it, and does not cut it back.
 STRETCH.push = lambda idxs, cp, args, tangents, **kw: _stretched(tangents[0], args, kw)
 STRETCH.pull = lambda idxs, args, cp, ca, **kw: [_stretched(ca, args, kw)]
 
@@ -60,6 +60,9 @@ STRETCH.pull = lambda idxs, args, cp, ca, **kw: [_stretched(ca, args, kw)]
 def _stretched(derivative: Value, args: Values, kw: Keywords) -> Value:
     return bind(STRETCH, (derivative, *args[1:]), kw)
 
+
+WIDEN = _identity("widen_sides", differentiable=False)
+"""(mask): `mask`, with its entries set on both sides too. An adjoint's mask must not cut off what STRETCH has moved."""
 
 COMPARE = _identity("compare_sides")
 """(a): `a` without its sides. Adds to the list `found` whether they differed from it."""
@@ -73,7 +76,7 @@ AT_KINK = _identity("at_kink", differentiable=False)
 CONSTANT = _identity("constant_part", differentiable=False)
 """(a): `a` without its derivatives."""
 
-CHECKS = frozenset({NUDGE, KEEP_MAIN, STRETCH, COMPARE, NONZERO, AT_KINK, CONSTANT})
+CHECKS = frozenset({NUDGE, KEEP_MAIN, STRETCH, WIDEN, COMPARE, NONZERO, AT_KINK, CONSTANT})
 
 
 class Sided(Traced):
@@ -118,6 +121,8 @@ class Sides(Level):
             return Sided(a, [sides[0] + step, sides[1] - step], (*sites, kw["site"]), self)
         if spec is STRETCH:
             return self._join(a, [_stretch(a, side, main[1], kw["seed"]) for side in sides], sites)
+        if spec is WIDEN:
+            return self._join(a, [side | a for side in sides], sites)
         if spec is COMPARE:
             kw["found"].append((_differs(a, sides[0]) | _differs(a, sides[1]), sites))
         if spec is NONZERO:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from owlad.core.broadcasting import shape_of, unbroadcast
+from owlad.core.level import bind
 from owlad.core.spec import Function, Value, Values
+from owlad.kinks.sides import NUDGE, STRETCH, WIDEN
 from owlad.modes.masked_adjoints import can_use, masked
 from owlad.modes.sweep import Rule, Steps, Terms, contributions
 
@@ -41,6 +43,8 @@ class Choice(NamedTuple):
             mask, shape = self.used(i, cp, *args, **kw), args[i].shape
             if (whole := np.broadcast_shapes(shape_of(mask), shape)) != shape:
                 mask = unbroadcast(np.broadcast_to(mask, whole), shape) != 0
+            if steps.specs[steps.parents[node][i]] in (NUDGE, STRETCH):  # type: ignore[index]
+                mask = bind(WIDEN, (mask,), {})
             return masked(term, mask, zeroed=True)
 
         return list(map(restricted, idxs, terms))

@@ -150,6 +150,10 @@ EXACT = {
     "truncated zero": (lambda x: (x[0] - x[0].astype(int)) ** 3, lambda x: x[0] ** 3),
     "guarded root": (lambda x: np.sum(np.where(X > 0, np.sqrt(x), 0)), lambda x: np.sqrt(x[2])),
     "root of a clipped entry": (lambda x: np.sum(np.sqrt(np.maximum(x - 0.5, 0))), lambda x: np.sqrt(x[2] - 0.5)),
+    "root of a long clip": (
+        lambda x: np.sum(np.sqrt(2 * np.clip(2 * np.clip(x, -2, 2) - 1, 0, 3))),
+        lambda x: np.sqrt(4 * x[2] - 2),
+    ),
     "high power": (lambda x: np.sum(np.abs(x) ** 4.5), lambda x: x[2] ** 4.5),
     "running max of copies": (lambda x: np.maximum.accumulate(x[[2, 2]])[1] ** 3, lambda x: x[2] ** 3),
     "copies in a pair": (lambda x: np.sum(np.abs(x[[2, 2], None] - x[2])) + x[2] ** 3, lambda x: x[2] ** 3),

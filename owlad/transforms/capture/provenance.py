@@ -18,7 +18,7 @@ from owlad.core.broadcasting import is_inexact
 from owlad.core.level import OPEN_LEVELS, Level, live, open_levels
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import TracingError
-from owlad.kinks.sides import KEEP_MAIN, NUDGE, STRETCH
+from owlad.kinks.sides import KEEP_MAIN, NUDGE, STRETCH, WIDEN
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.reverse import Tape
 from owlad.tracing.constants.checksums import checksum
@@ -118,7 +118,7 @@ class Run(Level):
         return [Tracked(x, self, i) for i, x in enumerate(values)]
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        if spec in (NUDGE, STRETCH, KEEP_MAIN):  # Only a rerun checks kinks with these, so they keep the origin.
+        if spec in (NUDGE, STRETCH, WIDEN, KEEP_MAIN):  # Only a rerun checks kinks with these, so they keep the origin.
             self.met_kink = True
             out, x = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw), args[0]
             return self._track(out, x.origin, x.constant) if self.owns(x) else out
