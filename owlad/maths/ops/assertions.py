@@ -24,10 +24,14 @@ def _nonzero_ff(a: Value, message: str) -> Value:
     return a
 
 
+def _broadcast_ff(a: Value, inaccurate: Value, message: str) -> Value:
+    return np.where(inaccurate, a, a)[()]
+
+
 def _warn_ff(a: Value, inaccurate: Value, message: str) -> Value:
     if np.any(inaccurate):
         warn(message)
-    return np.where(inaccurate, a, a)[()]
+    return _broadcast_ff(a, inaccurate, message)
 
 
 within = elementwise("within", _within_ff, lambda cp, ap, at, **kw: at, linear=True)
@@ -41,7 +45,7 @@ warn_where: Op = elementwise("warn_where", _warn_ff, lambda cp, ap, at, inaccura
 
 slope_warns_where = elementwise(
     "slope_warns_where",
-    lambda a, inaccurate, message: np.where(inaccurate, a, a)[()],
+    _broadcast_ff,
     lambda cp, ap, at, inaccurate, message: warn_where(at, inaccurate, message=message),
     None,
 )
