@@ -25,7 +25,8 @@ def _nonzero_ff(a: Value, message: str) -> Value:
 
 
 def _broadcast_ff(a: Value, inaccurate: Value, message: str) -> Value:
-    return np.where(inaccurate, a, a)[()]
+    c: Value = np.where(inaccurate, a, a)
+    return c[()]
 
 
 def _warn_ff(a: Value, inaccurate: Value, message: str) -> Value:
