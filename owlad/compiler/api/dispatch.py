@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
-
-import numpy as np
 
 from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.calls import PythonCall, finish
+from owlad.compiler.api.guards.leftovers import only_stores, overwrites
 from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
@@ -17,7 +16,8 @@ from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.infinity_checks import build_with_checks
 from owlad.compiler.api.recording import Recording, integer_places, name_of, record_call
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
-from owlad.compiler.api.tables import TRACE_FROM, are_same_results, entries_of, is_table_class
+from owlad.compiler.api.table_checks import may_trace_tables, record_and_compare
+from owlad.compiler.api.tables import TRACE_FROM, entries_of, is_table_class
 from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, Entry, State, States, Trial, Variant
 from owlad.compiler.graph.nodes import GuardError
 from owlad.core.effects import EFFECT_LOG, EffectLog
@@ -27,7 +27,6 @@ from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import release
 from owlad.transforms.trees import LEAF
 
 _NO_VARIANT = object()
@@ -210,8 +209,8 @@ class Dispatcher:
             record_call, "jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays
         )
         if arguments.tables:
-            real, recording = _record_and_compare(
-                lambda: self._eagerly(arguments), record, lambda: may_repeat() and _may_trace_tables(search), call
+            real, recording = record_and_compare(
+                lambda: self._eagerly(arguments), record, lambda: may_repeat() and may_trace_tables(search), call
             )
             if recording is None:
                 self.traces_tables = False
@@ -221,8 +220,11 @@ class Dispatcher:
         self._warn_of_writes(call)
         if recording.pinned:
             entry.integers = {i: values[i] for i in integer_places(values)}
+        after, is_first = search, not states.states
         if changes := before.changes(roots):
-            state.move_on(Guard(Search(roots, paths)))
+            state.move_on(Guard(after := Search(roots, paths)))
+        elif state.guard.overwritten:  # This path reads what the others overwrite.
+            state.move_on(before)
         states.add(state)
 
         # A function that may do something else the next time is recorded twice, and compiled only if it does not.
@@ -231,18 +233,25 @@ class Dispatcher:
             entry.caught += 1
         elif (is_doubtful := changes or search.may_vary or has_drawn()) and earlier is None:
             entry.trial = Trial(recording.digest(), state.guard)
+            if not (is_first or has_drawn()) and only_stores(changes, after) and not overwrites(search, after):
+                # The caller may replace the stored values before the next call, so the second recording is made now.
+                with contextlib.suppress(Exception):  # It raises if it reads what the first one stored.
+                    self._compile(arguments, args, states, state)
         elif is_doubtful and earlier and (cause := _variation(earlier, recording, roots, search, has_drawn())):
             if changes:
                 states.eager.add(arguments.signature)
             entry.is_closed = True
             self._warn(_UNREPEATABLE.format(cause))
         else:
-            variant = Variant(self._build(recording, state.guard, call), recording.outputs, bool(changes))
+            if overwrites(search, after):
+                state.move_on(Guard(Search(roots, paths, as_forms=True)))
+            run = self._build(recording, state.guard, call)
+            variant = Variant(run, recording.outputs, bool(changes), state.guard.overwritten)
             with self.lock:
                 entry.variants = (variant, *entry.variants)
             if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
                 state.quick_entries[quick_signature(args)] = entry
-        return _results(recording, call)
+        return recording.returned(call.finishers)
 
     def _build(self, recording: Recording, guard: Guard, call: PythonCall) -> Function:
         listing, fetchers = guard.read_in_place(recording.listing, recording.originals)
@@ -252,32 +261,6 @@ class Dispatcher:
         if not (fetchers or finishers):
             return run
         return lambda *values: finish(run(*values, *[fetch() for fetch in fetchers]), finishers)
-
-
-def _results(recording: Recording, call: PythonCall) -> Any:
-    return recording.outputs.build(finish(list(map(release, recording.results)), call.finishers))
-
-
-def _may_trace_tables(search: Search) -> bool:
-    """Whether the function can be run twice, and cannot tell a traced table from a real one by its class."""
-    return not (search.may_vary or search.could_test_for(lambda kind: kind is np.ndarray or is_table_class(kind)))
-
-
-def _record_and_compare(
-    run: Function, record: Function, may_record: Callable[[], bool], call: PythonCall
-) -> tuple[Any, Recording | None]:
-    """The result of a `run` on real tables, and a recording with traced ones if that gives the same result."""
-    token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
-    try:
-        real = run()
-        log.rewind()
-        with contextlib.suppress(Exception):  # The function has just run, so a traced table caused any error.
-            if may_record() and (recording := record()).faithful and not call.wrote and call.arguments.tables:
-                traced = call.arguments.tables.with_real_labels(_results(recording, call))
-                return real, recording if are_same_results(traced, real) else None
-        return real, None
-    finally:
-        EFFECT_LOG.reset(token)
 
 
 def _variation(earlier: Trial, recording: Recording, roots: Sequence[Any], search: Search, has_drawn: bool) -> str:

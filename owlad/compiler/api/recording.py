@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from owlad.compiler.api.calls import finish
 from owlad.compiler.api.stand_ins import stand_in
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.graph.record import Original, Recorder, record
@@ -16,7 +17,7 @@ from owlad.errors import CompileError
 from owlad.maths.ops.matmul import LARGE_PRODUCTS, matmul
 from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.tracing.constants.keys import constant_key
-from owlad.transforms.arguments import TypedCall
+from owlad.transforms.arguments import TypedCall, release
 from owlad.transforms.trees import Structure
 
 
@@ -39,6 +40,10 @@ class Recording(NamedTuple):
     faithful: bool
     originals: dict[Node, Original]
     pinned: Collection[int]
+
+    def returned(self, finishers: dict[int, Function]) -> Any:
+        """The results, as the function returned them."""
+        return self.outputs.build(finish(list(map(release, self.results)), finishers))
 
     def digest(self) -> Hashable:
         """A value that two recordings share only if their graphs are the same."""

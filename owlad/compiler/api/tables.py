@@ -1,8 +1,7 @@
 """Trace the entries of pandas tables among a jitted function's arguments, so that mini-batches share one graph.
 
 The function then gets owlad's traced table, which has the real columns but placeholders for the row labels. It lacks
-most of pandas' methods. So each recording is compared with a run on the real tables, and if it fails or differs, the
-dispatcher goes back to passing tables as they are.
+most of pandas' methods. So table_checks.py compares each recording with a run on the real tables.
 """
 
 import sys
@@ -15,8 +14,7 @@ from owlad.core.spec import Value
 from owlad.maths.numpy_api.pandas import UnknownLabels, labelled
 from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
-from owlad.transforms.capture.lift import agree
-from owlad.transforms.trees import flatten, tree_map
+from owlad.transforms.trees import tree_map
 
 TRACE_FROM = 1000
 """The size from which a table is traced at the first call. With a real one, ``table @ w`` takes an op per entry."""
@@ -35,7 +33,7 @@ def entries_of(x: Any) -> np.ndarray | None:
     """The entries of `x`, if it is a table that one array of numbers can hold exactly."""
     if not is_table_class(type(x)) or not x.size:
         return None
-    dtypes = _dtypes(x)
+    dtypes = dtypes_of(x)
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return None
     if len(set(dtypes)) == 1:
@@ -43,7 +41,8 @@ def entries_of(x: Any) -> np.ndarray | None:
     return entries if set(dtypes) == _MIXED and not (np.abs(entries := x.to_numpy()) >= 2**53).any() else None
 
 
-def _dtypes(table: Any) -> tuple[Any, ...]:
+def dtypes_of(table: Any) -> tuple[Any, ...]:
+    """The dtype of each column."""
     return (table.dtype,) if table.ndim == 1 else tuple(table.dtypes.tolist())
 
 
@@ -59,7 +58,7 @@ class Tables:
         number = next((i for i, index in enumerate(self._indexes) if index.equals(table.index)), len(self._indexes))
         self._indexes[number : number + 1] = [table.index]
         self.numbers[position] = number
-        return number, _dtypes(table), table.ndim == 2 and tuple(table.columns.tolist())
+        return number, dtypes_of(table), table.ndim == 2 and tuple(table.columns.tolist())
 
     def stand_in(self, position: int, table: Any, entries: Value) -> Any:
         """A table like `table`, with these traced or plain `entries`."""
@@ -80,18 +79,3 @@ class Tables:
                 index, rows = self._indexes[axis[0] // _SPACING - 1], axis.to_numpy() % _SPACING
                 y = y.set_axis(index if np.array_equal(rows, np.arange(len(index))) else index.take(rows), axis=i)
         return y
-
-
-def are_same_results(traced: Any, real: Any) -> bool:
-    """Whether two results have the same structure, labels and dtypes, and the same numbers but for rounding."""
-    (xs, structure), (ys, real_structure) = flatten(traced), flatten(real)
-    return structure == real_structure and all(map(_is_same_leaf, xs, ys))
-
-
-def _is_same_leaf(x: Any, y: Any) -> bool:
-    if type(x) is not type(y):
-        return False
-    if has_labels(x) and (_dtypes(x) != _dtypes(y) or not all(map(lambda a, b: a.equals(b), x.axes, y.axes))):
-        return False
-    x, y = np.asarray(x), np.asarray(y)
-    return x.dtype == y.dtype and x.dtype.kind in "biufc" and x.shape == y.shape and agree(x, y)

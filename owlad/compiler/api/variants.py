@@ -26,11 +26,15 @@ STEADY_CALLS = 50
 
 
 class Variant(NamedTuple):
-    """One compiled path. It `changes_state` if recording it changed a value that the function also reads."""
+    """One compiled path. It `changes_state` if recording it changed a value that the function also reads.
+
+    `overwritten` has the paths of the values that it is known to replace before it reads them.
+    """
 
     run: Function
     results: Structure
     changes_state: bool
+    overwritten: list[str]
 
 
 class Trial(NamedTuple):
@@ -96,7 +100,8 @@ class State:
         The only variants that still serve are those that also change the state, and were seen not to depend on it.
         """
         for entry in list(self.entries.values()):
-            entry.variants = tuple(variant for variant in entry.variants if variant.changes_state)
+            kept = [variant for variant in entry.variants if variant.changes_state]
+            entry.variants = tuple(variant for variant in kept if guard.overwritten in ([], variant.overwritten))
         self.guard = guard
 
 

@@ -37,6 +37,15 @@ def test_a_table_keeps_its_meaning_and_its_changes_are_seen(captured, builds):
     assert len(builds) == len(changes)
 
 
+def test_only_the_columns_that_are_read_are_guarded(builds):
+    t = table()
+    compiled = owlad.jit(lambda w: w * t["a"].sum() * t.b.max(), "numpy")
+    for step in range(6):
+        t["prediction"], t.loc[0, "ab"[step % 2]] = step, 100 + step // 4
+        assert_close(compiled(W), W * t["a"].sum() * t.b.max())
+    assert len(builds) == 4
+
+
 def test_results_keep_their_labels():
     def f(k, t):
         return k * t["a"], t[["a", "b"]] * k, t.b.shift()

@@ -133,6 +133,21 @@ CHANGES = [
         "k = 2.0",
     ),
     ("get = operator.attrgetter('k'); f = lambda x: get(m) * x", "m.k = 3.0"),
+    (
+        "d = {'k': 1.0, 'j': 5.0}; g = lambda x, d: d['k'] * x; f = lambda x: g(x, d)",
+        "d['k'] = 2",
+        "g = lambda x, d: d['j'] * x",
+        "d['j'] = 3",
+    ),
+    ("d = {'k': 1.0}; g = lambda *a: a[0] * a[1]['k']; f = lambda x: g(x, d)", "d['k'] = 2"),
+    ("d = {'k': 1.0}; g = lambda a, b: a['k'] * b; f = lambda x: g(b=x, a=d)", "d['k'] = 2"),
+    ("d = {'k': 1.0}; same = lambda d: d; f = lambda x: same(d)['k'] * x", "d['k'] = 2"),
+    (
+        "d = {'k': 1.0, 'j': 1.0}; make = lambda g: lambda: g(d)\n"
+        "a, b = make(lambda d: d['k']), make(lambda d: d['j']); f = lambda x: a() * b() * x",
+        "d['k'] = 2",
+        "d['j'] = 2",
+    ),
     ("rows = [1]; f = lambda x: len(rows) * len(m.w) * x", "rows.append(1)", "m.w = np.ones(4)"),
     ("m.w = [1]; f = lambda x: x * np.ones_like(m.w).sum()", "m.w = [[1, 1]]"),
     ("def f(x):\n if x[0] > 9: m.k = 1.0\n return m.k * x", "m.k = 3.0"),
@@ -184,6 +199,8 @@ UNREAD = [
     ("f = lambda x: x.reshape(m.w.shape) / len(m.w) + np.zeros_like(m.w)", "m.w = m.w + 1"),
     ("m.w = np.ones(200_000); f = lambda x: x / m.w.size", "m.w = m.w + 1"),
     ("m.w = np.ones((50_000, 3)); f = lambda x: x * m.w[5]", "m.w[6] += 1"),
+    ("d = {'k': 1.0, 't': 0}; g = lambda x, d: d['k'] * x; f = lambda x: g(x, d)", "d['t'] += 1"),
+    ("d = {'k': 1.0, 't': 0}; g = lambda x, d: d['k'] * x @ x; f = lambda x: owlad.grad(g)(x, d)", "d['t'] += 1"),
     ("rows = [1.0, 2.0]; f = lambda x: x / len(rows)", "rows[0] += 1"),
     ("def f(x):\n if x[0] > 9: print('step', m.steps, f'{m.history}')\n return x", "m.fit()"),
     ("def f(x):\n if x[0] > 9: raise ValueError(f'at step {m.steps}')\n return x", "m.fit()"),
@@ -297,6 +314,41 @@ def test_a_function_whose_own_changes_settle_is_compiled(source, builds):
     assert len(builds) == 2
 
 
+@pytest.mark.parametrize(
+    "store", ["m.w = x", "m.w = x.reshape(m.w.shape)", "m.w, m.k = 2 * x, x[0]", "m.set({'a': x})"]
+)
+def test_parameters_that_are_set_before_they_are_read_may_change(store, builds):
+    source = (
+        f"Model.set = lambda s, p: setattr(s, 'w', p['a'])\ndef g(x):\n {store}\n return m.loss(x)\nf = owlad.grad(g)"
+    )
+    scope = program(source)
+    compiled = owlad.jit(scope["f"], "numpy")
+    for step in range(1, 40):
+        assert_close(compiled(step * X), program(source)["f"](step * X))
+        scope["m"].w = np.full(3, float(step))
+    assert len(builds) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*keeps changing")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m.w = np.tanh(m.w + x)",
+        "m.w = np.tanh(m.w + x) if x[0] > 0 else x",
+        "if x[0] < 0: m.w = x",
+        "m.w, m.k = (x, x * m.k) if x[0] < 0 else (m.w * x, x)",
+    ],
+)
+def test_state_that_is_read_before_it_is_set_is_guarded(body):
+    source = f"def f(x):\n {body}\n return m.loss(x)"
+    scope, plain = program(source), program(source)
+    compiled = owlad.jit(scope["f"], "numpy")
+    for step, sign in enumerate([-1, -1, -1, 1, 1, -1, 1, -1, -1, 1]):
+        for each in (scope, plain):
+            each["m"].w, each["m"].k = np.full(3, 0.1 * step), np.full(3, 1.0 + step)
+        assert_close(compiled(sign * X), plain["f"](sign * X))
+
+
 @BACKENDS
 @pytest.mark.parametrize("order", "CF")
 def test_a_large_array_is_read_in_place(backend, order):
@@ -365,6 +417,7 @@ def test_one_changed_entry_of_a_large_array_is_seen(source, builds):
     [
         "f = owlad.value_and_grad(lambda w: np.mean(np.log1p(np.exp(-(data @ w)))))",
         "f = lambda w: data.T @ np.dot(data, w) / len(data) / data.shape[1]",
+        "loss = lambda w, a: np.sum(np.sin(a @ w)); f = owlad.grad(lambda w: loss(w, data))",
         "def loss(w): return np.sum(np.sin(data @ w))\nf = lambda w: w - 0.1 * owlad.grad(loss)(w)",
         "Model.g = lambda s, w: s.data @ w; Model.loss = lambda s, w: np.sum(s.g(w) ** 2); f = owlad.grad(m.loss)",
     ],

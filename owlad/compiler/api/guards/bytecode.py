@@ -37,13 +37,22 @@ class Site(NamedTuple):
     kind: Literal["product", "call"]
 
 
+class Argument(NamedTuple):
+    """The argument at `place` in a call that `code` makes to the function in a global or a closure variable."""
+
+    code: types.CodeType
+    is_global: bool
+    callee: str
+    place: int
+
+
 class Use:
     """What code does with one value.
 
     `attributes` and `items` say what it does in turn with the parts that it reads under a constant
     name or key. `aliases` are the uses of the variables that the value is stored in. `measures` names the
-    functions, such as `len`, that are given the value and read only its shape. `sites` has an entry for
-    each other use, which is None unless a `Site` describes it.
+    functions, such as `len`, that are given the value and read only its shape. `arguments` are the calls that it is
+    passed to. `sites` has an entry for each other use, which is None unless a `Site` describes it.
     """
 
     def __init__(self, escapes: bool = False) -> None:
@@ -52,6 +61,7 @@ class Use:
         self.items: dict[Any, Use] = defaultdict(Use)
         self.aliases: list[Use] = []
         self.measures: set[str] = set()
+        self.arguments: list[Argument] = []
         self.is_written = False
         """Whether one of its items is assigned to."""
         self.called_bare = False
@@ -78,6 +88,8 @@ class Reads:
         The use of the dict that ``globals()`` gives.
     attributes
         Every use of an attribute, by its name, whatever object it belongs to.
+    arguments
+        Every `Argument` in those uses.
     any_attribute
         Whether it reads attributes whose names are computed, as ``getattr(x, name)`` does.
     asks_types, number_types
@@ -90,11 +102,13 @@ class Reads:
         self.all_globals = Use()
         self.imports: set[tuple[str, int]] = set()
         self.attributes: dict[str, list[Use]] = defaultdict(list)
+        self.arguments: set[Argument] = set()
         self.any_attribute = self.asks_types = False
         self.number_types: set[type] = set()
         self._code, self._instructions = code, Instructions(code)
         self._steps, self._at, self._free = self._instructions.steps, self._instructions.at, code.co_freevars
         self._callees: dict[int, str] = {}  # By the step of a call, the name of its function.
+        self._helpers: dict[int, tuple[int, int]] = {}  # Likewise its variable's step, and the first argument it gets.
         self._stores: dict[tuple[Any, str], list[int]] = defaultdict(list)  # The steps of each ``variable.name = ...``.
         self._read_instructions()
         if not self.asks_types:
@@ -116,7 +130,7 @@ class Reads:
         self.any_attribute |= not names.isdisjoint(_BY_ANY_NAME)
         if not names.isdisjoint(_MAKE_INSTANCES):
             self.attributes["__init__"].append(ANY_USE)
-        del self._instructions, self._steps, self._at, self._callees, self._stores
+        del self._instructions, self._steps, self._at, self._callees, self._helpers, self._stores
 
     def _include(self, code: types.CodeType) -> None:
         inner = reads_of(code)
@@ -128,6 +142,7 @@ class Reads:
             self.attributes[name] += uses
         self.all_globals.aliases.append(inner.all_globals)
         self.imports |= inner.imports
+        self.arguments |= inner.arguments
         self.any_attribute |= inner.any_attribute
         self.asks_types |= inner.asks_types
         self.number_types |= inner.number_types
@@ -203,12 +218,24 @@ class Reads:
         while self._at(end, "attribute"):
             end += 1
         call = self._instructions.consumer(end)
-        if call is None or not self._at(call, "CALL") or not self._instructions.is_callee(end, call):
+        if call is None or not self._at(call, "CALL"):
             return i
+        if not self._instructions.is_callee(end, call):
+            if end == i + 1 == call and self._steps[call][1] == 1 and self._callees.get(call) in _CALLING:
+                self._note_gradient(i, call + 1)
+            return i
+        if end == i + 1:
+            self._helpers[call] = i, 0
         name = self._callees[call] = ".".join(name for _, name in self._steps[i:end])
         is_error = self._at(call - 1, "BUILD_STRING", "CALL", "RAISE_VARARGS") and self._steps[call][1] == 1
         has_calls = any(kind.startswith("CALL") for kind, _ in self._steps[end:call])
         return call if (name in _SHOWING or is_error) and not has_calls else i
+
+    def _note_gradient(self, i: int, end: int) -> None:
+        """Note that in ``grad(f)(x, y)``, where f is at `i`, the arguments after the first reach f as they are."""
+        call = self._instructions.consumer(end)
+        if call is not None and self._at(call, "CALL") and self._instructions.is_callee(end, call):
+            self._helpers[call] = i, 1
 
     def _follow(self, use: Use, i: int) -> int:
         """Add to `use` the chain of attributes and items that starts at `i`. Gives the place after the chain."""
@@ -247,6 +274,9 @@ class Reads:
             use.measures.add(self._callees[i])
         elif self._at(i, _SIMPLE, "STORE_SUBSCR"):
             use.is_written = True
+        elif argument := self._argument(i):
+            use.arguments.append(argument)
+            self.arguments.add(argument)
         elif not self._at(i, "STORE_ATTR"):
             use.sites.append(self._site(i))
         return i
@@ -255,6 +285,17 @@ class Reads:
         """Whether the value that was loaded just before `i` is only added to, and stored again."""
         step = self._instructions.consumer(i)
         return step is not None and self._at(step, "add", *store)
+
+    def _argument(self, i: int) -> Argument | None:
+        """The argument of a named function, if that is what the value that was loaded just before `i` becomes."""
+        call = self._instructions.consumer(i)
+        if call not in self._helpers or call is None or self._at(call - 1, "KW_NAMES"):
+            return None
+        (variable, first), place = self._helpers[call], self._instructions.argument(i, call)
+        kind, name = self._steps[variable]
+        if place < first or (kind == "local" and name not in self._free) or self._callees.get(call) in _CALLING:
+            return None
+        return None if (f"store {kind}", name) in self._steps else Argument(self._code, kind == "global", name, place)
 
     def _site(self, i: int) -> Site | None:
         """What is done with the value that was loaded just before `i`."""

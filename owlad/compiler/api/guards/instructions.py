@@ -63,9 +63,13 @@ class Instructions:
                 return i
         return None
 
+    def argument(self, start: int, call: int) -> int:
+        """Which argument of the step `call` the value on top of the stack at `start` is. The function is negative."""
+        return self.steps[call][1] - 1 - sum(self._growths[start:call])
+
     def is_callee(self, start: int, call: int) -> bool:
         """Whether the step `call` calls the value on top of the stack at `start`, and does not just pass it."""
-        return sum(self._growths[start:call]) >= self.steps[call][1]
+        return self.argument(start, call) < 0
 
     def positions(self, i: int) -> tuple[Any, ...]:
         """The lines and columns of the source of step `i`."""

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.tracing.constants.keys import constant_key
+from owlad.tracing.traced import Traced
 
 ABSENT = object()
 """What a probe reads for an attribute, an item or a variable that is not there."""
@@ -53,7 +54,8 @@ def _same(x: Any, expected: Any) -> bool:
     return type(x) is type(expected) and constant_key(x) == constant_key(expected)
 
 
-def _cell_contents(cell: types.CellType) -> Any:
+def cell_contents(cell: types.CellType) -> Any:
+    """The value of a closure variable, or ABSENT if it has none."""
     try:
         return cell.cell_contents
     except ValueError:
@@ -65,6 +67,13 @@ def _slot_contents(slot: Any, instance: Any) -> Any:
         return slot.__get__(instance)
     except AttributeError:
         return ABSENT
+
+
+def _form(x: Any) -> Any:
+    """The shape and the dtype of a number or an array, traced or not."""
+    if type(x) is float:
+        return (), np.dtype(float)
+    return (x.shape, x.dtype) if issubclass(type(x), (np.ndarray, np.generic, Traced)) else None
 
 
 def _same_table(table: Any, kept: Any) -> bool:
@@ -79,7 +88,8 @@ def _same_table(table: Any, kept: Any) -> bool:
 _HELPERS = {
     "ABSENT": ABSENT,
     "same": _same,
-    "cell_contents": _cell_contents,
+    "form": _form,
+    "cell_contents": cell_contents,
     "slot_contents": _slot_contents,
     "same_table": _same_table,
     "asarray": np.asarray,
@@ -129,6 +139,10 @@ class Probes:
     def test_value(self, place: Place, x: Any) -> None:
         """Add a probe that `place` holds a value equal to the immutable `x`."""
         self.test("{0} is {1} or same({0}, {1})", place, x)
+
+    def test_form(self, place: Place, x: Any) -> None:
+        """Add a probe that `place` holds a number or an array with the shape and the dtype of `x`."""
+        self.test("form({}) == {}", place, _form(x), change=Change.OBJECT)
 
     def function(self) -> Callable[[Sequence[Any]], bool]:
         """A function of the roots that says whether every test passes."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.compiler.api.guards.bytecode import Site, Use
+from owlad.compiler.api.guards.bytecode import ANY_USE, Site, Use
 from owlad.tracing.callers import Position
 from owlad.transforms.wrappers import FunctionLike
 
@@ -38,7 +38,8 @@ class Sites:
             self._add_array(x, use)
 
     def _add_function(self, code: types.CodeType, use: Use) -> None:
-        self._sites[code].update(use.sites)
+        if use is not ANY_USE or code != self._entry:  # The transforms round the entry hold it in that way.
+            self._sites[code].update([*use.sites, *(None for _ in use.arguments)])
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
                 self._sites[inner].add(None)
@@ -46,7 +47,7 @@ class Sites:
     def _add_array(self, array: np.ndarray, use: Use) -> None:
         self._sites[id(array)].update(use.sites)
         for name, inner in use.attributes.items():
-            if name == "T" and not inner.aliases:
+            if name == "T" and not (inner.aliases or inner.arguments):
                 self._add_array(array, inner)
             elif name not in MEASURES:
                 self._sites[id(array)].add(None)
@@ -65,6 +66,6 @@ class Sites:
     def _runs_once(self, code: types.CodeType) -> bool:
         sites = self._sites[code]
         if code == self._entry:  # Only transforms call it, and always with the traced arguments.
-            return not any(sites)
+            return not sites
         site = next(iter(sites)) if len(sites) == 1 else None
         return site is not None and site.kind == "call" and self._runs_once(site.position.code)

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.api.guards import randomness
-from owlad.compiler.api.guards.bytecode import ANY_USE, Reads, Use, reads_of
+from owlad.compiler.api.guards.bytecode import ANY_USE, Argument, Reads, Use, reads_of
 from owlad.compiler.api.guards.kinds import (
     COLLECTIONS,
     Origin,
@@ -37,7 +37,7 @@ from owlad.compiler.api.guards.kinds import (
     origin,
     origin_of,
 )
-from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes
+from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes, cell_contents
 from owlad.compiler.api.guards.products import MEASURES, Sites
 from owlad.core.spec import Spec
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
@@ -92,11 +92,14 @@ class Search:
         The random generators that were met.
     may_vary
         The path of an iterator, a clock or a generator without a seed, whose state no probe can read.
+    leftovers
+        The traced values that earlier calls have stored, by path. With `as_forms`, only their shapes and dtypes
+        are tested.
     exact_types
         The Python number types that the code may test for with `type`, which no stand-in can pass.
     """
 
-    def __init__(self, roots: Sequence[Any], paths: Sequence[str]) -> None:
+    def __init__(self, roots: Sequence[Any], paths: Sequence[str], as_forms: bool = False) -> None:
         self.probes = Probes()
         self.large_arrays: list[tuple[str, np.ndarray]] = []
         self.sites = Sites(roots[0])
@@ -104,6 +107,8 @@ class Search:
         self.may_vary: str | None = None
         self.makes_unseeded_generator = False
         self.exact_types: set[type] = set()
+        self.leftovers: list[tuple[str, Any]] = []
+        self.as_forms = as_forms
 
         self._queue: collections.deque[tuple[Any, Place, Use]] = collections.deque()
         self._places: dict[int, tuple[Any, Place]] = {}
@@ -112,6 +117,8 @@ class Search:
         self._done: set[Any] = set()
         self._codes: list[Reads] = []
         self._attribute_uses: dict[str, Use] = collections.defaultdict(Use)
+        self._parameters: dict[Argument, set[Use]] = collections.defaultdict(set)
+        self._passed: dict[Argument, list[tuple[Any, Place]]] = collections.defaultdict(list)
         self._escaped: list[tuple[Any, Place]] = []
         self._generator_maker: str | None = None
         self._met_none = self._met_getter = False
@@ -159,6 +166,9 @@ class Search:
         if not self._first_time(place.variable, use):
             return
         self._queue.extend((x, place, alias) for alias in use.aliases)
+        for argument in use.arguments:
+            self._passed[argument].append((x, place))
+            self._queue.extend((x, place, parameter) for parameter in self._parameters[argument])
         if use is not _AS_METHOD:
             self.sites.add(x, use)
         if use.measures and type(x) is not np.ndarray:
@@ -183,7 +193,9 @@ class Search:
             self._part(place, place.path, x.__repr__.__self__, use, "{}.__repr__.__self__")
             return
         if issubclass(type(x), Traced):  # Left behind by an earlier call. Its `__class__` would mislead the search.
-            self.probes.test_identity(place, x)
+            if self._first_time(place.variable):
+                self.leftovers.append((place.path, x))
+                (self.probes.test_form if self.as_forms else self.probes.test_identity)(place, x)
             return
         known = self._places.setdefault(id(x), (x, place))[1]
         if self._first_time(place.variable):
@@ -212,6 +224,8 @@ class Search:
             self.makes_unseeded_generator |= use.called_bare
         self._met_getter |= kind in (operator.attrgetter, operator.methodcaller)
         if kind is np.ndarray and self._read_part_of_array(x, place, use):
+            return
+        if is_table(x) and self._read_columns(x, place, use):
             return
         if kind is types.MethodType:
             self._call_method(
@@ -313,6 +327,17 @@ class Search:
         for name in names:
             self._part(place, place.path, getattr(x, name), ANY_USE, f"{{}}.{name}")
 
+    def _read_columns(self, table: Any, place: Place, use: Use) -> bool:
+        """Read the named columns of a DataFrame, if `use` reads nothing else. Returns whether that is so."""
+        if use.escapes or not hasattr(type(table), "columns") or any(hasattr(type(table), x) for x in use.attributes):
+            return False
+        columns = [*use.items.items(), *use.attributes.items()]
+        if not all(type(name) is str and name in table.columns for name, _ in columns):
+            return False
+        for name, inner in columns:
+            self._part(place, f"{place.path}[{name!r}]", table[name], inner, "{}[{}]", name)
+        return True
+
     def _read_part_of_array(self, x: np.ndarray, place: Place, use: Use) -> bool:
         """Read the shape, and the rows at constant indices of a large array. Returns whether `use` reads no more."""
         if self._first_time(id(x), "shape"):
@@ -383,6 +408,10 @@ class Search:
     def _analyse(self, f: Any, place: Place) -> Reads:
         """Take in the attribute names that the user's function `f` reads, and visit its globals and imports."""
         reads = reads_of(f.__code__)
+        for argument in reads.arguments:
+            if (parameter := _parameter(f, argument)) not in self._parameters[argument]:
+                self._parameters[argument].add(parameter)
+                self._queue.extend((*passed, parameter) for passed in self._passed[argument])
         if not self._first_time(reads, id(f.__globals__)):
             return reads
         self._codes.append(reads)
@@ -529,6 +558,19 @@ class Search:
                     if type(slot) is types.MemberDescriptorType:
                         value = getattr(x, name, ABSENT)
                         self._part(place, f"{place.path}.{name}", value, ANY_USE, "slot_contents({1}, {0})", slot)
+
+
+def _parameter(f: Any, argument: Argument) -> Use:
+    """What the function that `f` calls does with an `argument`, if that function is the user's."""
+    code, callee = f.__code__, None
+    if argument.is_global:
+        callee = f.__globals__.get(argument.callee)
+    elif argument.code == code:
+        callee = cell_contents(f.__closure__[code.co_freevars.index(argument.callee)])
+    if type(callee) is not types.FunctionType or origin(callee) is not Origin.USER or "spec" in vars(callee):
+        return ANY_USE
+    parameters = callee.__code__.co_varnames[: callee.__code__.co_argcount]
+    return reads_of(callee.__code__).variables[parameters[argument.place]] if parameters[argument.place :] else ANY_USE
 
 
 def _are_positions(keys: Iterable[Any], sequence: Any) -> bool:

@@ -1,0 +1,54 @@
+"""Compare a recording that was made with traced tables with a run on the real ones."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler.api.calls import PythonCall
+from owlad.compiler.api.guards.search import Search
+from owlad.compiler.api.recording import Recording
+from owlad.compiler.api.tables import dtypes_of, is_table_class
+from owlad.core.effects import EFFECT_LOG, EffectLog
+from owlad.core.spec import Function
+from owlad.tracing.foreign_operands import has_labels
+from owlad.transforms.capture.lift import agree
+from owlad.transforms.trees import flatten
+
+
+def may_trace_tables(search: Search) -> bool:
+    """Whether the function can be run twice, and cannot tell a traced table from a real one by its class."""
+    return not (search.may_vary or search.could_test_for(lambda kind: kind is np.ndarray or is_table_class(kind)))
+
+
+def record_and_compare(
+    run: Function, record: Function, may_record: Callable[[], bool], call: PythonCall
+) -> tuple[Any, Recording | None]:
+    """The result of a `run` on real tables, and a recording with traced ones if that gives the same result."""
+    token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
+    try:
+        real = run()
+        log.rewind()
+        with contextlib.suppress(Exception):  # The function has just run, so a traced table caused any error.
+            if may_record() and (recording := record()).faithful and not call.wrote and call.arguments.tables:
+                traced = call.arguments.tables.with_real_labels(recording.returned(call.finishers))
+                return real, recording if _are_same_results(traced, real) else None
+        return real, None
+    finally:
+        EFFECT_LOG.reset(token)
+
+
+def _are_same_results(traced: Any, real: Any) -> bool:
+    """Whether two results have the same structure, labels and dtypes, and the same numbers but for rounding."""
+    (xs, structure), (ys, real_structure) = flatten(traced), flatten(real)
+    return structure == real_structure and all(map(_is_same_leaf, xs, ys))
+
+
+def _is_same_leaf(x: Any, y: Any) -> bool:
+    if type(x) is not type(y):
+        return False
+    if has_labels(x) and (dtypes_of(x) != dtypes_of(y) or not all(map(lambda a, b: a.equals(b), x.axes, y.axes))):
+        return False
+    x, y = np.asarray(x), np.asarray(y)
+    return x.dtype == y.dtype and x.dtype.kind in "biufc" and x.shape == y.shape and agree(x, y)
