@@ -24,7 +24,7 @@ from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import WATCHER
 from owlad.core.level import OPEN_LEVELS, running
 from owlad.core.spec import Function, Value
-from owlad.errors import CompileError
+from owlad.errors import CompileError, TracingError
 from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
 from owlad.transforms.trees import LEAF
@@ -104,17 +104,20 @@ class Dispatcher:
                 entry.last_call = found.calls
                 if (result := self._run(entry, arguments.values, args, kw, log)) is not _NO_VARIANT:
                     return result
-        elif self._should_try_tables(arguments, states):
-            self.traces_tables = True
-            return self.call(args, kw, log)
-        return self._compile(arguments, None if kw else args, states, found)
+        # Tables are traced once a call needs a second state, or at once if they are large or pandas refuses the work.
+        if found or not self._has_tables_to_trace(arguments, 0 if states.states else TRACE_FROM):
+            try:
+                return self._compile(arguments, None if kw else args, states, found)
+            except TracingError:
+                if not self._has_tables_to_trace(arguments, 0):
+                    raise
+        self.traces_tables = True
+        return self.call(args, kw, log)
 
-    def _should_try_tables(self, arguments: Arguments, states: States) -> bool:
-        """Whether to start tracing tables: once a call needs a second state, or at once for a large table."""
-        if self.traces_tables is not None:
-            return False
-        tables = [x for x in arguments.objects if is_table_class(type(x)) and (states.states or x.size >= TRACE_FROM)]
-        return any(entries_of(x) is not None for x in tables)
+    def _has_tables_to_trace(self, arguments: Arguments, size: int) -> bool:
+        """Whether an argument is a table of at least `size` entries, and tracing such tables is yet to be tried."""
+        tables = [x for x in arguments.objects if is_table_class(type(x)) and x.size >= size]
+        return self.traces_tables is None and any(entries_of(x) is not None for x in tables)
 
     def _states_for(self, kinds: Hashable) -> States:
         if (states := self.by_kinds.get(kinds)) is None:

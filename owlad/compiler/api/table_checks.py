@@ -12,6 +12,7 @@ from owlad.compiler.api.recording import Recording
 from owlad.compiler.api.tables import dtypes_of, is_table_class
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function
+from owlad.errors import TracingError
 from owlad.tracing.foreign_operands import has_labels
 from owlad.transforms.capture.lift import agree
 from owlad.transforms.trees import flatten
@@ -25,15 +26,29 @@ def may_trace_tables(search: Search) -> bool:
 def record_and_compare(
     run: Function, record: Function, may_record: Callable[[], bool], call: PythonCall
 ) -> tuple[Any, Recording | None]:
-    """The result of a `run` on real tables, and a recording with traced ones if that gives the same result."""
+    """The result of a `run` on real tables, and a recording with traced ones if that gives the same result.
+
+    pandas refuses some work on traced values that a traced table can do. Then the recording stands alone.
+    """
+
+    def attempt() -> Recording | None:
+        log.rewind()
+        with contextlib.suppress(Exception):  # If the function has a fault of its own, `run` has shown it.
+            if may_record() and (recording := record()).faithful and not call.wrote:
+                return recording
+        return None
+
     token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
     try:
-        real = run()
-        log.rewind()
-        with contextlib.suppress(Exception):  # The function has just run, so a traced table caused any error.
-            if may_record() and (recording := record()).faithful and not call.wrote and call.arguments.tables:
-                traced = call.arguments.tables.with_real_labels(recording.returned(call.finishers))
-                return real, recording if _are_same_results(traced, real) else None
+        try:
+            real = run()
+        except TracingError:
+            if (recording := attempt()) is None:
+                raise
+            return None, recording
+        if (recording := attempt()) and (tables := call.arguments.tables):
+            is_same = _are_same_results(tables.with_real_labels(recording.returned(call.finishers)), real)
+            return real, recording if is_same else None
         return real, None
     finally:
         EFFECT_LOG.reset(token)

@@ -13,6 +13,7 @@ from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import CompileError, TracingError
 from owlad.maths.ops.casts import cast_op
+from owlad.maths.ops.matmul import matmul
 from owlad.maths.ops.shapes import transpose_op
 from owlad.modes.snapshots import Snapshots
 from owlad.tracing.callers import Position, user_position, user_source
@@ -44,7 +45,7 @@ class Recorded(Traced):
 
 
 class Original(NamedTuple):
-    """The array that a large constant was copied from, and the user's instructions that passed it to an op."""
+    """The array that a large constant was copied from, and the user's matrix products that took it."""
 
     array: np.ndarray
     positions: set[Position]
@@ -72,7 +73,7 @@ class Recorder(Level):
             if all(weak) and spec.operator is operator.pow and not any(map(is_inexact, args)):
                 return pow(*map(self._python, args))  # Python's integers neither wrap nor refuse 2 ** -1.
             args = self._promote(spec, args, weak)
-        operands = [self.node_of(x) for x in args]
+        operands = [self.node_of(x, spec is matmul.spec) for x in args]
         try:
             out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
         except Exception:
@@ -117,7 +118,7 @@ class Recorder(Level):
         self.nodes.append(node)
         return node
 
-    def node_of(self, x: Value) -> Node:
+    def node_of(self, x: Value, is_factor: bool = False) -> Node:
         """The node behind an operand. A plain array becomes a constant, with the entries that it has now."""
         if self.owns(x):
             return x.node
@@ -126,7 +127,7 @@ class Recorder(Level):
                 "trace: the function captures a traced value, which a graph cannot hold. Pass it as an argument."
             )
         if type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc:  # So that a matrix and its transpose are held once.
-            return self._add(transpose_op.spec, [self.node_of(x.T)], {"axes": (1, 0)}, x)
+            return self._add(transpose_op.spec, [self.node_of(x.T, is_factor)], {"axes": (1, 0)}, x)
         original = x
         if type(x) is np.ndarray and 0 in x.strides:
             core = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
@@ -138,7 +139,9 @@ class Recorder(Level):
             self.nodes.append(self._constants[key][0])
         node = self._constants[key][0]
         if type(x) is np.ndarray and x.nbytes > COPY_LIMIT:
-            self.originals.setdefault(node, Original(original, set())).positions.add(user_position())
+            self.originals.setdefault(node, Original(original, set()))
+            if is_factor:
+                self.originals[node].positions.add(user_position())
         return node
 
     def assume_finite(self, x: Value) -> None:

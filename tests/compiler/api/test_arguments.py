@@ -114,6 +114,13 @@ def test_a_large_table_is_traced_at_once(builds):
     assert [len(listing.nodes) < 50 for listing in builds] == [True]
 
 
+def test_a_traced_table_does_what_pandas_refuses_to_do_with_traced_values(builds):
+    compiled = owlad.jit(owlad.grad(lambda w, t: np.mean((t @ w) ** 2)), "numpy")
+    for x in np.random.default_rng(0).normal(size=(3, 5, 2)):
+        assert_close(compiled(W, pd.DataFrame(x)), 2 * x.T @ x @ W / 5)
+    assert len(builds) == 1
+
+
 def test_trying_to_trace_a_table_takes_no_extra_random_numbers():
     rng, t = np.random.default_rng(0), pd.Series(np.ones(1000))
     compiled = owlad.jit(lambda t: t.mean() * rng.normal(), "numpy")

@@ -400,6 +400,7 @@ LARGE = "data = np.arange(150_000.0).reshape(-1, 3) % 7; m.data = data; v = np.o
         "f = owlad.jacobian(lambda w: (data @ w)[:9] ** 2)",
         "f = owlad.hessian(lambda w: np.sum((data @ w) ** 2))",
         "f = owlad.grad(lambda w: data.ravel() @ np.tile(w, 50_000))",
+        "f = owlad.grad(lambda w: np.sum(np.dot(data, w[0])))",
         "data = np.ma.array(data); f = lambda w: w * data.mean()",
     ],
 )
