@@ -46,6 +46,20 @@ def test_only_the_columns_that_are_read_are_guarded(builds):
     assert len(builds) == 4
 
 
+@pytest.mark.parametrize("view", [lambda t: t.groupby("kind"), lambda t: t.rolling(2)])
+def test_a_change_to_a_grouped_table_is_seen(view):
+    t = table()
+    grouped = view(t)
+
+    def f(w):
+        return w * grouped["a"].max().sum()
+
+    compiled = owlad.jit(f, "numpy")
+    for a in (1.0, 50.0):
+        t.loc[0, "a"] = a
+        assert_close(compiled(W), f(W))
+
+
 def test_results_keep_their_labels():
     def f(k, t):
         return k * t["a"], t[["a", "b"]] * k, t.b.shift()

@@ -10,6 +10,7 @@ import pytest
 
 import owlad
 from owlad.compiler.api.variants import MAX_VARIANTS, STEADY_CALLS
+from owlad.tracing.constants.checksums import checksum
 from tests.compiler.support import BACKENDS, assert_close
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Setting the .* on a NumPy array")
@@ -148,6 +149,7 @@ CHANGES = [
         "d['k'] = 2",
         "d['j'] = 2",
     ),
+    ("g = np.frompyfunc(lambda t: t * m.k, 1, 1); f = lambda x: g(1.0) * x", "m.k = 3.0"),
     ("rows = [1]; f = lambda x: len(rows) * len(m.w) * x", "rows.append(1)", "m.w = np.ones(4)"),
     ("m.w = [1]; f = lambda x: x * np.ones_like(m.w).sum()", "m.w = [[1, 1]]"),
     ("def f(x):\n if x[0] > 9: m.k = 1.0\n return m.k * x", "m.k = 3.0"),
@@ -431,6 +433,17 @@ def test_a_large_array_that_is_only_multiplied_by_traced_values_takes_no_checksu
     scope["data"][::2] += 1
     assert_close(compiled(X), scope["f"](X))
     assert len(builds) == 1
+
+
+def test_an_array_that_keeps_changing_takes_no_checksums_for_old_states(monkeypatch):
+    data, taken = np.ones((50_000, 3)), []
+    compiled = owlad.jit(lambda w: w * data.mean(), "numpy")
+    monkeypatch.setattr("owlad.compiler.api.guards.state.checksum", lambda x: taken.append(1) or checksum(x))
+    with pytest.warns(RuntimeWarning, match="keeps changing"):
+        for _ in range(40):
+            data[5, 1] += 1
+            assert_close(compiled(X), X * data.mean())
+    assert len(taken) < 2 * 40
 
 
 def test_the_factors_of_a_large_matrix_do_not_go_stale():

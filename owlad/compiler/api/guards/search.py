@@ -9,6 +9,7 @@ import contextvars
 import dataclasses
 import datetime
 import functools
+import gc
 import importlib.util
 import numbers
 import operator
@@ -188,6 +189,9 @@ class Search:
         if type(x) in _NUMPY_FUNCTIONS:
             if self._first_time(place.variable):
                 self.probes.test("{} is {}", place, x, change=Change.OBJECT)
+                if type(x) is np.ufunc:  # One from `np.frompyfunc` has no attribute for its function.
+                    for function in filter(callable, gc.get_referents(x)):
+                        self._part(place, place.path, function, ANY_USE, "{1}", function)
             return
         if type(x) in weakref.ProxyTypes:
             self._part(place, place.path, x.__repr__.__self__, use, "{}.__repr__.__self__")
@@ -291,6 +295,8 @@ class Search:
             self._read_array(x, place)
         elif is_table(x):
             self.probes.test("same_table({}, {})", place, x.copy(deep=True))
+        elif origin(x) is Origin.OPAQUE and is_table(instance_dict(x).get("obj")):  # pandas' groupby and rolling.
+            self._read_named_parts(x, place, ["obj"])
         elif isinstance(x, COLLECTIONS):
             self._read_sequence(x, place)
         elif isinstance(x, dict):

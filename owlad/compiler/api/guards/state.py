@@ -26,6 +26,7 @@ class _LargeArray:
         self.path, self.reference, self.products = path, weakref.ref(array), products
         self._checksum: Checksum | None = checksum(np.asarray(array))
         self._is_needed = False
+        self._has_changed = False  # Once it has, a call need not take this checksum again for each old state.
 
     def add_graph(self, array: np.ndarray, is_only_in_place: bool) -> None:
         self._is_needed |= not is_only_in_place
@@ -33,7 +34,12 @@ class _LargeArray:
 
     def is_unchanged(self) -> bool:
         array, expected = self.reference(), self._checksum
-        return array is not None and (expected is None or checksum(np.asarray(array)) == expected)
+        if array is not None and expected is not None and not self._has_changed:
+            self._has_changed = checksum(np.asarray(array)) != expected
+        return not self.is_obsolete()
+
+    def is_obsolete(self) -> bool:
+        return self._has_changed or self.reference() is None
 
 
 class Guard:
@@ -62,8 +68,8 @@ class Guard:
         return all(change is Change.FILL for change in self.changes(roots).values())
 
     def is_obsolete(self) -> bool:
-        """Whether a large array has been freed, so that the guard can never hold again."""
-        return any(array.reference() is None for array in self._large)
+        """Whether a large array has been freed or changed, so that the guard can never hold again."""
+        return any(array.is_obsolete() for array in self._large)
 
     def read_in_place(
         self, listing: Listing, originals: dict[Node, Original]
