@@ -15,7 +15,7 @@ from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import Array
 from owlad.compiler.api.guards.kinds import instance_dict, is_table
 from owlad.compiler.api.signatures import Arguments, has_own_meaning
-from owlad.core.level import is_live, running
+from owlad.core.level import Layer, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, TracingError
 from owlad.tracing.foreign_operands import has_labels
@@ -43,7 +43,7 @@ class PythonCall:
     def __call__(self, *values: Value) -> Any:
         result, wrote = self._run(values)
         if running():  # Otherwise this run only checks the recording against plain values.
-            stored = any(is_live(part) for x in self.arguments.objects for part in instance_dict(x).values())
+            stored = any(_is_recorded(part) for x in self.arguments.objects for part in instance_dict(x).values())
             self.wrote = wrote or stored or any(type(x) is Array and x.version for x in values)
         return result
 
@@ -79,6 +79,13 @@ class PythonCall:
         result = self.f(*[static.get(i, x) for i, x in enumerate(positional)], **keywords)
         after = _contents(positional) + _contents(keywords)
         return result, len(before) != len(after) or not all(map(operator.is_, before, after))
+
+
+def _is_recorded(x: Any) -> bool:
+    """Whether `x` holds a value of an open level. Unlike `is_live`, this does not raise for an outlived one."""
+    if type(x) in (list, tuple) or (type(x) is np.ndarray and x.dtype == object):
+        return any(map(_is_recorded, x.flat if type(x) is np.ndarray else x))
+    return isinstance(x, Layer) and (x.level.open or _is_recorded(x.primal))
 
 
 def _contents(tree: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """Decide how each call of a jitted function runs: as code already compiled, as a new recording, or eagerly."""
 
-import contextlib
 import functools
 import threading
 from collections.abc import Hashable, Sequence
@@ -8,7 +7,6 @@ from typing import Any
 
 from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.calls import PythonCall, finish
-from owlad.compiler.api.guards.leftovers import only_stores, overwrites
 from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
@@ -18,7 +16,17 @@ from owlad.compiler.api.recording import Recording, integer_places, name_of, rec
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
 from owlad.compiler.api.table_checks import may_trace_tables, record_and_compare
 from owlad.compiler.api.tables import TRACE_FROM, entries_of, is_table_class
-from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, Entry, State, States, Trial, Variant
+from owlad.compiler.api.unread import is_unread
+from owlad.compiler.api.variants import (
+    MAX_FAILED_PROOFS,
+    MAX_SIGNATURES,
+    MAX_VARIANTS,
+    Entry,
+    State,
+    States,
+    Trial,
+    Variant,
+)
 from owlad.compiler.graph.nodes import GuardError
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import WATCHER
@@ -195,6 +203,7 @@ class Dispatcher:
         (roots, paths), values = self._roots(arguments), arguments.values
         search = Search(roots, paths)
         before, generators = Guard(search), random_states(search.generators)
+        changed = {} if state or not states.states else states.states[0].guard.changes(roots)
         state = state or State(before)
         entry = state.entries.setdefault(arguments.signature, Entry(state.calls))
 
@@ -208,9 +217,10 @@ class Dispatcher:
         pinned = {i for i, x in entry.integers.items() if values[i] == x}
         pinned |= {i for i, x in enumerate(values) if type(x) in search.exact_types}
         call = PythonCall(self.f, arguments)
-        record = functools.partial(
-            record_call, "jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays
-        )
+
+        def record(call: PythonCall = call) -> Recording:
+            return record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays)
+
         if arguments.tables:
             real, recording = record_and_compare(
                 lambda: self._eagerly(arguments), record, lambda: may_repeat() and may_trace_tables(search), call
@@ -223,11 +233,19 @@ class Dispatcher:
         self._warn_of_writes(call)
         if recording.pinned:
             entry.integers = {i: values[i] for i in integer_places(values)}
-        after, is_first = search, not states.states
-        if changes := before.changes(roots):
-            state.move_on(Guard(after := Search(roots, paths)))
-        elif state.guard.overwritten:  # This path reads what the others overwrite.
-            state.move_on(before)
+        changes = before.changes(roots)
+        after = Search(roots, paths) if changes else search
+
+        # If values have changed and the graph has not, the function may not read them at all.
+        unread = state.guard.unread or frozenset({*changed, *changes} if changed else ())
+        may_prove = unread and changes.keys() <= unread and not (search.may_vary or has_drawn())
+        prove = functools.partial(is_unread, unread, after, paths, call, record)
+        if may_prove and _is_proved_unread(unread, after, recording, prove, states, state):
+            changes = {}
+            if not state.guard.unread:
+                state.move_on(Guard(Search(roots, paths, unread)))
+        elif changes or state.guard.unread:
+            state.move_on(Guard(after))
         states.add(state)
 
         # A function that may do something else the next time is recorded twice, and compiled only if it does not.
@@ -236,20 +254,14 @@ class Dispatcher:
             entry.caught += 1
         elif (is_doubtful := changes or search.may_vary or has_drawn()) and earlier is None:
             entry.trial = Trial(recording.digest(), state.guard)
-            if not (is_first or has_drawn()) and only_stores(changes, after) and not overwrites(search, after):
-                # The caller may replace the stored values before the next call, so the second recording is made now.
-                with contextlib.suppress(Exception):  # It raises if it reads what the first one stored.
-                    self._compile(arguments, args, states, state)
         elif is_doubtful and earlier and (cause := _variation(earlier, recording, roots, search, has_drawn())):
             if changes:
                 states.eager.add(arguments.signature)
             entry.is_closed = True
             self._warn(_UNREPEATABLE.format(cause))
         else:
-            if overwrites(search, after):
-                state.move_on(Guard(Search(roots, paths, as_forms=True)))
             run = self._build(recording, state.guard, call)
-            variant = Variant(run, recording.outputs, bool(changes), state.guard.overwritten)
+            variant = Variant(run, recording.outputs, bool(changes), state.guard.unread)
             with self.lock:
                 entry.variants = (variant, *entry.variants)
             if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
@@ -264,6 +276,22 @@ class Dispatcher:
         if not (fetchers or finishers):
             return run
         return lambda *values: finish(run(*values, *[fetch() for fetch in fetchers]), finishers)
+
+
+def _is_proved_unread(
+    unread: frozenset[str], search: Search, recording: Recording, prove: Function, states: States, state: State
+) -> bool:
+    """Whether ``prove(digest)`` succeeds. It takes another run, so it is tried only if the graph suggests it will."""
+    if states.failed_proofs >= MAX_FAILED_PROOFS or not unread <= {path for path, _ in search.numbers}:
+        return False
+    if not recording.faithful or any(node.spec.effect for node in recording.listing.nodes):
+        return False
+    last, states.last_digest = states.last_digest, recording.digest()
+    if not state.guard.unread and last != states.last_digest:
+        return False
+    is_proved = prove(states.last_digest)
+    states.failed_proofs += not is_proved
+    return is_proved
 
 
 def _variation(earlier: Trial, recording: Recording, roots: Sequence[Any], search: Search, has_drawn: bool) -> str:

@@ -17,6 +17,7 @@ MAX_VARIANTS = 16
 
 MAX_SIGNATURES = 128
 MAX_STATES = 32
+MAX_FAILED_PROOFS = 3
 
 IDLE_CALLS = 8 * MAX_SIGNATURES
 """The number of calls for which a signature must have gone unused, before a new one may take its place."""
@@ -28,13 +29,13 @@ STEADY_CALLS = 50
 class Variant(NamedTuple):
     """One compiled path. It `changes_state` if recording it changed a value that the function also reads.
 
-    `overwritten` has the paths of the values that it is known to replace before it reads them.
+    `unread` has the paths of the values that it was proved not to read.
     """
 
     run: Function
     results: Structure
     changes_state: bool
-    overwritten: list[str]
+    unread: frozenset[str]
 
 
 class Trial(NamedTuple):
@@ -101,20 +102,23 @@ class State:
         """
         for entry in list(self.entries.values()):
             kept = [variant for variant in entry.variants if variant.changes_state]
-            entry.variants = tuple(variant for variant in kept if guard.overwritten in ([], variant.overwritten))
+            entry.variants = tuple(variant for variant in kept if guard.unread <= variant.unread)
         self.guard = guard
 
 
 class States:
     """The states in which a function has been called with one kind of objects, the latest first.
 
-    `eager` holds the signatures for which the function changes its own state at each call.
+    `eager` holds the signatures for which the function changes its own state at each call. `last_digest` is that of
+    the latest recording, and `failed_proofs` counts the attempts to show that what had changed was not read.
     """
 
     def __init__(self) -> None:
         self.states: tuple[State, ...] = ()
         self.eager: set[Hashable] = set()
         self.has_warned = False
+        self.last_digest: Hashable = None
+        self.failed_proofs = 0
         self._waiting: State | None = None
         self._misses = 0
 

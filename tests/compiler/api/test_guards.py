@@ -331,6 +331,47 @@ def test_parameters_that_are_set_before_they_are_read_may_change(store, builds):
     assert len(builds) == 1
 
 
+@pytest.mark.parametrize("as_argument", [False, True])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = s.w if x is None else x",
+        "if x is None: x = s.w * s.steps + s.p['b']",
+        "x = sum(x[: v.size].sum() for k, v in s.p.items() if k == 'a')",
+        "old, s.w = s.w, x; x = s.gain; s.w = old",
+    ],
+)
+def test_values_that_only_the_bytecode_reads_may_change(body, as_argument, builds):
+    scope = program(f"m.p = dict(a=np.ones(2), b=0.5)\ndef g(s, x):\n {body}\n return np.sum(x**2)\nModel.g = g")
+    model, gradient = scope["m"], owlad.grad(scope["g"], 1)
+    compiled = owlad.jit(gradient, "numpy") if as_argument else owlad.jit(owlad.grad(model.g), "numpy")
+    for step in range(40):
+        x = step * (X if step % 5 < 4 else X[:2])
+        assert_close(compiled(model, x) if as_argument else compiled(x), gradient(model, x))
+        model.w, model.steps = model.w + 1, model.steps + 1000
+        model.p = {key: value + 1 for key, value in model.p.items()}
+    assert len(builds) <= 4
+
+
+@pytest.mark.filterwarnings("ignore:.*keeps changing")
+@pytest.mark.parametrize(
+    "result",
+    [
+        "x if m.w.sum() < 30 else -x",
+        "x if m.steps < 9 else -x",
+        "x if Model.c[0] < 9 else -x",
+        "x if x[0] < 4 else x * m.w",
+        "np.minimum(m.w, 9).max() // 9 * x",
+    ],
+)
+def test_a_value_that_matters_only_later_stays_guarded(result):
+    scope = program(f"Model.c = np.ones(1); f = lambda x: {result}")
+    compiled = owlad.jit(scope["f"], "numpy")
+    for step in range(14):
+        assert_close(compiled(step * X), scope["f"](step * X))
+        exec("m.w = m.w + 1; m.steps += 1; Model.c = Model.c + 1", scope)
+
+
 @pytest.mark.filterwarnings("ignore:.*keeps changing")
 @pytest.mark.parametrize(
     "body",

@@ -69,11 +69,12 @@ def _slot_contents(slot: Any, instance: Any) -> Any:
         return ABSENT
 
 
-def _form(x: Any) -> Any:
-    """The shape and the dtype of a number or an array, traced or not."""
-    if type(x) is float:
-        return (), np.dtype(float)
-    return (x.shape, x.dtype) if issubclass(type(x), (np.ndarray, np.generic, Traced)) else None
+def form(x: Any) -> tuple[Any, ...] | None:
+    """The shape and the dtype of a number or an array of numbers, traced or not; None for anything else."""
+    if type(x) in (int, float):
+        return (), np.dtype(type(x))
+    is_array = type(x) is np.ndarray or issubclass(type(x), (np.generic, Traced))
+    return (x.shape, x.dtype) if is_array and x.dtype.kind in "iufc" else None
 
 
 def _same_table(table: Any, kept: Any) -> bool:
@@ -88,7 +89,7 @@ def _same_table(table: Any, kept: Any) -> bool:
 _HELPERS = {
     "ABSENT": ABSENT,
     "same": _same,
-    "form": _form,
+    "form": form,
     "cell_contents": cell_contents,
     "slot_contents": _slot_contents,
     "same_table": _same_table,
@@ -139,10 +140,6 @@ class Probes:
     def test_value(self, place: Place, x: Any) -> None:
         """Add a probe that `place` holds a value equal to the immutable `x`."""
         self.test("{0} is {1} or same({0}, {1})", place, x)
-
-    def test_form(self, place: Place, x: Any) -> None:
-        """Add a probe that `place` holds a number or an array with the shape and the dtype of `x`."""
-        self.test("form({}) == {}", place, _form(x), change=Change.OBJECT)
 
     def function(self) -> Callable[[Sequence[Any]], bool]:
         """A function of the roots that says whether every test passes."""

@@ -38,7 +38,7 @@ from owlad.compiler.api.guards.kinds import (
     origin,
     origin_of,
 )
-from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes, cell_contents
+from owlad.compiler.api.guards.probes import ABSENT, Change, Place, Probes, cell_contents, form
 from owlad.compiler.api.guards.products import MEASURES, Sites
 from owlad.core.spec import Spec
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
@@ -93,14 +93,14 @@ class Search:
         The random generators that were met.
     may_vary
         The path of an iterator, a clock or a generator without a seed, whose state no probe can read.
-    leftovers
-        The traced values that earlier calls have stored, by path. With `as_forms`, only their shapes and dtypes
-        are tested.
+    numbers
+        Each number and array that the code may read, with its path. Those at the paths `unread` are tested only for
+        their shapes and dtypes.
     exact_types
         The Python number types that the code may test for with `type`, which no stand-in can pass.
     """
 
-    def __init__(self, roots: Sequence[Any], paths: Sequence[str], as_forms: bool = False) -> None:
+    def __init__(self, roots: Sequence[Any], paths: Sequence[str], unread: frozenset[str] = frozenset()) -> None:
         self.probes = Probes()
         self.large_arrays: list[tuple[str, np.ndarray]] = []
         self.sites = Sites(roots[0])
@@ -108,8 +108,8 @@ class Search:
         self.may_vary: str | None = None
         self.makes_unseeded_generator = False
         self.exact_types: set[type] = set()
-        self.leftovers: list[tuple[str, Any]] = []
-        self.as_forms = as_forms
+        self.numbers: list[tuple[str, Any]] = []
+        self.unread = unread
 
         self._queue: collections.deque[tuple[Any, Place, Use]] = collections.deque()
         self._places: dict[int, tuple[Any, Place]] = {}
@@ -181,6 +181,13 @@ class Search:
                 self._queue.append((x, place, ANY_USE))
         if not (use.escapes or use.attributes or use.items or use.measures):
             return
+        if form(x) is not None:
+            if self._first_time(place.variable, "number"):
+                self.numbers.append((place.path, x))
+                if place.path in self.unread:
+                    self.probes.test("form({}) == {}", place, form(x), change=Change.OBJECT)
+            if place.path in self.unread:
+                return
         if x is None or x is ABSENT or type(x) in _ATOMS:
             self._met_none |= x is None
             if self._first_time(place.variable):
@@ -197,9 +204,7 @@ class Search:
             self._part(place, place.path, x.__repr__.__self__, use, "{}.__repr__.__self__")
             return
         if issubclass(type(x), Traced):  # Left behind by an earlier call. Its `__class__` would mislead the search.
-            if self._first_time(place.variable):
-                self.leftovers.append((place.path, x))
-                (self.probes.test_form if self.as_forms else self.probes.test_identity)(place, x)
+            self.probes.test_identity(place, x)
             return
         known = self._places.setdefault(id(x), (x, place))[1]
         if self._first_time(place.variable):

@@ -45,12 +45,12 @@ class _LargeArray:
 class Guard:
     """What a search found, as a test that keeps none of the user's large arrays or instances alive.
 
-    ``holds(roots)`` says whether all of it is as it was. `overwritten` has the paths whose values it does not compare.
+    ``holds(roots)`` says whether all of it is as it was. `unread` has the paths whose entries it leaves out.
     """
 
     def __init__(self, search: Search) -> None:
         self._probes = search.probes
-        self.overwritten = [path for path, _ in search.leftovers] if search.as_forms else []
+        self.unread = search.unread
         self._large = large = [_LargeArray(path, x, search.sites.products(x)) for path, x in search.large_arrays]
         self.holds = probes_hold = search.probes.function()
         if large:
