@@ -2,7 +2,7 @@
 
 That is so of weights that it overwrites, that it needs only for their shapes, or that only a branch not taken uses. If
 they change at each step, the guard would fail at each call. So a copy of the function is recorded, in which they are
-sealed: they have a shape and a dtype, but any use of their entries is noted. The user's own objects are not touched.
+sealed: they have a shape and a dtype, but any use of their entries is noted.
 """
 
 import contextlib
@@ -21,6 +21,7 @@ from owlad.core.level import peek
 from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.transforms.capture.lift import Lifted, Plan
+from owlad.transforms.capture.saved_state import SavedState
 
 
 class _Seal(Recorder):
@@ -74,6 +75,10 @@ def is_unread(
         # The copy may still reach an original, as through a class or a module.
         if any(id(x) in sealed for _, x in Search((f, *objects), paths).numbers):
             return False
-        recording = record(PythonCall(f, arguments._replace(objects=objects, leaves=leaves, static=static)))
+        saved = SavedState((f, objects))  # The copy shares its other parts, such as a log, with the original.
+        try:
+            recording = record(PythonCall(f, arguments._replace(objects=objects, leaves=leaves, static=static)))
+        finally:
+            saved.restore()
         return recording.faithful and not seal.was_broken and recording.digest() == digest
     return False

@@ -339,6 +339,7 @@ def test_parameters_that_are_set_before_they_are_read_may_change(store, builds):
         "if x is None: x = s.w * s.steps + s.p['b']",
         "x = sum(x[: v.size].sum() for k, v in s.p.items() if k == 'a')",
         "old, s.w = s.w, x; x = s.gain; s.w = old",
+        "s.history.append(s.w)",
     ],
 )
 def test_values_that_only_the_bytecode_reads_may_change(body, as_argument, builds):
@@ -351,6 +352,7 @@ def test_values_that_only_the_bytecode_reads_may_change(body, as_argument, build
         model.w, model.steps = model.w + 1, model.steps + 1000
         model.p = {key: value + 1 for key, value in model.p.items()}
     assert len(builds) <= 4
+    assert all(type(w) is np.ndarray for w in model.history)
 
 
 @pytest.mark.filterwarnings("ignore:.*keeps changing")
