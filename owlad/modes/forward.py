@@ -35,19 +35,22 @@ class Forward(Level):
         cp = self.lower(spec, primals, kw)
         if spec.push is None:
             return cp
-        push = forward_rule(self, spec, spec.push, idxs, primals, cp) if spec.saturates else spec.push
-        push = sparing_constants(push, spec, args, idxs, kw) if spec.branch_point and self.has_origins else push
-        try:
-            ct = push(idxs, cp, primals, tangents, **kw)
-        except Exception as error:  # The plain function would not have raised this, so it may not handle it.
-            refused(error, args[idxs[0]])
-            raise
+        ct = self._push(spec, args, idxs, cp, primals, tangents, kw)
         if isinstance(cp, tuple):
             return tuple(self._pair(spec, p, t, tangents) for p, t in zip(cp, ct, strict=True))
         out = self._pair(spec, cp, ct, tangents)
         if spec.choice or self.has_origins:
             note_origin(self, spec, args, kw, out)
         return out
+
+    def _push(self, spec: Any, args: Any, idxs: Any, cp: Value, primals: Values, tangents: Values, kw: Any) -> Value:
+        push = forward_rule(self, spec, spec.push, idxs, primals, cp) if spec.saturates else spec.push
+        push = sparing_constants(push, spec, args, idxs, kw) if spec.branch_point and self.has_origins else push
+        try:
+            return push(idxs, cp, primals, tangents, **kw)
+        except Exception as error:  # The plain function would not have raised this, so it may not handle it.
+            refused(error, args[idxs[0]])
+            raise
 
     def lift(self, x: Value) -> Value:
         return DF(x, zeros(x), self)

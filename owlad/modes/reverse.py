@@ -85,7 +85,8 @@ class Tape(Level):
                 i >= inputs or x.dtype.kind not in "fc" or (("ap", "bp")[i] in reads if i < 2 else not spec.linear)
             )
             if spec.by_hint and i == 0:  # Only a lower level that traces the matrix still needs it.
-                kept[i] = x if isinstance(x, Traced) or x.size < self.forget_from else _zeros_without_memory(x)
+                if not isinstance(x, Traced) and x.size >= self.forget_from:
+                    kept[i] = np.broadcast_to(x.dtype.type(0), x.shape)
             elif is_read and parents[i] is None:  # The user may refill a plain array before the sweep.
                 kept[i] = self.snapshots.keep(x, spec.label, loans)
             elif not is_read and x.size >= self.forget_from:
@@ -157,10 +158,6 @@ def _reads(spec: Spec, parents: Any) -> Any:
     if spec.linear or spec.reads is None:
         return () if spec.linear else ("ap", "bp", "cp")
     return [name for names, parent in zip(spec.reads, parents, strict=False) if parent is not None for name in names]
-
-
-def _zeros_without_memory(x: Value) -> np.ndarray:
-    return np.broadcast_to(x.dtype.type(0), x.shape)
 
 
 class Blank:
