@@ -19,6 +19,9 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+POOL_NAME = "owlad"
+"""The start of the names of the pool's threads."""
+
 MAX_WORKERS = 8
 """Workers hold the GIL between NumPy calls, so more than this would mostly wait."""
 
@@ -37,7 +40,7 @@ class _Shared:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(MAX_WORKERS - 1, "owlad")
+        self.pool = ThreadPoolExecutor(MAX_WORKERS - 1, POOL_NAME)
         self.holders = 0
         self.allowed = 1
         self.limit: Any = None

@@ -1,11 +1,11 @@
 """NumPy's two override protocols: find a function in the registry, and honour `out=` and its like."""
 
 import inspect
+import os
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy._lib._array_api import SCIPY_ARRAY_API, array_namespace
 
 from owlad.core.level import Layer, is_live, live
 from owlad.core.spec import Function, Value
@@ -61,10 +61,12 @@ class Protocols(Layer):
                 return NotImplemented
         return _call_function(self, function, function, args, kw)
 
-    if SCIPY_ARRAY_API:  # Only then, since other libraries would also treat a value with this method differently.
+    if os.environ.get("SCIPY_ARRAY_API"):  # Only then: other libraries also treat a value with this method differently.
 
         def __array_namespace__(self, api_version: str | None = None) -> Any:
             """SciPy's name for NumPy. Given that, scipy.special's wrappers call their ufuncs, which come back here."""
+            from scipy._lib._array_api import array_namespace
+
             return array_namespace(np.empty(0))
 
     def _held(self, result: Value) -> Value:

@@ -33,7 +33,11 @@ def test_an_exported_module_gives_what_it_gave(path):
         )
     exec(path.read_text(), module)
     for got, wanted in zip(leaves(module["exported"](*inputs)), expected, strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=1e-9, atol=1e-9 * np.max(np.abs(1.0 * wanted), initial=0))
+        scale = np.max(np.abs(1.0 * wanted), initial=0)
+        if 0 < scale < 1e-13:  # The exact value is 0, and the stored rounding errors differ from one BLAS to another.
+            assert np.max(np.abs(got)) < 1e-13
+        else:
+            np.testing.assert_allclose(got, wanted, rtol=1e-9, atol=1e-9 * scale)
 
 
 def test_pickled_results_open_as_their_classes():

@@ -26,7 +26,8 @@ MODULES = [
 LEFT_OUT = re.compile(
     r"^_|^(test|info|show_|set|save|load|read_|to_(?!numpy|numeric|frame|list)|from(?!iter)|genfrom|empty|ndarray)"
     r"|plot|hist$|memmap|recarray|masked_all|option|Excel|HDF|bootstrap|permutation|monte_carlo|goodness|^power$|_exact"
-    r"|levy_stable|studentized|sobol|^bws|^pipe$|^eval$|distance_transform_cdt"
+    r"|levy_stable|studentized|sobol|^bws|^pipe$|^eval$"
+    r"|distance_transform_cdt|^binary_"  # In some versions of SciPy these crash on plain numbers too.
 )
 
 VECTOR = np.array([0.31, 0.74, 0.52, 0.93])

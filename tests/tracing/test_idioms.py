@@ -98,6 +98,7 @@ def test_the_users_own_error_passes_through():
         owlad.grad(f)(1.0)
 
 
+@pytest.mark.skipif(np.array([1j], object).imag[0] == 1, reason="this NumPy takes the parts of objects correctly")
 def test_parts_of_a_complex_object_array_warn():
     with pytest.warns(owlad.DerivativeWarning, match="np.stack"):
         owlad.jacobian(lambda x: np.array([1j * x, x]).imag)(1.0)

@@ -20,6 +20,7 @@ import scipy.special
 import owlad
 from owlad import solvers
 from owlad.errors import TracingError
+from owlad.threads import parallel_map
 
 SLOPES = {
     "grad": lambda f, x: owlad.grad(f)(x),
@@ -235,6 +236,14 @@ def test_the_check_leaves_the_users_objects_as_one_run_does():
     assert (log, CALLS - calls, model.counts[0]) == ([1, 2], 2, 2)
 
 
+def test_the_check_takes_no_random_numbers_once_owlads_pool_has_started(allow_threads):
+    allow_threads(2)
+    parallel_map(abs, [1, 2])
+    rng = np.random.default_rng(0)
+    slope = owlad.grad(lambda x: rng.random() * pd.Series([x, x]).sum())(1.0)
+    assert [slope / 2, rng.random()] == list(np.random.default_rng(0).random(2))
+
+
 def test_the_check_does_not_undo_another_threads_write():
     log = []
 
@@ -273,8 +282,10 @@ def test_a_library_that_gets_it_right_passes_at_a_zero_of_the_function():
 
 def test_the_parts_of_a_complex_object_array_warn_only_if_they_are_wrong():
     assert owlad.grad(lambda x: np.array([1j * x, x]).sum().imag)(1.0) == 1
-    with pytest.warns(owlad.DerivativeWarning, match=r"np\.stack"):
-        owlad.grad(lambda x: x + np.sum(np.imag(np.array([1j * x, x]))))(1.0)
+    is_wrong = np.array([1j], object).imag[0] == 0  # NumPy 2.5 has mended that.
+    with pytest.warns(owlad.DerivativeWarning, match=r"np\.stack") if is_wrong else contextlib.nullcontext():
+        slope = owlad.grad(lambda x: x + np.sum(np.imag(np.array([1j * x, x]))))(1.0)
+    assert is_wrong or slope == 2
 
 
 def test_the_manual_interface_warns():

@@ -80,8 +80,18 @@ def _expn_slope(n: Value, x: Value) -> Value:
 _in_x(sp.expn, _expn_slope, saturates=True)
 _in_x(sp.exp1, lambda x: -np.exp(-x) / x, saturates=True)
 _in_x(sp.expi, lambda x: np.exp(x) / x, saturates=True)
-# The slope log x / (1 − x) is 0/0 at x = 1. SciPy's exprel is real, and ₁F₁(1; 2; ·) is the same function.
-_in_x(sp.spence, lambda x: -1 / (sp.hyp1f1(1, 2, np.log(x)) if is_complex(x) else sp.exprel(np.log(x))))
+
+
+def _spence_slope(x: Value) -> Value:
+    # log x / (1 − x) is 0/0 at x = 1. SciPy's exprel is real, and ₁F₁(1; 2; ·) is the same function near 0.
+    if not is_complex(x):
+        return -1 / sp.exprel(np.log(x))
+    near = np.abs(x - 1) < 0.5
+    inner, outer = np.where(near, x, 1), np.where(near, 2, x)
+    return np.where(near, -1 / sp.hyp1f1(1, 2, np.log(inner)), np.log(outer) / (1 - outer))
+
+
+_in_x(sp.spence, _spence_slope)
 
 
 def _integral_pair(ufunc: np.ufunc, odd: Function, even: Function) -> None:

@@ -83,7 +83,7 @@ class Stepper:
                 solver = make(elapsed, y.copy())
                 # SciPy's solvers refer to themselves, and would keep the whole problem until the collector ran.
                 cleanup.callback(vars(solver).clear)
-                if self.method == "LSODA" and _SCIPY == (1, 17):
+                if self.method == "LSODA" and _SCIPY in ((1, 17), (1, 18)):
                     cleanup.callback(_free_workspace, solver)
                 return solver
 
@@ -123,7 +123,7 @@ def _only_lsoda() -> Iterator[None]:
 
 
 def _free_workspace(solver: Any) -> None:
-    """Empty a finished LSODA solver's work arrays, of up to n² entries, which SciPy 1.17 never frees.
+    """Empty a finished LSODA solver's work arrays, of up to n² entries, which SciPy 1.17 and 1.18 never free.
 
     No view of them is left, since the solver's dense output is a copy.
     """

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import SCALARS
+from owlad.threads import POOL_NAME
 from owlad.tracing.callers import package_of
 from owlad.tracing.constants.copies import same_bits
 from owlad.transforms.capture.reflection import (
@@ -38,6 +39,11 @@ from owlad.transforms.capture.reflection import (
 _MAX_OBJECTS, _MAX_PARTS, _MAX_KEYS, _MAX_BYTES = 500, 100, 10_000, 1 << 16
 
 
+def _may_write(thread: threading.Thread) -> bool:
+    """Whether `thread` is another one that may run the user's code."""
+    return not (thread.daemon or thread is threading.current_thread() or thread.name.startswith(POOL_NAME))
+
+
 class SavedState:
     """The state that `f` reaches, as it is now.
 
@@ -50,7 +56,7 @@ class SavedState:
         self._generators: list[tuple[Callable[[], Any], Callable[[Any], None], bytes]] = []
         self.was_changed = False
         """Whether `restore` has ever had anything to undo."""
-        if all(thread.daemon or thread is threading.current_thread() for thread in threading.enumerate()):
+        if not any(map(_may_write, threading.enumerate())):
             self._save_generator(functools.partial(np.random.get_state, legacy=False), np.random.set_state)
             self._save_generator(random.getstate, random.setstate)
             self._search(f)

@@ -168,7 +168,7 @@ def _stores(a):
 
 
 UNTRACEABLE = {
-    "scipy": (lambda a: scipy.linalg.solve_toeplitz(WEIGHTS + 9, a), "cannot be traced"),
+    "scipy": (lambda a: scipy.linalg.solve_toeplitz(WEIGHTS + 9, a.copy()), "cannot be traced"),
     "math": (lambda a: np.array([math.erf(x) for x in a]), "cannot be traced"),
     "stores": (_stores, "cannot be traced"),
     "catches": (_catches, "cannot be traced"),
