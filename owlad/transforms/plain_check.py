@@ -19,6 +19,7 @@ from owlad.core.spec import Function, Value, Values
 from owlad.errors import OwladError, TracingError
 from owlad.modes.batch import Batch
 from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback, Tape
 from owlad.tracing.callers import warn
 from owlad.tracing.doubts import Doubts, refused
 from owlad.tracing.traced import Traced
@@ -131,7 +132,7 @@ class _ExtraRuns:
         return self._try(lambda: _numbers(self.f(xs, plain=True)))
 
     def traced(self, xs: Values, only_like_first: bool = False) -> list[np.ndarray] | None:
-        """The numbers that `f` gives in forward mode; None if it fails.
+        """The numbers that `f` gives on traced values; None if it fails.
 
         With `only_like_first`, a run also fails if it catches a refusal, or misses the first run's blind spot.
         """
@@ -142,6 +143,8 @@ class _ExtraRuns:
                 raise TracingError("This run took another path than the first.")
             return ys
 
+        if type(self.level) is Tape and all(x.dtype.kind in "fc" for x in xs):  # A tape is quicker than dual numbers.
+            return self._try(lambda: Pullback(numbers, xs).ys)
         tangents = [np.zeros_like(x)[()] if x.dtype.kind in "fc" else None for x in xs]
         return self._try(lambda: push_forward(numbers, xs, tangents)[0])
 
