@@ -2,6 +2,7 @@
 
 import array
 import collections
+import itertools
 import operator
 from fractions import Fraction
 
@@ -162,3 +163,13 @@ def test_an_operand_that_numpy_converts_is_converted(f, expected):
 def test_a_method_of_a_quantity_keeps_its_units():
     metre = pint.UnitRegistry().m
     np.testing.assert_allclose(owlad.grad(lambda x: (x * metre).sum().to("cm").magnitude)(np.ones(2)), 100)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])
+def test_a_sparse_product_needs_no_extra_run(form):
+    dense = np.array([[1.0, 2.0], [0.0, 3.0]])
+    a = scipy.sparse.coo_array(dense).asformat(form)
+    count = itertools.count()  # The extra runs would not undo an iterator.
+    gradient = owlad.grad(lambda x: 0 * next(count) + np.sum(a @ x) + np.sum(x @ a))(np.ones(2))
+    np.testing.assert_array_equal(gradient, dense.sum(0) + dense.sum(1))
+    assert next(count) == 1
