@@ -218,10 +218,7 @@ class Array(ArrayAttributes, Handle):
     def shape(self, shape: Any) -> None:
         reshaped: Value = self.reshape(shape) if not hasattr(self, "_viewed") else None
         if type(self) is not Array or type(self._log) is SharedBuffer or type(reshaped) is not HOOKS.view:
-            raise refused(
-                UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape)."),
-                self,
-            )
+            raise cannot_reshape(self)
         self._value, self._memory = reshaped.primal, None
         del self._viewed
 
@@ -391,6 +388,12 @@ def hold(value: Value) -> Value:
         items = map(hold, value)
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return value
+
+
+def cannot_reshape(x: Array) -> Exception:
+    """The error for ``x.shape = shape`` on an array that shares its entries."""
+    message = "`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape)."
+    return refused(UnsupportedError(message), x)
 
 
 def check_writeable(layout: np.ndarray) -> None:

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.handles import Array, check_writeable
+from owlad.arrays.handles import Array, cannot_reshape, check_writeable
 from owlad.arrays.indices import Index, Shape, covers, is_traced, selection
 from owlad.arrays.layout import SharedBuffer
 from owlad.arrays.write_log import WRITING
 from owlad.core.level import known, peek
 from owlad.core.spec import Function, Value
-from owlad.errors import UnsupportedError
 from owlad.tracing.callers import is_foreign, nearest_module
-from owlad.tracing.doubts import refused
 from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 
@@ -68,9 +66,7 @@ class View(Array):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        raise refused(
-            UnsupportedError("`x.shape = shape` needs an array that shares no entries. Write x.reshape(shape)."), self
-        )
+        raise cannot_reshape(self)
 
     @property
     def dtype(self) -> np.dtype:

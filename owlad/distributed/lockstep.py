@@ -15,7 +15,7 @@ import numpy as np
 
 from owlad.builders.builtin import build_op
 from owlad.core.effects import EFFECTS_BARRED
-from owlad.core.level import Level, known, live, open_levels
+from owlad.core.level import Level, known, open_levels
 from owlad.core.spec import Op, Value
 from owlad.distributed.communicator import Comm, size
 from owlad.distributed.handshake import MAX_NUMBERS, digest, shake_hands
@@ -24,7 +24,7 @@ from owlad.modes.batch import Batch, batch_size
 from owlad.modes.forward import Forward
 from owlad.modes.reverse import Tape
 from owlad.modes.taylor import Taylor
-from owlad.tracing.traced import Traced
+from owlad.tracing.layers import levels_of
 
 SHARE: ContextVar[str] = ContextVar("owlad_share", default="")
 """Which share of a Jacobian's directions this rank is working on. Two shares must not be mixed."""
@@ -54,14 +54,6 @@ def _mode(level: Level) -> str | None:
     return f"{name} of order {level.order}" if isinstance(level, Taylor) else name
 
 
-def _levels_of(x: Value) -> list[Level]:
-    levels = []
-    while isinstance(x := live(x), Traced):
-        levels.append(x.level)
-        x = x.primal
-    return levels
-
-
 def _lifted(x: Value, levels: Sequence[Level]) -> Value:
     for level in levels:
         x = level.lift(x)
@@ -71,7 +63,7 @@ def _lifted(x: Value, levels: Sequence[Level]) -> Value:
 def _tied(x: Value, among: Sequence[Level] = ()) -> Value:
     """`x`, traced by any graph that is being recorded, and at each of the levels `among`."""
     levels = [level for level in open_levels() if level in among or _mode(level) is None]
-    own = _levels_of(x)
+    own = list(levels_of(x))
     if not own:
         return _lifted(x, levels)
     # A series may lack terms that another rank's has, so it is always filled in.
@@ -104,7 +96,7 @@ def in_step(comm: Comm, intent: str, x: Value) -> Value:
         return _tied(x)
     if len(modes) > MAX_NUMBERS:
         raise ArgumentError(f"{intent}: at most {MAX_NUMBERS} transforms can be nested. Use owlad.taylor.")
-    own = _levels_of(x)
+    own = list(levels_of(x))
     intent += f", in {' in '.join(reversed(modes.values()))}{SHARE.get()}"
     anywhere = agree(comm, intent, [level in own for level in modes])
     return _tied(x, [level for level, traced in zip(modes, anywhere, strict=True) if traced])

@@ -7,7 +7,7 @@ that of `sqrt` at 0, there is no convention, and the test is whether the derivat
 """
 
 import contextvars
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from owlad.modes.reverse import DR, Tape
 from owlad.modes.sweep import Steps, sweep
 from owlad.modes.taylor import Series, Taylor
 from owlad.tracing.callers import user_source
+from owlad.tracing.layers import levels_of
 
 _MODES = (Forward, Tape, Taylor)
 
@@ -108,7 +109,7 @@ def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Valu
     if not isinstance(mask, Layer) and not np.count_nonzero(mask):
         return None
     recorder = _recorder(running, min(level.tag for level in tracing))
-    if not any(x.level is recorder for x in _layers(mask)) and not np.any(peek(mask)):
+    if recorder not in list(levels_of(mask)) and not np.any(peek(mask)):
         return None
     site = Site(label, user_source(), policy)
     if any(level.manual for level in tracing):  # There is no driver to compare the sides, so every kink counts.
@@ -130,12 +131,6 @@ def _tracing(args: Values) -> set[Level]:
                 levels.add(x.level)
             x = x.primal
     return levels
-
-
-def _layers(x: Value) -> Iterator[Layer]:
-    while isinstance(x := live(x), Layer):
-        yield x
-        x = x.primal
 
 
 def _bottom(x: Value) -> Value:

@@ -6,12 +6,11 @@ differentiation contribute nothing, and a finite sum is exact. The first term is
 f(y, t) at a plain t, so a first derivative never traces the time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from owlad.core.level import Level, live
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import NonFiniteError
 from owlad.maths.ops.comparisons import detach
@@ -20,19 +19,13 @@ from owlad.modes.taylor import expand
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem
 from owlad.solvers.user_function import UserFunction
-from owlad.tracing.traced import Traced
-
-
-def levels_of(x: Value) -> Iterator[Level]:
-    while isinstance(x := live(x), Traced):
-        if x.level.differentiates:
-            yield x.level
-        x = x.primal
+from owlad.tracing.layers import levels_of
 
 
 def order_of(*values: Value) -> int:
     """The order to which the running transforms differentiate a function of `values`."""
-    return sum(getattr(level, "order", 1) for level in {level for x in values for level in levels_of(x)})
+    levels = {level for x in values for level in levels_of(x) if level.differentiates}
+    return sum(getattr(level, "order", 1) for level in levels)
 
 
 @dataclass

@@ -19,7 +19,7 @@ from owlad.teaching.render.graph import as_dot
 from owlad.teaching.render.page import as_page
 from owlad.teaching.render.table import as_table
 from owlad.teaching.steps import Step, Story
-from owlad.transforms.arguments import Call, check_callable
+from owlad.transforms.arguments import Call, check_callable, name_of
 from owlad.transforms.trees import flatten
 
 _RUNS = {"reverse": ReverseRun, "forward": ForwardRun}
@@ -131,7 +131,7 @@ def explain(
         raise
     steps = run.journal.rows(max_steps, digits)
     gradient = run.differentiate(steps)
-    title = one_line(f"{getattr(f, '__name__', type(f).__name__)}, in {mode} mode")
+    title = one_line(f"{name_of(f)}, in {mode} mode")
     notes = _notes(run, seed is None, digits)
     if len(run.journal.names) > (max_steps or np.inf):
         notes.append(f"Of {counted(len(run.journal.names), 'step')}, {max_steps} are shown. Pass max_steps for more.")

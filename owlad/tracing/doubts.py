@@ -12,6 +12,7 @@ from owlad.core.level import Layer, Level, is_live, live, open_levels
 from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.tracing.callers import codes_of, is_deferring, risk_in, users_frames
+from owlad.tracing.layers import levels_of
 
 Error = TypeVar("Error", bound=Exception)
 
@@ -29,10 +30,7 @@ class Doubts:
 
 def _doubts(x: Value) -> list[Doubts]:
     """The notes of the running levels, and of those that trace `x`, which is all that a worker thread can find."""
-    levels: list[Level] = list(open_levels())
-    while isinstance(x := live(x), Layer):
-        levels.append(x.level)
-        x = x.primal
+    levels = [*open_levels(), *levels_of(x)]
     for level in levels:
         if level.doubts is None and level.open:
             level.doubts = Doubts()

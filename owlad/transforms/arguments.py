@@ -20,10 +20,15 @@ from owlad.transforms.plain_check import run_checked
 from owlad.transforms.trees import LEAF, Structure, flatten, leaves_like
 
 
+def is_long_int(x: Any) -> bool:
+    """Whether `x` is a Python int that does not fit an int64."""
+    return type(x) is int and not -(2**63) <= x < 2**63
+
+
 def numeric(name: str, what: str, x: Any) -> Value:
     """`x` as a NumPy value, or an error if it is not made of numbers."""
     x = value_of(x)
-    if type(x) is float or (type(x) is int and not -(2**63) <= x < 2**63):
+    if type(x) is float or is_long_int(x):
         return np.float64(x)
     if type(x) is np.ndarray or isinstance(x, (Traced, np.generic, numbers.Number)):
         x = x if hasattr(x, "dtype") else np.asarray(x)[()]
@@ -56,6 +61,11 @@ def release(x: Value, as_array: bool = False) -> Value:
     if isinstance(x, Traced) and isinstance(x := live(x), Traced):
         return x if x.level.manual else hold(x)
     return np.array(x, order="C") if as_array or x.shape else x[()] if type(x) is np.ndarray else x
+
+
+def name_of(f: Function) -> str:
+    """What to call the user's function in a message or a graph."""
+    return str(getattr(f, "__name__", type(f).__name__))
 
 
 def check_callable(name: str, f: Any) -> None:

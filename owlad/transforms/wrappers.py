@@ -7,7 +7,7 @@ import types
 from typing import Any, Self
 
 from owlad.core.spec import Function
-from owlad.transforms.arguments import check_callable
+from owlad.transforms.arguments import check_callable, name_of
 
 
 class FunctionLike:
@@ -93,6 +93,6 @@ def transformed(name: str, body: Function, f: Function, *settings: Any) -> Funct
     """What the transform `name` returns: the function ``(*args, **kw) -> body(f, *settings, *args, **kw)``."""
     check_callable(name, f)
     function = Transformed(body, f, *settings)
-    label = f"{name}({getattr(f, '__name__', type(f).__name__)})"
+    label = f"{name}({name_of(f)})"
     vars(function).update(__name__=label, __qualname__=label)
     return function

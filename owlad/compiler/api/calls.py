@@ -20,7 +20,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, TracingError
 from owlad.tracing.foreign_operands import has_labels
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import numeric, release
+from owlad.transforms.arguments import is_long_int, numeric, release
 from owlad.transforms.trees import children, flatten, tree_map
 
 
@@ -99,7 +99,7 @@ def _contents(tree: Any) -> list[Any]:
 
 def _is_no_array(y: Any) -> bool:
     """Whether `y` is a result, such as a table or a long int, that would lose its meaning or its digits in an array."""
-    return has_own_meaning(y) or (type(y) is int and not -(2**63) <= y < 2**63)
+    return has_own_meaning(y) or is_long_int(y)
 
 
 def finish(results: Sequence[Value], finishers: dict[int, Function]) -> list[Any]:

@@ -12,7 +12,7 @@ from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.infinity_checks import build_with_checks
-from owlad.compiler.api.recording import Recording, integer_places, name_of, record_call
+from owlad.compiler.api.recording import Recording, integer_places, record_call
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
 from owlad.compiler.api.table_checks import may_trace_tables, record_and_compare
 from owlad.compiler.api.tables import TRACE_FROM, entries_of, is_table_class
@@ -35,6 +35,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import CompileError, TracingError
 from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
+from owlad.transforms.arguments import name_of
 from owlad.transforms.trees import LEAF
 
 _NO_VARIANT = object()

@@ -6,10 +6,9 @@ from typing import Any
 
 from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.dispatch import Dispatcher
-from owlad.compiler.api.recording import name_of
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError
-from owlad.transforms.arguments import check_callable
+from owlad.transforms.arguments import check_callable, name_of
 from owlad.transforms.wrappers import FunctionLike
 
 

@@ -1,11 +1,13 @@
 """Record one call of a user's function, with stand-ins for its numbers. `jit` and `trace` share this."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.compiler.api.calls import finish
 from owlad.compiler.api.stand_ins import stand_in
@@ -15,7 +17,7 @@ from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 from owlad.maths.ops.matmul import LARGE_PRODUCTS, matmul
-from owlad.tracing.constants.copies import COPY_LIMIT
+from owlad.tracing.constants.copies import COPY_LIMIT, sparse_parts
 from owlad.tracing.constants.keys import constant_key
 from owlad.transforms.arguments import TypedCall, release
 from owlad.transforms.trees import Structure
@@ -58,19 +60,24 @@ class Recording(NamedTuple):
 def _constant_digest(x: Value) -> Hashable:
     if type(x) is np.ndarray:
         return x.shape, x.dtype, hashlib.sha256(x.tobytes()).digest()
-    if hasattr(x, "nnz"):
-        return tuple(map(_constant_digest, (x.data, x.indices, x.indptr)))
+    if issparse(x):
+        return tuple(map(_constant_digest, sparse_parts(x)))
     return constant_key(x)
-
-
-def name_of(f: Function) -> str:
-    """What to call a function in a graph."""
-    return str(getattr(f, "__name__", type(f).__name__))
 
 
 def integer_places(values: Sequence[Value]) -> set[int]:
     """The positions of the Python and NumPy integers among `values`."""
     return {i for i, x in enumerate(values) if type(x) is int or isinstance(x, np.integer)}
+
+
+@contextlib.contextmanager
+def effect_log() -> Iterator[EffectLog]:
+    """The log of effects in force, or else a new one for this block. After `rewind`, a run repeats no effect."""
+    token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
+    try:
+        yield log
+    finally:
+        EFFECT_LOG.reset(token)
 
 
 def record_call(
@@ -103,9 +110,7 @@ def record_call(
             originals = {node: original._replace(positions=set()) for node, original in originals.items()}
         return Recording(listing, results, call.outputs, faithful, originals, pinned)
 
-    log = EFFECT_LOG.get() or EffectLog()
-    token = EFFECT_LOG.set(log)
-    try:
+    with effect_log() as log:
         try:
             return attempt(pinned)
         except Exception as error:
@@ -114,8 +119,6 @@ def record_call(
                 raise
         log.rewind()
         return attempt(everything)
-    finally:
-        EFFECT_LOG.reset(token)
 
 
 def _with_stand_ins(f: Function, pinned: Collection[int], guarded: bool, *handles: Value) -> Any:

@@ -15,6 +15,7 @@ from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
 from owlad.tracing.constants.keys import constant_key
 from owlad.tracing.traced import Traced
+from owlad.transforms.arguments import is_long_int
 from owlad.transforms.trees import Structure, flatten
 
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), np.int64, np.float64})
@@ -112,7 +113,7 @@ def _means_its_array(x: Any) -> bool:
 def _is_traceable(x: Any) -> bool:
     """Whether `x` is traced. Python's bools are not, since `flag is True` leaves no guard, nor ints past 64 bits."""
     if type(x) is int:
-        return -(2**63) <= x < 2**63
+        return not is_long_int(x)
     is_array = (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biufc"
     return is_array or type(x) in (float, complex) or isinstance(x, Traced)
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from owlad.compiler.api.calls import PythonCall
 from owlad.compiler.api.guards.search import Search
-from owlad.compiler.api.recording import Recording
+from owlad.compiler.api.recording import Recording, effect_log
 from owlad.compiler.api.tables import dtypes_of, is_table_class
-from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.spec import Function
 from owlad.errors import TracingError
 from owlad.tracing.foreign_operands import has_labels
@@ -38,8 +37,7 @@ def record_and_compare(
                 return recording
         return None
 
-    token = EFFECT_LOG.set(log := EFFECT_LOG.get() or EffectLog())
-    try:
+    with effect_log() as log:
         try:
             real = run()
         except TracingError:
@@ -50,8 +48,6 @@ def record_and_compare(
             is_same = _are_same_results(tables.with_real_labels(recording.returned(call.finishers)), real)
             return real, recording if is_same else None
         return real, None
-    finally:
-        EFFECT_LOG.reset(token)
 
 
 def _are_same_results(traced: Any, real: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
-from owlad.compiler.api.recording import integer_places, name_of, record_call
+from owlad.compiler.api.recording import integer_places, record_call
 from owlad.compiler.api.signatures import has_own_meaning
 from owlad.compiler.emit import c_file, cuda_file, python_file
 from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
@@ -18,7 +18,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
 from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import TypedCall, check_callable, numeric, release
+from owlad.transforms.arguments import TypedCall, check_callable, name_of, numeric, release
 from owlad.transforms.trees import Structure, leaves_like
 
 

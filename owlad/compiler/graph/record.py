@@ -62,7 +62,7 @@ class Recorder(Level):
         super().__init__()
         self.nodes: list[Node] = []
         self.originals: dict[Node, Original] = {}
-        self._snapshots = Snapshots(limit=np.inf)
+        self._snapshots = Snapshots()
         self._constants: dict[Any, tuple[Node, Value]] = {}
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:

@@ -10,12 +10,12 @@ from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
-from owlad.solvers.leibniz import levels_of
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.roots.implicit import Factorisation, Implicit
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
+from owlad.tracing.layers import levels_of
 
 
 @dataclass
@@ -42,7 +42,7 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
 
     plain = [detach(p) for p in function.parameters]
     (x,) = solution(function, _Search(find), residual, [], [detach(start)], plain)
-    if any(level for p in function.parameters for level in levels_of(p)):
+    if any(level.differentiates for p in function.parameters for level in levels_of(p)):
         factors = solution(function, Factorisation(name), residual, [], [x], plain)
         (x,) = solution(function, Implicit(), residual, factors, [x], function.parameters)
     return function.finish(x, x0)
