@@ -86,3 +86,22 @@ class Running(NamedTuple):
 
 class Product(NamedTuple):
     """The matrix product."""
+
+
+class Routine(NamedTuple):
+    """A C routine that works on the last axes of dense arrays. It is run at each index of the leading ones.
+
+    `operands`, `results` and `scratch` declare its arrays, as in ``"a[n, n] pivots[n]:int32 sign[]"``. An array is
+    flat and in C order, and has the floating type `real` unless it names a dtype. An operand named _ is not read.
+
+    `body` is C statements. They may use the arrays; each size and keyword, as an integer constant; `EPSILON`; and
+    ``MUL(a, b)``, a product that is rounded on its own. They say ``return FAILED;`` where `ff` might raise an error.
+    The sizes are read from the operands' shapes, and ``sizes(**those, **kw)`` gives any others.
+    """
+
+    name: str
+    operands: str
+    results: str
+    body: str
+    scratch: str = ""
+    sizes: Callable[..., dict[str, int]] | None = None

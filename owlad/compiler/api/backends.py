@@ -1,10 +1,13 @@
 """`jit`'s backends. Each turns a listing into a function from plain values to a list of new ones."""
 
+import functools
+
 import numpy as np
 
 from owlad.compiler.emit import python_statements
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.runtime import cpu, cuda, toolchain
+from owlad.compiler.runtime.statuses import RoutineError
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 from owlad.tracing.callers import warn
@@ -20,14 +23,36 @@ def _with_numpy(listing: Listing) -> Function:
     return lambda *values: [release(np.asarray(y)) for y in run(*map(_as_input, values, listing.inputs))]
 
 
+def _compiled(build: Function, listing: Listing) -> Function:
+    """``build(listing)``. If a routine fails, NumPy runs the graph, and LAPACK's verdict gives the usual error."""
+    run = build(listing)
+    if any(node.spec.effect for node in listing.nodes):  # No effect may happen twice.
+        return run
+    with_numpy = functools.cache(functools.partial(_with_numpy, listing))
+
+    def checked(*values: Value) -> list[Value]:
+        try:
+            return run(*values)
+        except RoutineError:
+            pass
+        return with_numpy()(*values)
+
+    return checked
+
+
 def _automatic(listing: Listing) -> Function:
     """C if it can be built, and otherwise NumPy."""
     if toolchain.compiler() is not None and cpu.layout_is_known():
         try:
-            return cpu.function(listing)
+            return _compiled(cpu.function, listing)
         except CompileError as error:
             warn(f"{error}\nUsing the NumPy backend.", RuntimeWarning)
     return _with_numpy(listing)
 
 
-BACKENDS = {"auto": _automatic, "numpy": _with_numpy, "c": cpu.function, "cuda": cuda.function}
+BACKENDS = {
+    "auto": _automatic,
+    "numpy": _with_numpy,
+    "c": functools.partial(_compiled, cpu.function),
+    "cuda": functools.partial(_compiled, cuda.function),
+}

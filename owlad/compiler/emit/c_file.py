@@ -20,6 +20,8 @@ from owlad.errors import CompileError
 
 HEADERS = "#include <math.h>\n#include <stdint.h>"
 
+FAILURE = "It is 3, with no valid outputs either, if a matrix is singular, not positive definite or not finite."
+
 _BESSEL = """/* POSIX's Bessel functions, which <math.h> leaves out under strict C99. */
 #if defined(__STRICT_ANSI__) && !defined(__cplusplus)
 double jn(int, double), yn(int, double);
@@ -134,7 +136,7 @@ def header_comment(signature: str, listing: Listing, notes: Sequence[str]) -> st
 def standalone(listing: Listing, name: str) -> str:
     """The source of the function `name`. It allocates nothing, and keeps no state."""
     listing = exportable(listing, "C")
-    program, statements = lower_whole(listing, Target())
+    program, statements = lower_whole(listing, Target(prefix=f"{name}_"))
     writer = Writer(program, name)
     ((run, buffers),) = writer.functions([statements])
 
@@ -151,12 +153,16 @@ def standalone(listing: Listing, name: str) -> str:
     notes = [
         f"`work` is scratch memory ({scratch}); calls that run at once need one each.",
         "The result is 0, or 1 if the inputs take another branch than the recorded one, and the outputs are not valid.",
+        *([FAILURE] if program.routines else []),
     ]
     body = [f"    {c_types.TYPES[dtype]} *work_{dtype} = work->{dtype}_;" for dtype in pools]
     body += constant_pointers(program, name, buffers)
     unused = [key for key, _, _ in arguments(listing) if key not in buffers] + ([] if pools else ["work"])
     body += [f"    (void){key};" for key in unused]
-    headers, function = HEADERS, "\n".join([_NOT_INLINED, signature, "{", *body, f"    return {run};", "}"])
+    headers, function = (
+        HEADERS,
+        "\n".join([_NOT_INLINED, signature, "{", *body, "    int status;", f"    return {run};", "}"]),
+    )
     if reserved_names.GNU_C.fullmatch(name):
         headers = _HIDDEN_HEADERS.format(name=name, headers=headers)
         function = _REPLACING_A_BUILTIN.format(function=function)

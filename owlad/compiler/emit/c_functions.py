@@ -30,7 +30,10 @@ class Writer:
     def __init__(self, program: Program, export: str = "", qualifier: str = "static") -> None:
         self.program, self.export, self.qualifier = program, export, qualifier
         self.prefix, self.opening = (f"{export}_", "{\n    OWLAD_BEGIN\n") if export else ("", "{\n")
-        self.definitions: list[str] = []
+        self.definitions = [
+            f"{qualifier} int {name}({parameters})\n{self.opening}{body}\n}}"
+            for (parameters, body), name in program.routines.items()
+        ]
         self._nests: dict[str, str] = {}
         self._nest_names: dict[Nest, str] = {}
         self._slots: dict[Statement, Ref] = {}
@@ -195,7 +198,10 @@ class Writer:
         return lines, buffers
 
     def functions(self, segments: Sequence[Sequence[Statement]]) -> list[tuple[str, dict[str, Buffer]]]:
-        """Define a function for each block. For each list of statements: the C that runs it, and its buffers."""
+        """Define a function for each block. For each list of statements: the C that runs it, and its buffers.
+
+        That C is an expression for the first status that is not 0, and needs a variable `status`.
+        """
         results = []
         for statements, blocks in zip(segments, self.plan(segments), strict=True):
             calls = []
@@ -207,9 +213,9 @@ class Writer:
                 apart = "__attribute__((noinline)) " if not self.export and len(blocks) > 1 else ""
                 body = "\n".join([*lines, "    return 0;"])
                 self.definitions.append(f"{apart}{self.qualifier} int {name}({parameters})\n{self.opening}{body}\n}}")
-                calls.append(f"{name}({', '.join(buffers)})")
+                calls.append(f"(status = {name}({', '.join(buffers)})) ? status")
                 used |= buffers
-            results.append(("\n        || ".join(calls), used))
+            results.append(("\n        : ".join([*calls, "0"]), used))
         return results
 
 

@@ -4,9 +4,11 @@ Each parallel stage (see lowering/parallel.py) becomes a grid-stride kernel, in 
 """
 
 import itertools
+import re
 from collections.abc import Sequence
 
 from owlad.compiler.emit.c_file import (
+    FAILURE,
     HEADERS,
     arguments,
     constant_pointers,
@@ -55,11 +57,11 @@ def standalone(listing: Listing, name: str) -> str:
     """The kernels, and the host function `name`, which copies in, launches them and copies out."""
     listing = exportable(listing, "CUDA")
     target = Target(unroll=1, split_from=0, parts=1 << 62, items=True, merged_items=_is_elementwise(listing))
-    program, statements = lower_whole(listing, target)
+    program, statements = lower_whole(listing, target._replace(prefix=f"{name}_"))
     writer, kernels = _KernelWriter(program, name, "__device__ static"), _kernels(statements)
     for statement in statements:
         if statement.is_guard:  # A kernel has no result, so it sets a flag.
-            statement.form = statement.form.replace("return 1;", "*branched = 1;")
+            statement.form = re.sub(r"return (\d);", r"*branched = *branched ? *branched : \1;", statement.form)
     writer.plan(kernels, roll=False)
 
     launches = []
@@ -112,6 +114,7 @@ def standalone(listing: Listing, name: str) -> str:
     notes = [
         "All pointers are to host memory. The result is 0; or 1 if the inputs take another branch than",
         "the recorded one; or a cudaError_t, negated.",
+        *([FAILURE] if program.routines else []),
     ]
     parts = [
         header_comment(signature, listing, notes),

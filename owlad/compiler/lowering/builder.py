@@ -69,6 +69,8 @@ class LoopBuilder:
         self.top = Scope(self.program.steps)
         self.cells: dict[Node, list[Operand]] = {}
         self.arrays: dict[Node, Ref] = {}
+        self.tuples: dict[Node, list[Ref]] = {}
+        """The results of a node that has several."""
         self.homes: dict[Node, Buffer] = {}
         """The output buffer in which a node is to be stored."""
         self._positions: dict[Node, Ref] = {}

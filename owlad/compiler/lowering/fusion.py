@@ -5,10 +5,10 @@ from collections import defaultdict
 from typing import Any
 
 from owlad.arrays.indices import is_basic
-from owlad.compiler.graph.nodes import CONSTANT, GUARD, Listing, Node
-from owlad.compiler.lowering import affine, c_expressions, c_types
+from owlad.compiler.graph.nodes import CONSTANT, GUARD, PICK, Listing, Node
+from owlad.compiler.lowering import affine, c_expressions, c_types, routines
 from owlad.compiler.lowering.ir import Target
-from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Running, Selected, Written
+from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Routine, Running, Selected, Written
 from owlad.maths.ops.index_operands import Index, Slot, assemble
 
 _MAX_DEPTH = 48
@@ -28,6 +28,8 @@ class Kind(enum.Enum):
     PRODUCT = enum.auto()
     ASSEMBLE = enum.auto()
     SCAN = enum.auto()
+    ROUTINE = enum.auto()
+    ROUTINE_RESULT = enum.auto()
     GUARD = enum.auto()
     CALL = enum.auto()
 
@@ -55,8 +57,13 @@ def classify(node: Node, target: Target) -> Kind:
     args = node.args
     if node.spec is CONSTANT:
         return Kind.GIVEN
+    if node.spec is PICK and classify(args[0], target) is Kind.ROUTINE:
+        return Kind.ROUTINE_RESULT
     if not all(x.dtype in c_types.TYPES for x in args):
         return Kind.CALL
+    if type(node.spec.structure) is Routine:
+        small = min(args[0].shape[-2:], default=0) <= target.largest_routine
+        return Kind.ROUTINE if small and routines.instance(node) else Kind.CALL
     if node.spec is GUARD:
         return Kind.GUARD if args[0].size == 1 else Kind.CALL
     if node.dtype not in c_types.TYPES:
@@ -109,7 +116,7 @@ def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> 
             mine, depth[node] = {node}, 0
         for i, x in enumerate(node.args):
             depth[x] = max(depth[x], depth[node] + 1)
-            if kind in (Kind.CALL, Kind.RESHAPE, Kind.GATHER) or (fused and node in forced):
+            if kind in (Kind.CALL, Kind.RESHAPE, Kind.GATHER, Kind.ROUTINE) or (fused and node in forced):
                 forced.add(x)
             if kind is Kind.PRODUCT or (kind in FUSIBLE and x.size < node.size) or (fused and node in reread):
                 reread.add(x)

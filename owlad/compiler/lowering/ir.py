@@ -24,7 +24,8 @@ class Target(NamedTuple):
     Arrays of up to `unroll` entries become scalars. Products of two matrices with more than
     `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from` starts a
     stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
-    part of its own. With `merged_items` too, each entry of the whole array is.
+    part of its own. With `merged_items` too, each entry of the whole array is. A routine whose first
+    operand has more than `largest_routine` rows and columns goes to LAPACK. `prefix` starts the names of routines.
     """
 
     unroll: int = 8
@@ -33,6 +34,8 @@ class Target(NamedTuple):
     parts: int = 1
     items: bool = False
     merged_items: bool = False
+    largest_routine: float = math.inf
+    prefix: str = ""
 
 
 @dataclass(eq=False)
@@ -158,6 +161,8 @@ class Program:
     constants: dict[np.dtype, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
     pools: dict[np.dtype, int] = field(default_factory=lambda: defaultdict(int))
     """The number of work entries of each dtype."""
+    routines: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The name of each C routine that the steps call, by its parameters and its statements."""
 
     def allocate(self) -> None:
         """Place the work buffers in their pools. A buffer takes the place of a dead one of its size."""

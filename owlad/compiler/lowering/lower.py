@@ -1,7 +1,7 @@
 """Turn a graph into a program, node by node."""
 
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.lowering import c_types, lower_reductions, lower_writes, parallel
+from owlad.compiler.lowering import c_types, lower_reductions, lower_routines, lower_writes, parallel
 from owlad.compiler.lowering.affine import ZERO
 from owlad.compiler.lowering.builder import LoopBuilder, points
 from owlad.compiler.lowering.fusion import FUSIBLE, Kind, choose_stored, classify
@@ -88,4 +88,6 @@ _LOWER = {
     Kind.PRODUCT: lower_reductions.product,
     Kind.SCAN: lower_reductions.scan,
     Kind.ASSEMBLE: lower_writes.assemble,
+    Kind.ROUTINE: lower_routines.routine,
+    Kind.ROUTINE_RESULT: lower_routines.pick,
 }

@@ -17,11 +17,12 @@ from owlad.compiler.lowering.ir import Buffer, Call, Program, Ref, Statement, Ta
 from owlad.compiler.lowering.lower import has_c_form, lower
 from owlad.compiler.runtime import toolchain
 from owlad.compiler.runtime.libraries import function_in, load
+from owlad.compiler.runtime.statuses import error_for
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 from owlad.threads import compiled_threads
 
-TARGET = Target(largest_product=40_000, split_from=300_000, parts=128)
+TARGET = Target(largest_product=40_000, split_from=300_000, parts=128, largest_routine=32)
 WORK_PER_THREAD = 1_500_000
 """A stage starts one more thread for each such number of arithmetic operations."""
 
@@ -80,7 +81,9 @@ def _compile(program: Program, segments: Sequence[Sequence[Statement]]) -> list[
             f"    {pointer(buffer)}{name} = OWLAD_DATA(arrays, {i});"
             for i, (name, buffer) in enumerate(buffers.items())
         ]
-        entries.append("\n".join([f"int segment{k}(void *arrays)", "{", *lines, f"    return {run};", "}"]))
+        entries.append(
+            "\n".join([f"int segment{k}(void *arrays)", "{", *lines, "    int status;", f"    return {run};", "}"])
+        )
     code = "\n\n".join([*writer.definitions, *entries])
     declarations, links = toolchain.vector_maths(code)
     runtime = resources.files(__package__).joinpath("runtime.h").read_text()
@@ -190,9 +193,8 @@ def function(listing: Listing) -> Function:
                 driver.call(step)
         else:
             entry, arrays = next(compiled)
-            driver.lines.append(
-                (f"if {driver.bind(entry)}(({''.join(f'{a}, ' for a in arrays)})): raise GuardError", arrays)
-            )
+            call = f"{driver.bind(entry)}(({''.join(f'{a}, ' for a in arrays)}))"
+            driver.lines.append((f"if status := {call}: raise {driver.bind(error_for)}(status)", arrays))
 
     head, results = [], []
     for i, node in enumerate(listing.inputs):

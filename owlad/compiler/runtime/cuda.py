@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from owlad.compiler.emit import cuda_file
-from owlad.compiler.graph.nodes import GuardError, Listing
+from owlad.compiler.graph.nodes import Listing
 from owlad.compiler.runtime.libraries import load
+from owlad.compiler.runtime.statuses import error_for
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 
@@ -54,7 +55,7 @@ def function(listing: Listing) -> Function:
         if status < 0:
             raise CompileError(f"jit: CUDA failed with cudaError_t {-status} (2 is a lack of GPU memory).")
         if status:
-            raise GuardError
+            raise error_for(status)
         return [y if y.shape else y[()] for y in outputs]
 
     return run

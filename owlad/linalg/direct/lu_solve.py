@@ -7,6 +7,7 @@ from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
 from owlad.linalg.direct.triangular import build_solver
+from owlad.linalg.kernels import c_lu
 from owlad.linalg.kernels.lapack import as_columns, each, each_system, routine
 from owlad.linalg.kernels.small_batches import factorise_all, many_small, solve_all
 from owlad.linalg.triangles import diagonal
@@ -33,7 +34,7 @@ def _hint_ff(a: np.ndarray) -> Hint:
     return (lu if np.isfinite(a).all() else np.full_like(lu, np.nan)), pivots
 
 
-lu_hint = build_op("lu_hint", _hint_ff, cores=(2,), hint=True)
+lu_hint = build_op("lu_hint", _hint_ff, cores=(2,), hint=True, structure=c_lu.FACTORISE)
 """``(lu, pivots)``, without a derivative. Other ops take them as extra operands, beside the traced matrix."""
 
 
