@@ -21,6 +21,7 @@ extra_css: [style.css]
 hooks:
   - docs/hooks/quotes.py
   - docs/hooks/reference.py
+  - docs/hooks/scipy_coverage.py
 
 plugins:
   - search
@@ -52,6 +53,7 @@ nav:
   - Guides:
       - Derivatives: derivatives.md
       - NumPy code: numpy.md
+      - SciPy: scipy.md
       - Linear algebra: linalg.md
       - Control and sensitivity: control.md
       - Solvers: solvers.md

@@ -88,10 +88,11 @@ if TYPE_CHECKING:
     from owlad import errors as errors
     from owlad import nn as nn
     from owlad import numpy as numpy
+    from owlad import scipy as scipy
     from owlad import solvers as solvers
     from owlad import teaching as teaching
 else:
-    _LAZY = ("control", "distributed", "nn", "numpy", "solvers")
+    _LAZY = ("control", "distributed", "nn", "numpy", "scipy", "solvers")
 
     def __getattr__(name: str) -> Any:
         if name in _LAZY:

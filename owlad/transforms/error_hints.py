@@ -189,9 +189,11 @@ def _called(frame: FrameType) -> str:
 def _refusal(frames: list[FrameType]) -> TracingError:
     names = [_called(frame) for frame in frames]
     name = next((name for name in names if "._" not in name), names[0])
+    return TracingError(f"{name} cannot take traced values, and would lose their derivatives.\n{way_out(name)}")
+
+
+def way_out(name: str) -> str:
+    """What to use in place of a library's function that cannot take traced values."""
     replacement = _REPLACEMENTS.get(name) or _BY_MODULE.get(name.rpartition(".")[0])
     remedy = f"Use {replacement}." if replacement else "Write it with NumPy, or give it rules with owlad.builders."
-    return TracingError(
-        f"{name} cannot take traced values, and would lose their derivatives.\n"
-        f"{remedy} If no derivative is wanted, pass it owlad.stop_gradient(x)."
-    )
+    return f"{remedy} If no derivative is wanted, pass it owlad.stop_gradient(x)."

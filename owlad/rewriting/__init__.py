@@ -1,0 +1,1 @@
+"""Run code as it was written, with its calls redirected to functions that take traced values."""
