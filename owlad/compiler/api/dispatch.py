@@ -5,7 +5,6 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.calls import PythonCall, finish
 from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.randomness import random_states
@@ -28,6 +27,7 @@ from owlad.compiler.api.variants import (
     Variant,
 )
 from owlad.compiler.graph.nodes import GuardError
+from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import WATCHER
 from owlad.core.level import OPEN_LEVELS, running

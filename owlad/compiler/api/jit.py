@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from owlad.compiler.api.backends import BACKENDS
 from owlad.compiler.api.dispatch import Dispatcher
+from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError
 from owlad.transforms.arguments import check_callable, name_of

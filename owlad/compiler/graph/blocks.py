@@ -31,13 +31,17 @@ class Loop:
             carry = body(step, *carry, *fixed)
 
     So the body's inputs line up with the operands. `count` and `step` are int64 scalars, and a count may be negative.
-    The carry has `carries` values, whose types do not change. `most` is a bound on the steps, if one is known.
+    The types of the carry do not change. `most` is a bound on the steps, if one is known.
     """
 
     body: Listing
-    carries: int
     tested: bool = False
     most: int | None = None
+
+    @property
+    def carries(self) -> int:
+        """The number of values in the carry."""
+        return len(self.body.outputs)
 
     @property
     def graphs(self) -> Sequence[Listing]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from owlad.compiler.api.backends import BACKENDS
+from owlad.compiler.runtime.backends import BACKENDS
 
 
 @pytest.fixture

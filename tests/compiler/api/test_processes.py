@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import owlad
-from owlad.compiler.api.backends import BACKENDS
+from owlad.compiler.runtime.backends import BACKENDS
 from tests.shared import ROOT
 
 X = np.array([1.0, 2.0])
