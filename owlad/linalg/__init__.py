@@ -9,6 +9,7 @@ other ops beside the traced matrix, so that their rules can reuse it at every or
 from owlad.former_names import keep_former_names
 from owlad.linalg.arguments import AccuracyWarning
 from owlad.linalg.composites import block_diag, matrix_power
+from owlad.linalg.direct import banded  # noqa: F401  # Its ops are found by label.
 from owlad.linalg.direct.cholesky import cho_factor, chol, cholesky
 from owlad.linalg.direct.determinants import det, logdet, slogdet
 from owlad.linalg.direct.qr_lu import lq, lu, qr

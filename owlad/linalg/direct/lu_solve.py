@@ -6,7 +6,7 @@ from owlad.builders.builtin import build_op, build_siso
 from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
-from owlad.linalg.direct.triangular import build_solver
+from owlad.linalg.direct.triangular import build_solver, dense
 from owlad.linalg.kernels import c_lu
 from owlad.linalg.kernels.lapack import as_columns, each, each_system, routine
 from owlad.linalg.kernels.small_batches import factorise_all, many_small, solve_all
@@ -61,7 +61,7 @@ def _solve_ff(a: Value, b: Value, lu: Value, pivots: Value, back: bool, name: st
     return each_system(kernel, [lu, pivots], [2, 1], b)
 
 
-_solve = build_solver("solve", _solve_ff, lambda t, argument: t, hint_cores=(2, 1))
+_solve = build_solver("solve", _solve_ff, dense(lambda t, argument: t), hint_cores=(2, 1))
 
 
 def lu_solve(

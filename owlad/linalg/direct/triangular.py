@@ -1,6 +1,6 @@
 """Solves and products with one triangle of a matrix, and the rules that every linear solve shares."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,22 +14,37 @@ from owlad.linalg.triangles import diagonal, outer, triangle
 from owlad.maths.ops.matmul import adjoint
 
 
-def build_solver(label: str, ff: Function, entries: Function, hint_cores: tuple[int, ...] = ()) -> Op:
+class Storage(NamedTuple):
+    """How an array `a` stands for a matrix A."""
+
+    times: Function  # times(a, x, back=, **kw) is A X, or AᴴX if `back`.
+    outer: Function  # outer(s, x, **kw) is the array that stands for the stored entries of S Xᴴ.
+
+
+def dense(entries: Function) -> Storage:
+    """The storage in which A is ``entries(a, **kw)``: `a`, with zeros where the op does not read it."""
+
+    def times(a: Value, x: Value, back: bool, **kw: Any) -> Value:
+        a = entries(a, **kw)
+        return (adjoint(a) if back else a) @ x
+
+    return Storage(times, lambda s, x, **kw: entries(outer(s, x), **kw))
+
+
+def build_solver(label: str, ff: Function, storage: Storage, hint_cores: tuple[int, ...] = ()) -> Op:
     """Build ``op(a, b, *hint, back, name, given, **kw)``, which solves A X = B, or AᴴX = B if `back`.
 
-    ``entries(t, **kw)`` keeps the entries of `t` that the op reads of `a`. `name` is the user's
-    function, for errors, and `given` says that B is the user's, and so must be finite.
+    `name` is the user's function, for errors, and `given` says that B is the user's, and so must be finite.
     """
 
     def solve(a: Value, b: Value, *hint: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
         return op(a, b, *hint, back=back, name=name, given=False, **kw)
 
     def change(at: Value, x: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
-        at = entries(at, **kw)
-        return (adjoint(at) if back else at) @ x
+        return storage.times(at, x, back=back, **kw)
 
     def change_adjoint(s: Value, x: Value, back: bool, name: str, given: bool, **kw: Any) -> Value:
-        return entries(outer(x, s) if back else outer(s, x), **kw)
+        return storage.outer(x, s, **kw) if back else storage.outer(s, x, **kw)
 
     def dr_b(ap: Value, bp: Value, cp: Value, ca: Value, *hint: Value, back: bool, **kw: Any) -> Value:
         return solve(ap, ca, *hint, back=not back, **kw)
@@ -76,7 +91,7 @@ def _solve_ff(a: Value, b: Value, back: bool, name: str, given: bool, lower: boo
     return substitute(a, b, lower, back, unit) if many_small(a) else _apply("trsm", a, b, lower, back, unit)
 
 
-_solve = build_solver("solve_triangular", _solve_ff, lambda t, lower, unit: triangle(t, lower, unit))
+_solve = build_solver("solve_triangular", _solve_ff, dense(lambda t, lower, unit: triangle(t, lower, unit)))
 
 
 def divide(
