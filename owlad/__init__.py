@@ -14,6 +14,8 @@ from owlad.errors import DerivativeWarning, OwladError
 from owlad.former_names import keep_former_names
 from owlad.modes.forward import DF
 from owlad.modes.reverse import DR
+from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table that `traceable` reads.)
+from owlad.rewriting.runtime import traceable
 from owlad.teaching import explain
 from owlad.transforms.check_grads import check_grads
 from owlad.transforms.checkpoint import checkpoint
@@ -74,6 +76,7 @@ __all__ = [
     "tangent",
     "taylor",
     "trace",
+    "traceable",
     "value_and_grad",
     "vjp",
     "vmap",

@@ -10,7 +10,7 @@ from owlad.core.spec import Function
 F = TypeVar("F", bound=Function)
 
 # By identity, since a callable may be unhashable, or equal to another. Holding the original keeps its id its own.
-_TABLE: dict[int, tuple[Any, Function]] = {}
+TABLE: dict[int, tuple[Any, Function]] = {}
 
 _SERVED_BY = {"scipy": "owlad.scipy.frame.routing"}
 """For a library, the module whose `route` answers for its callables. It is imported when the first one is met."""
@@ -24,7 +24,7 @@ def replaces(*originals: Any) -> Callable[[F], F]:
     """
 
     def register(new: F) -> F:
-        _TABLE.update((id(original), (original, new)) for original in originals)
+        TABLE.update((id(original), (original, new)) for original in originals)
         return new
 
     return register
@@ -32,13 +32,13 @@ def replaces(*originals: Any) -> Callable[[F], F]:
 
 def registered(g: Any) -> Function | None:
     """What was registered for this very object."""
-    entry = _TABLE.get(id(g))
+    entry = TABLE.get(id(g))
     return None if entry is None else entry[1]
 
 
 def entries() -> list[tuple[Any, Function]]:
     """Each original so far, with its replacement."""
-    return list(_TABLE.values())
+    return list(TABLE.values())
 
 
 def replacement(g: Any) -> Function | None:

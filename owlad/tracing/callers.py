@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from owlad.core.hooks import SWEEPING, Source
 from owlad.errors import DerivativeWarning
+from owlad.tracing.rewritten import as_written
 
 _FOREIGN = frozenset({"scipy", "pandas", "sklearn", "matplotlib", "h5py", "xarray", "control", "torch", "numba"})
 _PERCENT = next(bytes([i.opcode, i.arg or 0]) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")
@@ -71,7 +72,8 @@ class Position(NamedTuple):
 def user_position() -> Position:
     """The instruction of the user's that is running."""
     frame, _ = _outside("owlad", "numpy")
-    return Position(frame.f_code, next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)))
+    span = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    return Position(as_written(frame.f_code), span)
 
 
 def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:
@@ -92,8 +94,11 @@ def users_frames() -> list[FrameType]:
     """The calls between owlad's running code and the transform that called the user's function, innermost first."""
     frames: list[FrameType] = []
     frame: FrameType | None = _outside("owlad")[0]
-    while frame is not None and package_of(module_of(frame)) != "owlad":
-        frames.append(frame)
+    while frame is not None:
+        if package_of(module := module_of(frame)) != "owlad":
+            frames.append(frame)
+        elif not module.startswith("owlad.rewriting."):  # Those frames only lie between two of the user's.
+            break
         frame = frame.f_back
     return frames
 

@@ -24,6 +24,10 @@ class FunctionLike:
         """Set up an unpickled object."""
         raise NotImplementedError
 
+    def around(self, change: Function) -> Any:
+        """The same transform, of ``change(wrapped)``. By default it is this object, unchanged."""
+        return self
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)  # type: ignore[arg-type]
 
@@ -78,6 +82,11 @@ class Transformed(FunctionLike, functools.partial[Any]):
     @property
     def wrapped(self) -> Function:
         return self.args[0]
+
+    def around(self, change: Function) -> Function:
+        twin = type(self)(self.func, change(self.wrapped), *self.args[1:])
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> Any:
         return self.func, self.args, None, {"__name__": self.__name__, "__qualname__": self.__name__}

@@ -31,6 +31,13 @@ class Jitted(FunctionLike):
     def wrapped(self) -> Function:
         return self.__wrapped__  # type: ignore[attr-defined]
 
+    def around(self, change: Function) -> Function:
+        twins = vars(self).setdefault("_twins", {})  # They are kept, so that each compiles once.
+        if change not in twins:
+            changed = change(self.wrapped)
+            twins[change] = None if changed is self.wrapped else Jitted(changed, *self._settings)
+        return twins[change] or self
+
     def __getstate__(self) -> Any:
         return self.wrapped, *self._settings
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from owlad.compiler.api.guards.instructions import Instructions
 from owlad.tracing.callers import Position
+from owlad.tracing.rewritten import as_written
 
 _VARIABLES = ("global", "local")
 _SIMPLE = ("global", "local", "constant")
@@ -313,5 +314,5 @@ class Reads:
 
 @functools.lru_cache(maxsize=2048)
 def reads_of(code: types.CodeType) -> Reads:
-    """What `code` reads."""
-    return Reads(code)
+    """What `code` reads. Rewritten code hides that behind its hooks, so it is read as it was written."""
+    return Reads(as_written(code))

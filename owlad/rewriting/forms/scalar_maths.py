@@ -1,0 +1,160 @@
+"""`math` and `cmath` for traced values. On plain ones each function is its own self, and raises as it always does."""
+
+import cmath
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import holds_traced, pack
+from owlad.arrays.handles import Scalar
+from owlad.core.level import Layer, known, live, peek
+from owlad.core.spec import Function, Value
+from owlad.maths.scipy_ufuncs import sp
+from owlad.rewriting.forms.conversions import is_traced, number_in, to_complex, to_float
+from owlad.rewriting.table import replaces
+from owlad.tracing.registry import NUMPY
+
+
+def _check_domain(original: Function, args: Any, kw: Any) -> None:
+    """Raise where `original` does, as for sqrt(-1), since the caller may catch that. A batch gets NumPy's NaN."""
+    if any(isinstance(x, Layer) and np.ndim(peek(x)) != x.ndim for x in args):
+        return
+    try:
+        original(*map(peek, args), **kw)
+    except (ValueError, ArithmeticError):
+        original(*map(known, args), **kw)  # This raises again, and a graph has learnt that the values mattered.
+
+
+def _of_numbers(original: Function, form: Function, convert: Function = to_float) -> Function:
+    """Register `form`, which takes floats, for a function of numbers."""
+
+    @replaces(original)
+    @functools.wraps(original)
+    def function(*args: Any, **kw: Any) -> Any:
+        args = tuple(map(number_in, args))
+        if not any(map(is_traced, args)):
+            return original(*map(live, args), **kw)
+        args = tuple(convert(x) for x in args)
+        _check_domain(original, args, kw)
+        return form(*args, **kw)
+
+    return function
+
+
+def _of_one_float(original: Function, ufunc: np.ufunc) -> None:
+    """The same, with short cuts for a plain float and a traced one, since scalar loops are made of these."""
+    general = _of_numbers(original, op := NUMPY[ufunc])
+
+    @functools.wraps(original)
+    def function(x: Any, /, *rest: Any) -> Any:
+        if type(x) is Scalar and not rest and x.primal.level.open and type(plain := x.primal.primal) is np.float64:
+            try:
+                original(plain)
+            except (ValueError, ArithmeticError):
+                return general(x)
+            return op(x)
+        return original(x) if type(x) is float and not rest else general(x, *rest)
+
+    replaces(original)(function)
+
+
+def _log(x: Value, base: Value = None) -> Value:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _modf(x: Value) -> tuple[Value, Value]:
+    return x - np.trunc(x), np.trunc(x)
+
+
+def _frexp(x: Value) -> tuple[Value, int]:
+    mantissa, exponent = np.frexp(x)
+    return mantissa, int(exponent)
+
+
+def _hypot(*sides: Value) -> Value:
+    return functools.reduce(np.hypot, sides) if len(sides) > 1 else np.abs(sides[0])
+
+
+def _is_close(a: Value, b: Value, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Value:
+    with np.errstate(invalid="ignore"):
+        gap = np.abs(a - b)
+    near = gap <= np.maximum(rel_tol * np.maximum(np.abs(a), np.abs(b)), abs_tol)
+    return (a == b) | (near & np.isfinite(gap))
+
+
+def _of_sequences(original: Function, form: Function) -> None:
+    @replaces(original)
+    @functools.wraps(original)
+    def function(*sequences: Any, **kw: Any) -> Any:
+        items = [list(sequence) for sequence in sequences]
+        return form(*items, **kw) if holds_traced(items) else original(*items, **kw)
+
+
+def _fsum(terms: list[Value]) -> Value:
+    """The sum, with the rounding error of each addition found exactly and added at the end (Knuth's two-sum)."""
+    total, error = 0.0, 0.0
+    for x in map(to_float, terms):
+        rounded = total + x
+        with np.errstate(invalid="ignore"):
+            part = rounded - total
+            total, error = rounded, error + ((total - (rounded - part)) + (x - part))
+    return np.where(np.isfinite(total), total + error, total)[()]
+
+
+def _distance(p: list[Value], q: list[Value]) -> Value:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return np.linalg.norm(pack(p) - pack(q))
+
+
+@replaces(math.ldexp)
+def _ldexp(x: Value, exponent: int, /) -> Value:
+    return np.ldexp(to_float(x), exponent) if is_traced(x) else math.ldexp(x, exponent)
+
+
+_RENAMED = {name: "arc" + name[1:] for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")}
+_ANALYTIC = {name: name for name in ("cos", "cosh", "exp", "log10", "sin", "sinh", "sqrt", "tan", "tanh")} | _RENAMED
+_REAL = ("cbrt", "degrees", "exp2", "expm1", "fabs", "log1p", "log2", "radians")
+_TESTS = ("isfinite", "isinf", "isnan")
+
+for _name, _numpy_name in (_ANALYTIC | {name: name for name in (*_REAL, *_TESTS)}).items():
+    _of_one_float(getattr(math, _name), getattr(np, _numpy_name))
+for _name, _numpy_name in (_ANALYTIC | {name: name for name in _TESTS}).items():
+    _of_numbers(getattr(cmath, _name), getattr(np, _numpy_name), to_complex)
+for _original, _ufunc in {math.erf: sp.erf, math.erfc: sp.erfc, math.gamma: sp.gamma, math.lgamma: sp.gammaln}.items():
+    _of_one_float(_original, _ufunc)
+
+_OTHERS: dict[Function, Function] = {
+    math.atan2: np.arctan2,
+    math.copysign: np.copysign,
+    math.fmod: np.fmod,
+    math.frexp: _frexp,
+    math.hypot: _hypot,
+    math.isclose: _is_close,
+    math.log: _log,
+    math.modf: _modf,
+    math.nextafter: np.nextafter,
+    math.pow: np.power,
+    math.remainder: lambda x, y: x - np.rint(x / y) * y,
+    math.ulp: lambda x: np.spacing(np.abs(x)),
+    cmath.rect: lambda r, phi: r * np.exp(1j * phi),
+}
+_COMPLEX: dict[Function, Function] = {
+    cmath.isclose: _is_close,
+    cmath.log: _log,
+    cmath.phase: np.angle,
+    cmath.polar: lambda z: (np.abs(z), np.angle(z)),
+}
+for _original, _form in _OTHERS.items():
+    _of_numbers(_original, _form)
+for _original, _form in _COMPLEX.items():
+    _of_numbers(_original, _form, to_complex)
+
+_of_sequences(math.fsum, _fsum)
+_of_sequences(math.dist, _distance)
+if hasattr(math, "sumprod"):
+    _of_sequences(math.sumprod, lambda p, q: sum(a * b for a, b in zip(p, q, strict=True)))
+if hasattr(math, "fma"):
+    _of_numbers(math.fma, lambda x, y, z: x * y + z)

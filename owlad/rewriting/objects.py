@@ -1,0 +1,263 @@
+"""Python's rules for attributes, operators and new objects, with each method that they run passed through `resolve`.
+
+The interpreter finds a property or an `__add__` by itself, and would run it as it is. So for the user's classes, this
+file does the finding.
+"""
+
+import dataclasses
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from owlad.core.spec import Function
+from owlad.rewriting.engine.rewrite import is_library
+
+resolve: Callable[[Any], Any] = NotImplemented
+"""What to call in place of a callable. owlad/rewriting/runtime.py sets this, since each of the two needs the other."""
+
+_ABSENT: Any = object()
+_ON_EVERY_ATTRIBUTE = ("__getattr__", "__getattribute__", "__setattr__")
+_MOST_CLASSES = 4096
+
+
+def member(kind: type, name: str) -> Any:
+    """What a class or its bases define under `name`, as it is written there; or else None."""
+    return _first(kind.__mro__, name)
+
+
+def _first(classes: Any, name: str) -> Any:
+    for base in classes:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+class _Everything:
+    def __contains__(self, name: str) -> bool:
+        return True
+
+
+class _Intercepted(dict[type, Any]):
+    """For each class, the names whose use may run code of the user's. It is empty for a library's class."""
+
+    def __missing__(self, kind: type) -> Any:
+        if len(self) > _MOST_CLASSES:  # Do not keep alive the classes that a program makes as it goes.
+            self.clear()
+        own = [] if issubclass(kind, type) else [base for base in kind.__mro__ if not is_library(base.__module__)]
+        names = {name for base in own for name, x in list(vars(base).items()) if _runs_by_itself(name, x)}
+        if kind is super or not names.isdisjoint(_ON_EVERY_ATTRIBUTE):
+            return self.setdefault(kind, _Everything())
+        names |= {"__iter__"} if "__getitem__" in names else set()
+        return self.setdefault(kind, frozenset(names | {"<private>"} if own else ()))
+
+
+def _runs_by_itself(name: Any, x: Any) -> bool:
+    if type(x) is FunctionType:
+        return type(name) is str and name.startswith("__") and name.endswith("__")
+    return isinstance(x, property) or type(member(type(x), "__get__")) is FunctionType
+
+
+INTERCEPTED = _Intercepted()
+
+
+def _special(x: Any, name: str) -> Function | None:
+    """A special method of `x`, bound and resolved, if its class has one."""
+    found = member(type(x), name)
+    return None if found is None else resolve(_bound(found, x))
+
+
+def _bound(found: Any, x: Any) -> Any:
+    """What a member of its class gives as an attribute of `x`."""
+    getter = member(type(found), "__get__")
+    if getter is property.__get__ and found.fget is not None:
+        return resolve(found.fget)(x)
+    return found if getter is None else resolve(getter)(found, x, type(x))
+
+
+def _is_data(found: Any) -> bool:
+    return hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
+
+
+def get_attribute(x: Any, name: str) -> Any:
+    """``getattr(x, name)``."""
+    if type(x) is super:
+        return _inherited(x, name)
+    try:
+        if type(getter := member(type(x), "__getattribute__")) is FunctionType:
+            return resolve(getter)(x, name)
+        return ordinary_attribute(x, name, getter)
+    except AttributeError:
+        if (fallback := _special(x, "__getattr__")) is None:
+            raise
+    return fallback(name)
+
+
+def ordinary_attribute(x: Any, name: str, getter: Function = object.__getattribute__) -> Any:
+    """``object.__getattribute__(x, name)``."""
+    found = member(type(x), name)
+    if type(found) is not FunctionType and _runs_by_itself(name, found):
+        has_dict = type(x).__dictoffset__ != 0
+        if _is_data(found) or not (has_dict and name in getter(x, "__dict__")):
+            return _bound(found, x)
+    return getter(x, name)
+
+
+def _inherited(parent: Any, name: str) -> Any:
+    if parent.__self_class__ is type(parent.__self__):
+        classes = parent.__self_class__.__mro__
+        found = _first(classes[classes.index(parent.__thisclass__) + 1 :], name)
+        if _runs_by_itself(name, found):
+            return _bound(found, parent.__self__)
+    return getattr(parent, name)
+
+
+def set_attribute(x: Any, name: str, value: Any) -> None:
+    """``setattr(x, name, value)``."""
+    if type(setter := member(type(x), "__setattr__")) is FunctionType:
+        resolve(setter)(x, name, value)
+    else:
+        set_ordinary_attribute(x, name, value, setter)
+
+
+def set_ordinary_attribute(x: Any, name: str, value: Any, setter: Function = object.__setattr__) -> None:
+    """``object.__setattr__(x, name, value)``."""
+    found = member(type(x), name)
+    store = member(type(found), "__set__")
+    if store is property.__set__ and found.fset is not None:
+        resolve(found.fset)(x, value)
+    elif type(store) is FunctionType:
+        resolve(store)(found, x, value)
+    else:
+        setter(x, name, value)
+
+
+def applied(builtin: Function, name: str, x: Any, *args: Any) -> Any:
+    """``builtin(x, *args)``, which runs the special method `name`."""
+    found = member(type(x), name) if name in INTERCEPTED[type(x)] else None
+    return resolve(found)(x, *args) if type(found) is FunctionType else builtin(x, *args)
+
+
+def iterate(x: Any) -> Any:
+    """``iter(x)``, with the user's `__iter__`, `__next__` or `__getitem__` resolved."""
+    if member(type(x), "__iter__") is None and "__getitem__" in INTERCEPTED[type(x)] and iter(x):
+        return _by_index(x)
+    iterator = applied(iter, "__iter__", x)
+    step = _special(iterator, "__next__") if "__next__" in INTERCEPTED[type(iterator)] else None
+    return iterator if step is None else iter(step, _ABSENT)
+
+
+def _by_index(x: Any) -> Any:
+    try:
+        for i in range(1 << 62):
+            yield applied(operator.getitem, "__getitem__", x, i)
+    except IndexError:
+        return
+
+
+def _forwarded(builtin: Function, name: str) -> Function:
+    return lambda self, *args: applied(builtin, name, _target(self), *args)
+
+
+def _of_context(name: str) -> Function:
+    return lambda self, *args: resolve(_bound(member(type(_target(self)), name), _target(self)))(*args)
+
+
+class View:
+    """Stands for an object during one operation. The rewritten code uses it at once, so it is never stored."""
+
+    __slots__ = ("target",)
+
+    def __init__(self, target: Any) -> None:
+        _set_target(self, target)
+
+    def __getattribute__(self, name: str) -> Any:
+        return get_attribute(_target(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        set_attribute(_target(self), name, value)
+
+    def __iter__(self) -> Any:
+        return iterate(_target(self))
+
+    __delattr__ = _forwarded(delattr, "__delattr__")
+    __getitem__ = _forwarded(operator.getitem, "__getitem__")
+    __setitem__ = _forwarded(operator.setitem, "__setitem__")
+    __delitem__ = _forwarded(operator.delitem, "__delitem__")
+    __contains__ = _forwarded(operator.contains, "__contains__")
+    __neg__ = _forwarded(operator.neg, "__neg__")
+    __pos__ = _forwarded(operator.pos, "__pos__")
+    __invert__ = _forwarded(operator.invert, "__invert__")
+    __enter__, __exit__ = _of_context("__enter__"), _of_context("__exit__")
+
+
+_target, _set_target = vars(View)["target"].__get__, vars(View)["target"].__set__
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def operate(name: str, a: Any, b: Any) -> Any:
+    """The binary operator `name`, such as "add" or "iadd", where an operand may be of the user's class."""
+    plain = name[1:] if name.startswith("i") else name
+    forward, reflected = f"__{plain}__", f"__{_MIRRORED.get(plain, 'r' + plain)}__"
+    attempts = [(a, forward, b), (b, reflected, a)]
+    if type(a) is type(b):
+        attempts = attempts if name in _MIRRORED else attempts[:1]
+    elif type(a) in type(b).__mro__ and (name in _MIRRORED or member(type(b), reflected) != member(type(a), reflected)):
+        attempts.reverse()  # A subclass goes first.
+    if plain != name:
+        attempts.insert(0, (a, f"__{name}__", b))
+    if any(type(member(type(x), method)) is FunctionType for x, method, _ in attempts):
+        for x, method, other in attempts:
+            run = None if _joins_sequences(x, method) else _special(x, method)
+            if run is not None and (result := run(other)) is not NotImplemented:
+                return result
+    return getattr(operator, f"__{name}__")(a, b)  # Python's last resort, or its error.
+
+
+def _joins_sequences(x: Any, method: str) -> bool:
+    """Whether this is the `+` or `*` of a built-in sequence, which Python tries only after the other operand's."""
+    owner = getattr(member(type(x), method), "__objclass__", None)
+    return owner in (list, tuple, str, bytes) and method.endswith(("add__", "mul__"))
+
+
+def construct(kind: Any, /, *args: Any, **kw: Any) -> Any:
+    """``type.__call__(kind, *args, **kw)``."""
+    x = resolve(kind.__new__)(kind, *args, **kw)
+    if kind in type(x).__mro__:
+        resolve(_bound(member(type(x), "__init__"), x))(*args, **kw)
+    return x
+
+
+def generated_init(method: MethodType) -> Function | None:
+    """The `__init__` that `dataclass` wrote has no source. This does the same, and resolves `__post_init__`."""
+    for base in type(method.__self__).__mro__:
+        if vars(base).get("__init__") is method.__func__ and "__dataclass_fields__" in vars(base):
+            return functools.partial(_initialise, base, method)
+    return None
+
+
+def _initialise(kind: Any, method: MethodType, /, *args: Any, **kw: Any) -> None:
+    x: Any = method.__self__
+    try:
+        given = _signature(method.__func__).bind(x, *args, **kw).arguments
+    except TypeError:
+        return method(*args, **kw)  # It raises, in Python's words.
+    store = set_ordinary_attribute if kind.__dataclass_params__.frozen else set_attribute
+    fields = dataclasses.fields(kind)
+    for field in fields:
+        if field.init and field.name in given:
+            store(x, field.name, given[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            store(x, field.name, resolve(field.default_factory)())
+        elif field.default is not dataclasses.MISSING and (field.init or "__slots__" in vars(kind)):
+            store(x, field.name, field.default)
+    if "__post_init__" in method.__func__.__code__.co_names:
+        parameters = _signature(method.__func__).parameters
+        extras = [f for f in kind.__dataclass_fields__.values() if f not in fields and f.name in parameters]
+        resolve(x.__post_init__)(*[given.get(field.name, field.default) for field in extras])
+
+
+_signature = functools.lru_cache(256)(inspect.signature)

@@ -1,0 +1,386 @@
+"""Functions of one float, written in the ways that Python allows. Each reaches `math` through one construct."""
+
+import abc
+import collections
+import concurrent.futures
+import contextlib
+import dataclasses
+import enum
+import functools
+import itertools
+import math
+import operator
+import typing
+from math import exp
+from math import sin as sine
+
+import numpy as np
+
+PROGRAMS = []
+
+
+def program(f):
+    PROGRAMS.append(f)
+    return f
+
+
+@program
+def however_imported(x):
+    from math import cos
+
+    table = {"log": math.log}
+    return exp(x) + sine(x) + cos(x) + table["log"](x) + getattr(math, "tan")(x)  # noqa: B009
+
+
+def with_defaults(x, f=math.sin, *, g=math.cos):
+    return f(x) * g(x)
+
+
+@program
+def defaults_and_closures(x):
+    total = 0.0
+
+    def add(y):
+        nonlocal total
+        total += math.exp(x * y)
+
+    add(1.0)
+    add(x)
+    return total + with_defaults(x) + with_defaults(x, math.exp, g=math.tanh)
+
+
+first, second = (lambda x: math.sin(x)), (lambda x: math.exp(2 * x))
+curried = lambda a: lambda b: math.sin(a) * math.exp(b)  # noqa: E731
+
+
+@program
+def lambdas_on_one_line(x):
+    return first(x) + 3 * second(x) + curried(x)(2 * x)
+
+
+def powers(x):
+    for n in range(3):
+        yield math.pow(x, n)
+    yield from (math.exp(x * k) for k in (1, 2))
+
+
+@program
+def generators_and_comprehensions(x):
+    by_name = {k: math.sin(k * x) for k in (1, 2)}
+    return sum(powers(x)) + sum([y := math.cos(x), *(math.exp(v) for v in by_name.values())]) * y
+
+
+def power(x, n):
+    return 1.0 if n == 0 else math.sqrt(x) * power(x, n - 1)
+
+
+@program
+def recursion(x):
+    return power(x, 5)
+
+
+class Base(metaclass=abc.ABCMeta):  # noqa: B024
+    def __init__(self, x):
+        self.__hidden = math.exp(x)
+
+    @property
+    def level(self):
+        return math.sqrt(self.__hidden + 1) + self.__secret
+
+    @property
+    def __secret(self):
+        return math.cos(self.__hidden)
+
+    def method(self, y):
+        return math.sin(y * self.level)
+
+
+class Derived(Base):
+    def __init__(self, x):
+        super().__init__(math.sin(x))
+        self.angle = x
+
+    @property
+    def level(self):
+        return math.log(super().level + 3)
+
+    @property
+    def angle(self):
+        return math.asin(self._sine)
+
+    @angle.setter
+    def angle(self, value):
+        self._sine = math.sin(value / 4)
+
+    @functools.cached_property
+    def cached(self):
+        return math.cosh(self._sine)
+
+    def method(self, y):
+        return super().method(y) + self.static(y) + self.of_class(y).level
+
+    @staticmethod
+    def static(y):
+        return math.tan(y)
+
+    @classmethod
+    def of_class(cls, y):
+        return cls(math.cos(y))
+
+    def __call__(self, y):
+        return math.exp(y) * self.angle
+
+
+@program
+def methods_and_properties(x):
+    d = Derived(x)
+    d.angle += x
+    setattr(d, "angle", d.angle * x)  # noqa: B010
+    return d.method(x) + d(x) + getattr(d, "level", None) + Derived.method(d, x)
+
+
+class Logarithmic:
+    """A number that is stored as its logarithm."""
+
+    __slots__ = ("log",)
+
+    def __init__(self, value):
+        self.log = math.log(value)
+
+    def __float__(self):
+        return math.exp(self.log)
+
+    def __add__(self, other):
+        return Logarithmic(math.exp(self.log) + float(other))
+
+    def __radd__(self, other):
+        return Logarithmic(float(other) + math.exp(self.log))
+
+    def __imul__(self, other):
+        self.log += math.log(other)
+        return self
+
+    def __rtruediv__(self, other):
+        return Logarithmic(other / math.exp(self.log))
+
+    def __neg__(self):
+        return -math.exp(self.log)
+
+    def __abs__(self):
+        return math.exp(self.log)
+
+    def __lt__(self, other):
+        return math.exp(self.log) < other
+
+    def __getitem__(self, n):
+        if n > 2:
+            raise IndexError(n)
+        return math.exp(n * self.log)
+
+
+@program
+def operator_methods(x):
+    a = alias = Logarithmic(x)
+    a *= 1 + x
+    box = [a]
+    box[0] *= x
+    b = 2.0 / (1.5 + a + x) + sum([a, a])
+    _, one, two = b
+    return math.sin(b) - -alias + abs(b) + b[2] + one * two + (x if 100 > b else 0) + float(operator.add(a, x))  # noqa: SIM300
+
+
+class Dynamic:
+    def __init__(self):
+        object.__setattr__(self, "values", {})
+
+    def __getattr__(self, name):
+        if name not in self.values:
+            raise AttributeError(name)
+        return math.sin(self.values[name])
+
+    def __setattr__(self, name, value):
+        self.values[name] = math.exp(value)
+
+    def __setitem__(self, name, value):
+        self.values[name] = math.cos(value)
+
+    def __iter__(self):
+        return (math.tanh(value) for value in self.values.values())
+
+    def __contains__(self, value):
+        return math.exp(value) > 1
+
+    def __enter__(self):
+        return math.sqrt(self.values["a"])
+
+    def __exit__(self, *error):
+        self.values["a"] = math.log(self.values["a"] + 1)
+
+
+@program
+def special_methods(x):
+    d = Dynamic()
+    d.a, d["b"] = x, x
+    with d as root:
+        total = root + d.a + d.b + (x in d) + hasattr(d, "c")
+    for value in d:
+        total += value
+    return total + sum(d) + max(*d)
+
+
+class Positive:
+    def __set_name__(self, owner, name):
+        self.name = "_" + name
+
+    def __get__(self, instance, owner=None):
+        return self if instance is None else math.exp(getattr(instance, self.name))
+
+    def __set__(self, instance, value):
+        setattr(instance, self.name, 2 * math.log(value))
+
+
+class Registered(type):
+    def __call__(cls, x):
+        return super().__call__(math.sqrt(x))
+
+
+class Described(metaclass=Registered):
+    size = Positive()
+
+    def __new__(cls, x):
+        made = super().__new__(cls)
+        made.extra = math.sin(x)
+        return made
+
+    def __init__(self, x):
+        self.size = math.exp(x)
+
+
+@program
+def descriptors_and_metaclasses(x):
+    d = Described(x)
+    return d.size * d.extra
+
+
+@dataclasses.dataclass
+class State:
+    t: float
+    scale: dataclasses.InitVar[float] = 2.0
+    history: list = dataclasses.field(default_factory=list)
+    p: float = dataclasses.field(init=False)
+
+    def __post_init__(self, scale):
+        self.p = math.exp(self.t * scale)
+        self.history.append(self.p)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    t: float
+
+    def __post_init__(self):
+        object.__setattr__(self, "t", math.sin(self.t))
+
+
+class Point(typing.NamedTuple):
+    x: float
+    y: float
+
+    @property
+    def norm(self):
+        return math.hypot(self.x, self.y)
+
+
+class Shape(enum.Enum):
+    DISC = 1
+
+    def area(self, r):
+        return math.pi * math.pow(r, 2)
+
+
+@program
+def records(x):
+    pair = collections.namedtuple("Pair", "a b")(x, 2.0)
+    states = State(x).history[0] + State(t=x, scale=x).p
+    return states + Frozen(x).t + Point(*pair).norm + Shape(1).area(x)
+
+
+def logged(f):
+    @functools.wraps(f)
+    def wrapper(*args, **kw):
+        return math.log(f(*args, **kw))
+
+    return wrapper
+
+
+@logged
+@logged
+def decorated(x, shift=0.0):
+    return math.exp(x) + shift
+
+
+@program
+def decorators(x):
+    @logged
+    def inner(y):
+        return math.cosh(y)
+
+    return decorated(x) + functools.partial(decorated, shift=x)(x) + functools.partial(math.atan2, x)(2) + inner(x)
+
+
+@program
+def callbacks(x):
+    xs = [x, 2 * x, x / 3]
+    xs.sort(key=math.cos)
+    total = functools.reduce(lambda a, b: math.hypot(a, b), map(math.exp, xs))
+    total += sorted(xs, key=lambda y: math.sin(3 * y))[0] + max(xs, key=math.cos)
+    total += sum(itertools.starmap(math.pow, zip(xs, xs, strict=True))) + next(filter(math.sin, xs))
+    return total + list(itertools.accumulate(xs, math.atan2))[-1]
+
+
+@program
+def threads(x):
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        return pool.submit(first, x).result()
+
+
+@program
+def statements(x):
+    try:
+        y = math.sqrt(-x)
+    except ValueError:
+        y = math.sqrt(x)
+    finally:
+        z = (lambda: math.exp(x))()
+    with contextlib.suppress(OverflowError):
+        z = math.exp(2000 * x)
+    match [y, z]:
+        case [float(a), b] if math.exp(a) > 1:
+            y = math.sin(a * b)
+    template = "%.3f"
+    return y + len("%.3f" % x) + len(template % x) + len(f"{math.exp(x):.2f}") + len(locals())  # noqa: UP031
+
+
+@program
+def local_classes(x):
+    class Local:
+        def value(self):
+            return math.exp(x)
+
+    return Local().value()
+
+
+@program
+def constructors(x):
+    y, z = np.zeros(3), np.empty((2, 2))
+    y[1:] = x
+    y[:2] += math.sin(x)
+    z[...] = np.array([[x, 1], [math.exp(x), 2]], dtype=float)
+    return float(np.linalg.det(z) + np.asarray(y, float) @ np.full(3, x) + np.float64(x) ** 2)
+
+
+@program
+def tests_of_type(x):
+    y = np.ones(2) * x
+    checks = [isinstance(x, float), np.isscalar(x), type(x) is float, type(y) is np.ndarray, isinstance(y, np.ndarray)]
+    return math.exp(x) * sum(checks) + int(4 * x) * x + round(4 * x) * x + math.floor(4 * x) * x
