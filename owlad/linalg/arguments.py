@@ -5,10 +5,12 @@ from scipy.linalg import LinAlgWarning
 
 from owlad.arrays.conversion import pack
 from owlad.builders.builtin import elementwise
+from owlad.compiler.graph.record import Recorded
 from owlad.core.broadcasting import cast
 from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError, DerivativeWarning, LinAlgError, NonFiniteError, ShapeError, TracingError
+from owlad.tracing.traced import Traced
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -82,6 +84,13 @@ def _finite_ff(x: np.ndarray, name: str, argument: str) -> np.ndarray:
 
 finite = elementwise("finite", _finite_ff, lambda cp, x, t, name, argument: t, linear=True)
 """`x`, which must be finite: `require_finite` for a value that may be traced."""
+
+
+def is_recorded(x: Value) -> bool:
+    """Whether `x` depends on the inputs of a graph that is being recorded."""
+    while isinstance(x, Traced) and not isinstance(x, Recorded):
+        x = x.primal
+    return isinstance(x, Recorded)
 
 
 def decided(flag: Value, otherwise: bool) -> bool:

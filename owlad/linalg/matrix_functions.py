@@ -4,90 +4,27 @@ Values are SciPy's. Derivatives are rational functions of the matrix, never of i
 they are smooth at repeated eigenvalues.
 """
 
-import math
-
 import numpy as np
 import scipy.linalg
 
 from owlad.builders.builtin import build_op, build_siso
 from owlad.builders.composite import composite
 from owlad.core.broadcasting import cast, is_complex
-from owlad.core.spec import Function, Value
+from owlad.core.spec import Value
 from owlad.errors import LinAlgError
-from owlad.linalg.arguments import decided, floats, matrix, require_finite
-from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint, lu_solve
+from owlad.linalg.arguments import decided, floats, matrix
+from owlad.linalg.direct.lu_solve import Hint, inverse, lu_hint
 from owlad.linalg.equations.sylvester import schur_hint, solve_hinted
+from owlad.linalg.exponential import exponential, halvings, reverse_rule
 from owlad.linalg.kernels.lapack import each
 from owlad.linalg.repeated_values import watch
 from owlad.maths.ops.matmul import adjoint
-from owlad.modes.forward import push_forward
 from owlad.tracing.traced import Traced
 
-EXP_RADIUS, LOG_RADIUS = 2.0, 0.25
-"""A (for `expm`) or log A (for `logm`) is halved down to this size before a Padé approximant is used."""
+LOG_RADIUS = 0.25
+"""log A is halved down to this size before a Padé approximant is used."""
 
-MIN_HALVINGS = 4
-"""An approximant has the right derivatives only up to some order. With this many halvings, that is past 100."""
-
-_PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-
-
-def _reverse_rule(df: Function) -> Function:
-    """The `dr` of a matrix function. Its derivative L has tr(G L(E)) = tr(L(G) E), so Ā = L(X̄ᴴ)ᴴ."""
-    return lambda ap, cp, ca, *hint, **kw: adjoint(df(cp, ap, adjoint(ca), *hint, **kw))
-
-
-def _halvings(sizes: np.ndarray) -> np.ndarray:
-    """For each size, a row of flags that has a true one for each halving needed to bring that size below 1."""
-    counts = np.maximum(np.frexp(sizes)[1], MIN_HALVINGS)
-    return np.arange(counts.max(initial=MIN_HALVINGS)) < counts[..., None]
-
-
-def _exp_halvings_ff(a: np.ndarray) -> np.ndarray:
-    # ‖|A|⁸‖^⅛ bounds the high powers too, and is far smaller than ‖A‖ for a badly scaled matrix.
-    a = np.abs(a).astype(float)
-    peak = a.max(axis=(-2, -1), initial=np.finfo(float).tiny, keepdims=True)
-    sums = np.ones((*a.shape[:-1], 1))
-    for _ in range(8):
-        sums = (a / peak) @ sums
-    return _halvings(peak[..., 0, 0] * sums.max(axis=(-2, -1), initial=0) ** 0.125 / EXP_RADIUS)
-
-
-_exp_halvings = build_op("expm_halvings", _exp_halvings_ff, cores=(2,), ragged=True)
-
-
-def _scale_and_square(a: Value, steps: Value) -> Value:
-    """exp A by the Padé approximant of degree 13, as Higham evaluates it."""
-    real = np.finfo(a.dtype).dtype
-    a = a * (0.5 ** np.sum(steps, axis=-1).astype(real))[..., None, None]
-    eye, a2 = np.eye(a.shape[-1], dtype=real), a @ a
-    a4 = a2 @ a2
-    a6 = a4 @ a2
-
-    def polynomial(c: list[float]) -> Value:
-        return a6 @ (c[6] * a6 + c[5] * a4 + c[4] * a2) + c[3] * a6 + c[2] * a4 + c[1] * a2 + c[0] * eye
-
-    even, odd = polynomial(_PADE[::2]), a @ polynomial(_PADE[1::2])
-    denominator = even - odd
-    x = lu_solve("expm", denominator, even + odd, lu_hint(denominator))
-    for i in range(steps.shape[-1]):
-        x = x @ x if i < MIN_HALVINGS else np.where(steps[..., i, None, None], x @ x, x)
-    return x
-
-
-def _expm_df(cp: Value, ap: Value, at: Value) -> Value:
-    # The derivative of the approximant, by forward mode.
-    steps = _exp_halvings(ap)
-    return push_forward(lambda a: [_scale_and_square(a, steps)], [ap], [at])[1][0]
-
-
-def _expm_ff(a: np.ndarray) -> np.ndarray:
-    require_finite("expm", a=a)
-    return scipy.linalg.expm(a).astype(a.dtype, copy=False) if a.size else a.copy()
-
-
-_expm = build_siso("expm", _expm_ff, _expm_df, _reverse_rule(_expm_df), cores=(2,))
 
 
 def _square(name: str, a: Value) -> Value:
@@ -105,7 +42,7 @@ def expm(a: Value) -> Value:
     array([[1., 2.],
            [0., 1.]])
     """
-    return _expm(_square("expm", a))
+    return exponential(_square("expm", a))
 
 
 def _triangularise(t: np.ndarray, u: np.ndarray) -> Hint:
@@ -184,7 +121,7 @@ def _sqrtm_df(cp: Value, ap: Value, at: Value, *hint: Value, name: str) -> Value
     return solve_hinted(name, cp, cp, at, hint + hint)
 
 
-_sqrtm = build_siso("sqrtm", _sqrtm_ff, _sqrtm_df, _reverse_rule(_sqrtm_df), extras=3, cores=(2, 2, 2, 1))
+_sqrtm = build_siso("sqrtm", _sqrtm_ff, _sqrtm_df, reverse_rule(_sqrtm_df), extras=3, cores=(2, 2, 2, 1))
 """√A, given the Schur hint of √A."""
 
 
@@ -204,7 +141,7 @@ def sqrtm(a: Value) -> Value:
 
 _log_halvings = build_op(
     "logm_halvings",
-    lambda values: _halvings(np.abs(np.log(values)).max(axis=-1, initial=0) / LOG_RADIUS),
+    lambda values: halvings(np.abs(np.log(values)).max(axis=-1, initial=0) / LOG_RADIUS),
     cores=(1,),
     ragged=True,
 )
@@ -234,7 +171,7 @@ def _logm_ff(a: np.ndarray, t: np.ndarray, u: np.ndarray, values: np.ndarray) ->
     return (u @ logarithm @ adjoint(u)).astype(a.dtype)
 
 
-_logm = build_siso("logm", _logm_ff, _logm_df, _reverse_rule(_logm_df), extras=3, cores=(2, 2, 2, 1))
+_logm = build_siso("logm", _logm_ff, _logm_df, reverse_rule(_logm_df), extras=3, cores=(2, 2, 2, 1))
 
 
 @composite

@@ -18,7 +18,7 @@ from owlad.arrays.indices import is_basic, normalise
 from owlad.arrays.views import View
 from owlad.builders.builtin import build_siso, linear
 from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Value
+from owlad.core.spec import Op, Value
 from owlad.kinks.reports import POLICY
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
@@ -76,7 +76,14 @@ def _alarm_ff(a: Value, suspect: Value, message: str) -> Value:
     return _same(a, suspect, message)
 
 
-alarm = linear("alarm", _alarm_ff, lambda ap, cp, ca, suspect, message: ca, extras=1, pointwise=True)
+def _unless_silent(a: Value, suspect: Value, message: str) -> Value:
+    """Compiled code needs no alarm where nothing can ever be suspect."""
+    return (alarm if isinstance(suspect, Traced) or suspect.any() else _same)(a, suspect, message=message)
+
+
+alarm: Op = linear(
+    "alarm", _alarm_ff, lambda ap, cp, ca, suspect, message: ca, extras=1, pointwise=True, decomposition=_unless_silent
+)
 """`a` unchanged, with a warning if any of `suspect` holds. Rules apply it to a tangent or an adjoint."""
 
 _watch = build_siso(
@@ -87,6 +94,7 @@ _watch = build_siso(
     extras=1,
     pointwise=True,
     reads=[""],
+    decomposition=_same,
 )
 
 
@@ -185,6 +193,7 @@ _complement = build_siso(
     dr=lambda ap, cp, ca, rest: -(cp @ (adjoint(ca) @ ap)),
     extras=1,
     cores=(2, 2),
+    decomposition=lambda basis, rest: rest,
 )
 
 

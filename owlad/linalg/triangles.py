@@ -41,25 +41,30 @@ def mirror(a: Value, lower: bool) -> Value:
     return strict + adjoint(strict) + diagonal_matrix(diagonal(a).real)
 
 
+def _nearly_hermitian(a: Value) -> Value:
+    with np.errstate(invalid="ignore"):
+        gap, size = (np.max(np.abs(x), axis=(-2, -1), initial=0) for x in (a - adjoint(a), a))
+    close = (gap <= np.finfo(a.dtype).eps ** ASYMMETRY * size) & np.isfinite(size)
+    return close | np.all(a == adjoint(a), axis=(-2, -1))
+
+
 def is_hermitian(a: np.ndarray) -> np.ndarray:
     """Whether each plain matrix is Hermitian, up to rounding."""
     equal = (a == adjoint(a)).all(axis=(-2, -1))
-    if equal.all():
-        return equal
-    with np.errstate(invalid="ignore"):
-        gap, size = np.abs(a - adjoint(a)).max(axis=(-2, -1)), np.abs(a).max(axis=(-2, -1))
-    return (gap <= np.finfo(a.dtype).eps ** ASYMMETRY * size) & np.isfinite(size)
+    return equal if equal.all() else _nearly_hermitian(a)
 
 
-_is_hermitian = build_op("is_hermitian", is_hermitian, cores=(2,))
+_is_hermitian = build_op("is_hermitian", is_hermitian, cores=(2,), decomposition=_nearly_hermitian)
+
+
+def _read_each(t: Value, symmetric: Value, lower: bool, back: bool) -> Value:
+    part = hermitian_part(t)
+    alone = triangle(part, lower) + triangle(part, lower, strict=True) if back else mirror(t, lower)
+    return np.where(symmetric[..., None, None], part, alone)
 
 
 def _read_ff(t: np.ndarray, symmetric: np.ndarray, lower: bool, back: bool) -> np.ndarray:
-    part = hermitian_part(t)
-    if not symmetric.ndim and symmetric:
-        return part
-    alone = triangle(part, lower) + triangle(part, lower, strict=True) if back else mirror(t, lower)
-    return np.where(symmetric[..., None, None], part, alone)
+    return hermitian_part(t) if not symmetric.ndim and symmetric else _read_each(t, symmetric, lower, back)
 
 
 _read: Op = linear(
@@ -68,6 +73,7 @@ _read: Op = linear(
     lambda ap, cp, ca, symmetric, lower, back: _read(ca, symmetric, lower=lower, back=not back),
     extras=1,
     cores=(2, 0),
+    decomposition=_read_each,
 )
 
 
@@ -91,5 +97,6 @@ from_triangle = build_siso(
     lambda cp, ap, at, lower: read_tangent(ap, at, lower),
     lambda ap, cp, ca, lower: read_adjoint(ap, ca, lower),
     cores=(2,),
+    decomposition=mirror,
 )
 """`mirror`, with the derivative of `read_tangent`."""

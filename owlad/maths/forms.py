@@ -95,8 +95,8 @@ class Routine(NamedTuple):
     flat and in C order, and has the floating type `real` unless it names a dtype. An operand named _ is not read.
 
     `body` is C statements. They may use the arrays; each size and keyword, as an integer constant; `EPSILON`; and
-    ``MUL(a, b)``, a product that is rounded on its own. They say ``return FAILED;`` where `ff` might raise an error.
-    The sizes are read from the operands' shapes, and ``sizes(**those, **kw)`` gives any others.
+    ``MUL(a, b)``, a product that is rounded on its own, or `MUL64` for doubles. They say ``return FAILED;`` where `ff`
+    might raise an error. The sizes come from the operands' shapes, and ``sizes(**those, **kw)`` gives any others.
     """
 
     name: str

@@ -30,8 +30,8 @@ def run_python(source, *args):
     return scope[re.search(r"^def (\w+)", source, re.M)[1]](*args)
 
 
-def run_source(source, folder, flags, args, like):
-    """Build the source of a function named `exported`, and give its status and its outputs."""
+def build_source(source, folder, flags, like):
+    """Build the source of a function named `exported`, as a function from its arguments to its status and outputs."""
     code, library = folder / "exported.c", folder / f"exported{abs(hash(source))}.so"
     code.write_text(source)
     done = subprocess.run(
@@ -39,13 +39,18 @@ def run_source(source, folder, flags, args, like):
     )
     assert done.returncode == 0, done.stderr
     size = re.search(r"\((\d+) bytes\)", source)
-    outputs = [np.empty_like(y, order="C") for y in flatten(like)[0]]
-    arrays = [
-        *(np.array(x, order="C") for x in flatten(args)[0]),
-        *outputs,
-        np.empty(int(size[1]) // 8 + 9 if size else 0),
-    ]
-    return ctypes.CDLL(str(library)).exported(*[ctypes.c_void_p(x.ctypes.data) for x in arrays]), outputs
+    function, work = ctypes.CDLL(str(library)).exported, np.empty(int(size[1]) // 8 + 9 if size else 0)
+
+    def run(args):
+        outputs = [np.empty_like(y, order="C") for y in flatten(like)[0]]
+        arrays = [*(np.array(x, order="C") for x in flatten(args)[0]), *outputs, work]
+        return function(*[ctypes.c_void_p(x.ctypes.data) for x in arrays]), outputs
+
+    return run
+
+
+def run_source(source, folder, flags, args, like):
+    return build_source(source, folder, flags, like)(args)
 
 
 def random_program(seed):

@@ -6,6 +6,9 @@ import scipy.sparse
 
 import owlad
 from owlad import linalg as la
+from owlad.linalg.direct.determinants import lifting
+from owlad.linalg.direct.lu_solve import lu_hint
+from owlad.linalg.exponential import halving_count, squarings
 from tests.table import Record, same
 
 SPARSE = scipy.sparse.csr_array(np.array([[4.0, 0, 1], [0, 3, 0], [2, 0, -5], [0, 1, 1]]))
@@ -130,6 +133,7 @@ RECORDS = [
     numpy("inv", np.linalg.inv, (near(2, 2, 3, 3),), order=3),
     numpy("det", np.linalg.det, SQUARE, ((2, 2, 2),), order=3),
     numpy("det_singular", lambda a: np.linalg.det(a) + 1, (SINGULAR,), (np.ones((3, 3)),), order=3),
+    record("regular_is_not_lifted", lambda a: a + lifting(a, *lu_hint(a)), lambda a: a, (near(2, 3, 3),), order=1),
     record(
         "det_gradient",
         owlad.grad(lambda a: np.real(la.det(a))),
@@ -209,6 +213,13 @@ RECORDS = [
     numpy("tensorinv", lambda a: np.linalg.tensorinv(a.reshape(4, 2, 2), 1), (near(2, 4, 4),), order=1),
     record("block_diag", la.block_diag, sl.block_diag, ((2, 3), (2,), ()), order=1),
     record("expm", la.expm, sl.expm, ((2, 2, 2),), (near(-40, 2, 2),)),
+    record(
+        "squarings",
+        lambda a: squarings(a, halving_count(a, log2_radius=1, least=2)),
+        lambda a: np.linalg.matrix_power(a, 4),
+        (near(1, 2, 2, 2),),
+        order=3,
+    ),
     record("sqrtm", la.sqrtm, looped(sl.sqrtm), (near(1, 2, 3, 3),), order=3),
     record("logm", la.logm, looped(sl.logm), (near(1, 3, 3),)),
     record(

@@ -62,8 +62,8 @@ def classify(node: Node, target: Target) -> Kind:
     if not all(x.dtype in c_types.TYPES for x in args):
         return Kind.CALL
     if type(node.spec.structure) is Routine:
-        small = min(args[0].shape[-2:], default=0) <= target.largest_routine
-        return Kind.ROUTINE if small and routines.instance(node) else Kind.CALL
+        used = routines.instance(node)
+        return Kind.ROUTINE if used and routines.rows(used) <= target.largest_routine else Kind.CALL
     if node.spec is GUARD:
         return Kind.GUARD if args[0].size == 1 else Kind.CALL
     if node.dtype not in c_types.TYPES:

@@ -60,8 +60,13 @@ def instance(node: Node) -> Instance | None:
         ]
 
     flags = {key: int(value) for key, value in node.kw.items() if not isinstance(value, str)}
-    lead = np.broadcast_shapes(*[x.lead for x in operands])
+    lead = np.broadcast_shapes(*[x.lead for x in operands if x.name != "_"])
     return Instance(operands, arrays(routine.results, lead), arrays(routine.scratch, ()), sizes | flags, real)
+
+
+def rows(used: Instance) -> int:
+    """The shorter side of the routine's first matrix."""
+    return min(used.operands[0].core, default=0)
 
 
 def definition(body: str, used: Instance) -> tuple[str, str]:
@@ -99,6 +104,7 @@ def _for_dtype(body: str, real: np.dtype) -> str:
     words = {
         "real": c_types.TYPES[real],
         "MUL": "OWLAD_MULF" if real == c_types.F32 else "OWLAD_MUL",
+        "MUL64": "OWLAD_MUL",
         "EPSILON": c_types.literal(np.finfo(real).eps, real),
         "FAILED": str(FAILED),
     }

@@ -26,8 +26,6 @@ def _with_numpy(listing: Listing) -> Function:
 def _compiled(build: Function, listing: Listing) -> Function:
     """``build(listing)``. If a routine fails, NumPy runs the graph, and LAPACK's verdict gives the usual error."""
     run = build(listing)
-    if any(node.spec.effect for node in listing.nodes):  # No effect may happen twice.
-        return run
     with_numpy = functools.cache(functools.partial(_with_numpy, listing))
 
     def checked(*values: Value) -> list[Value]:

@@ -178,8 +178,10 @@ class _Driver:
 
 def function(listing: Listing) -> Function:
     """The graph as a function from plain values to a list of new ones."""
-    listing = decomposed(listing, lambda node: has_c_form(node, TARGET), trace_ff=False)
-    program = lower(listing, TARGET)
+    # When a routine fails, the graph runs again with LAPACK. No effect may happen twice, so those graphs start there.
+    target = TARGET._replace(largest_routine=-1) if any(node.spec.effect for node in listing.nodes) else TARGET
+    listing = decomposed(listing, lambda node: has_c_form(node, target), trace_ff=False)
+    program = lower(listing, target)
     groups: list[Any] = [
         (is_call, list(steps)) for is_call, steps in itertools.groupby(program.steps, lambda s: isinstance(s, Call))
     ]

@@ -11,6 +11,7 @@ from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.triangular import divide, divide_right, multiply
+from owlad.linalg.kernels import c_triangular
 from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.kernels.small_batches import many_small
 from owlad.linalg.triangles import diagonal, read_adjoint, read_tangent, triangle
@@ -56,7 +57,9 @@ def _cholesky_dr(ap: Value, cp: Value, ca: Value, name: str, argument: str) -> V
     return read_adjoint(ap, aa, True)
 
 
-_cholesky = build_siso("cholesky", _cholesky_ff, _cholesky_df, _cholesky_dr, cores=(2,))
+_cholesky = build_siso(
+    "cholesky", _cholesky_ff, _cholesky_df, _cholesky_dr, cores=(2,), structure=c_triangular.CHOLESKY
+)
 
 
 def factor(name: str, a: Value, lower: bool, argument: str = "a") -> Value:

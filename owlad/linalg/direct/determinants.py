@@ -7,16 +7,18 @@ import numpy as np
 from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
-from owlad.linalg.arguments import matrix, require_finite
+from owlad.linalg.arguments import is_recorded, matrix, require_finite
 from owlad.linalg.direct.lu_solve import inverse, invert, lu_hint
+from owlad.linalg.kernels import c_determinants
+from owlad.linalg.kernels.c_determinants import GAP
 from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.matmul import adjoint
 
-GAP = 1e-2
-"""Below this ratio of neighbouring singular values, the derivative of det·inv loses digits to cancellation."""
+MOST_FIXED_ROWS = 16
+"""Up to this size, one graph gives the higher derivatives of det at every rank. They cost one LU for each row."""
 
 
 class SlogdetResult(NamedTuple):
@@ -48,11 +50,20 @@ def _slogdet_dr(ap: Value, cp: Value, ca: Value, *hint: Value, name: str) -> Val
     return adjoint(inverse(ap, *hint, name=name) * np.conj(weight[..., None, None] if weight.shape else weight))
 
 
-_slogdet = build_siao("slogdet", _slogdet_ff, _slogdet_df, _slogdet_dr, extras=2, cores=(2, 2, 1), by_hint=True)
+_slogdet = build_siao(
+    "slogdet",
+    _slogdet_ff,
+    _slogdet_df,
+    _slogdet_dr,
+    extras=2,
+    cores=(2, 2, 1),
+    by_hint=True,
+    structure=c_determinants.SLOGDET,
+)
 
 
-def _det_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> Value:
-    sign, size = _slogdet_ff(a, lu, pivots, "det")
+def _det_ff(a: Value, lu: Value, pivots: Value, slogdet: Function = _slogdet_ff) -> Value:
+    sign, size = slogdet(a, lu, pivots, name="det")
     return sign * np.exp(size)
 
 
@@ -64,6 +75,7 @@ _det = build_siso(
     dr=lambda ap, cp, ca, *hint: adjoint(_adjugate(ap, *hint)) * ca[..., None, None],
     extras=2,
     cores=(2, 2, 1),
+    decomposition=lambda a, lu, pivots: _det_ff(a, lu, pivots, _slogdet),
 )
 
 
@@ -94,12 +106,18 @@ def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray
     return height * u[:, n - rank :] @ vh[n - rank :], int(rank)
 
 
-def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:
+lifting = build_op(
+    "singular_lift",
+    lambda a, lu, pivots: each(_lift, [a, lu, pivots], [2, 2, 1])[0],
+    cores=(2, 2, 1),
+    structure=c_determinants.LIFT,
+)
+"""``lifting(a, *lu_hint(a))`` is such a P. The C form may choose another one."""
+
+
+def _shifted(a: Value, lift: Value, degree: int) -> tuple[Value, ...]:
     """Shifts z·P that make A invertible, weights that interpolate to z = 0, and the shifted matrices' hint."""
-    lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
-    degree, real = int(np.max(ranks, initial=0)), np.finfo(a.dtype).dtype
-    if not degree:
-        return lift[..., None, :, :], np.ones((*a.shape[:-2], 1), real), lu[..., None, :, :], pivots[..., None, :]
+    real = np.finfo(a.dtype).dtype
     count = degree + 1 + (degree + 1) % 2  # An even number of Chebyshev points, so that none is 0.
     angles = np.pi * (np.arange(count) + 0.5) / count
     weights = (-1.0) ** np.arange(count) * np.tan(angles)
@@ -108,13 +126,25 @@ def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[n
     return shifts, weights, *lu_hint(a[..., None, :, :] + shifts)
 
 
+def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`_shifted`, with as few shifts as these matrices need."""
+    lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
+    degree, real = int(np.max(ranks, initial=0)), np.finfo(a.dtype).dtype
+    if not degree:
+        return lift[..., None, :, :], np.ones((*a.shape[:-2], 1), real), lu[..., None, :, :], pivots[..., None, :]
+    return _shifted(a, lift, degree)
+
+
 _neighbours = build_op("regular_neighbours", _neighbours_ff, cores=(2, 2, 1), ragged=True)
 
 
 def _adjugate_df(cp: Value, ap: Value, at: Value, *lu: Value) -> Value:
     # adj(A + zP) is a polynomial in z of degree at most rank P, whatever A is. So it, and each of its
     # derivatives in A, is a weighted sum over a few invertible matrices A + zP, at which adj = det·inv.
-    shifts, weights, *hint = _neighbours(ap, *lu)
+    if is_recorded(ap) and (n := ap.shape[-1]) <= MOST_FIXED_ROWS:  # The degree is also less than n.
+        shifts, weights, *hint = _shifted(ap, lifting(ap, *lu), max(n - 1, 0))
+    else:
+        shifts, weights, *hint = _neighbours(ap, *lu)
     regular = ap[..., None, :, :] + shifts
     sign, size = _slogdet(regular, *hint, name="det")
     inverses = inverse(regular, *hint, name="det")
@@ -128,7 +158,9 @@ def _adjugate_dr(ap: Value, cp: Value, ca: Value, *lu: Value) -> Value:
     return adjoint(_adjugate_df(cp, ap, adjoint(ca), *lu))
 
 
-_adjugate: Op = build_siso("adjugate", _adjugate_ff, _adjugate_df, _adjugate_dr, extras=2, cores=(2, 2, 1))
+_adjugate: Op = build_siso(
+    "adjugate", _adjugate_ff, _adjugate_df, _adjugate_dr, extras=2, cores=(2, 2, 1), structure=c_determinants.ADJUGATE
+)
 
 
 @implements(np.linalg.det)
@@ -165,7 +197,7 @@ def _log_sign_ff(sign: Value) -> Value:
     return 0 * sign
 
 
-_log_sign = build_op("log_sign", _log_sign_ff, pointwise=True)
+_log_sign = build_op("log_sign", _log_sign_ff, pointwise=True, structure=c_determinants.LOG_SIGN)
 
 
 @composite

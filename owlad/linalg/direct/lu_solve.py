@@ -61,7 +61,7 @@ def _solve_ff(a: Value, b: Value, lu: Value, pivots: Value, back: bool, name: st
     return each_system(kernel, [lu, pivots], [2, 1], b)
 
 
-_solve = build_solver("solve", _solve_ff, dense(lambda t, argument: t), hint_cores=(2, 1))
+_solve = build_solver("solve", _solve_ff, dense(lambda t, argument: t), hint_cores=(2, 1), structure=c_lu.SOLVE)
 
 
 def lu_solve(
@@ -96,5 +96,6 @@ inverse = build_siso(
     extras=2,
     cores=(2, 2, 1),
     reads=["cp"],
+    structure=c_lu.INVERT,
 )
 """``inverse(a, *lu_hint(a), name=...)`` is A⁻¹."""

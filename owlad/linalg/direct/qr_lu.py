@@ -15,6 +15,7 @@ from owlad.linalg import repeated_values
 from owlad.linalg.arguments import matrix, require_finite
 from owlad.linalg.direct.lu_solve import Hint
 from owlad.linalg.direct.triangular import divide, divide_right
+from owlad.linalg.kernels import c_qr
 from owlad.linalg.kernels.lapack import each
 from owlad.linalg.triangles import diagonal, diagonal_matrix, mirror
 from owlad.maths.ops.matmul import adjoint
@@ -35,7 +36,9 @@ def _full_rank_ff(t: np.ndarray, r: np.ndarray, name: str) -> np.ndarray:
     return np.broadcast_to(t, np.broadcast_shapes(t.shape[:-2], r.shape[:-2]) + t.shape[-2:])
 
 
-_full_rank = linear("full_rank", _full_rank_ff, lambda ap, cp, ca, r, name: ca, extras=1, cores=(2, 2))
+_full_rank = linear(
+    "full_rank", _full_rank_ff, lambda ap, cp, ca, r, name: ca, extras=1, cores=(2, 2), structure=c_qr.FULL_RANK
+)
 """A tangent or an adjoint, unchanged. It raises an error if the triangular factor is singular."""
 
 
@@ -46,7 +49,7 @@ def _qr_hint_ff(a: np.ndarray, full: bool, name: str) -> Hint:
     return q[..., :k], r[..., :k, :k], q[..., k:]
 
 
-_qr_hint = build_op("qr_hint", _qr_hint_ff, cores=(2,))
+_qr_hint = build_op("qr_hint", _qr_hint_ff, cores=(2,), structure=c_qr.FACTORISE)
 
 
 def _qr_df(cp: Value, ap: Value, at: Value, *hint: Value, name: str) -> tuple[Value, Value]:
@@ -65,7 +68,11 @@ def _qr_dr(ap: Value, cp: Value, ca: Value, *hint: Value, name: str) -> Value:
     return divide_right(name, _full_rank(c, hint[1], name=name), r, lower=False, back=True)
 
 
-_qr = build_siao("qr", lambda a, q, r, name: (q, r), _qr_df, _qr_dr, extras=2, cores=(2, 2, 2))
+def _qr_ff(a: Value, q: Value, r: Value, name: str) -> tuple[Value, Value]:
+    return q, r
+
+
+_qr = build_siao("qr", _qr_ff, _qr_df, _qr_dr, extras=2, cores=(2, 2, 2), decomposition=_qr_ff)
 """Q and R of a matrix that is square or tall."""
 
 
@@ -116,7 +123,11 @@ def _lq_dr(ap: Value, cp: Value, ca: Value, *hint: Value) -> Value:
     return divide("lq", l, _full_rank(c, hint[1], name="lq"), lower=True, back=True)
 
 
-_lq = build_siao("lq", lambda a, q, r: (adjoint(r), adjoint(q)), _lq_df, _lq_dr, extras=2, cores=(2, 2, 2))
+def _lq_ff(a: Value, q: Value, r: Value) -> tuple[Value, Value]:
+    return adjoint(r), adjoint(q)
+
+
+_lq = build_siao("lq", _lq_ff, _lq_df, _lq_dr, extras=2, cores=(2, 2, 2), decomposition=_lq_ff)
 """L and Q of a matrix that is square or wide. Its hint is the QR factorisation of Aᴴ."""
 
 

@@ -8,6 +8,7 @@ from owlad.builders.builtin import build_piso
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import require_finite
+from owlad.linalg.kernels import c_triangular
 from owlad.linalg.kernels.lapack import as_columns, each_system, routine
 from owlad.linalg.kernels.small_batches import many_small, substitute
 from owlad.linalg.triangles import diagonal, outer, triangle
@@ -31,7 +32,7 @@ def dense(entries: Function) -> Storage:
     return Storage(times, lambda s, x, **kw: entries(outer(s, x), **kw))
 
 
-def build_solver(label: str, ff: Function, storage: Storage, hint_cores: tuple[int, ...] = ()) -> Op:
+def build_solver(label: str, ff: Function, storage: Storage, hint_cores: tuple[int, ...] = (), **marks: Any) -> Op:
     """Build ``op(a, b, *hint, back, name, given, **kw)``, which solves A X = B, or AᴴX = B if `back`.
 
     `name` is the user's function, for errors, and `given` says that B is the user's, and so must be finite.
@@ -69,6 +70,7 @@ def build_solver(label: str, ff: Function, storage: Storage, hint_cores: tuple[i
         quotient=1,
         reads=["ap cp", "ap"],
         by_hint=bool(hint_cores),
+        **marks,
     )
     return op
 
@@ -91,7 +93,9 @@ def _solve_ff(a: Value, b: Value, back: bool, name: str, given: bool, lower: boo
     return substitute(a, b, lower, back, unit) if many_small(a) else _apply("trsm", a, b, lower, back, unit)
 
 
-_solve = build_solver("solve_triangular", _solve_ff, dense(lambda t, lower, unit: triangle(t, lower, unit)))
+_solve = build_solver(
+    "solve_triangular", _solve_ff, dense(lambda t, lower, unit: triangle(t, lower, unit)), structure=c_triangular.SOLVE
+)
 
 
 def divide(
@@ -121,5 +125,6 @@ multiply: Op = build_piso(
     lambda ap, bp, cp, ca, lower, back: multiply(ap, ca, lower=lower, back=not back),
     cores=(2, 2),
     bilinear=True,
+    structure=c_triangular.MULTIPLY,
 )
 """A B, or AᴴB if `back`, for one triangle A of `a`: half the work of `@`. Like `divide`, it uses SciPy's BLAS."""
