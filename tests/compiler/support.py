@@ -109,7 +109,8 @@ def random_program(seed):
 def every_c_form(a, b):
     """By label, the result of each elementwise op that has a C expression or a decomposition."""
     specs = [spec for spec in BUILTIN.values() if spec.pointwise and (spec.c or spec.decomposition)]
-    specs = [spec for spec in specs if spec.label not in ("cast", "where", "invert") and "bitwise" not in spec.label]
+    others = ("cast", "where", "invert", "alarm", "watch")
+    specs = [spec for spec in specs if spec.label not in others and "bitwise" not in spec.label]
     counts = [getattr(spec.ff, "nin", None) or spec.ff.__code__.co_argcount for spec in specs]
     operands = a, b, np.hypot(a, b)
     return {spec.label: spec.op(*operands[:count]) for spec, count in zip(specs, counts, strict=True)}
