@@ -44,7 +44,8 @@ def _declared(text: str) -> list[tuple[str, list[str], str]]:
 def instance(node: Node) -> Instance | None:
     """The arrays and constants of `node`'s routine; None unless its operands have the dtypes that it declares."""
     routine, real = node.spec.structure, node.args[0].dtype
-    operands, sizes = [], {}
+    operands = []
+    sizes: dict[str, int] = {}
     for x, (name, axes, dtype) in zip(node.args, _declared(routine.operands), strict=True):
         if real.kind != "f" or x.dtype != (dtype or real):
             return None

@@ -48,7 +48,7 @@ def _automatic(listing: Listing) -> Function:
     return _with_numpy(listing)
 
 
-BACKENDS = {
+BACKENDS: dict[str, Function] = {
     "auto": _automatic,
     "numpy": _with_numpy,
     "c": functools.partial(_compiled, cpu.function),
