@@ -20,12 +20,12 @@ from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import SPARSE
 
 
-def _system(name: str, solver: Function, a: Value, b: Value, trans: bool = False, square: bool = True) -> Value:
+def solve_by(name: str, solver: Function, a: Value, b: Value, trans: bool = False, square: bool = True) -> Value:
     """``solver(a, b)`` on checked matrices. With `trans`, `solver` solves AᴴX = B, and this solves AᵀX = B."""
     require_matrix(name, "a", a, square)
     rows = a.shape[-1 if trans else -2]
     if b.ndim == 1 and len(b) == rows:
-        return _system(name, solver, a, b[:, None], trans, square)[..., 0]
+        return solve_by(name, solver, a, b[:, None], trans, square)[..., 0]
     if b.ndim < 2 or b.shape[-2] != rows:
         raise MatrixShapeError(
             f"{name}: b must have {rows} rows, to match a of shape {a.shape}, but has shape {b.shape}. "
@@ -36,7 +36,7 @@ def _system(name: str, solver: Function, a: Value, b: Value, trans: bool = False
 
 
 def _general(name: str, a: Value, b: Value, trans: bool = False) -> Value:
-    return _system(name, lambda a, b: lu_solve(name, a, b, lu_hint(a), trans, given=True), a, b, trans)
+    return solve_by(name, lambda a, b: lu_solve(name, a, b, lu_hint(a), trans, given=True), a, b, trans)
 
 
 def _cholesky_solve(name: str, c: Value, b: Value, lower: bool) -> Value:
@@ -50,17 +50,17 @@ _linsolve = Dispatcher("linsolve")
 def _dense(a: Value, *, b: Value, trans: bool, typ: str) -> Value:
     a, b = floats("linsolve", a, b)
     if typ != "n":
-        return _system("linsolve", lambda a, b: divide("linsolve", a, b, typ == "l", trans, given=True), a, b, trans)
+        return solve_by("linsolve", lambda a, b: divide("linsolve", a, b, typ == "l", trans, given=True), a, b, trans)
     if a.ndim < 2 or a.shape[-1] == a.shape[-2]:
         return _general("linsolve", a, b, trans)
-    return _system("linsolve", lambda a, b: pseudo_solve("linsolve", a, b), a.mT if trans else a, b, square=False)
+    return solve_by("linsolve", lambda a, b: pseudo_solve("linsolve", a, b), a.mT if trans else a, b, square=False)
 
 
 @_linsolve.register(SPARSE)
 def _sparse(a: Any, *, b: Value, trans: bool, typ: str) -> Value:
     b = floats("linsolve", np.zeros(0, a.dtype), b)[1]
     b = finite(b, name="linsolve", argument="b")
-    return _system("linsolve", lambda a, b: sparse_solve(a, b, trans, typ), a, b, trans, square=typ != "n")
+    return solve_by("linsolve", lambda a, b: sparse_solve(a, b, trans, typ), a, b, trans, square=typ != "n")
 
 
 @composite
@@ -127,7 +127,7 @@ def solve(
     a, b = floats("solve", a, b)
     a, b = (a if a.ndim > 1 else np.atleast_2d(a)), (b if b.ndim else b[None])
     if assume_a in ("pos", "positive definite"):
-        return _system(
+        return solve_by(
             "solve", lambda c, b: _cholesky_solve("solve", c, b, lower), factor("solve", a, lower), b, transposed
         )
     if assume_a not in _STRUCTURES:
@@ -160,7 +160,7 @@ def solve_triangular(
         return divide("solve_triangular", a, b, bool(lower), trans not in (0, "N"), bool(unit_diagonal), given=True)
 
     a, b = floats("solve_triangular", a, b)
-    return _system("solve_triangular", solver, a, b, trans in (1, "T"))
+    return solve_by("solve_triangular", solver, a, b, trans in (1, "T"))
 
 
 @composite
@@ -176,7 +176,7 @@ def cho_solve(c_and_lower: tuple[Value, bool], b: Value, overwrite_b: bool = Fal
     if type(c_and_lower) not in (tuple, list) or len(c_and_lower) != 2 or np.ndim(c_and_lower[1]):
         raise ArgumentTypeError("cho_solve: the first argument must be the pair (c, lower) that cho_factor gives.")
     c, lower = c_and_lower
-    return _system(
+    return solve_by(
         "cho_solve", lambda c, b: _cholesky_solve("cho_solve", c, b, bool(lower)), *floats("cho_solve", c, b)
     )
 

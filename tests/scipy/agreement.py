@@ -1,10 +1,17 @@
 """Hold a traced form to SciPy: its value directly, and its derivatives through `check_grads`."""
 
 import numpy as np
+import pytest
+import scipy
 
 import owlad
 from owlad.rewriting.table import replacement
 from owlad.transforms.trees import flatten
+
+
+def needs_scipy(*version):
+    """Mark a test of what SciPy itself has only from this version on."""
+    return pytest.mark.skipif(tuple(map(int, scipy.__version__.split(".")[:2])) < version, reason="SciPy is too old")
 
 
 def random(*shape, dtype=float, seed=0):

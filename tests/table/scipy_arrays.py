@@ -27,4 +27,17 @@ RECORDS = [
         (bands(4, 5, 1), (5, 2)),
         order=3,
     ),
+    record("lu_factor", linalg, scipy.linalg.lu_factor, lambda f, a: f(a)[0], ((3, 3),)),
+    record("qr", linalg, scipy.linalg.qr, lambda f, a: f(a, mode="economic", pivoting=True)[:2], ((3, 2),), order=1),
+    record("polar", linalg, scipy.linalg.polar, lambda f, a: f(a), ((3, 2),)),
+    record("eigh", linalg, scipy.linalg.eigh, lambda f, a: f(a, subset_by_index=(0, 1)), ((3, 3),)),
+    record("eigvals", linalg, scipy.linalg.eigvals, lambda f, a, b: f(a, b), ((3, 3), (3, 3)), order=1),
+    record(
+        "solve_toeplitz",
+        linalg,
+        scipy.linalg.solve_toeplitz,
+        lambda f, c, r, b: f((c + np.array([5.0, 0, 0]), r), b),
+        ((3,), (3,), (3, 2)),
+        single=False,
+    ),
 ]

@@ -45,7 +45,7 @@ _GRAPH_SPECS = {spec.label: spec for spec in (INPUT, CONSTANT, PICK, GUARD, GUAR
 
 def builtin_spec(label: str) -> Spec | None:
     """The spec of owlad's op with this label, which may be in a package that has not been imported yet."""
-    for package in ("nn", "solvers", "control", "distributed"):
+    for package in ("nn", "solvers", "control", "distributed", "scipy.frame.all_forms"):
         if label not in BUILTIN:
             importlib.import_module(f"owlad.{package}")
     return BUILTIN.get(label)

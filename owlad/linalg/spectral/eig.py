@@ -133,14 +133,19 @@ def _all_real(a: Value, w: Value) -> bool:
     return _NUMPY_NARROWS and not is_complex(a) and decided(np.all(w.imag == 0), otherwise=False)
 
 
-def _eigenpairs(a: Value, as_numpy: bool) -> EigResult:
+def eigenpairs(a: Value) -> tuple[Value, Value, Value]:
+    """The values and the vectors, both complex; and which vectors are suspect."""
+    hint = _hint(a, name="eig")
+    return *_eig(a, *hint), hint[5]
+
+
+def _result(a: Value, as_numpy: bool) -> EigResult:
     held = repeated_values.is_held(a)
     a = matrix("eig", value_of(a), square=True)
-    hint = _hint(a, name="eig")
-    w, v = _eig(a, *hint)
+    w, v, suspect = eigenpairs(a)
     if as_numpy and _all_real(a, w):
         w, v = w.real, v.real
-    return EigResult(hold(w) if held else w, repeated_values.hand_over("eig", v, hint[5], held))
+    return EigResult(hold(w) if held else w, repeated_values.hand_over("eig", v, suspect, held))
 
 
 def eig(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> EigResult:
@@ -154,7 +159,7 @@ def eig(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -> Ei
     >>> eig([[0.0, 1.0], [-1.0, 0.0]]).eigenvalues.imag
     array([ 1., -1.])
     """
-    return _eigenpairs(a, as_numpy=False)
+    return _result(a, as_numpy=False)
 
 
 @composite
@@ -175,7 +180,7 @@ def eigvals(a: Value, *, overwrite_a: bool = False, check_finite: bool = True) -
 
 @implements(np.linalg.eig, wrap=None)
 def _numpy_eig(a: Value) -> EigResult:
-    return _eigenpairs(a, as_numpy=True)
+    return _result(a, as_numpy=True)
 
 
 @implements(np.linalg.eigvals)

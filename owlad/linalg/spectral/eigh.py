@@ -40,12 +40,15 @@ class EighResult(NamedTuple):
     eigenvectors: Value
 
 
-def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
+def as_hint(w: np.ndarray, v: np.ndarray, lower: bool) -> Hint:
     """The values, the vectors, which pairs of values are close, which vectors are suspect, and their anchors."""
-    require_finite(name, a=triangle(a, lower))
-    w, v = np.linalg.eigh(a, "L" if lower else "U")
     close = repeated_values.close_pairs(w)
     return w, v, close, repeated_values.in_cluster(close), repeated_values.anchors_in_row(v, 0 if lower else -1)
+
+
+def _hint_ff(a: np.ndarray, lower: bool, name: str) -> Hint:
+    require_finite(name, a=triangle(a, lower))
+    return as_hint(*np.linalg.eigh(a, "L" if lower else "U"), lower)
 
 
 _hint = build_op("eigh_hint", _hint_ff, cores=(2,))
@@ -99,6 +102,12 @@ _vectors: Op = build_siso(
 """The vectors alone, which the rules of `eigvalsh` need."""
 
 
+def eigenpairs(a: Value, hint: Hint, lower: bool) -> tuple[Value, Value, Value]:
+    """The hint's values and vectors, with their derivatives; and which vectors are suspect."""
+    w, v = _eigh(a, *hint, lower=lower)
+    return repeated_values.ties_checked(w), v, hint[3]
+
+
 def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tuple[Value, Value, bool]:
     """The matrix of the standard problem, the factor L of B = LLᴴ if there is a B, and the triangle to read."""
     b, uplo = (None, b) if isinstance(b, str) else (b, uplo)  # NumPy's second argument is UPLO, and SciPy's is B.
@@ -116,7 +125,7 @@ def _standard(name: str, a: Value, b: Any, uplo: Any, lower: bool | None) -> tup
     return hermitian_part(a), root, lower
 
 
-def _subset(name: str, bounds: Any, n: int) -> slice:
+def index_range(name: str, bounds: Any, n: int) -> slice:
     if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1] < n:
         raise ArgumentError(f"{name}: subset_by_index must be (first, last), in order and below {n}, not {bounds!r}.")
     return slice(int(bounds[0]), int(bounds[1]) + 1)
@@ -150,11 +159,9 @@ def eigh(
         return eigvalsh(a, b, UPLO=UPLO, lower=lower, subset_by_index=subset_by_index)
     held = repeated_values.is_held(a, b)
     a, root, lower = _standard("eigh", a, b, UPLO, lower)
-    hint = _hint(a, lower=lower, name="eigh")
-    w, v = _eigh(a, *hint, lower=lower)
-    w, suspect = repeated_values.ties_checked(w), hint[3]
+    w, v, suspect = eigenpairs(a, _hint(a, lower=lower, name="eigh"), lower)
     if subset_by_index is not None:
-        kept = _subset("eigh", subset_by_index, a.shape[-1])
+        kept = index_range("eigh", subset_by_index, a.shape[-1])
         w, v, suspect = w[..., kept], v[..., kept], suspect[..., kept]
     v = v if root is None else divide("eigh", root, v, lower=True, back=True)
     return EighResult(hold(w) if held else w, repeated_values.hand_over("eigh", v, suspect, held))
@@ -186,4 +193,4 @@ def eigvalsh(
     else:
         require_finite("eigvalsh", a=triangle(a, lower))
         w = np.linalg.eigvalsh(a, "L" if lower else "U")
-    return w if subset_by_index is None else w[..., _subset("eigvalsh", subset_by_index, a.shape[-1])]
+    return w if subset_by_index is None else w[..., index_range("eigvalsh", subset_by_index, a.shape[-1])]
