@@ -145,14 +145,24 @@ def _offsets(x: Value, split: int) -> Value:
     return np.where(_pair_dot(fixed, fixed, split=split, signs=False) == 0, along[:split, None] - along[split:], 1)
 
 
+def check_coincident(label: str, a: Value, b: Value) -> None:
+    """The kink check of a distance, for a row of `a` that equals one of `b`. A nudge would move its other distances."""
+    check_jump(label, _offsets, [np.concatenate([a, b])], {"split": len(a)})
+
+
+def squared_distance(a: Value, b: Value) -> Value:
+    """Σ_k (a[m, k] − b[n, k])² for each pair of rows, which is smooth where they coincide."""
+    x = np.concatenate([a, b])
+    return _pair_dot(x, x, split=len(a), signs=False)
+
+
 def _distances(op: Op, a: Value, b: Value) -> Value:
     a, b = reals(op.spec.label, a, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
         raise ShapeError(f"{op.spec.label}: expected a (M, K) and b (N, K), but got shapes {a.shape} and {b.shape}.")
-    x = np.concatenate([a, b])
-    if op is _l2_distance:  # Nudging the rows that coincide would move their other distances too.
-        check_jump(op.spec.label, _offsets, [x], {"split": len(a)})
-    return op(x, split=len(a))
+    if op is _l2_distance:
+        check_coincident(op.spec.label, a, b)
+    return op(np.concatenate([a, b]), split=len(a))
 
 
 @composite

@@ -8,16 +8,14 @@ import numpy as np
 from owlad.arrays.conversion import pack
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import cast, is_complex, result_dtype, shape_of
-from owlad.core.spec import Function, Value, Values
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
-from owlad.kinks.checks import nudged
 from owlad.maths.numpy_api.diff_trapezoid import diff
 from owlad.maths.ops.assertions import nonzero_or
-from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.reductions import in_dtype
 from owlad.maths.ops.shapes import as_array, with_axes
-from owlad.maths.ops.sorting import from_edge, searchsorted
+from owlad.maths.ops.sorting import beside_knots, searchsorted
 
 
 def _counter(num: int, *ends: Value) -> np.ndarray:
@@ -108,13 +106,6 @@ def _periodic(xp: Value, fp: Value, period: Value) -> tuple[Value, Value]:
     return np.concatenate([xp[-1:] - period, xp, xp[:1] + period]), np.concatenate([fp[-1:], fp, fp[:1]])
 
 
-def _beside_knots(x: Value, xp: Value) -> tuple[Values, Function]:
-    """Prepare the kink check (`nudged`) for the points that lie exactly on a sample, and for those samples."""
-    (x,), finish = nudged("interp", lambda x: from_edge(detach(xp), x) == 0, [x], {})
-    (xp,), also = nudged("interp", lambda xp: from_edge(np.sort(detach(x), None), xp) == 0, [xp], {})
-    return (x, xp), lambda y: also(finish(y))
-
-
 @implements(np.interp)
 def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
     """At a sample, the slope is that of the segment to its right; at the last, of the one to its left."""
@@ -125,7 +116,7 @@ def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = N
     if period is not None:
         period = abs(nonzero_or(period, message="np.interp: the period must not be zero."))
         x, (xp, fp), left, right = x % period, _periodic(xp, fp, period), None, None
-    (x, xp), finish = _beside_knots(x, xp)
+    (x, xp), finish = beside_knots("interp", x, xp)
     knot = np.maximum(searchsorted(xp, x, "right") - 1, 0)
     y = getitem(fp, knot)
     if xp.size > 1:

@@ -10,7 +10,7 @@ from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import cast, is_complex
 from owlad.core.level import Layer, live
-from owlad.core.spec import Function, Op, Value
+from owlad.core.spec import Function, Op, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.kinks.checks import check_jump, nudged
 from owlad.maths.ops.comparisons import detach
@@ -109,6 +109,21 @@ _searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1))
 def from_edge(edges: Value, v: Value) -> Value:
     """Each entry of `v` minus the next of the ascending `edges`, or minus the last. It is 0 exactly on an edge."""
     return v - getitem(edges, np.minimum(searchsorted(edges, v), edges.size - 1)) if edges.size else np.ones(())
+
+
+def interval_of(edges: Value, v: Value, side: str = "right") -> Value:
+    """The number of the interval between ascending `edges` that each entry of `v` is in, or is nearest to.
+
+    An entry that is on an edge goes to that `side` of it.
+    """
+    return searchsorted(edges[1:-1], v, side)
+
+
+def beside_knots(label: str, x: Value, knots: Value) -> tuple[Values, Function]:
+    """Prepare the kink check (`nudged`) for the points that lie exactly on a knot, and for those knots."""
+    (x,), finish = nudged(label, lambda x: from_edge(detach(knots), x) == 0, [x], {})
+    (knots,), also = nudged(label, lambda knots: from_edge(np.sort(detach(x), None), knots) == 0, [knots], {})
+    return (x, knots), lambda y: also(finish(y))
 
 
 @composite
