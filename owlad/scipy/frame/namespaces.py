@@ -62,10 +62,15 @@ def _adopting(original: Any, new: Function) -> Function:
 def adopted(x: Any) -> Any:
     """`x`; or, if it is an object of SciPy's with covered methods, a copy whose class is the mirror."""
     kind = mirror_class(type(x))
-    if kind is not type(x):
-        x = copy.copy(x)
-        x.__class__ = kind
-    return x
+    if kind is type(x):
+        return x
+    try:
+        new = copy.copy(x)
+        new.__class__ = kind
+    except TypeError:  # The class is compiled, as `Rotation` was before SciPy 1.17.
+        new = kind.__new__(kind)  # type: ignore[call-overload]
+        new.__setstate__(x.__getstate__())
+    return new
 
 
 @functools.lru_cache(None)
