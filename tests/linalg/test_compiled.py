@@ -13,7 +13,7 @@ import owlad
 from owlad import linalg as la
 from owlad.builders import build_op
 from owlad.compiler.runtime import backends, cpu
-from owlad.errors import CompileError, LinAlgError
+from owlad.errors import LinAlgError
 from owlad.linalg.kernels.c_determinants import GAP
 from owlad.transforms.trees import flatten
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, build_source, needs_cc, run_source
@@ -312,10 +312,19 @@ def test_cofactors_whose_partial_products_overflow(tmp_path):
     np.testing.assert_allclose(cofactors, np.diag(1e100 / np.diag(a)), rtol=1e-14)
 
 
-def test_an_export_refuses_the_hessian_of_a_large_det():
-    f = lambda a: owlad.jvp(owlad.grad(la.det), (a,), (a,))[1]  # noqa: E731
-    with pytest.raises(CompileError, match="regular_neighbours"):
-        owlad.trace(f, np.eye(17)).source("c")
+def test_a_large_det_allows_three_zero_singular_values_or_as_many_as_it_was_traced_with(tmp_path):
+    def f(a):
+        return owlad.taylor(lambda t: la.det(a + t * np.eye(17)), 0.0, 4)
+
+    matrices = [np.diag(1.0 * (np.arange(17) >= zeros)) for zeros in range(5)]
+    compiled, narrow, wide = owlad.jit(f, "c"), *(exported(f, [matrices[i]], tmp_path, ["-O0"]) for i in (0, 4))
+    for zeros, a in enumerate(matrices):
+        expected = np.array([math.comb(17 - zeros, k - zeros) if k >= zeros else 0.0 for k in range(5)], float)
+        assert_close([compiled(a), wide(a)[1]], [expected, expected])
+        status, results = narrow(a)
+        assert status == (FAILED if zeros > 3 else 0)
+        if not status:
+            assert_close(results, expected)
 
 
 def test_qr_has_numpys_signs_at_zeros_and_at_extreme_scales(tmp_path):

@@ -133,7 +133,9 @@ RECORDS = [
     numpy("inv", np.linalg.inv, (near(2, 2, 3, 3),), order=3),
     numpy("det", np.linalg.det, SQUARE, ((2, 2, 2),), order=3),
     numpy("det_singular", lambda a: np.linalg.det(a) + np.sum(a), (SINGULAR,), (np.ones((3, 3)),), order=3),
-    record("regular_is_not_lifted", lambda a: a + lifting(a, *lu_hint(a)), lambda a: a, (near(2, 3, 3),), order=1),
+    record(
+        "regular_is_not_lifted", lambda a: a + lifting(a, *lu_hint(a), degree=2), lambda a: a, (near(2, 3, 3),), order=1
+    ),
     record(
         "det_gradient",
         owlad.grad(lambda a: np.real(la.det(a))),

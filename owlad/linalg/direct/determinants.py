@@ -7,6 +7,7 @@ import numpy as np
 from owlad.builders.builtin import build_op, build_siao, build_siso
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import is_complex
+from owlad.core.level import peek
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import is_recorded, matrix, require_finite
@@ -17,7 +18,7 @@ from owlad.linalg.kernels.lapack import each, routine
 from owlad.linalg.triangles import diagonal
 from owlad.maths.ops.matmul import adjoint
 
-MOST_FIXED_ROWS = 16
+ANY_RANK_ROWS = 16
 """Up to this size, one graph gives the higher derivatives of det at every rank. They cost one LU for each row."""
 
 
@@ -106,13 +107,30 @@ def _lift(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray
     return height * u[:, n - rank :] @ vh[n - rank :], int(rank)
 
 
-lifting = build_op(
-    "singular_lift",
-    lambda a, lu, pivots: each(_lift, [a, lu, pivots], [2, 2, 1])[0],
-    cores=(2, 2, 1),
-    structure=c_determinants.LIFT,
-)
-"""``lifting(a, *lu_hint(a))`` is such a P. The C form may choose another one."""
+def _lifts(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each matrix's P, and the highest of their ranks."""
+    lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
+    return lift, int(np.max(ranks, initial=0))
+
+
+def _lifting_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray, degree: int) -> np.ndarray:
+    lift, rank = _lifts(a, lu, pivots)
+    if min(rank, a.shape[-1] - 1) > degree:
+        raise LinAlgError(
+            f"det: a has {rank} zero singular values, but this graph of its higher derivatives allows {degree}. "
+            "Trace the function on this matrix."
+        )
+    return lift
+
+
+lifting = build_op("singular_lift", _lifting_ff, cores=(2, 2, 1), structure=c_determinants.LIFT)
+"""Such a P, for which adj(A + zP) has at most this `degree` in z. The C form may choose another one."""
+
+
+def _degree_to_record(a: Value, *hint: Value) -> int:
+    """The degree that a graph allows. Any degree is less than n, and only zero singular values take it past 3."""
+    n = a.shape[-1]
+    return max(n - 1, 0) if n <= ANY_RANK_ROWS else max(_lifts(*map(peek, (a, *hint)))[1], 3)
 
 
 def _shifted(a: Value, lift: Value, degree: int) -> tuple[Value, ...]:
@@ -128,8 +146,7 @@ def _shifted(a: Value, lift: Value, degree: int) -> tuple[Value, ...]:
 
 def _neighbours_ff(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, ...]:
     """`_shifted`, with as few shifts as these matrices need."""
-    lift, ranks = each(_lift, [a, lu, pivots], [2, 2, 1])
-    degree, real = int(np.max(ranks, initial=0)), np.finfo(a.dtype).dtype
+    (lift, degree), real = _lifts(a, lu, pivots), np.finfo(a.dtype).dtype
     if not degree:
         return lift[..., None, :, :], np.ones((*a.shape[:-2], 1), real), lu[..., None, :, :], pivots[..., None, :]
     return _shifted(a, lift, degree)
@@ -141,8 +158,9 @@ _neighbours = build_op("regular_neighbours", _neighbours_ff, cores=(2, 2, 1), ra
 def _adjugate_df(cp: Value, ap: Value, at: Value, *lu: Value) -> Value:
     # adj(A + zP) is a polynomial in z of degree at most rank P, whatever A is. So it, and each of its
     # derivatives in A, is a weighted sum over a few invertible matrices A + zP, at which adj = det·inv.
-    if is_recorded(ap) and (n := ap.shape[-1]) <= MOST_FIXED_ROWS:  # The degree is also less than n.
-        shifts, weights, *hint = _shifted(ap, lifting(ap, *lu), max(n - 1, 0))
+    if is_recorded(ap):  # The number of shifts must not depend on the graph's inputs.
+        degree = _degree_to_record(ap, *lu)
+        shifts, weights, *hint = _shifted(ap, lifting(ap, *lu, degree=degree), degree)
     else:
         shifts, weights, *hint = _neighbours(ap, *lu)
     regular = ap[..., None, :, :] + shifts

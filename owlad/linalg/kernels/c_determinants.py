@@ -112,8 +112,9 @@ LIFT = Routine(
     while (kept > 0 && fabs(w[(kept - 1) * (n + 1)]) <= 10 * n * EPSILON * fabs(w[0])) kept--;
     for (long i = n - 1; i > 0 && i >= n - 3; i--)
         if (i < kept && gap * fabs(w[i * (n + 1)]) <= fabs(w[(i - 1) * (n + 1)])) kept = i;
+    if (n - kept > degree && n - 1 > degree) return FAILED;
     for (long i = 0; i < n * n; i++) x[i] = 0;
     for (long i = kept; i < n; i++) x[rows[i] * n + columns[i]] = kept ? (real)w[(kept - 1) * (n + 1)] : 1;""",
     scratch=_REVEALING_SCRATCH,
-    sizes=lambda n: {"gap": round(1 / GAP)},
+    sizes=lambda n, degree: {"gap": round(1 / GAP)},
 )
