@@ -8,7 +8,8 @@
 >>> owlad.grad(f)(2.0)
 np.float64(8.0)
 
-Every other name is NumPy's own object, and outside a transform so is every result.
+The fits and classes of `polynomial` take traced values too. Every other name is NumPy's own object,
+and outside a transform so is every result.
 """
 
 import sys
@@ -30,6 +31,7 @@ from owlad.numpy.constructors import (  # noqa: F401 (`__all__` is NumPy's)
     full_like,
     require,
 )
+from owlad.numpy.series.modules import polynomial  # noqa: F401
 
 zeros = constructor(numpy.zeros)
 ones = constructor(numpy.ones)
@@ -64,11 +66,11 @@ block = constructor(numpy.block)
 __all__ = list(numpy.__all__)
 
 # Pickle finds a function by these two names, which were copied from NumPy's.
-for _name in set(__all__) & set(globals()):
+for _name in set(__all__) & set(globals()) - {"polynomial"}:
     globals()[_name].__module__, globals()[_name].__qualname__ = "owlad", f"numpy.{_name}"
 
 # These make `import owlad.numpy.linalg` work, and give NumPy's own modules.
-for _name in ("fft", "linalg", "polynomial", "random"):
+for _name in ("fft", "linalg", "random"):
     sys.modules[f"{__name__}.{_name}"] = getattr(numpy, _name)
 
 
