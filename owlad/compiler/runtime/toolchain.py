@@ -20,6 +20,8 @@ _FLAGS = (
     *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
     # A sine and a cosine that are merged into sincos cannot be vectorised.
     *("-fno-builtin-sin", "-fno-builtin-cos", "-fno-builtin-sinf", "-fno-builtin-cosf"),
+    # GCC 12 picks the wrong entries in some shuffles of eight doubles.
+    *(["-mprefer-vector-width=256"] if platform.machine() == "x86_64" else []),
 )
 
 
