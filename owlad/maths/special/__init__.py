@@ -7,6 +7,7 @@ from owlad.maths.special import (
     incomplete_beta,  # noqa: F401
     incomplete_gamma,  # noqa: F401
     logistic,  # noqa: F401
+    student,  # noqa: F401
 )
 from owlad.maths.special.erf import dawsn
 from owlad.maths.special.gamma import polygamma

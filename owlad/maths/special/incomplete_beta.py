@@ -1,4 +1,4 @@
-"""The incomplete beta functions and their inverses in every argument, and Student's distribution.
+"""The incomplete beta functions and their inverses in every argument.
 
 In u = logit x the density is ab / (a + b) · exp(L), with L = a·log x + b·log(1 − x) + log C(a + b, a). The first
 factor is kept outside the integrals, for the reason given in incomplete_gamma.py.
@@ -39,7 +39,7 @@ def _log_binomial_ff(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _exponent_ff(a, b, *_knee(a, b)) - a * log_x - b * log_y
 
 
-_log_binomial: Op = elementwise(
+log_binomial: Op = elementwise(
     "log_binomial",
     in_double(_log_binomial_ff),
     lambda cp, a, t, b: t * psi_gap(a + 1, b, n=0),
@@ -70,7 +70,7 @@ def _density_over_factor(a: Value, b: Value, x: Value, power: int) -> Value:
     shapes = np.where(direct, a, 1), np.where(direct, b, 1)
     powers = near ** (power * (shapes[0] - 1)) * power1p(-near, power * (shapes[1] - 1))
     # At an end the powers are 0 if both shapes are large, and the binomial coefficient must not overflow.
-    exponent = np.where(small, _log_binomial(a, b), 0)
+    exponent = np.where(small, log_binomial(a, b), 0)
     return powers * np.exp(power * np.where(direct, exponent, _exponent(a, b, far) - np.log(far) - np.log1p(-far)))
 
 
@@ -176,24 +176,13 @@ def _density(a: Value, b: Value, x: Value, power: int) -> Value:
     return _factor(a, b) ** power * _density_over_factor(a, b, x, power)
 
 
-_SHAPE_SLOPES = [_slope_in_shape(1, 0), _slope_in_shape(0, 1)]
-_QUANTILE_SLOPES = list(map(_quantile_slope, _SHAPE_SLOPES))
+SHAPE_SLOPES = [_slope_in_shape(1, 0), _slope_in_shape(0, 1)]
+_QUANTILE_SLOPES = list(map(_quantile_slope, SHAPE_SLOPES))
 distribution(
     (sp.betainc, sp.betaincc),
     (sp.betaincinv, sp.betainccinv),
     _density,
-    _SHAPE_SLOPES,
+    SHAPE_SLOPES,
     _QUANTILE_SLOPES,
     _mirrored_near_one,
 )
-
-
-def _student_density(df: Value, x: Value) -> Value:
-    # With this many degrees of freedom the density is normal to the last bit, even in single precision.
-    df, at_end = np.where(df > 1e30, 1e30, df), np.isinf(x)
-    x = np.where(at_end, 0, x)
-    exponent = _log_binomial(0.5 * df, 0.5) - 0.5 * (df + 1) * np.log1p(x * x / df)
-    return np.where(at_end, 0, np.exp(exponent) * (_factor(0.5 * df, 0.5) / np.sqrt(df)))
-
-
-elementwise("stdtr", sp.stdtr, None, lambda cp, df, x, t: t * _student_density(df, x))

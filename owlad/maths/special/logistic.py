@@ -91,7 +91,7 @@ elementwise(
     lambda cp, x, power, t: t * _box_cox_slope(np.log1p(x), power),
 )
 
-_inverse_log: Op = elementwise(
+inv_boxcox_log: Op = elementwise(
     "inv_boxcox_log",
     in_double(lambda y, power: np.where(np.abs(power * y) > 1e-17, np.log1p(power * y) / power, y)),
     lambda cp, y, t, power: t / (1 + power * y),
@@ -102,12 +102,12 @@ _inverse_log: Op = elementwise(
 
 def _inverse_dy(cp: Value, y: Value, t: Value, power: Value) -> Value:
     at_end = power * y == -1
-    inside = np.exp((1 - power) * _inverse_log(np.where(at_end, 0, y), power))
+    inside = np.exp((1 - power) * inv_boxcox_log(np.where(at_end, 0, y), power))
     return t * np.where(at_end, np.where(at_end, 1 + power * y, 1) ** (1 / np.where(at_end, power, 1) - 1), inside)
 
 
 def _inverse_dpower(cp: Value, y: Value, power: Value, t: Value) -> Value:
-    return -_inverse_dy(cp, y, t, power) * _box_cox_slope(_inverse_log(y, power), power)
+    return -_inverse_dy(cp, y, t, power) * _box_cox_slope(inv_boxcox_log(y, power), power)
 
 
 elementwise("inv_boxcox", sp.inv_boxcox, _inverse_dy, _inverse_dpower)

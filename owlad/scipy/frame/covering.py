@@ -22,7 +22,7 @@ from owlad.tracing.traced import Traced
 F = TypeVar("F", bound=Function)
 
 
-def covers(*originals: Any, callbacks: bool = False) -> Callable[[F], F]:
+def covers(*originals: Any, callbacks: bool = False, listed: bool = True) -> Callable[[F], F]:
     """Register the decorated function or class as the traced form of each of `originals`, and return it unchanged.
 
     The form runs only when an argument is traced. It names the parameters that it supports, by SciPy's names, and
@@ -34,13 +34,14 @@ def covers(*originals: Any, callbacks: bool = False) -> Callable[[F], F]:
     The form of a class gets the constructor's arguments, and may return any object.
 
     With `callbacks`, the form runs whenever a transform does, since a function among the arguments may have captured
-    traced values.
+    traced values. Unless it is `listed`, the coverage page leaves it out.
     """
 
     def register(form: F) -> F:
         for original in originals:
             function = original.__func__ if type(original) is MethodType else original
-            replaces(function)(_covered(function, form, callbacks))
+            covered = replaces(function)(_covered(function, form, callbacks))
+            covered.listed = listed  # type: ignore[attr-defined]
         return form
 
     return register
@@ -72,8 +73,8 @@ def _covered(original: Any, form: Function, callbacks: bool) -> Function:
     def covered(*args: Any, **kw: Any) -> Any:
         if not (is_traced(args) or is_traced(kw) or (callbacks and running())):
             return call_plainly(original, args, kw)
-        args, kw = _for_form(original, form, args, kw)
-        return form(*args, **kw)
+        positional, named = _for_form(original, form, args, kw)
+        return form(*positional, **named)
 
     covered.form = form  # type: ignore[attr-defined]
     return covered
@@ -129,7 +130,8 @@ def _by_name(original: Any, signature: inspect.Signature, args: Any, kw: Keyword
         bound = signature.bind(*map(_packed, args), **{name: _packed(x) for name, x in kw.items()})
     except TypeError as error:
         raise ArgumentTypeError(f"{public_name(original)}: {error}") from None
-    given, rest = {}, []
+    given: Keywords = {}
+    rest = []
     for name, value in bound.arguments.items():
         kind = signature.parameters[name].kind
         if kind is Parameter.VAR_POSITIONAL:

@@ -73,11 +73,13 @@ def adopted(x: Any) -> Any:
     return new
 
 
-@functools.lru_cache(None)
-def mirror_class(original: type) -> type:
+def mirror_class(original: Any) -> type:
     """The mirror of a class of SciPy's that is covered, or has a method that is. Any other class is its own."""
-    if not (original.__module__ or "").startswith("scipy."):
-        return original
+    return _mirror_class(original) if (original.__module__ or "").startswith("scipy.") else original
+
+
+@functools.cache
+def _mirror_class(original: type) -> type:
     load_forms(original.__module__.split(".")[1])
     members = {name: x for kind in original.__mro__[-2::-1] for name, x in vars(kind).items()}
     covered = {name for name, x in members.items() if _has_form(getattr(x, "__func__", x))}

@@ -33,8 +33,8 @@ def route(g: Any, module: str) -> Function | None:
         load_forms(part)
     if (found := registered(g)) is not None:
         return found
-    if isinstance(g, type):
-        return None if issubclass(g, (tuple, dict, BaseException)) else _guarded(g)  # Those only hold values.
+    if isinstance(g, type) and issubclass(g, (tuple, dict, BaseException)):  # Those only hold values.
+        return None
     return _guarded(g) if hasattr(g, "__name__") and not isinstance(g, np.ufunc) and callable(g) else None
 
 

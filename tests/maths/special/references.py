@@ -265,7 +265,8 @@ several("betainc", lower_beta, (2.5, [1e12], 1e-12), ([1.3e-12, 2.5], 1e12, 1e-1
 several("betaincc", upper_beta, (SHAPES, 2.5, 0.3), (1e-12, SHAPES, 0.3))
 several("betaincinv", inverse(lower_beta, sp.betaincinv), ([0.01, 37.3], 2.5, 0.3), (0.4, 2.5, UNIT[:2]))
 several("betainccinv", inverse(upper_beta, sp.betainccinv), (2.5, [0.37, 37.3], 0.3))
-several("stdtr", student, (0.7, REAL), (5.0, REAL))
+several("stdtr", student, (0.7, REAL), (5.0, REAL), *(([1e-7, 0.37, 37.3], t) for t in (-1e6, -1.5, 1e-12, 0.1, 9.0)))
+several("stdtrit", inverse(student, sp.stdtrit), ([0.37, 37.3], 0.3), (2.5, [1.3e-6, 0.37]))
 
 several("expn", mp.expint, (0, MODERATE), (3, MODERATE[:1]))
 several("hyp0f1", mp.hyp0f1, (1.5, both_signs(MODERATE)), (1.3e-12, MODERATE))

@@ -1,0 +1,3 @@
+"""The traced forms of `scipy.stats`."""
+
+from owlad.scipy.forms.stats import methods  # noqa: F401
