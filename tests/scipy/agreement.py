@@ -31,7 +31,7 @@ def agrees(original, call, *args, order=1, tolerance=1e-10):
     def f(*args):
         return call(replacement(original), *args)
 
-    expected, got = flatten(call(original, *map(np.copy, args)))[0], flatten(traced_value(f, *args))[0]
+    expected, got = flatten(call(original, *[np.copy(x)[()] for x in args]))[0], flatten(traced_value(f, *args))[0]
     assert len(got) == len(expected)
     for a, b in zip(map(np.asarray, got), map(np.asarray, expected), strict=True):
         assert (a.shape, a.dtype.kind) == (b.shape, b.dtype.kind)

@@ -1,9 +1,12 @@
 """Records for the ops behind `owlad.scipy`'s linalg, fft, signal and ndimage."""
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
+import scipy.ndimage
+import scipy.signal
 
-from owlad.scipy import linalg
+from owlad.scipy import fft, linalg, ndimage, signal
 from tests.table import Record
 
 
@@ -39,5 +42,33 @@ RECORDS = [
         lambda f, c, r, b: f((c + np.array([5.0, 0, 0]), r), b),
         ((3,), (3,), (3, 2)),
         single=False,
+    ),
+    record("dct", fft, scipy.fft.dct, lambda f, x: f(x, axis=0), ((3, 2),)),
+    record("convolve2d", signal, scipy.signal.convolve2d, lambda f, a, v: f(a, v, "same"), ((3, 4), (2, 3))),
+    record(
+        "lfilter",
+        signal,
+        scipy.signal.lfilter,
+        lambda f, b, a, x, zi: f(b, a, x, zi=zi),
+        ((2,), lambda rng: rng.uniform(1, 2, 3) * [1, 0.3, 0.1], (2, 5), (2, 2)),
+    ),
+    record(
+        "sosfiltfilt",
+        signal,
+        scipy.signal.sosfiltfilt,
+        lambda f, c, x: f(np.insert(0.2 * c, 3, 1), x),
+        ((5,), (10,)),
+        order=1,
+        complex=False,
+        single=False,
+    ),
+    record("uniform_filter", ndimage, scipy.ndimage.uniform_filter, lambda f, x: f(x), ((3, 4),)),
+    record("gaussian_filter", ndimage, scipy.ndimage.gaussian_filter, lambda f, x, s: f(x, s.real), ((3, 4), 0.8)),
+    record(
+        "map_coordinates",
+        ndimage,
+        scipy.ndimage.map_coordinates,
+        lambda f, x, where: f(x, where.real, mode="mirror"),
+        ((32, 2), (2, 3)),
     ),
 ]

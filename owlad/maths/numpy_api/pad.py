@@ -95,7 +95,8 @@ def _margin(a: Value, axis: int, side: int, width: int, mode: str, option: Any) 
 
 
 @composite
-def _padded(a: Value, widths: list[list[int]], mode: str, option: Any) -> Value:
+def pad_axes(a: Value, widths: Any, mode: str, option: Any) -> Value:
+    """`np.pad`, with a pair of widths for each axis. The mode's `option` may be traced when `a` is not."""
     for axis, options in enumerate(_pairs(option, a.ndim)):
         parts = [None, a, None]
         for side, width in enumerate(widths[axis]):
@@ -112,7 +113,7 @@ def _padded(a: Value, widths: list[list[int]], mode: str, option: Any) -> Value:
 def _pad(array: Value, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Value:
     widths = _widths(pad_width, array.ndim)
     if callable(mode):
-        padded = _padded(array, widths, "constant", 0)
+        padded = pad_axes(array, widths, "constant", 0)
         for axis in range(padded.ndim):
             lanes = np.moveaxis(padded, axis, -1)
             for lane in np.ndindex(lanes.shape[:-1]):
@@ -123,4 +124,4 @@ def _pad(array: Value, pad_width: Any, mode: Any = "constant", **kwargs: Any) ->
     keyword, default = _OPTIONS[mode]
     if unknown := kwargs.keys() - {keyword}:
         raise ArgumentError(f"np.pad: the mode {mode!r} does not take {sorted(unknown)}.")
-    return _padded(array, widths, mode, kwargs.get(keyword or "", default))
+    return pad_axes(array, widths, mode, kwargs.get(keyword or "", default))

@@ -1,0 +1,166 @@
+"""Recursive filters, as one section or a cascade, and in one direction or both."""
+
+import operator
+from typing import Any
+
+import numpy as np
+import scipy.signal
+
+from owlad.builders.builtin import build_op
+from owlad.builders.composite import composite
+from owlad.core.spec import Function, Value
+from owlad.errors import ArgumentError, BranchError, ShapeError
+from owlad.linalg.arguments import floats
+from owlad.maths.ops.assertions import nonzero_or, within
+from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.shapes import as_axis
+from owlad.scipy.forms.signal.recursion import final_state, recursive_filter, resized
+from owlad.scipy.frame.arguments import as_array
+from owlad.scipy.frame.covering import covers, unsupported
+
+_PADDINGS: dict[Any, dict[str, Any]] = {
+    "odd": {"mode": "reflect", "reflect_type": "odd"},
+    "even": {"mode": "reflect"},
+    "constant": {"mode": "edge"},
+    None: {},
+}
+
+
+def _arrays(name: str, *arguments: Any) -> list[Value]:
+    """The arguments in one dtype, which an integer array widens as it does in SciPy."""
+    arrays = list(map(as_array, arguments))
+    dtype = np.result_type(*[x.dtype for x in arrays])
+    return floats(name, *[x if x.dtype == dtype else x.astype(dtype) for x in arrays])
+
+
+def _normalised(name: str, b: Value, a: Value) -> tuple[Value, Value]:
+    """b / a[0], and the rest of a / a[0]."""
+    b, a = np.atleast_1d(b), np.atleast_1d(a)
+    if not (b.ndim == a.ndim == 1 and b.size and a.size):
+        raise ShapeError(f"{name}: b and a must be vectors that are not empty, not of shapes {b.shape} and {a.shape}.")
+    first = nonzero_or(a[:1], message=f"{name}: a[0] must not be 0. Remove the leading zeros of a.")
+    return b / first, a[1:] / first
+
+
+@covers(scipy.signal.lfilter)
+@composite
+def lfilter(b: Any, a: Any, x: Any, axis: int, zi: Any) -> Any:
+    b, a, x, *state = _arrays("lfilter", b, a, x, *[] if zi is None else [zi])
+    (b, tail), axis = _normalised("lfilter", b, a), as_axis(axis, x.ndim)
+    x = np.moveaxis(x, axis, -1)
+    if zi is None:
+        return np.moveaxis(recursive_filter(b, tail, x, np.zeros(0, x.dtype)), -1, axis)
+    order = max(len(b) - 1, len(tail))
+    z = np.moveaxis(state[0], axis, -1) if state[0].ndim == x.ndim else None
+    if z is None or z.shape[-1] != order or any(m not in (1, n) for m, n in zip(z.shape[:-1], x.shape, strict=False)):
+        raise ShapeError(f"lfilter: zi must have x's shape, with {order} along the axis, but has {state[0].shape}.")
+    y = recursive_filter(b, tail, x, z)
+    return np.moveaxis(y, -1, axis), np.moveaxis(final_state(b, tail, x, z, y), -1, axis)
+
+
+def _steady_state(name: str, b: Value, tail: Value) -> tuple[Value, Value]:
+    """The state and the output that a constant input of 1 keeps."""
+    message = f"{name}: the filter has a pole at 1, so it has no steady state. Its denominator must not sum to 0."
+    gain, order = b.sum() / nonzero_or(1 + tail.sum(), message=message), max(len(b) - 1, len(tail))
+    return np.cumsum((resized(b[1:], order) - gain * resized(tail, order))[::-1])[::-1], gain
+
+
+@covers(scipy.signal.lfilter_zi)
+@composite
+def lfilter_zi(b: Any, a: Any) -> Value:
+    return _steady_state("lfilter_zi", *_normalised("lfilter_zi", *_arrays("lfilter_zi", b, a)))[0]
+
+
+def sections(name: str, sos: Value) -> list[tuple[Value, Value]]:
+    """Each section's b, and the rest of its a. SciPy requires a[0] to be 1, so that has no derivative."""
+    sos = np.atleast_2d(sos)
+    if sos.ndim != 2 or sos.shape[1] != 6 or not len(sos):
+        raise ShapeError(f"{name}: sos must have shape (n_sections, 6), not {sos.shape}.")
+    message = f"{name}: sos[:, 3] must be all ones. Divide each section by that entry."
+    numerators = sos[:, :3] + within(np.abs(detach(sos[:, 3:4]) - 1), low=0, high=0, message=message)
+    return [(numerators[i], sos[i, 4:]) for i in range(len(sos))]
+
+
+@covers(scipy.signal.sosfilt)
+@composite
+def sosfilt(sos: Any, x: Any, axis: int, zi: Any) -> Any:
+    sos, x, *state = _arrays("sosfilt", sos, x, *[] if zi is None else [zi])
+    cascade, axis = sections("sosfilt", sos), as_axis(axis, x.ndim)
+    shape = (len(cascade), *x.shape[:axis], 2, *x.shape[axis + 1 :])
+    if state and state[0].shape != shape:
+        raise ShapeError(f"sosfilt: zi must have shape {shape}, not {state[0].shape}.")
+    x, finals = np.moveaxis(x, axis, -1), []
+    for i, (b, tail) in enumerate(cascade):
+        z = np.moveaxis(state[0][i], axis, -1) if state else np.zeros(0, x.dtype)
+        y = recursive_filter(b, tail, x, z)
+        finals += [np.moveaxis(final_state(b, tail, x, z, y), -1, axis)] if state else []
+        x = y
+    return (np.moveaxis(x, -1, axis), np.stack(finals)) if state else np.moveaxis(x, -1, axis)
+
+
+def _steady_states(name: str, cascade: list[tuple[Value, Value]]) -> list[Value]:
+    states, level = [], 1
+    for b, tail in cascade:
+        state, gain = _steady_state(name, b, tail)
+        states.append(level * state)
+        level = level * gain
+    return states
+
+
+@covers(scipy.signal.sosfilt_zi)
+@composite
+def sosfilt_zi(sos: Any) -> Value:
+    (sos,) = _arrays("sosfilt_zi", sos)
+    if sos.ndim != 2 or sos.shape[1] != 6:
+        raise ShapeError(f"sosfilt_zi: sos must have shape (n_sections, 6), not {sos.shape}.")
+    return np.stack(_steady_states("sosfilt_zi", [_normalised("sosfilt_zi", row[:3], row[3:]) for row in sos]))
+
+
+def _both_ways(name: str, cascade: Any, x: Value, axis: int, padtype: Any, padlen: Any, taps: Function) -> Value:
+    """Filter `x` forwards and then backwards, each time from the steady state for its first sample."""
+    if padtype not in _PADDINGS:
+        raise ArgumentError(f"{name}: `padtype` must be 'odd', 'even', 'constant' or None, not {padtype!r}.")
+    axis = as_axis(axis, x.ndim)
+    x = np.moveaxis(x, axis, -1)
+    n, edge = x.shape[-1], 0 if padtype is None else 3 * taps() if padlen is None else max(operator.index(padlen), 0)
+    if n <= edge:
+        raise ShapeError(f"{name}: x has {n} samples, but needs more than padlen, which is {edge}.")
+    if edge:
+        x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(edge, edge)], **_PADDINGS[padtype])
+    states = _steady_states(name, cascade)
+    for _ in range(2):
+        first = x[..., :1]
+        for (b, tail), state in zip(cascade, states, strict=True):
+            x = recursive_filter(b, tail, x, state * first)
+        x = x[..., ::-1]
+    return np.moveaxis(x[..., edge : edge + n], -1, axis)
+
+
+@covers(scipy.signal.filtfilt)
+@composite
+def filtfilt(b: Any, a: Any, x: Any, axis: int, padtype: Any, padlen: Any, method: str) -> Value:
+    if method != "pad":
+        raise unsupported("scipy.signal.filtfilt", f"`{method=}`", "Use method='pad'.")
+    b, a, x = _arrays("filtfilt", b, a, x)
+    return _both_ways(
+        "filtfilt", [_normalised("filtfilt", b, a)], x, axis, padtype, padlen, lambda: max(b.size, a.size)
+    )
+
+
+def _taps_ff(sos: np.ndarray) -> np.ndarray:
+    """A flag for each coefficient of the cascade as one filter, not counting the trailing zeros of b and a."""
+    unused = np.unique(np.count_nonzero(sos[..., [2, 5]] == 0, axis=-2).min(axis=-1))
+    if len(unused) > 1:
+        raise BranchError("sosfiltfilt: the default padlen differs between the items of a batch. Pass padlen.")
+    return np.ones((*sos.shape[:-2], 2 * sos.shape[-2] + 1 - unused.sum()), bool)
+
+
+_taps = build_op("cascade_taps", _taps_ff, cores=(2,), ragged=True)
+
+
+@covers(scipy.signal.sosfiltfilt)
+@composite
+def sosfiltfilt(sos: Any, x: Any, axis: int, padtype: Any, padlen: Any) -> Value:
+    sos, x = _arrays("sosfiltfilt", sos, x)
+    cascade = sections("sosfiltfilt", sos)
+    return _both_ways("sosfiltfilt", cascade, x, axis, padtype, padlen, lambda: len(_taps(np.atleast_2d(sos))))
