@@ -105,6 +105,7 @@ def test_sosfilt():
         return f(with_ones(free), x), f(with_ones(free), x, 0, zi)
 
     agrees(ss.sosfilt, call, np.delete(SOS, 3, axis=1), random(7, 3), random(2, 2, 3), order=2)
+    agrees(ss.sosfilt, lambda f, x: f(SOS * [1j, 1, 1, 1, 1, 1j], x), random(2, 7))
 
 
 @pytest.mark.parametrize(("nb", "na"), [(3, 3), (2, 4), (4, 1)])

@@ -52,6 +52,7 @@ RECORDS = [
         lambda f, b, a, x, zi: f(b, a, x, zi=zi),
         ((2,), lambda rng: rng.uniform(1, 2, 3) * [1, 0.3, 0.1], (2, 5), (2, 2)),
     ),
+    record("sosfilt", signal, scipy.signal.sosfilt, lambda f, x: f(np.float32([1, 2, 3, 1, 0.5, 0.1]), x), ((2, 5),)),
     record(
         "sosfiltfilt",
         signal,

@@ -19,7 +19,7 @@ from owlad.modes.batch import Flags, align
 Ints = tuple[int, ...]
 
 
-def _window(x: np.ndarray, starts: Sequence[int], lengths: Sequence[int]) -> np.ndarray:
+def _window(x: Value, starts: Any, lengths: Any) -> np.ndarray:
     """A block of the last axes of `x`, with zeros where it reaches outside."""
     inside, margins = [], [(0, 0)] * (x.ndim - len(starts))
     for start, length, n in zip(starts, lengths, x.shape[-len(starts) :], strict=True):
@@ -30,7 +30,7 @@ def _window(x: np.ndarray, starts: Sequence[int], lengths: Sequence[int]) -> np.
     return np.pad(x, margins) if np.any(margins) else x
 
 
-def _block(x: np.ndarray, corner: Ints, shape: Ints) -> np.ndarray:
+def _block(x: Value, corner: Ints, shape: Ints) -> np.ndarray:
     return x[(..., *[slice(i, i + n) for i, n in zip(corner, shape, strict=True)])]
 
 
@@ -57,7 +57,7 @@ def _correlate(a: np.ndarray, v: np.ndarray, lengths: Ints) -> np.ndarray:
     else:
         axes, v = [..., *range(d)], np.ascontiguousarray(v)
         for k in np.ndindex(lengths):
-            c[(..., *k)] = np.einsum(_block(a, k, taps), axes, v, axes, [...])  # type: ignore[call-overload]
+            c[(..., *k)] = np.einsum(_block(a, k, taps), axes, v, axes, [...])  # type: ignore[arg-type]
     return c
 
 

@@ -16,7 +16,7 @@ from owlad.maths.ops.shapes import as_axis, as_ints
 from owlad.scipy.frame.arguments import as_array, as_floats
 from owlad.scipy.frame.covering import covers
 
-_OPPOSITE_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_OPPOSITE_NORM: dict[Any, Any] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _OPPOSITE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 """A cosine or sine transform is undone by the one with the opposite type and norm."""
 

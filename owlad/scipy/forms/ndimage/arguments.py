@@ -14,6 +14,7 @@ from owlad.maths.numpy_api.pad import pad_axes
 from owlad.maths.ops.shapes import as_axis, as_ints
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import unsupported
+from owlad.scipy.frame.objects import doubles
 
 PADDINGS = {
     **{"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"},
@@ -24,12 +25,6 @@ PADDINGS = {
 
 class OptionError(ArgumentError, RuntimeError):
     """A bad option, for which `scipy.ndimage` raises RuntimeError."""
-
-
-def doubles(x: Any) -> Value:
-    """An array in double precision, in which SciPy computes."""
-    x = as_array(value_of(x))
-    return cast(x, np.promote_types(x.dtype, np.float64))
 
 
 def require_mode(name: str, mode: Any) -> None:
@@ -64,7 +59,7 @@ def chosen_axes(name: str, axes: Any, ndim: int) -> list[int]:
 
 def per_axis(name: str, setting: Any, count: int) -> list[Any]:
     """A setting that is given once, or once for each of `count` axes."""
-    if not (isinstance(setting, list | tuple | range) or getattr(setting, "ndim", 0)):
+    if not (isinstance(setting, list | tuple | range) or np.ndim(setting) > 0):
         return [setting] * count
     if len(setting) != count:
         raise OptionError(f"{name}: a sequence must have one item for each of {count} axes, but has {len(setting)}.")

@@ -13,8 +13,9 @@ from owlad.maths.ops.casts import conj
 from owlad.maths.ops.indexing import cut
 from owlad.maths.ops.shapes import as_axis
 from owlad.scipy.forms import convolution
-from owlad.scipy.forms.ndimage.arguments import OptionError, chosen_axes, delivered, doubles, extended, per_axis
+from owlad.scipy.forms.ndimage.arguments import OptionError, chosen_axes, delivered, extended, per_axis
 from owlad.scipy.frame.covering import covers
+from owlad.scipy.frame.objects import doubles
 
 
 def _margin(name: str, size: int, origin: Any) -> tuple[int, int]:

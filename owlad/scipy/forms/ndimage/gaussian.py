@@ -11,9 +11,10 @@ from owlad.builders.builtin import build_op
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.linalg.arguments import decided
-from owlad.scipy.forms.ndimage.arguments import chosen_axes, delivered, doubles, per_axis
+from owlad.scipy.forms.ndimage.arguments import chosen_axes, delivered, per_axis
 from owlad.scipy.forms.ndimage.filters import along
 from owlad.scipy.frame.covering import covers
+from owlad.scipy.frame.objects import doubles
 
 SMALLEST_SIGMA = 1e-15
 """SciPy leaves an axis alone unless its σ is larger."""

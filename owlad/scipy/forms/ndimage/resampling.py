@@ -12,12 +12,12 @@ from owlad.core.broadcasting import is_complex
 from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
-from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.shapes import as_axis, as_ints
 from owlad.scipy.forms.ndimage import splines
-from owlad.scipy.forms.ndimage.arguments import OptionError, chosen_axes, delivered, doubles, per_axis, require_mode
+from owlad.scipy.forms.ndimage.arguments import OptionError, chosen_axes, delivered, per_axis, require_mode
 from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.objects import doubles, provided
 
 
 def _order(name: str, order: int, mode: str) -> int:
@@ -84,7 +84,7 @@ def zoom(
     return _sampled("zoom", input, where, output, order, mode, cval, prefilter)
 
 
-def _affine(matrix: Value, offsets: Sequence[Any], shape: Sequence[int]) -> list[Value]:
+def _affine(matrix: Value, offsets: Any, shape: Any) -> list[Value]:
     grid = _grid(shape)
     if matrix.ndim == 1:
         return [k * scale + doubles(offset) for k, scale, offset in zip(grid, matrix, offsets, strict=True)]
@@ -109,8 +109,8 @@ def affine_transform(
     if output_shape is not None or isinstance(getattr(output, "shape", None), tuple):
         shape = output.shape if output_shape is None else as_ints(output_shape)
     if matrix.shape == (d + 1, d + 1):
-        error = np.abs(detach(matrix[d]) - np.eye(d + 1)[d])
-        matrix = matrix[:d] + within(error, low=0, high=0, message=f"{name}: the matrix's last row must be 0, …, 0, 1.")
+        message = f"{name}: the last row of a homogeneous matrix must be 0, …, 0, 1."
+        matrix = provided(matrix[:d], matrix[d] == np.eye(d + 1)[d], message)
     if matrix.shape == (d, d + 1):
         matrix, offset = matrix[:, :d], matrix[:, d]
     if matrix.shape != (d, len(shape)) and not (matrix.shape == (d,) and len(shape) == d):

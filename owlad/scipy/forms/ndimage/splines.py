@@ -62,9 +62,9 @@ def _pieces(order: int) -> np.ndarray:
 
 
 def _sample_numbers(places: np.ndarray, n: int, mode: str) -> np.ndarray:
-    """The sample that the extension has at each whole place. In 'grid-constant', sample n stands for `cval`."""
+    """The sample that the extension has at each whole place outside. In 'grid-constant', sample n stands for `cval`."""
     if mode == "grid-constant":
-        return np.where((places < 0) | (places >= n), n, places)
+        return np.full(places.shape, n)
     if mode == "nearest":
         return np.clip(places, 0, n - 1)
     if mode == "grid-wrap":
@@ -87,8 +87,10 @@ def _taps_ff(c: np.ndarray, n: int, order: int, mode: str) -> tuple[np.ndarray, 
     knot = np.floor(c)
     if mode in ("constant", "wrap") and order == 1:  # At the last sample, take the slope from inside.
         knot = np.minimum(knot, n - 2)
-    places = np.clip(knot, -(2**62), 2**62).astype(np.intp)[..., None] + np.arange(order + 1) - order // 2
-    return np.where(is_finite | (mode == "constant"), c - knot, np.nan), _sample_numbers(places, n, mode)
+    places = np.add.outer(np.arange(order + 1) - order // 2, np.clip(knot, -(2**62), 2**62).astype(np.intp))
+    outside = (places < 0) | (places >= n)
+    places[outside] = _sample_numbers(places[outside], n, mode)
+    return np.where(is_finite | (mode == "constant"), c - knot, np.nan), np.moveaxis(places, 0, -1)
 
 
 _taps = build_op("spline_taps", _taps_ff, cores=(0,))
@@ -100,10 +102,11 @@ _fraction = build_siso(
 
 
 def _weights(t: Value, order: int) -> Value:
-    pieces = _pieces(order)
+    """The weight of each tap, along a new first axis."""
+    pieces = _pieces(order).reshape(order + 1, order + 1, *(1,) * t.ndim)
     weights = pieces[-1]
     for row in pieces[-2::-1]:
-        weights = weights * t[..., None] + row
+        weights = weights * t + row
     return weights
 
 
@@ -117,16 +120,16 @@ def evaluate(name: str, x: Value, where: Sequence[Value], order: int, mode: str,
     if mode == "grid-constant":
         x = extended(name, x, [(0, 1)] * x.ndim, mode, cval)
 
-    # Gather each point's block of coefficients, along one new axis for each of the image's. Then sum over these.
-    flat, weights = np.zeros((), np.intp), []
+    # Gather each point's block of coefficients, along a new first axis for each of the image's. Then sum over these.
+    flat, weights = 0, []
     for axis, c in enumerate(where):
         t, numbers = _taps(c, n=shape[axis], order=order, mode=mode)
-        between = (..., *[None] * axis, slice(None))
-        flat = flat[..., None] * x.shape[axis] + numbers[between]
-        weights.append(_weights(_fraction(c, t), order)[between] if order else 1.0)
+        spread = (slice(None), *[None] * axis)
+        flat = flat * x.shape[axis] + np.moveaxis(numbers, -1, 0)[spread]
+        weights.append(_weights(_fraction(c, t), order)[spread])
     y = getitem(x.ravel(), (flat,))
     for weight in reversed(weights):
-        y = np.sum(y * weight, axis=-1)
+        y = np.sum(y * weight, axis=0)
     if mode != "constant":
         return y
     inside = functools.reduce(np.logical_and, [(c >= 0) & (c <= n - 1) for c, n in zip(where, shape, strict=True)])

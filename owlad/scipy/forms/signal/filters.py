@@ -1,5 +1,6 @@
 """Recursive filters, as one section or a cascade, and in one direction or both."""
 
+import math
 import operator
 from typing import Any
 
@@ -11,12 +12,15 @@ from owlad.builders.composite import composite
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, BranchError, ShapeError
 from owlad.linalg.arguments import floats
-from owlad.maths.ops.assertions import nonzero_or, within
-from owlad.maths.ops.comparisons import detach
+from owlad.maths.ops.assertions import nonzero_or
 from owlad.maths.ops.shapes import as_axis
-from owlad.scipy.forms.signal.recursion import final_state, recursive_filter, resized
+from owlad.scipy.forms.signal.recursion import final_state, fixed_cascade, from_rest, recursive_filter, resized
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.objects import provided
+from owlad.tracing.traced import Traced
+
+Cascade = list[tuple[Value, Value]]
 
 _PADDINGS: dict[Any, dict[str, Any]] = {
     "odd": {"mode": "reflect", "reflect_type": "odd"},
@@ -49,7 +53,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int, zi: Any) -> Any:
     (b, tail), axis = _normalised("lfilter", b, a), as_axis(axis, x.ndim)
     x = np.moveaxis(x, axis, -1)
     if zi is None:
-        return np.moveaxis(recursive_filter(b, tail, x, np.zeros(0, x.dtype)), -1, axis)
+        return np.moveaxis(from_rest(b, tail, x), -1, axis)
     order = max(len(b) - 1, len(tail))
     z = np.moveaxis(state[0], axis, -1) if state[0].ndim == x.ndim else None
     if z is None or z.shape[-1] != order or any(m not in (1, n) for m, n in zip(z.shape[:-1], x.shape, strict=False)):
@@ -71,40 +75,38 @@ def lfilter_zi(b: Any, a: Any) -> Value:
     return _steady_state("lfilter_zi", *_normalised("lfilter_zi", *_arrays("lfilter_zi", b, a)))[0]
 
 
-def sections(name: str, sos: Value) -> list[tuple[Value, Value]]:
+def sections(name: str, sos: Value) -> Cascade:
     """Each section's b, and the rest of its a. SciPy requires a[0] to be 1, so that has no derivative."""
-    sos = np.atleast_2d(sos)
     if sos.ndim != 2 or sos.shape[1] != 6 or not len(sos):
         raise ShapeError(f"{name}: sos must have shape (n_sections, 6), not {sos.shape}.")
-    message = f"{name}: sos[:, 3] must be all ones. Divide each section by that entry."
-    numerators = sos[:, :3] + within(np.abs(detach(sos[:, 3:4]) - 1), low=0, high=0, message=message)
-    return [(numerators[i], sos[i, 4:]) for i in range(len(sos))]
+    sos = provided(sos, sos[:, 3] == 1, f"{name}: sos[:, 3] must be all ones. Divide each section by that entry.")
+    return [(row[:3], row[4:]) for row in sos]
+
+
+def _cascade_from_rest(sos: Value, cascade: Cascade, x: Value) -> Value:
+    if not isinstance(sos, Traced):
+        return fixed_cascade(x, sos)
+    for b, tail in cascade:
+        x = from_rest(b, tail, x)
+    return x
 
 
 @covers(scipy.signal.sosfilt)
 @composite
 def sosfilt(sos: Any, x: Any, axis: int, zi: Any) -> Any:
-    sos, x, *state = _arrays("sosfilt", sos, x, *[] if zi is None else [zi])
+    sos, x, *state = _arrays("sosfilt", np.atleast_2d(as_array(sos)), x, *[] if zi is None else [zi])
     cascade, axis = sections("sosfilt", sos), as_axis(axis, x.ndim)
     shape = (len(cascade), *x.shape[:axis], 2, *x.shape[axis + 1 :])
-    if state and state[0].shape != shape:
-        raise ShapeError(f"sosfilt: zi must have shape {shape}, not {state[0].shape}.")
     x, finals = np.moveaxis(x, axis, -1), []
-    for i, (b, tail) in enumerate(cascade):
-        z = np.moveaxis(state[0][i], axis, -1) if state else np.zeros(0, x.dtype)
+    if zi is None:
+        return np.moveaxis(_cascade_from_rest(sos, cascade, x), -1, axis)
+    if state[0].shape != shape:
+        raise ShapeError(f"sosfilt: zi must have shape {shape}, not {state[0].shape}.")
+    for (b, tail), z in zip(cascade, np.moveaxis(state[0], axis + 1, -1), strict=True):
         y = recursive_filter(b, tail, x, z)
-        finals += [np.moveaxis(final_state(b, tail, x, z, y), -1, axis)] if state else []
+        finals.append(np.moveaxis(final_state(b, tail, x, z, y), -1, axis))
         x = y
-    return (np.moveaxis(x, -1, axis), np.stack(finals)) if state else np.moveaxis(x, -1, axis)
-
-
-def _steady_states(name: str, cascade: list[tuple[Value, Value]]) -> list[Value]:
-    states, level = [], 1
-    for b, tail in cascade:
-        state, gain = _steady_state(name, b, tail)
-        states.append(level * state)
-        level = level * gain
-    return states
+    return np.moveaxis(x, -1, axis), np.stack(finals)
 
 
 @covers(scipy.signal.sosfilt_zi)
@@ -113,11 +115,16 @@ def sosfilt_zi(sos: Any) -> Value:
     (sos,) = _arrays("sosfilt_zi", sos)
     if sos.ndim != 2 or sos.shape[1] != 6:
         raise ShapeError(f"sosfilt_zi: sos must have shape (n_sections, 6), not {sos.shape}.")
-    return np.stack(_steady_states("sosfilt_zi", [_normalised("sosfilt_zi", row[:3], row[3:]) for row in sos]))
+    states, level = [], 1
+    for row in sos:
+        state, gain = _steady_state("sosfilt_zi", *_normalised("sosfilt_zi", row[:3], row[3:]))
+        states.append(level * state)
+        level = level * gain
+    return np.stack(states)
 
 
-def _both_ways(name: str, cascade: Any, x: Value, axis: int, padtype: Any, padlen: Any, taps: Function) -> Value:
-    """Filter `x` forwards and then backwards, each time from the steady state for its first sample."""
+def _both_ways(name: str, run: Function, x: Value, axis: int, padtype: Any, padlen: Any, taps: Function) -> Value:
+    """Pad `x`, and filter it forwards and backwards. `run` starts from the steady state for the first sample."""
     if padtype not in _PADDINGS:
         raise ArgumentError(f"{name}: `padtype` must be 'odd', 'even', 'constant' or None, not {padtype!r}.")
     axis = as_axis(axis, x.ndim)
@@ -127,13 +134,8 @@ def _both_ways(name: str, cascade: Any, x: Value, axis: int, padtype: Any, padle
         raise ShapeError(f"{name}: x has {n} samples, but needs more than padlen, which is {edge}.")
     if edge:
         x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(edge, edge)], **_PADDINGS[padtype])
-    states = _steady_states(name, cascade)
-    for _ in range(2):
-        first = x[..., :1]
-        for (b, tail), state in zip(cascade, states, strict=True):
-            x = recursive_filter(b, tail, x, state * first)
-        x = x[..., ::-1]
-    return np.moveaxis(x[..., edge : edge + n], -1, axis)
+    y = run(run(x)[..., ::-1])[..., ::-1]
+    return np.moveaxis(y[..., edge : edge + n], -1, axis)
 
 
 @covers(scipy.signal.filtfilt)
@@ -142,9 +144,13 @@ def filtfilt(b: Any, a: Any, x: Any, axis: int, padtype: Any, padlen: Any, metho
     if method != "pad":
         raise unsupported("scipy.signal.filtfilt", f"`{method=}`", "Use method='pad'.")
     b, a, x = _arrays("filtfilt", b, a, x)
-    return _both_ways(
-        "filtfilt", [_normalised("filtfilt", b, a)], x, axis, padtype, padlen, lambda: max(b.size, a.size)
-    )
+    b, tail = _normalised("filtfilt", b, a)
+    state, _ = _steady_state("filtfilt", b, tail)
+
+    def run(x: Value) -> Value:
+        return recursive_filter(b, tail, x, state * x[..., :1])
+
+    return _both_ways("filtfilt", run, x, axis, padtype, padlen, lambda: len(state) + 1)
 
 
 def _taps_ff(sos: np.ndarray) -> np.ndarray:
@@ -161,6 +167,11 @@ _taps = build_op("cascade_taps", _taps_ff, cores=(2,), ragged=True)
 @covers(scipy.signal.sosfiltfilt)
 @composite
 def sosfiltfilt(sos: Any, x: Any, axis: int, padtype: Any, padlen: Any) -> Value:
-    sos, x = _arrays("sosfiltfilt", sos, x)
+    sos, x = _arrays("sosfiltfilt", np.atleast_2d(as_array(sos)), x)
     cascade = sections("sosfiltfilt", sos)
-    return _both_ways("sosfiltfilt", cascade, x, axis, padtype, padlen, lambda: len(_taps(np.atleast_2d(sos))))
+    gain = math.prod(_steady_state("sosfiltfilt", b, tail)[1] for b, tail in cascade)
+
+    def run(x: Value) -> Value:
+        return _cascade_from_rest(sos, cascade, x - x[..., :1]) + gain * x[..., :1]
+
+    return _both_ways("sosfiltfilt", run, x, axis, padtype, padlen, lambda: len(_taps(sos)))

@@ -1,4 +1,4 @@
-"""The op behind the recursive filters. SciPy's `lfilter` runs its value, and each of its derivatives.
+"""The ops behind the recursive filters. SciPy's own loops run their values, and each of their derivatives.
 
 With B and A the causal convolutions by the coefficients, the output y solves A y = B x + z, where z is the initial
 state, padded with zeros.
@@ -7,7 +7,7 @@ state, padded with zeros.
 import numpy as np
 import scipy.signal
 
-from owlad.builders.builtin import build_aiso
+from owlad.builders.builtin import build_aiso, linear
 from owlad.core.spec import Op, Value, Values
 from owlad.linalg.kernels.lapack import each
 from owlad.maths.ops.casts import conj
@@ -37,7 +37,8 @@ def _filter_ff(*operands: np.ndarray) -> np.ndarray:
     return _run(*operands) if b.ndim == tail.ndim == 1 else each(_run, operands, [1, 1, 1, 1])
 
 
-def _from_rest(b: Value, tail: Value, x: Value) -> Value:
+def from_rest(b: Value, tail: Value, x: Value) -> Value:
+    """The output when the initial state is zero."""
     return recursive_filter(b, tail, x, np.zeros(0, x.dtype))
 
 
@@ -50,7 +51,7 @@ def _filter_df(idxs: list[int], y: Value, inputs: Values, tangents: Values) -> V
     terms += [] if xt is None else [convolve(xt, b, [0], n)]
     terms += [] if bt is None else [convolve(x, bt, [0], n)]
     terms += [] if tail_t is None else [convolve(y, -tail_t, [-1], n)]
-    return _from_rest(np.ones(1, y.dtype), tail, sum(terms[1:], terms[0]))
+    return from_rest(np.ones(1, y.dtype), tail, sum(terms[1:], terms[0]))
 
 
 def _filter_dr(idxs: list[int], inputs: Values, y: Value, ya: Value) -> Values:
@@ -58,7 +59,7 @@ def _filter_dr(idxs: list[int], inputs: Values, y: Value, ya: Value) -> Values:
 
     def backwards(b: Value) -> Value:
         """BᴴA⁻ᴴȳ: the adjoint of a causal filter is its conjugate, run backwards in time."""
-        return _from_rest(conj(b), conj(tail), ya[..., ::-1])[..., ::-1]
+        return from_rest(conj(b), conj(tail), ya[..., ::-1])[..., ::-1]
 
     s = None if idxs == [2] else backwards(np.ones(1, y.dtype))
     adjoints = [
@@ -80,3 +81,19 @@ def final_state(b: Value, tail: Value, x: Value, z: Value, y: Value) -> Value:
     n = min(x.shape[-1], order)
     x, y = (signal[..., signal.shape[-1] - n :] for signal in (x, y))
     return convolve(x, b, [n], [order]) - convolve(y, tail, [n - 1], [order]) + resized(z[..., n:], order)
+
+
+def _cascade_ff(x: np.ndarray, sos: np.ndarray) -> np.ndarray:
+    if not x.size:
+        return x.copy()
+    return scipy.signal.sosfilt(sos.copy(), x) if sos.ndim == 2 else each(_cascade_ff, [x, sos], [1, 2])
+
+
+fixed_cascade: Op = linear(
+    "sosfilt",
+    _cascade_ff,
+    lambda ap, cp, ca, sos: fixed_cascade(ca[..., ::-1], conj(sos))[..., ::-1],
+    extras=1,
+    cores=(1, 2),
+)
+"""All the sections in one pass, from rest. It serves when they are not differentiated."""

@@ -52,13 +52,17 @@ def freqz(b: Any, a: Any, worN: Any, whole: bool, fs: Any, include_nyquist: bool
     return w * (fs / (2 * np.pi)), _on_circle(b, w, period) / _on_circle(a, w, period)
 
 
-@covers(*[getattr(scipy.signal, name) for name in ("sosfreqz", "freqz_sos") if hasattr(scipy.signal, name)])
 @composite
 def freqz_sos(sos: Any, worN: Any = 512, whole: bool = False, fs: Any = 2 * np.pi) -> tuple[Value, Value]:
     w, _ = _angles("freqz_sos", worN, whole, fs)
-    cascade, delay = sections("freqz_sos", as_floats(sos)), np.exp(-1j * w)
+    cascade, delay = sections("freqz_sos", np.atleast_2d(as_floats(sos))), np.exp(-1j * w)
     responses = [_on_circle(b, w, 0) / (1 + delay * _on_circle(tail, w, 0)) for b, tail in cascade]
     return w * (fs / (2 * np.pi)), math.prod(responses)
+
+
+covers(scipy.signal.sosfreqz)(lambda *args, **kw: freqz_sos(*args, **kw))  # Its signature may say no more than this.
+if hasattr(scipy.signal, "freqz_sos"):
+    covers(scipy.signal.freqz_sos)(freqz_sos)
 
 
 def _from_roots(z: Any, p: Any, k: Any, s: Value) -> Value:

@@ -13,10 +13,10 @@ from owlad.core.broadcasting import cast, is_complex
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.shapes import as_axis, as_ints
-from owlad.scipy.forms.ndimage.arguments import doubles
 from owlad.scipy.forms.ndimage.filters import along
 from owlad.scipy.frame.arguments import as_floats
 from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.objects import doubles
 
 
 def _edge_fits(x: Value, window: int, degree: int, deriv: int) -> tuple[Value, Value]:
