@@ -4,7 +4,7 @@ import pytest
 
 import owlad
 from owlad.compiler.emit import reroll
-from owlad.compiler.lowering import builder, fusion
+from owlad.compiler.lowering import fusion, nests
 from owlad.compiler.runtime import cpu
 from owlad.transforms.trees import flatten
 from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, needs_cc, random_program, run_python, run_source
@@ -18,7 +18,7 @@ def test_random_program(seed, tmp_path, monkeypatch):
     if seed % 2:  # Small arrays take the paths that large ones do.
         monkeypatch.setattr(cpu, "TARGET", cpu.TARGET._replace(largest_product=50, split_from=0, parts=3))
         monkeypatch.setattr(cpu, "WORK_PER_THREAD", 1)
-        monkeypatch.setattr(builder, "_FEW_ITEMS", 3)
+        monkeypatch.setattr(nests, "_FEW_ITEMS", 3)
         monkeypatch.setattr(fusion, "_LARGE", 0)
         monkeypatch.setattr(reroll, "_ROLL_FROM", 0)
         monkeypatch.setattr(reroll, "_LEAST_SAVING", 1)

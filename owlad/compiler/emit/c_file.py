@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib import resources
 
 import numpy as np
@@ -10,17 +10,27 @@ import numpy as np
 from owlad.compiler.emit import reserved_names
 from owlad.compiler.emit.c_functions import Writer
 from owlad.compiler.emit.escaping import quote_source
+from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.decompose import decomposed
-from owlad.compiler.graph.nodes import GUARD_TYPE, PICK, Listing
+from owlad.compiler.graph.nodes import GUARD_TYPE, PICK, Listing, Node
 from owlad.compiler.lowering import c_types
-from owlad.compiler.lowering.ir import Program, Statement, Target
+from owlad.compiler.lowering.ir import Buffer, Check, Program, Status, Target, walk
 from owlad.compiler.lowering.lower import has_c_form, lower
 from owlad.core.spec import Spec
 from owlad.errors import CompileError
 
 HEADERS = "#include <math.h>\n#include <stdint.h>"
 
-FAILURE = "It is 3, with no valid outputs either, if a matrix is singular, not positive definite or not finite."
+_FAILURES = {
+    Status.INDEX: "an index is out of range",
+    Status.ROUTINE: "a matrix is singular, not positive definite or not finite",
+    Status.STACK_FULL: "a loop has more steps to save than `work` has room for",
+}
+
+_STACK_ROWS = """/* How many steps a loop can save for its reverse sweep, where its graph gives no bound. */
+#ifndef {name}_STACK_ROWS
+#define {name}_STACK_ROWS 1024
+#endif"""
 
 _BESSEL = """/* POSIX's Bessel functions, which <math.h> leaves out under strict C99. */
 #if defined(__STRICT_ANSI__) && !defined(__cplusplus)
@@ -49,6 +59,14 @@ _REPLACING_A_BUILTIN = """#pragma GCC diagnostic push
 #pragma GCC diagnostic pop"""
 
 
+def all_nodes(listing: Listing) -> Iterator[Node]:
+    """The nodes of a graph and of the graphs inside it."""
+    for node in listing.nodes:
+        yield node
+        for graph in form.graphs if (form := form_of(node)) else ():
+            yield from all_nodes(graph)
+
+
 def exportable(listing: Listing, language: str) -> Listing:
     """The graph with every op in a C form, or else an error, since an export cannot call back into Python."""
     for node in (*listing.inputs, *listing.outputs):
@@ -58,11 +76,11 @@ def exportable(listing: Listing, language: str) -> Listing:
             )
     causes: dict[Spec, str] = {}
     listing = decomposed(listing, has_c_form, trace_ff=True, causes=causes)
-    calls = [node for node in listing.nodes if not has_c_form(node) and node.spec not in (PICK, GUARD_TYPE)]
+    calls = [node for node in all_nodes(listing) if not has_c_form(node) and node.spec not in (PICK, GUARD_TYPE)]
     if calls:
         first, labels = calls[0], ", ".join(dict.fromkeys(repr(node.spec.label) for node in calls))
         types = ", ".join(x.type or "an object" for x in first.args)
-        advice = "Write it with arithmetic, sums, products and constant indices, or use owlad.jit, which calls its ff."
+        advice = "Write it with arithmetic, sums, products and indices, or use owlad.jit, which calls its ff."
         if first.spec in causes and not first.spec.builtin:
             advice = f'{causes[first.spec]} {advice} Or give the op a decomposition, or an expression: c="exp(-{{0}})".'
         raise CompileError(
@@ -71,10 +89,14 @@ def exportable(listing: Listing, language: str) -> Listing:
     return listing
 
 
-def lower_whole(listing: Listing, target: Target) -> tuple[Program, list[Statement]]:
-    """The program of an `exportable` graph, and its statements."""
-    program = lower(listing, target)
-    return program, [step for step in program.steps if isinstance(step, Statement)]
+def failures(program: Program) -> list[str]:
+    """A line of documentation for each status, other than a guard's, with which `program` may stop."""
+    statuses = {step.status for step in walk(program.steps) if isinstance(step, Check)}
+    return [
+        f"It is {status.value}, with no valid outputs either, if {cause}."
+        for status, cause in _FAILURES.items()
+        if status in statuses
+    ]
 
 
 def guarded(definitions: Sequence[str]) -> list[str]:
@@ -136,32 +158,33 @@ def header_comment(signature: str, listing: Listing, notes: Sequence[str]) -> st
 def standalone(listing: Listing, name: str) -> str:
     """The source of the function `name`. It allocates nothing, and keeps no state."""
     listing = exportable(listing, "C")
-    program, statements = lower_whole(listing, Target(prefix=f"{name}_"))
-    writer = Writer(program, name)
-    ((run, buffers),) = writer.functions([statements])
+    program = lower(listing, Target(prefix=f"{name}_"))
+    used = [x for step in walk(program.steps) for x in step.uses() if type(x) is Buffer]
+    statuses, writer = failures(program), Writer(program, name)
+    run, buffers = writer.whole()
 
     pools = {dtype: size for dtype, size in program.pools.items() if f"work_{dtype}" in buffers}
-    fields = [f"    {c_types.TYPES[dtype]} {dtype}_[{max(size, 1)}];" for dtype, size in pools.items()] or [
-        "    char unused;"
-    ]
+    stacks = {x: None for x in used if x.role == "stack"}
+    fields = [f"    {c_types.TYPES[dtype]} {dtype}_[{max(size, 1)}];" for dtype, size in pools.items()]
+    fields += [f"    {c_types.TYPES[x.dtype]} {x.name}[{x.size} * (int64_t)({name}_STACK_ROWS)];" for x in stacks]
     signature = f"int {name}({', '.join([*(text for _, text, _ in arguments(listing)), f'{name}_work *work'])})"
-    scratch = (
-        f"{sum(dtype.itemsize * size for dtype, size in pools.items())} bytes"
-        if pools
-        else "unused here, so it may be NULL"
-    )
+    scratch = f"{sum(dtype.itemsize * size for dtype, size in pools.items())} bytes"
+    if stacks:
+        scratch += f", and {sum(x.dtype.itemsize * x.size for x in stacks)} for each of {name}_STACK_ROWS"
     notes = [
-        f"`work` is scratch memory ({scratch}); calls that run at once need one each.",
+        f"`work` is scratch memory ({scratch if fields else 'unused here, so it may be NULL'}); "
+        "calls that run at once need one each.",
         "The result is 0, or 1 if the inputs take another branch than the recorded one, and the outputs are not valid.",
-        *([FAILURE] if program.routines else []),
+        *statuses,
     ]
     body = [f"    {c_types.TYPES[dtype]} *work_{dtype} = work->{dtype}_;" for dtype in pools]
+    body += [f"    {c_types.TYPES[x.dtype]} *{x.name} = work->{x.name};" for x in stacks]
     body += constant_pointers(program, name, buffers)
-    unused = [key for key, _, _ in arguments(listing) if key not in buffers] + ([] if pools else ["work"])
+    unused = [key for key, _, _ in arguments(listing) if key not in buffers] + ([] if fields else ["work"])
     body += [f"    (void){key};" for key in unused]
     headers, function = (
         HEADERS,
-        "\n".join([_NOT_INLINED, signature, "{", *body, "    int status;", f"    return {run};", "}"]),
+        "\n".join([_NOT_INLINED, signature, "{", *body, f"    return {run};", "}"]),
     )
     if reserved_names.GNU_C.fullmatch(name):
         headers = _HIDDEN_HEADERS.format(name=name, headers=headers)
@@ -169,7 +192,8 @@ def standalone(listing: Listing, name: str) -> str:
     parts = [
         header_comment(signature, listing, notes),
         headers,
-        "\n".join(["typedef struct {", *fields, f"}} {name}_work;"]),
+        *([_STACK_ROWS.format(name=name)] if program.counts["stack"] else []),
+        "\n".join(["typedef struct {", *(fields or ["    char unused;"]), f"}} {name}_work;"]),
         *constant_pools(program, name, buffers, "static"),
         *guarded(writer.definitions),
         function,

@@ -33,7 +33,7 @@ _C_LIBRARY = """
     is(alnum|alpha|blank|cntrl|x?digit|graph|lower|print|punct|space|upper) sincosf? exp10f? f?puts fputc putchar bcmp
 """
 
-_GENERATED = r"([cvxy]|loop|block)\d+ work (constant|work)_(bool|(float|int)(32|64))"
+_GENERATED = r"([cvxy]|loop|block|stack)\d+ work (constant|work)_(bool|(float|int)(32|64))"
 
 C = _any_of(_C_KEYWORDS, _C_HEADERS, _C_LIBRARY, _GENERATED)
 

@@ -42,7 +42,7 @@ def locate(array: Ref, point: Point, loops: int) -> Ref:
         offset += stride * position.start
         if position.step:
             strides[position.counter] += stride * position.step
-    return Ref(array.buffer, offset, tuple(strides))
+    return Ref(array.buffer, offset, tuple(strides), array.at)
 
 
 def region(shape: Sequence[int], index: Index) -> list[tuple[range, int | None]]:

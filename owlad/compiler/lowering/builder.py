@@ -1,58 +1,20 @@
-"""Build a program's statements and loops, and keep track of where each node's entries are."""
+"""Build the statements of one graph, and keep track of where each node's entries are."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.compiler.graph.nodes import CONSTANT, Node
-from owlad.compiler.lowering import affine, c_expressions, c_types
+from owlad.compiler.graph.nodes import CONSTANT, PICK, Listing, Node
+from owlad.compiler.lowering import affine, c_expressions, nests
 from owlad.compiler.lowering.affine import Point, Position
-from owlad.compiler.lowering.fusion import Kind, constant_indices
-from owlad.compiler.lowering.ir import Address, Buffer, Literal, Nest, Program, Ref, Statement, Target, contiguous
-from owlad.core.hooks import Source
+from owlad.compiler.lowering.fusion import Kind, classify
+from owlad.compiler.lowering.ir import Buffer, Literal, Nest, Operand, Program, Ref, Target, contiguous, is_dense
+from owlad.compiler.lowering.scope import Entry, Scope
 from owlad.core.spec import Op
-
-Operand = Statement | Literal
-Entry = Callable[["Scope", Point], Operand]
-"""Gives the entry of an array at a point."""
-
-_SLOW_STEP = 8
-"""The cost of a call to the maths library, in arithmetic operations."""
-
-_FEW_ITEMS = 64
-
-
-class Scope:
-    """A list of statements inside `loops` loops, in which each entry is computed once."""
-
-    def __init__(self, statements: list[Any], loops: int = 0) -> None:
-        self.statements, self.loops = statements, loops
-        self.memo: dict[Any, Operand] = {}
-        self.source: Source | None = None
-
-    def emit(self, form: str, operands: Sequence[Any], dtype: Any = None, source: Source | None = None) -> Statement:
-        """Add a statement."""
-        self.statements.append(statement := Statement(form, operands, dtype, source or self.source))
-        return statement
-
-    def load(self, array: Ref, point: Point) -> Operand:
-        """Read an entry from memory."""
-        ref = affine.locate(array, point, self.loops)
-        if ref not in self.memo:
-            self.memo[ref] = self.emit("{0}", [ref], ref.buffer.dtype)
-        return self.memo[ref]
-
-    def cast(self, x: Operand, dtype: np.dtype) -> Operand:
-        """`x` in `dtype`."""
-        if x.dtype == dtype:
-            return x
-        if isinstance(x, Literal):
-            with np.errstate(all="ignore"):
-                return Literal(np.asarray(x.value).astype(dtype).item(), dtype)
-        return self.emit("{0} != 0" if dtype == c_types.BOOL else f"({c_types.TYPES[dtype]}){{0}}", [x], dtype)
 
 
 def points(shape: Sequence[int]) -> list[Point]:
@@ -60,21 +22,56 @@ def points(shape: Sequence[int]) -> list[Point]:
     return list(itertools.product(*[map(Position, range(n)) for n in shape]))
 
 
-class LoopBuilder:
-    """A node's entries are scalars (`cells`), are in memory (`arrays`), or are computed where they are read."""
+class Place(NamedTuple):
+    """Where a value is as it passes from one graph to another. The fields are those of `LoopBuilder`."""
 
-    def __init__(self, kinds: dict[Node, Kind], target: Target) -> None:
-        self.kinds, self.target = kinds, target
-        self.program = Program()
-        self.top = Scope(self.program.steps)
+    cells: list[Operand] | None = None
+    array: Ref | None = None
+    held: Any = None
+    stack: Any = None
+    bounds: tuple[int, int] | None = None
+
+
+class LoopBuilder:
+    """A node's entries are scalars (`cells`), are in memory (`arrays`), or are computed where they are read.
+
+    Attributes
+    ----------
+    held
+        For a node whose value Python has: its held buffer, or a constant's node.
+    stacks, bounds, positions
+        A stack's memory (its cell is its height); the least and the greatest value of an integer, where they are known;
+        and where a gather finds each entry.
+    owned, tenants
+        The buffers that this graph may overwrite, and the nodes that have been placed in each buffer.
+    order, users, now
+        Each node's position in the list, the nodes that read it, and the position that is being lowered.
+    """
+
+    def __init__(self, program: Program, listing: Listing, target: Target, top: Scope, in_loop: bool = False) -> None:
+        self.program, self.listing, self.target, self.top, self.in_loop = program, listing, target, top, in_loop
+        self.kinds = dict.fromkeys(listing.inputs, Kind.GIVEN) | {x: classify(x, target) for x in listing.nodes}
         self.cells: dict[Node, list[Operand]] = {}
         self.arrays: dict[Node, Ref] = {}
-        self.tuples: dict[Node, list[Ref]] = {}
-        """The results of a node that has several."""
-        self.homes: dict[Node, Buffer] = {}
-        """The output buffer in which a node is to be stored."""
-        self._positions: dict[Node, Ref] = {}
-        self._constant_sizes: dict[np.dtype, int] = {}
+        self.held: dict[Node, Any] = {}
+        self.stacks: dict[Node, Any] = {}
+        self.bounds: dict[Node, tuple[int, int]] = {}
+        self.positions: dict[Node, Entry] = {}
+        self.owned: set[Buffer] = set()
+        self.tenants: dict[Buffer, list[Node]] = defaultdict(list)
+        self.order, self.now, self.outputs = {x: k for k, x in enumerate(listing.nodes)}, 0, set(listing.outputs)
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        for node in listing.nodes:
+            for x in node.args:
+                self.users[x].append(node)
+
+    def is_small(self, node: Node) -> bool:
+        """Whether `node` is best kept as scalars."""
+        return node.size <= self.target.unroll
+
+    def is_known(self, node: Node) -> bool:
+        """Whether the entries of `node` can be read, and need not be computed."""
+        return node in self.cells or node in self.arrays or node.spec is CONSTANT
 
     def entry(self, scope: Scope, node: Node, point: Point) -> Operand:
         """The entry of `node` at `point`."""
@@ -83,11 +80,14 @@ class LoopBuilder:
                 value = node.value[tuple(p.start for p in point)] if point else node.value
                 return Literal(np.asarray(value).item(), node.dtype)
             return self.cells[node][sum(p.start * n for p, n in zip(point, contiguous(node.shape), strict=True))]
-        if node in self.arrays or node in self.cells or self.kinds[node] in (Kind.GIVEN, Kind.CALL):
-            return scope.load(self.array(node), point)
         if (node, point) not in scope.memo:
-            scope.memo[node, point] = self.compute(scope, node, point)
+            known = self.is_known(node)
+            scope.memo[node, point] = scope.load(self.array(node), point) if known else self.compute(scope, node, point)
         return scope.memo[node, point]
+
+    def entries(self, node: Node) -> list[Operand]:
+        """Every entry of a small node."""
+        return self.cells.get(node) or [self.entry(self.top, node, point) for point in points(node.shape)]
 
     def broadcast(self, node: Node, scope: Scope, point: Point) -> Operand:
         """The entry of `node` that broadcasting brings to `point`."""
@@ -98,124 +98,96 @@ class LoopBuilder:
         if self.kinds[node] is Kind.VIEW:
             return self.entry(scope, node.args[0], affine.through(node, point))
         if self.kinds[node] is Kind.GATHER:
-            source = self.array(node.args[0], dense=True)
-            if node not in self._positions:
-                self._positions[node] = self.positions(node.args[0].shape, constant_indices(node)[0])  # type: ignore[index]
-            at = scope.load(self._positions[node], point)
-            return scope.emit("({0})[{1}]", [Address(source.buffer, source.offset), at], node.dtype, node.source)
+            source, at = self.array(node.args[0], dense=True), self.positions[node](scope, point)
+            return scope.emit("({0})[{1}]", [source.address(), at], node.dtype, node.source)
         text, read = c_expressions.form(node)  # type: ignore[misc]
         operands = [scope.cast(self.broadcast(x, scope, point), dtype) for x, dtype in read]
         return operands[0] if text == "{0}" else scope.emit(text, operands, node.dtype, node.source)
 
-    def positions(self, shape: tuple[int, ...], index: Any) -> Ref:
-        """The flat positions that a constant index selects, as a constant array."""
-        return self.constant(np.asarray(np.arange(math.prod(shape)).reshape(shape)[index]))
+    def new_array(self, shape: Sequence[int], dtype: np.dtype) -> Ref:
+        """Work memory that this graph owns."""
+        self.owned.add(buffer := Buffer("work", dtype, math.prod(shape)))
+        return Ref(buffer, 0, contiguous(shape))
 
-    def constant(self, value: np.ndarray) -> Ref:
-        """Add an array to the pool of constants."""
-        offset = self._constant_sizes.get(value.dtype, 0)
-        self._constant_sizes[value.dtype] = offset + value.size
-        self.program.constants[value.dtype].append(value)
-        return Ref(Buffer("constant", value.dtype, value.size, offset=offset), 0, contiguous(value.shape))
+    def place(self, node: Node, array: Ref) -> Ref:
+        """Note that `node` lies at `array`."""
+        self.arrays[node] = array
+        self.tenants[array.buffer].append(node)
+        return array
 
-    def new_array(self, node: Node) -> Ref:
-        """Memory for `node`: its output buffer if it has one."""
-        buffer = self.homes.pop(node) if node in self.homes else Buffer("work", node.dtype, node.size)
-        return Ref(buffer, 0, contiguous(node.shape))
+    def view(self, node: Node, array: Ref) -> None:
+        """Note that `node` lies in another's memory. A small one is read at once, which frees that memory."""
+        if self.is_small(node):
+            self.cells[node] = [self.top.load(array, point) for point in points(node.shape)]
+        else:
+            self.place(node, array)
+
+    def bind(self, node: Node, place: Place) -> None:
+        """Note where a value from another graph is."""
+        tables: list[dict[Node, Any]] = [self.cells, self.held, self.stacks, self.bounds]
+        for table, value in zip(tables, (place.cells, place.held, place.stack, place.bounds), strict=True):
+            if value is not None:
+                table[node] = value
+        if place.array is not None:
+            self.view(node, place.array)
+
+    def bind_results(self, node: Node, places: Sequence[Place]) -> None:
+        """Note where the results of a node that has several are."""
+        for pick in self.users[node]:
+            if pick.spec is PICK:
+                self.bind(pick, places[pick.kw["position"]])
+
+    def store(self, node: Node) -> Ref:
+        """Give `node` an array of its own."""
+        return self.place(node, self.copy(node, self.new_array(node.shape, node.dtype)))
 
     def array(self, node: Node, dense: bool = False) -> Ref:
         """`node` in memory; with `dense`, in C order. It is stored now if it is not there yet."""
-        if node not in self.arrays:
-            self.arrays[node] = self._place(node)
-        array = self.arrays[node]
-        wanted = contiguous(node.shape)
-        if dense and any(n > 1 and a != b for n, a, b in zip(node.shape, array.strides, wanted, strict=True)):
-            self.arrays[node] = array = self.copy(node, self.new_array(node))
-        return array
-
-    def _place(self, node: Node) -> Ref:
-        if node.spec is CONSTANT:
-            return self.constant(np.asarray(node.value))
-        if self.kinds[node] in (Kind.GIVEN, Kind.CALL):
-            # A transposed result, such as LAPACK's, is read where it lies.
-            strides = contiguous(node.shape[::-1])[::-1] if node.fortran else contiguous(node.shape)
-            buffer = Buffer("result", node.dtype, node.size, len(self.program.held))
-            self.program.held[node] = Ref(buffer, 0, strides)
-            return self.program.held[node]
-        if self.kinds[node] is Kind.VIEW and node not in self.cells and self.in_memory(node):
+        if node in self.arrays:
+            array = self.arrays[node]
+        elif node.spec is CONSTANT:
+            array = self.place(node, self.program.constant(np.asarray(node.value)))
+        elif node not in self.cells and self.in_memory(node):
             point = affine.through(node, affine.counters(node.shape))
-            return affine.locate(self.array(node.args[0]), point, len(node.shape))
-        return self.copy(node, self.new_array(node))
+            array = self.place(node, affine.locate(self.array(node.args[0]), point, len(node.shape)))
+        else:
+            array = self.store(node)
+        return self.store(node) if dense and not is_dense(array, node.shape) else array
 
     def in_memory(self, node: Node) -> bool:
         """Whether `node` is an array in memory, or a view of one."""
         while node not in self.arrays and self.kinds[node] is Kind.VIEW:
             node = node.args[0]
-        return node in self.arrays or self.kinds[node] in (Kind.GIVEN, Kind.CALL)
+        return node in self.arrays or node.spec is CONSTANT
 
     def copy(self, node: Node, out: Ref) -> Ref:
         """Store the entries of `node` at `out`."""
-        known = node in self.cells or node in self.arrays or self.kinds[node] in (Kind.GIVEN, Kind.CALL)
-        read = self.entry if known else self.compute
         if node in self.cells:
             for point, cell in zip(points(node.shape), self.cells[node], strict=True):
-                self.top.emit("{0} = {1};", [affine.locate(out, point, 0), cell])
+                self.top.assign(affine.locate(out, point, 0), self.top.cast(cell, out.buffer.dtype))
         else:
-            self.loop(node.shape, lambda scope, point: read(scope, node, point), out)
+            self.loop(node.shape, lambda scope, point: self.entry(scope, node, point), out)
         return out
 
     def loop(
-        self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None = None, at: Ref | None = None
+        self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None = None, at: Entry | None = None
     ) -> None:
         """Store `entry` at every point of `out`, or combine it with what is there."""
         steps = math.prod(extents)
         if steps > self.target.unroll or (at is not None and steps):
             self.run(self.nest(extents, entry, out, combine, at))
             return
+        form = c_expressions.combiner(combine, out.buffer.dtype) if combine else "{1}"
         for point in points(extents):
-            place, value = affine.locate(out, point, 0), self.top.cast(entry(self.top, point), out.buffer.dtype)
-            form = c_expressions.combiner(combine, value.dtype) if combine else "{1}"
-            self.top.emit(f"{{0}} = {form};", [place, value])
+            value = self.top.cast(entry(self.top, point), out.buffer.dtype)
+            self.top.emit(f"{{0}} = {form};", [affine.locate(out, point, 0), value])
 
-    def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None, at: Ref | None = None) -> Nest:
+    def nest(self, extents: Sequence[int], entry: Entry, out: Ref, combine: Op | None, at: Entry | None = None) -> Nest:
         """The nest that `loop` runs, for a caller that changes it first."""
-        scope, point = Scope([], len(extents)), affine.counters(extents)
-        scope.source = self.top.source
-        value = scope.cast(entry(scope, point), out.buffer.dtype)
-        place = None if at is None else scope.load(at, point)
-        nest = Nest(extents, scope.statements, value, out, combine, place, serial=at is not None, source=scope.source)
-        _arrange(nest, self.target)
-        steps = math.prod(extents)
-        nest.work = steps * (2 + sum(_SLOW_STEP if c_expressions.is_slow(s.form) else 0.5 for s in nest.body))
+        nest = nests.build(extents, entry, out, at, self.target, self.top.source)
+        nest.combine = combine
         return nest
 
     def run(self, nest: Nest) -> None:
         """Add a nest to the program."""
-        self.program.steps.append(nest.statement())
-
-
-def _arrange(nest: Nest, target: Target) -> None:
-    """Order a nest's loops for the cache, and merge neighbouring loops that step through memory as one."""
-    keep_first = target.items
-    refs, extents = nest.refs(), nest.extents
-    order = [k for k, n in enumerate(extents) if n > 1] or [0]
-    # The inner loop should be a long one that steps through memory by one entry.
-    candidates = [k for k in order[keep_first:] if extents[k] >= 4]
-    if len(candidates) > 1 and not nest.serial:
-        inner = min(reversed(candidates), key=lambda k: sum(abs(ref.strides[k]) > 1 for ref in refs))
-        if inner != candidates[-1]:
-            order = [*(k for k in order if k != inner), inner]
-
-    merged: list[tuple[int, int]] = []
-    for k in order:
-        joinable = merged and all(r.strides[merged[-1][0]] == r.strides[k] * extents[k] for r in refs)
-        merged.append((k, extents[k] * merged.pop()[1]) if joinable else (k, extents[k]))
-
-    def rearranged(x: Any) -> Any:
-        return x._replace(strides=tuple(x.strides[k] for k, _ in merged)) if type(x) is Ref else x
-
-    nest.extents, nest.out = [n for _, n in merged], rearranged(nest.out)
-    by_rows = not target.merged_items and (keep_first or extents[order[0]] >= _FEW_ITEMS)
-    nest.items = extents[order[0]] if by_rows else nest.extents[0]
-    for statement in nest.body:
-        statement.operands = list(map(rearranged, statement.operands))
+        self.top.add(nest.statement())

@@ -17,11 +17,11 @@ from owlad.compiler.lowering.c_types import F32, F64, TYPES
 
 _TOKEN = re.compile(
     r"\{\w+\}|[A-Za-z_]\w*|(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?[fF]?|\(\s*(?:double|float|int|long)\s*\)"
-    r"|[<>=!]=|&&|\|\||\+\+|--|\S",
+    r"|[<>=!]=|//|&&|\|\||\+\+|--|\S",
     re.ASCII,
 )
 
-_LEVELS = ("?", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "+ -", "* /")
+_LEVELS = ("?", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "+ -", "* / // %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _SUM, _UNARY, _ATOM = _PRECEDENCE["+"], len(_LEVELS), len(_LEVELS) + 1
 
@@ -121,6 +121,10 @@ class _Parser:
             if is_float:
                 raise ExpressionError(f"C's {symbol} does not take floats (a power is written pow(a, b))")
             return Term(f"{a.within(_ATOM)} {symbol} {b.within(_ATOM)}", dtype, level)
+        if symbol in ("//", "%"):  # C's division of integers, which rounds towards zero, and its remainder.
+            if is_float:
+                raise _unexpected(symbol)
+            return Term(f"{a.within(level)} {symbol[0]} {b.within(level + 1)}", dtype, level)
         if level < _SUM:
             return Term(f"{a.within(_SUM)} {symbol} {b.within(_SUM)}", None, level)
         if symbol == "/" and not is_float:

@@ -5,11 +5,12 @@ from collections import defaultdict
 from typing import Any
 
 from owlad.arrays.indices import is_basic
+from owlad.compiler.graph.blocks import HEIGHT, NEW_STACK, PUSH, ROW, Loop, form_of
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, PICK, Listing, Node
 from owlad.compiler.lowering import affine, c_expressions, c_types, routines
+from owlad.compiler.lowering.indices import indices_of, is_constant, is_mask
 from owlad.compiler.lowering.ir import Target
 from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Routine, Running, Selected, Written
-from owlad.maths.ops.index_operands import Index, Slot, assemble
 
 _MAX_DEPTH = 48
 _LARGE = 1 << 15
@@ -17,19 +18,30 @@ _RECOMPUTE_LIMIT = 4
 
 
 class Kind(enum.Enum):
-    """How a node is lowered. GIVEN is an input or a constant, MAP is elementwise, and CALL runs `ff` in Python."""
+    """How a node is lowered.
+
+    GIVEN is an input or a constant, MAP is elementwise, SLICE is a view at an offset that is found at run time,
+    PART is one of several results, and CALL runs `ff` in Python.
+    """
 
     GIVEN = enum.auto()
     MAP = enum.auto()
     VIEW = enum.auto()
     RESHAPE = enum.auto()
+    SLICE = enum.auto()
     GATHER = enum.auto()
     REDUCE = enum.auto()
     PRODUCT = enum.auto()
     ASSEMBLE = enum.auto()
     SCAN = enum.auto()
     ROUTINE = enum.auto()
-    ROUTINE_RESULT = enum.auto()
+    LOOP = enum.auto()
+    BRANCH = enum.auto()
+    NEW_STACK = enum.auto()
+    PUSH = enum.auto()
+    HEIGHT = enum.auto()
+    ROW = enum.auto()
+    PART = enum.auto()
     GUARD = enum.auto()
     CALL = enum.auto()
 
@@ -37,19 +49,23 @@ class Kind(enum.Enum):
 FUSIBLE = (Kind.MAP, Kind.VIEW, Kind.GATHER)
 
 
-def constant_indices(node: Node) -> list[Index] | None:
-    """The indices of a getitem, scatter or put; None if one of their arrays varies."""
-    templates = [node.kw["index"]] if type(node.spec.structure) is Selected else node.kw["indices"]
-    count = sum(part is Slot.ARRAY for template in templates for part in template)
-    arrays = node.args[len(node.args) - count :]
-    values = [_constant_value(x) for x in arrays]
-    return None if any(value is None for value in values) else list(assemble(templates, values))
+_STACK_KINDS = {NEW_STACK: Kind.NEW_STACK, PUSH: Kind.PUSH, HEIGHT: Kind.HEIGHT, ROW: Kind.ROW}
+_WITH_PARTS = (Kind.ROUTINE, Kind.LOOP, Kind.BRANCH, Kind.ROW)
+_READING_MEMORY = (Kind.CALL, Kind.RESHAPE, Kind.GATHER, Kind.SLICE, Kind.ROUTINE, Kind.LOOP, Kind.BRANCH)
 
 
-def _constant_value(x: Node) -> Any:
-    if type(x.spec.structure) is Rearranged and (value := _constant_value(x.args[0])) is not None:
-        return x.spec.ff(value, **x.kw)
-    return x.value
+def _indexing(node: Node) -> Kind:
+    """The kind of a getitem, a scatter or a put. Python keeps the rare indices whose checks are NumPy's own affair."""
+    reads, indices = type(node.spec.structure) is Selected, indices_of(node)
+    for index in indices:
+        empty = not (node.args[0].size if reads else node.size) or any(not getattr(part, "size", 1) for part in index)
+        if not is_constant(index) and (empty or any(map(is_mask, index))):
+            return Kind.CALL
+    if not reads:
+        return Kind.ASSEMBLE
+    if len(node.args) == 1 and is_basic(indices[0]):
+        return Kind.VIEW
+    return Kind.GATHER if any(getattr(part, "shape", ()) or is_mask(part) for part in indices[0]) else Kind.SLICE
 
 
 def classify(node: Node, target: Target) -> Kind:
@@ -57,8 +73,12 @@ def classify(node: Node, target: Target) -> Kind:
     args = node.args
     if node.spec is CONSTANT:
         return Kind.GIVEN
-    if node.spec is PICK and classify(args[0], target) is Kind.ROUTINE:
-        return Kind.ROUTINE_RESULT
+    if node.spec in _STACK_KINDS:
+        return _STACK_KINDS[node.spec]
+    if form := form_of(node):
+        return Kind.LOOP if type(form) is Loop else Kind.BRANCH
+    if node.spec is PICK and classify(args[0], target) in _WITH_PARTS:
+        return Kind.PART
     if not all(x.dtype in c_types.TYPES for x in args):
         return Kind.CALL
     if type(node.spec.structure) is Routine:
@@ -71,11 +91,8 @@ def classify(node: Node, target: Target) -> Kind:
     match node.spec.structure:
         case Rearranged():
             return Kind.RESHAPE if affine.sources(node) is None else Kind.VIEW
-        case Selected():
-            indices = constant_indices(node)
-            return Kind.CALL if indices is None else Kind.VIEW if is_basic(indices[0]) else Kind.GATHER
-        case Written():
-            return Kind.CALL if constant_indices(node) is None else Kind.ASSEMBLE
+        case Selected() | Written():
+            return _indexing(node)
         case Joined():
             return Kind.ASSEMBLE
         case Reduced():
@@ -116,7 +133,7 @@ def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> 
             mine, depth[node] = {node}, 0
         for i, x in enumerate(node.args):
             depth[x] = max(depth[x], depth[node] + 1)
-            if kind in (Kind.CALL, Kind.RESHAPE, Kind.GATHER, Kind.ROUTINE) or (fused and node in forced):
+            if kind in _READING_MEMORY or (fused and node in forced):
                 forced.add(x)
             if kind is Kind.PRODUCT or (kind in FUSIBLE and x.size < node.size) or (fused and node in reread):
                 reread.add(x)

@@ -1,10 +1,11 @@
-"""The second IR, which is close to C: buffers, scalar statements and loop nests.
+"""The second IR, which is close to C: buffers, and a tree of statements.
 
-A *nest* is a set of nested loops with one body. An *item* is a slice of its outer loop, such as one row of a matrix.
-A *stage* is a group of nests over the same items. It is cut into *parts*, ranges of items that may run in parallel.
-A *form* is C text with {0}, {1}… in place of its operands.
+A *nest* is a set of nested loops with one body, which computes an array. An *item* is a slice of its outer loop, such
+as one row of a matrix. A *stage* is a group of nests over the same items. It is cut into *parts*, ranges of items that
+may run in parallel. A *form* is C text with {0}, {1}… in place of its operands.
 """
 
+import enum
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.compiler.graph.nodes import Node
+from owlad.compiler.lowering.c_types import I64
 from owlad.core.hooks import Source
 from owlad.core.spec import Op
 
@@ -21,14 +22,16 @@ from owlad.core.spec import Op
 class Target(NamedTuple):
     """The settings in which the backends differ.
 
-    Arrays of up to `unroll` entries become scalars. Products of two matrices with more than
-    `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from` starts a
-    stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
+    Arrays of up to `unroll` entries become scalars, and in a loop those of up to `unroll_in_loops`. Products of two
+    matrices with more than `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from`
+    starts a stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
     part of its own. With `merged_items` too, each entry of the whole array is. A routine whose first
     operand has more than `largest_routine` rows and columns goes to LAPACK. `prefix` starts the names of routines.
+    Code that is `hosted` runs in Python's process, and may call it.
     """
 
     unroll: int = 8
+    unroll_in_loops: int = 16
     largest_product: float = math.inf
     split_from: float = math.inf
     parts: int = 1
@@ -36,32 +39,63 @@ class Target(NamedTuple):
     merged_items: bool = False
     largest_routine: float = math.inf
     prefix: str = ""
+    hosted: bool = False
 
 
-@dataclass(eq=False)
+class Status(enum.IntEnum):
+    """Why a program stopped early. RAISED is for hosted code, and says that Python has raised an error."""
+
+    GUARD = 1
+    INDEX = 2
+    ROUTINE = 3
+    STACK_FULL = 4
+    RAISED = 5
+
+
+@dataclass(eq=False, slots=True)
 class Buffer:
-    """Contiguous memory. Work and constant buffers lie at `offset` in a pool for their dtype."""
+    """Contiguous memory, in one of these roles.
 
-    role: str  # "input", "output", "result" (of a call), "work" or "constant"
-    dtype: np.dtype
+    - "input" and "output": the program's arguments.
+    - "work" and "constant": at `offset` in a pool for the dtype. A work buffer that is swapped has no fixed place,
+      and the variable `base` holds its offset.
+    - "variable": one entry, in a C variable.
+    - "held": an array or another value that Python holds.
+    - "stack": in exported code, rows of `size` entries, as many as a macro says.
+    """
+
+    role: str
+    dtype: Any
     size: int
     number: int = 0
     offset: int = 0
+    base: "Buffer | None" = None
 
     @property
     def name(self) -> str:
         """The C name of the memory that holds it."""
         if self.role in ("work", "constant"):
             return f"{self.role}_{self.dtype}"
-        return f"{dict(input='x', output='y', result='r')[self.role]}{self.number}"
+        return f"{_LETTERS.get(self.role, self.role)}{self.number}"
+
+
+_LETTERS = {"input": "x", "output": "y", "variable": "v"}
 
 
 class Ref(NamedTuple):
-    """Entry ``offset + Σ strides[k]·i[k]`` of a buffer, i being an array's index or a nest's counters."""
+    """Entry ``offset + at + Σ strides[k]·i[k]`` of a buffer, i being an array's index or a nest's counters.
+
+    `at` is a statement, for the part of the offset that is known only at run time.
+    """
 
     buffer: Buffer
     offset: int = 0
     strides: tuple[int, ...] = ()
+    at: "Statement | None" = None
+
+    def address(self) -> "Address":
+        """The pointer to the entry at i = 0."""
+        return Address(self.buffer, self.offset, self.at)
 
 
 class Address(NamedTuple):
@@ -69,33 +103,101 @@ class Address(NamedTuple):
 
     buffer: Buffer
     offset: int = 0
+    at: "Statement | None" = None
+
+
+class Offset(Address):
+    """An entry's position in the memory that holds its buffer, as a number."""
+
+
+PLACES = (Ref, Address, Offset)
 
 
 class Literal(NamedTuple):
     """A number."""
 
     value: Any
-    dtype: np.dtype
+    dtype: np.dtype = I64
 
 
 @dataclass(eq=False, slots=True)
 class Statement:
     """A line of C. With a `dtype` it is an expression, whose value later statements use.
 
-    Otherwise it is a guard; or it writes to its first operand; or it runs `nests` in `parts` parts.
+    Otherwise it writes to its first operand, unless it is of one of the subclasses.
     """
 
     form: str
     operands: Sequence[Any]
     dtype: Any = None
     source: Source | None = None
+    bodies: Sequence[list["Statement"]] = ()
+
+    def uses(self) -> list[Any]:
+        """The buffers and the statements that the operands name."""
+        used: list[Any] = []
+        for x in self.operands:
+            if type(x) is Statement:
+                used.append(x)
+            elif type(x) is not Literal:
+                used += [x.buffer] if x.at is None else [x.buffer, x.at]
+        return used
+
+
+Operand = Statement | Literal
+
+
+@dataclass(eq=False, slots=True)
+class Stage(Statement):
+    """Runs `nests` in `parts` parts. The operands are their arguments."""
+
     nests: Sequence["Nest"] = ()
     parts: int = 1
 
-    @property
-    def is_guard(self) -> bool:
-        """Whether this statement checks a guard. No other statement may be moved across one."""
-        return self.form.startswith("if ")
+
+@dataclass(eq=False, slots=True)
+class Check(Statement):
+    """Stops the program with `status` if the form is true."""
+
+    status: Status = Status.GUARD
+
+
+@dataclass(eq=False, slots=True)
+class Call(Check):
+    """A check whose form asks Python to carry out one of the program's `actions`."""
+
+    action: Any = None
+
+
+@dataclass(eq=False, slots=True)
+class For(Statement):
+    """Runs its body while the form is true, at `most` so many times. The first operand, a variable, counts from 0."""
+
+    most: int = 0
+
+
+class If(Statement):
+    """Runs its first body if the form is true, and otherwise its second."""
+
+
+class Swap(Statement):
+    """Exchanges the memory of two work buffers of one size and dtype."""
+
+
+class Keep(Statement):
+    """Does nothing, but the buffers of its operands hold their memory here."""
+
+
+def walk(steps: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement in the tree, each before its bodies."""
+    for step in steps:
+        yield step
+        for body in step.bodies:
+            yield from walk(body)
+
+
+class Varying(int):
+    """An extent or a stride that a nest takes as an argument, so that nests of many sizes are one function."""
 
 
 @dataclass(eq=False)
@@ -126,59 +228,72 @@ class Nest:
         """Whether every item writes the same entries."""
         return not self.out.strides[0]
 
-    def statement(self) -> Statement:
-        """The statement that runs this nest."""
-        operands = [Address(x.buffer, x.offset) if type(x) is Ref else x for x in self.parameters()]
-        return Statement("", operands, source=self.source, nests=[self])
-
     def refs(self) -> list[Ref]:
         """Everything that the loops index, `out` first."""
         return [self.out, *(x for statement in self.body for x in statement.operands if type(x) is Ref)]
 
+    def reads(self, buffer: Buffer) -> list[Ref | Address]:
+        """The operands of the body that lie in `buffer`."""
+        return [x for statement in self.body for x in statement.operands if type(x) in PLACES and x.buffer is buffer]
+
     def parameters(self) -> list[Any]:
-        """What the nest takes from outside: `out`, what it reads, and scalars."""
+        """What the nest takes from outside: `out`, what it reads, scalars, and sizes."""
         inside = set(self.body)
         used = [x for statement in self.body for x in statement.operands] + [self.value, self.at]
         outside = [x for x in used if x is not None and not (type(x) is Statement and x in inside)]
-        return [self.out, *{id(x): x for x in outside}.values()]
+        sizes = [*self.extents, *(n for x in (self.out, *outside) if type(x) is Ref for n in x.strides)]
+        return [self.out, *{id(x): x for x in outside + [n for n in sizes if type(n) is Varying]}.values()]
 
+    def arguments(self) -> list[Any]:
+        """The operands that give the `parameters`."""
+        return [x.address() if type(x) is Ref else Literal(x) if type(x) is Varying else x for x in self.parameters()]
 
-class Call(NamedTuple):
-    """An op that Python runs, by its `ff`. An operand is a node that Python holds, or a Ref."""
-
-    node: Node
-    operands: Sequence[Node | Ref]
+    def statement(self) -> Stage:
+        """The statement that runs this nest."""
+        return Stage("", self.arguments(), source=self.source, nests=[self])
 
 
 @dataclass
 class Program:
-    """`steps` compute `outputs`: each an output buffer, or a node that Python holds."""
+    """`steps` compute `outputs`: each an output buffer, or else a held buffer or a constant's node."""
 
-    steps: list[Statement | Call] = field(default_factory=list)
-    outputs: list[Buffer | Node] = field(default_factory=list)
-    held: dict[Node, Ref] = field(default_factory=dict)
-    """The inputs and results of calls that C reads."""
+    steps: list[Statement] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
     constants: dict[np.dtype, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
     pools: dict[np.dtype, int] = field(default_factory=lambda: defaultdict(int))
     """The number of work entries of each dtype."""
     routines: dict[tuple[str, str], str] = field(default_factory=dict)
     """The name of each C routine that the steps call, by its parameters and its statements."""
+    actions: list[Any] = field(default_factory=list)
+    """What the steps ask of Python: see `calls.py`."""
+    counts: dict[Any, int] = field(default_factory=lambda: defaultdict(int))
+    """The number of buffers in each role, and of constant entries of each dtype."""
+    patience: Ref | None = None
+    """The variable that counts down the work until Python next looks for a signal."""
 
-    def allocate(self) -> None:
-        """Place the work buffers in their pools. A buffer takes the place of a dead one of its size."""
-        last = {buffer: i for i, step in enumerate(self.steps) for buffer in _work_buffers(step)}
-        free: dict[Any, list[int]] = defaultdict(list)
-        placed: set[Buffer] = set()
-        for i, step in enumerate(self.steps):
-            buffers = dict.fromkeys(_work_buffers(step))
-            for buffer in buffers:
-                if buffer not in placed:
-                    placed.add(buffer)
-                    spare = free[buffer.dtype, buffer.size]
-                    buffer.offset = spare.pop() if spare else self.reserve(buffer.dtype, -(-buffer.size // 8) * 8)
-            for buffer in buffers:
-                if last[buffer] == i:
-                    free[buffer.dtype, buffer.size].append(buffer.offset)
+    def numbered(self, role: str, dtype: Any, size: int = 1) -> Buffer:
+        """A new buffer with a name of its own."""
+        self.counts[role] += 1
+        return Buffer(role, dtype, size, self.counts[role] - 1)
+
+    def variable(self, dtype: np.dtype, first: Any = None) -> Ref:
+        """A new variable. It is set to `first`, if that is given, when the program starts."""
+        variable = Ref(self.numbered("variable", dtype))
+        if first is not None:
+            self.steps.insert(0, Statement("{0} = {1};", [variable, Literal(first, dtype)]))
+        return variable
+
+    def action(self, action: Any) -> Literal:
+        """The number by which C asks for a new action."""
+        self.actions.append(action)
+        return Literal(len(self.actions) - 1)
+
+    def constant(self, value: np.ndarray) -> Ref:
+        """Add an array to the pool of constants."""
+        buffer = Buffer("constant", value.dtype, value.size, offset=self.counts[value.dtype])
+        self.counts[value.dtype] += value.size
+        self.constants[value.dtype].append(value)
+        return Ref(buffer, 0, contiguous(value.shape))
 
     def reserve(self, dtype: np.dtype, size: int) -> int:
         """The offset of `size` new entries in a work pool."""
@@ -186,10 +301,11 @@ class Program:
         return self.pools[dtype] - size
 
 
-def _work_buffers(step: Statement | Call) -> Iterator[Buffer]:
-    return (x.buffer for x in step.operands if type(x) in (Ref, Address) and x.buffer.role == "work")  # type: ignore[union-attr]
-
-
 def contiguous(shape: Sequence[int]) -> tuple[int, ...]:
     """The strides, in entries, of a C-ordered array."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_dense(array: Ref, shape: Sequence[int]) -> bool:
+    """Whether an array of `shape` lies in C order, with no gaps."""
+    return all(n <= 1 or a == b for n, a, b in zip(shape, array.strides, contiguous(shape), strict=True))

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering import affine, c_expressions, c_types
 from owlad.compiler.lowering.affine import Point
-from owlad.compiler.lowering.builder import Entry, LoopBuilder, Operand, Scope, points
-from owlad.compiler.lowering.ir import Literal, Nest, contiguous
+from owlad.compiler.lowering.builder import LoopBuilder, points
+from owlad.compiler.lowering.ir import Literal, Nest, Operand, contiguous
+from owlad.compiler.lowering.scope import Entry, Scope
 from owlad.maths.forms import Reduced
 from owlad.maths.ops.arithmetic import add, mul
 
@@ -31,7 +32,7 @@ def _reduce_into(
         ]
         return
 
-    out = builder.arrays[node] = builder.new_array(node)
+    out = builder.place(node, builder.new_array(node.shape, dtype))
     if not math.prod(extents):
         builder.loop(node.shape, lambda scope, point: Literal(neutral, dtype), out)
         return
@@ -67,9 +68,9 @@ def product(builder: LoopBuilder, node: Node) -> None:
 
 def scan(builder: LoopBuilder, node: Node) -> None:
     """Running sums and products, and the recurrence c_k = a_k c_(k−1) + b_k, computed in place."""
-    axis, out = node.kw.get("axis", -1) % len(node.shape), builder.new_array(node)
+    axis, out = node.kw.get("axis", -1) % len(node.shape), builder.new_array(node.shape, node.dtype)
     builder.loop(node.shape, functools.partial(builder.broadcast, node.args[-1]), out)
-    builder.arrays[node] = out
+    builder.place(node, out)
     extents = [n - (k == axis) for k, n in enumerate(node.shape)]
     if node.size and math.prod(extents):
         scope, before = Scope([], len(extents)), affine.counters(extents)
@@ -78,5 +79,5 @@ def scan(builder: LoopBuilder, node: Node) -> None:
         if len(node.args) == 2:
             factor = scope.cast(builder.broadcast(node.args[0], scope, here), node.dtype)
             term = scope.emit(c_expressions.combiner(mul, node.dtype), [factor, term], node.dtype)
-        combine = node.spec.structure.combine
-        builder.run(Nest(extents, scope.statements, term, affine.locate(out, here, len(extents)), combine, serial=True))
+        place, combine = affine.locate(out, here, len(extents)), node.spec.structure.combine
+        builder.run(Nest(extents, scope.statements, term, place, combine, serial=True, work=node.size))

@@ -3,113 +3,186 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.arrays.indices import is_basic
+from owlad.arrays.indices import covers
 from owlad.compiler.graph.nodes import Node
-from owlad.compiler.lowering import affine, c_expressions
+from owlad.compiler.lowering import affine, c_expressions, in_place
 from owlad.compiler.lowering.affine import ZERO, Point
-from owlad.compiler.lowering.builder import LoopBuilder, Operand, Scope, points
-from owlad.compiler.lowering.fusion import constant_indices
-from owlad.compiler.lowering.ir import Literal, Ref
+from owlad.compiler.lowering.builder import LoopBuilder, points
+from owlad.compiler.lowering.indices import indices_of, is_constant
+from owlad.compiler.lowering.ir import Literal, Nest, Operand, Ref
+from owlad.compiler.lowering.lower_indices import Selection, select
+from owlad.compiler.lowering.scope import Scope
 from owlad.core.spec import Op
 from owlad.maths.forms import Joined
 from owlad.maths.ops.arithmetic import add
 from owlad.maths.ops.index_operands import Index
 
-_MAX_BOXES = 9
+_MOST_GATHERED = 32
+
+Box = tuple[range, ...]
 
 
-def _pieces(node: Node) -> list[tuple[Index, Node]]:
+class Piece(NamedTuple):
+    """A value, and the entries that it goes to."""
+
+    value: Node
+    selected: Selection
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.selected.shape)
+
+    @property
+    def box(self) -> Box | None:
+        """The entries as a range along each axis, if they are a solid block at a known place."""
+        within, _, basic, shifts, position = self.selected
+        if shifts or position:
+            return None
+        box = tuple(span for span, _ in affine.region(within, basic))
+        return box if all(span.step == 1 for span in box) else None
+
+
+def _indexed_values(node: Node) -> list[tuple[Index, Node]]:
     """An array that is put together from others, as (index, value) in the order of writing."""
     structure = node.spec.structure
     if type(structure) is Joined:
         return list(zip(structure.places([x.shape for x in node.args], **node.kw), node.args, strict=True))
-    indices = constant_indices(node) or []
+    indices = indices_of(node)
     return list(zip(indices if structure.adds else [(...,), *indices], node.args, strict=False))
 
 
 def assemble(builder: LoopBuilder, node: Node) -> None:
     """Write, or for a scatter add, each piece into its place."""
-    pieces, adding = [(index, x) for index, x in _pieces(node) if x.size], getattr(node.spec.structure, "adds", False)
-    if node.size <= builder.target.unroll:
-        _assemble_cells(builder, node, pieces, adding)
+    pairs, combine = _indexed_values(node), add if getattr(node.spec.structure, "adds", False) else None
+    if builder.is_small(node) and all(is_constant(index) for index, _ in pairs):
+        _assemble_cells(builder, node, pairs, combine)
         return
-    out = builder.new_array(node)
-    if not (len(pieces) <= _MAX_BOXES and _assemble_boxes(builder, node, pieces, adding, out)):
-        if adding:
-            builder.loop(node.shape, lambda scope, point: Literal(0, node.dtype), out)
-        for index, x in pieces:
-            _write(builder, node, out, index, x, add if adding else None)
-    builder.arrays[node] = out
+    pieces = [Piece(x, select(builder, node.shape, index)) for index, x in pairs]
+    pieces = [piece for piece in pieces if piece.size]
+    gathers = len(pieces) <= _MOST_GATHERED and all(piece.box is not None for piece in pieces)
+    has_base = bool(pairs) and covers(pairs[0][0]) and node.args[0].type == node.type
+    out = _overwrite(builder, pieces, combine, gathers) if has_base and len(pieces) > 1 else None
+    if out is None:
+        out = builder.new_array(node.shape, node.dtype)
+        if gathers and node.size:
+            for box in _core_and_frame(node.shape, pieces):
+                _fill(builder, out, box, pieces, combine)
+        else:
+            if combine and not has_base:
+                builder.loop(node.shape, lambda scope, point: Literal(0, node.dtype), out)
+            for k, piece in enumerate(pieces):
+                _write(builder, out, piece, None if has_base and not k else combine)
+    builder.place(node, out)
 
 
-def _write(builder: LoopBuilder, node: Node, out: Ref, index: Index, x: Node, combine: Op | None) -> None:
-    shape, entry = np.broadcast_to(False, node.shape)[index].shape, functools.partial(builder.broadcast, x)
-    if is_basic(index):
-        builder.loop(
-            shape,
-            entry,
-            affine.locate(out, affine.select(node.shape, index, affine.counters(shape)), len(shape)),
-            combine,
-        )
+def _loop_for(builder: LoopBuilder, out: Ref, piece: Piece, combine: Op | None) -> tuple[Any, ...]:
+    """The arguments of the `LoopBuilder.loop` that writes a piece."""
+    selected, entry = piece.selected, functools.partial(builder.broadcast, piece.value)
+    if selected.position is None:
+        return selected.shape, entry, selected.view(builder.top, out), combine
+    extents = selected.shape or (1,)
+    return extents, entry, out._replace(strides=(0,) * len(extents)), combine, selected.position
+
+
+def _write(builder: LoopBuilder, out: Ref, piece: Piece, combine: Op | None) -> None:
+    builder.loop(*_loop_for(builder, out, piece, combine))
+
+
+def _overwrite(builder: LoopBuilder, pieces: Sequence[Piece], combine: Op | None, gathers: bool) -> Ref | None:
+    """Write over the first piece, which is the whole array, unless a new array would take fewer steps.
+
+    The next piece may be computed from the old entries, as in ``a[1:] -= a[0]``. Those after it are rescued.
+    """
+    base, first, *others = pieces
+    if (array := in_place.own_array(builder, base.value)) is None:
+        return None
+    budget = base.size - 1 - gathers * (sum(piece.size for piece in pieces[1:]) - 1)
+    nest: Nest | None = None
+    if first.size > builder.target.unroll:
+        nest = builder.nest(*_loop_for(builder, array, first, combine))
+    staged = in_place.staging_cost(nest) if nest else 0
+    rescued = {piece.value for piece in (others if staged < first.value.size else pieces[1:])}
+    if not in_place.claim(builder, base.value, rescued, budget - (staged if staged < first.value.size else 0)):
+        return None
+    if nest and first.value not in rescued:
+        in_place.stage(builder, nest)
+        builder.run(nest)
     else:
-        at = builder.positions(node.shape, index)
-        builder.loop(
-            shape or [1],
-            entry,
-            out._replace(strides=(0,) * (len(shape) or 1)),
-            combine,
-            at._replace(strides=at.strides or (0,)),
-        )
+        _write(builder, array, first, combine)
+    for piece in others:
+        _write(builder, array, piece, combine)
+    return array
 
 
-def _assemble_cells(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, Node]], adding: bool) -> None:
+def _assemble_cells(builder: LoopBuilder, node: Node, pairs: list[tuple[Index, Node]], combine: Op | None) -> None:
     top = builder.top
     cells: list[Any] = [None] * node.size
-    for index, x in pieces:
+    for index, x in pairs:
         targets = np.asarray(np.arange(node.size).reshape(node.shape)[index])
         for target, point in zip(targets.flat, points(targets.shape), strict=True):
             cell = top.cast(builder.broadcast(x, top, point), node.dtype)
-            if adding and cells[target] is not None:
-                cell = top.emit(c_expressions.combiner(add, node.dtype), [cells[target], cell], node.dtype)
+            if combine and cells[target] is not None:
+                cell = top.emit(c_expressions.combiner(combine, node.dtype), [cells[target], cell], node.dtype)
             cells[target] = cell
     builder.cells[node] = [Literal(0, node.dtype) if cell is None else cell for cell in cells]
 
 
-def _assemble_boxes(builder: LoopBuilder, node: Node, pieces: list[tuple[Index, Node]], adding: bool, out: Ref) -> bool:
-    """Cut the array along the edges of its slices, so that each entry is written once. False if that cannot be done."""
-    if not all(is_basic(index) for index, _ in pieces):
-        return False
-    regions = [affine.region(node.shape, index) for index, _ in pieces]
-    if any(span.step != 1 or not span for region in regions for span, _ in region):
-        return False
-    edges = [
-        sorted({0, n, *(end for r in regions for end in (r[k][0].start, r[k][0].stop))})
-        for k, n in enumerate(node.shape)
-    ]
-    if math.prod(len(cuts) - 1 for cuts in edges) > _MAX_BOXES:
-        return False
+def _core_and_frame(shape: Sequence[int], pieces: Sequence[Piece]) -> Iterator[Box]:
+    """Cut an array into the largest box that no piece's edge crosses, and the slabs around that.
 
-    def entry(box: Sequence[tuple[int, int]], scope: Scope, point: Point) -> Operand:
-        covering = [
-            i for i, r in enumerate(regions) if all(low in span for (low, _), (span, _) in zip(box, r, strict=True))
-        ]
-        terms = []
-        for i in covering if adding else covering[-1:]:
-            (index, x), region = pieces[i], regions[i]
-            inner = [ZERO] * np.broadcast_to(False, node.shape)[index].ndim
-            for position, (low, _), (span, axis) in zip(point, box, region, strict=True):
-                if axis is not None:
-                    inner[axis] = position.scaled(low - span.start, 1)
-            terms.append(scope.cast(builder.broadcast(x, scope, tuple(inner)), node.dtype))
-        plus = c_expressions.combiner(add, node.dtype)
-        return functools.reduce(lambda a, b: scope.emit(plus, [a, b], node.dtype), terms or [Literal(0, node.dtype)])
+    A stencil's adjoint is then one pass over the core, which gathers all its terms.
+    """
+    whole, boxes, core = tuple(map(range, shape)), [piece.box or () for piece in pieces], []
+    for k, n in enumerate(shape):
+        edges = sorted({0, n, *(end for box in boxes for end in (box[k].start, box[k].stop))})
+        core.append(max(itertools.starmap(range, itertools.pairwise(edges)), key=len))
+    if 4 * math.prod(map(len, core)) < math.prod(shape):
+        yield whole
+        return
+    yield tuple(core)
+    for k, n in enumerate(shape):
+        yield from (
+            (*core[:k], side, *whole[k + 1 :]) for side in (range(core[k].start), range(core[k].stop, n)) if side
+        )
 
-    for box in itertools.product(*map(itertools.pairwise, edges)):
-        corner = sum(low * stride for (low, _), stride in zip(box, out.strides, strict=True))
-        builder.loop([high - low for low, high in box], functools.partial(entry, box), out._replace(offset=corner))
-    return True
+
+def _fill(builder: LoopBuilder, out: Ref, box: Box, pieces: Sequence[Piece], combine: Op | None) -> None:
+    """Give the entries in `box` their values: in one pass from the pieces that cover it, and then from the others."""
+    touching = [(piece, part) for piece in pieces if all(part := _overlap(box, piece.box or ()))]
+    covering = [k for k, (_, part) in enumerate(touching) if part == box]
+    if combine:
+        _gather(builder, out, box, [touching[k][0] for k in covering], None)
+        touching = [(piece, part) for piece, part in touching if part != box]
+    elif covering:
+        touching = touching[covering[-1] :]
+    for piece, part in touching:
+        _gather(builder, out, part, [piece], combine)
+
+
+def _overlap(a: Box, b: Box) -> Box:
+    return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
+
+
+def _gather(builder: LoopBuilder, out: Ref, box: Box, pieces: Sequence[Piece], combine: Op | None) -> None:
+    """Write the sum of `pieces`, each of which covers `box`."""
+    dtype = out.buffer.dtype
+
+    def term(piece: Piece, scope: Scope, point: Point) -> Operand:
+        inner = [ZERO] * len(piece.selected.shape)
+        region = affine.region(piece.selected.within, piece.selected.basic)
+        for position, part, (span, axis) in zip(point, box, region, strict=True):
+            if axis is not None:
+                inner[axis] = position.scaled(part.start - span.start, 1)
+        return scope.cast(builder.broadcast(piece.value, scope, tuple(inner)), dtype)
+
+    def total(scope: Scope, point: Point) -> Operand:
+        terms = [term(piece, scope, point) for piece in pieces] or [Literal(0, dtype)]
+        return functools.reduce(lambda a, b: scope.emit(c_expressions.combiner(add, dtype), [a, b], dtype), terms)
+
+    corner = sum(part.start * stride for part, stride in zip(box, out.strides, strict=True))
+    builder.loop(list(map(len, box)), total, out._replace(offset=corner), combine)

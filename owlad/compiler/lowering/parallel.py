@@ -9,13 +9,15 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from owlad.compiler.lowering.ir import Address, Buffer, Call, Nest, Program, Ref, Statement, Target
+from owlad.compiler.lowering.ir import PLACES, Buffer, Nest, Ref, Stage, Statement, Target
 
 _MAX_PARTIALS = 1 << 20
 
 
 def _row(nest: Nest, ref: Ref) -> int | None:
     """The length r such that item i of `nest` touches only entries i·r … (i + 1)·r of the buffer."""
+    if ref.at is not None:
+        return None
     spans = [stride * (n - 1) for stride, n in zip(ref.strides[1:], nest.extents[1:], strict=True)]
     low, high = ref.offset + sum(min(s, 0) for s in spans), ref.offset + sum(max(s, 0) for s in spans)
     return ref.strides[0] * (nest.extents[0] // nest.items) if low >= 0 and high < ref.strides[0] else None
@@ -24,7 +26,7 @@ def _row(nest: Nest, ref: Ref) -> int | None:
 def _rows(nest: Nest) -> dict[Buffer, set[int | None]]:
     rows: dict[Buffer, set[int | None]] = defaultdict(set)
     for x in nest.parameters():
-        if type(x) in (Ref, Address):
+        if type(x) in PLACES:
             rows[x.buffer].add(_row(nest, x) if type(x) is Ref else None)
     return rows
 
@@ -38,7 +40,7 @@ class _Accesses:
 
     @staticmethod
     def _of(statement: Statement) -> tuple[list[Any], Any]:
-        used = [x.buffer if type(x) in (Ref, Address) else x for x in statement.operands]
+        used = statement.uses()
         return used, used[0] if statement.dtype is None else statement
 
     def add(self, statement: Statement) -> None:
@@ -97,17 +99,19 @@ class _Stage:
         self.waiting.add(statement)
 
     def close(self) -> list[Statement]:
-        operands = [x for nest in self.nests for x in nest.statement().operands]
-        return [Statement("", operands, source=self.nests[0].source, nests=self.nests, parts=self.parts), *self.later]
+        operands = [x for nest in self.nests for x in nest.arguments()]
+        return [Stage("", operands, source=self.nests[0].source, nests=self.nests, parts=self.parts), *self.later]
 
 
-def gather(program: Program, target: Target) -> None:
+def gather(statements: list[Statement], target: Target) -> None:
     """Start a stage at each nest that has enough work, and add to it the later nests that can join it."""
-    steps: list[Statement | Call] = []
+    steps: list[Statement] = []
     stage: _Stage | None = None
-    for step in program.steps:
-        nest = step.nests[0] if isinstance(step, Statement) and step.nests and not step.nests[0].serial else None
-        if isinstance(step, Call) or step.is_guard:
+    for step in statements:
+        for body in step.bodies:
+            gather(body, target)
+        nest = step.nests[0] if type(step) is Stage and not step.nests[0].serial else None
+        if type(step) not in (Statement, Stage):  # Nothing moves across a check, a loop or a branch.
             steps += [*(stage.close() if stage else ()), step]
             stage = None
         elif stage and nest and stage.admits(nest, step):
@@ -120,4 +124,4 @@ def gather(program: Program, target: Target) -> None:
             stage.postpone(step)
         else:
             steps.append(step)
-    program.steps = [*steps, *(stage.close() if stage else ())]
+    statements[:] = [*steps, *(stage.close() if stage else ())]

@@ -9,10 +9,7 @@ import numpy as np
 
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering import c_types
-from owlad.compiler.lowering.ir import contiguous
-
-FAILED = 3
-"""The status of a routine that met a matrix which is singular, indefinite or not finite."""
+from owlad.compiler.lowering.ir import Status, contiguous
 
 _DECLARATION = re.compile(r"(\w+)\[([\w, ]*)\](?::(\w+))?")
 
@@ -71,7 +68,7 @@ def rows(used: Instance) -> int:
 
 
 def definition(body: str, used: Instance) -> tuple[str, str]:
-    """The parameters and the statements of the function, which returns 0 or `FAILED`."""
+    """The parameters and the statements of the function, which returns 0 or `Status.ROUTINE`."""
     arrays = [("const ", x) for x in used.operands if x.name != "_"] + [("", x) for x in used.results + used.scratch]
     lead, code = used.results[0].lead, _for_dtype(textwrap.dedent(body).strip(), used.real)
     loops = [axis for axis, count in enumerate(lead) if count != 1]
@@ -107,6 +104,6 @@ def _for_dtype(body: str, real: np.dtype) -> str:
         "MUL": "OWLAD_MULF" if real == c_types.F32 else "OWLAD_MUL",
         "MUL64": "OWLAD_MUL",
         "EPSILON": c_types.literal(np.finfo(real).eps, real),
-        "FAILED": str(FAILED),
+        "FAILED": str(Status.ROUTINE.value),
     }
     return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), body)

@@ -6,6 +6,7 @@ import numpy as np
 
 from owlad.compiler.emit import python_statements
 from owlad.compiler.graph.nodes import Listing, Node
+from owlad.compiler.lowering.lower_stacks import NoLoopForm
 from owlad.compiler.runtime import cpu, cuda, toolchain
 from owlad.compiler.runtime.statuses import RoutineError
 from owlad.core.spec import Function, Value
@@ -38,11 +39,18 @@ def _compiled(build: Function, listing: Listing) -> Function:
     return checked
 
 
+def _with_c(listing: Listing) -> Function:
+    try:
+        return _compiled(cpu.function, listing)
+    except NoLoopForm:  # As for an op that has no C form, NumPy stands in.
+        return _with_numpy(listing)
+
+
 def _automatic(listing: Listing) -> Function:
     """C if it can be built, and otherwise NumPy."""
     if toolchain.compiler() is not None and cpu.layout_is_known():
         try:
-            return _compiled(cpu.function, listing)
+            return _with_c(listing)
         except CompileError as error:
             warn(f"{error}\nUsing the NumPy backend.", RuntimeWarning)
     return _with_numpy(listing)
@@ -51,6 +59,6 @@ def _automatic(listing: Listing) -> Function:
 BACKENDS: dict[str, Function] = {
     "auto": _automatic,
     "numpy": _with_numpy,
-    "c": functools.partial(_compiled, cpu.function),
+    "c": _with_c,
     "cuda": functools.partial(_compiled, cuda.function),
 }

@@ -1,8 +1,8 @@
 """The errors that the statuses of compiled code stand for."""
 
 from owlad.compiler.graph.nodes import GuardError
-from owlad.compiler.lowering.routines import FAILED
-from owlad.errors import LinAlgError
+from owlad.compiler.lowering.ir import Status
+from owlad.errors import CompileError, IndexingError, LinAlgError
 
 
 class RoutineError(LinAlgError):
@@ -11,6 +11,10 @@ class RoutineError(LinAlgError):
 
 def error_for(status: int) -> Exception:
     """The error for a status that is not 0."""
-    if status == FAILED:
+    if status == Status.ROUTINE:
         return RoutineError("jit: a matrix is singular, not positive definite or not finite.")
+    if status == Status.INDEX:
+        return IndexingError("jit: an index is out of bounds.")
+    if status == Status.STACK_FULL:
+        return CompileError("jit: a loop saved more steps than its graph allows for.")
     return GuardError()

@@ -32,10 +32,15 @@ def compiler() -> list[str] | None:
     return [path, *given[1:]] if path and os.name == "posix" else None
 
 
-def flags(lines: int) -> list[str]:
-    """The flags for a source of that many lines. Long straight code is optimised less, to build in seconds."""
-    level = "-O2" if lines < 3000 else "-O1" if lines < 30_000 else "-O0"
-    return [level, *_FLAGS, *(["-march=native"] if platform.machine() == "x86_64" else [])]
+def levels(hot_lines: int, cold_lines: int) -> tuple[int, int]:
+    """How far to optimise the code that is in loops and the code that is not, so as to build in seconds."""
+    hot = 2 if hot_lines < 8000 else 1
+    return hot, hot if hot_lines + cold_lines < 3000 else int(cold_lines < 30_000)
+
+
+def flags(level: int) -> list[str]:
+    """The flags for a level of optimisation."""
+    return [f"-O{level}", *_FLAGS, *(["-march=native"] if platform.machine() == "x86_64" else [])]
 
 
 @functools.cache

@@ -78,7 +78,14 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return np.where(b == 0, np.divide(a, b), np.rint((a - r) / b) - ((r != 0) & ((r < 0) != (b < 0))))
 
 
-elementwise("floor_divide", np.floor_divide, jump=np.remainder, decomposition=_floor_divide, operator=operator.floordiv)
+elementwise(
+    "floor_divide",
+    np.floor_divide,
+    jump=np.remainder,
+    c=C(integers="{1} == 0 ? 0 : {1} == -1 ? -{0} : {0} // {1} - ({0} % {1} != 0 && ({0} < 0) != ({1} < 0))"),
+    decomposition=_floor_divide,
+    operator=operator.floordiv,
+)
 
 _round = elementwise("round", np.round, jump=_from_half, python="np.round({0}, {decimals})")
 

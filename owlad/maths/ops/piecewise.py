@@ -133,6 +133,7 @@ remainder = elementwise(
     lambda cp, ap, at, bp: at,
     lambda cp, ap, bp, bt: -bt * (ap // bp),
     jump=np.remainder,
+    c=C(integers="{1} == 0 || {1} == -1 ? 0 : {0} % {1} + ({0} % {1} != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)"),
     decomposition=_remainder,
     operator=operator.mod,
 )

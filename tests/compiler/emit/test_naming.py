@@ -17,7 +17,7 @@ GRADIENT = owlad.grad(lambda x: np.sum(np.sin(x) * np.cos(x) * X) / np.max(x * x
 GRAPH = owlad.trace(GRADIENT, X)
 
 EVERYWHERE = (
-    "total low zero hidden step item error branched s0 p0 i0 table0 d_x0 f_ a__b work_rate OWLAD_MUL cudaKernel1"
+    "total low zero hidden step item error stopped s0 p0 i0 table0 d_x0 f_ a__b work_rate OWLAD_MUL cudaKernel1"
 )
 ONLY_C = "index finite significand M_PI linux y1f alloca fork time select norm max class new dim3 threadIdx open"
 NOT_C = (
