@@ -12,7 +12,8 @@ import scipy.linalg as sl
 import owlad
 from owlad import linalg as la
 from owlad.builders import build_op
-from owlad.compiler.runtime import backends, cpu
+from owlad.compiler.lowering import calls
+from owlad.compiler.runtime import backends, callbacks
 from owlad.errors import LinAlgError
 from owlad.linalg.kernels.c_determinants import GAP
 from owlad.transforms.trees import flatten
@@ -95,7 +96,7 @@ def exported(f, example, folder, flags=("-O1",)):
 @pytest.fixture
 def only_c(monkeypatch):
     """Make a call from compiled code to Python an error, as well as a second run with NumPy."""
-    monkeypatch.setattr(cpu._Driver, "call", lambda self, call: pytest.fail(f"{call.node.spec} has no C form"))
+    monkeypatch.setattr(calls, "Apply", lambda node, *rest: pytest.fail(f"{node.spec} has no C form"))
     monkeypatch.setattr(backends, "_with_numpy", lambda listing: pytest.fail("a routine failed"))
 
 
@@ -158,8 +159,8 @@ def test_vmap_shares_what_is_not_batched(only_c):
 
 @pytest.mark.parametrize(("n", "called"), [(32, []), (33, ["lu_hint", "solve"])])
 def test_jit_leaves_large_matrices_to_lapack(n, called, monkeypatch):
-    labels, call = [], cpu._Driver.call
-    monkeypatch.setattr(cpu._Driver, "call", lambda self, step: labels.append(step.node.spec.label) or call(self, step))
+    labels, callback = [], callbacks.callback
+    monkeypatch.setattr(callbacks, "callback", lambda x, *rest: labels.append(x.node.spec.label) or callback(x, *rest))
     compiled, args = owlad.jit(np.linalg.solve, "c"), arguments([("regular", n, n), ("any", n, 50)], 0)
     compiled(*args)
     assert_close(compiled(*args), np.linalg.solve(*args))

@@ -70,8 +70,9 @@ class Writer(NestWriter):
 
     def survey(self, function: Function) -> None:
         """Note what `function` shares with the functions before it."""
-        for line, column in enumerate(zip(*map(walk, function.rounds), strict=True)):
-            self.homes.update({step: (function, r, line) for r, step in enumerate(column)})
+        for r, steps in enumerate(function.rounds):
+            self.homes.update({step: (function, r, line) for line, step in enumerate(walk(steps))})
+        for column in zip(*map(walk, function.rounds), strict=True):
             if type(column[0]) is Function:
                 self.survey(column[0])
             for used in zip(*[step.uses() for step in column], strict=True):

@@ -22,7 +22,7 @@ _CANDIDATES = 40
 _PREFIX = 6
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Function(Statement):
     """Calls a C function that runs `rounds`: lists of statements that differ only in their operands."""
 

@@ -52,7 +52,7 @@ class Status(enum.IntEnum):
     RAISED = 5
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Buffer:
     """Contiguous memory, in one of these roles.
 
@@ -120,7 +120,7 @@ class Literal(NamedTuple):
     dtype: np.dtype = I64
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Statement:
     """A line of C. With a `dtype` it is an expression, whose value later statements use.
 
@@ -147,7 +147,7 @@ class Statement:
 Operand = Statement | Literal
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Stage(Statement):
     """Runs `nests` in `parts` parts. The operands are their arguments."""
 
@@ -155,21 +155,21 @@ class Stage(Statement):
     parts: int = 1
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Check(Statement):
     """Stops the program with `status` if the form is true."""
 
     status: Status = Status.GUARD
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Call(Check):
     """A check whose form asks Python to carry out one of the program's `actions`."""
 
     action: Any = None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class For(Statement):
     """Runs its body while the form is true, at `most` so many times. The first operand, a variable, counts from 0."""
 
