@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from owlad import builders, linalg, maths
-from owlad.compiler import jit, trace
+from owlad.compiler import cond, fori_loop, jit, scan, trace, while_loop
 from owlad.errors import DerivativeWarning, OwladError
 from owlad.former_names import keep_former_names
 from owlad.modes.forward import DF
@@ -49,11 +49,13 @@ __all__ = [
     "builders",
     "check_grads",
     "checkpoint",
+    "cond",
     "debug_kinks",
     "debug_nans",
     "derivatives",
     "diff",
     "explain",
+    "fori_loop",
     "grad",
     "gradhessian",
     "hessian",
@@ -71,6 +73,7 @@ __all__ = [
     "maths",
     "primal",
     "reverse_prop",
+    "scan",
     "stop_gradient",
     "tag",
     "tangent",
@@ -80,6 +83,7 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]
 
 

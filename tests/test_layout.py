@@ -19,7 +19,7 @@ ORDER = [
     *("scipy", "control", "distributed", "teaching"),
 ]
 STAGES = {
-    "compiler": ["graph", "lowering", "emit", "runtime", "api"],
+    "compiler": ["graph", "lowering", "emit", "runtime", "flow", "api"],
     "maths": ["ops", "numpy_api"],
     "linalg": ["kernels", "direct", "spectral", "equations"],
 }

@@ -9,6 +9,8 @@ import math
 import operator
 import warnings
 from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,7 @@ from owlad.arrays.indices import (
 from owlad.arrays.inplace import ArrayAttributes, NoAttribute, absent
 from owlad.arrays.layout import Memory, SharedBuffer, axis_order
 from owlad.arrays.write_log import WRITING, WriteLog
-from owlad.core.level import Level, is_live, known, live, peek, running
+from owlad.core.level import Level, glance, is_live, known, live, peek, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.tracing.callers import calling_module, is_foreign, nearest_module
@@ -39,6 +41,9 @@ from owlad.tracing.traced import Traced
 
 _NUMPY_METHODS = "numpy._core._methods"
 _REPEATABLE = (list, tuple, str, bytes, deque)
+
+BEFORE_WRITE: ContextVar[Callable[["Array"], None] | None] = ContextVar("owlad_before_write", default=None)
+"""Is given each array before a write to it. So the arrays that a loop's body updates can be found."""
 
 _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
@@ -291,8 +296,8 @@ class Array(ArrayAttributes, Handle):
         """`recipe` of this array, which is a view if NumPy's result would be."""
         version = self.version
         if type(self) is Array and self._log is None and part is None:
-            source, value = peek(self._value), recipe(live(self._value))
-            if source.flags.c_contiguous and np.may_share_memory(peek(value), source):
+            source, value = glance(self._value), recipe(live(self._value))
+            if source.flags.c_contiguous and np.may_share_memory(glance(value), source):
                 view = HOOKS.view(self, recipe, value)
                 view.version = version
                 return view if isinstance(value, Traced) else view.offered()
@@ -317,6 +322,8 @@ class Array(ArrayAttributes, Handle):
         """Store a value that already has the shape and dtype of the entries at a plain `index`. Hold WRITING."""
         if self._memory is not None:
             check_writeable(self._memory.layout)
+        if note := BEFORE_WRITE.get():
+            note(self)
         if type(self._log) is SharedBuffer and isinstance(value, Traced):
             self._stop_sharing()
         if covers(index) and type(self._log) is not SharedBuffer and _laid_out_alike(value, self._value):
@@ -330,6 +337,16 @@ class Array(ArrayAttributes, Handle):
         self.version += 1  # Only now, so that a reader who sees this version sees the write.
         if self._memory is not None:
             self._memory.refresh()
+
+    def replace(self, value: Value) -> None:
+        """Make `value` the entries, without a write. It must be laid out as they are."""
+        self._value, self._log = value, None
+        self.version += 1
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a plain array shares the entries."""
+        return type(self.root._log) is SharedBuffer
 
     def places(self, index: Any, flat: bool = False) -> np.ndarray:
         """The flat positions in the root of the entries at a plain `index`, or at a `flat` one."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast
-from owlad.core.level import known, live, peek
+from owlad.core.level import glance, known, live
 from owlad.core.spec import Value
 from owlad.errors import IndexingError, ShapeError
 from owlad.tracing.registry import HOOKS
@@ -60,7 +60,7 @@ def is_basic(index: Index) -> bool:
 
 def is_row(index: Index) -> bool:
     """Whether a normalised index is basic but for traced integers, each of which has one value and not a batch."""
-    return all(type(part) in _BASIC or (isinstance(part, Traced) and not peek(part).shape) for part in index)
+    return all(type(part) in _BASIC or (isinstance(part, Traced) and not glance(part).shape) for part in index)
 
 
 def is_traced(index: Index) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from owlad.arrays.indices import Index
-from owlad.core.level import peek
+from owlad.core.level import glance
 from owlad.core.spec import Value
 from owlad.errors import TracingError
 from owlad.tracing.constants.copies import COPY_LIMIT
@@ -20,7 +20,7 @@ from owlad.tracing.doubts import refused
 
 def axis_order(value: Value) -> list[int]:
     """The axes of a value, from the slowest in memory to the fastest. Batch axes are left out."""
-    plain, axes = peek(value), list(range(value.ndim))
+    plain, axes = glance(value), list(range(value.ndim))
     strides = plain.strides[plain.ndim - value.ndim :]
     if plain.flags.c_contiguous or any(n > 1 and not step for n, step in zip(value.shape, strides, strict=True)):
         return axes

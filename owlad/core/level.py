@@ -104,8 +104,13 @@ class Level:
         """`x` without this level, for Python to branch on."""
         return x.primal
 
-    def assume_finite(self, x: Value) -> None:
-        """Note that a rule has relied on `x` having no infinite entry. Only a graph needs to know."""
+    def shown(self, x: Value) -> Value:
+        """`x` without this level, for display."""
+        return x.primal
+
+    def may_be_infinite(self, x: Value) -> bool:
+        """Whether a rule must allow for infinities in `x`, which has none now. Only a graph runs on other values."""
+        return False
 
     def owns(self, x: Value) -> bool:
         """Whether `x` is traced at this level."""
@@ -179,6 +184,13 @@ def known(x: Value) -> Value:
 
 def peek(x: Value) -> Value:
     """The plain array under `x`, for display only: no level learns that it was read."""
+    while isinstance(x, Layer):
+        x = x.level.shown(x)
+    return x
+
+
+def glance(x: Value) -> Value:
+    """As `peek`, where only the shape and the layout matter. So a graph need not run a loop to find the entries."""
     while isinstance(x, Layer):
         x = x.primal
     return x

@@ -25,10 +25,7 @@ def has_infinity(x: Value) -> bool:
         return cmath.isinf(x)
     if not isinstance(x, Layer):
         return False
-    found = has_infinity(x.primal)
-    if not found:
-        x.level.assume_finite(x)
-    return found
+    return has_infinity(x.primal) or x.level.may_be_infinite(x)
 
 
 def _may_be_infinite(x: Value) -> bool:

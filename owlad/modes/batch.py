@@ -1,6 +1,7 @@
 """Batch mode, for `vmap`: a level whose values carry a hidden leading axis, and the batch rules that ops share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,13 @@ class Batched(Traced):
         return str(self)
 
 
+@dataclass
+class Shared:
+    """What a batch rule gives, in place of a stack, for a result that is the same for every item."""
+
+    value: Value
+
+
 class Batch(Level):
     """The level of `vmap`."""
 
@@ -52,8 +60,10 @@ class Batch(Level):
             out = self._loop(spec, stacks, batched, kw)
         return tuple(self.item(spec, x) for x in out) if isinstance(out, tuple) else self.item(spec, out)
 
-    def item(self, spec: Spec, stack: Value) -> Batched:
+    def item(self, spec: Spec, stack: Value) -> Value:
         """An op's stacked result, as a value of this level."""
+        if type(stack) is Shared:
+            return stack.value
         stack = self.beneath(spec, stack)
         if stack.shape[:1] != (self.size,):
             raise ShapeError(

@@ -26,7 +26,9 @@ from owlad.compiler.api.variants import (
     Trial,
     Variant,
 )
+from owlad.compiler.graph.editing import has_nested
 from owlad.compiler.graph.nodes import GuardError
+from owlad.compiler.graph.postponed import CAREFUL, carefully
 from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import WATCHER
@@ -39,6 +41,7 @@ from owlad.transforms.arguments import name_of
 from owlad.transforms.trees import LEAF
 
 _NO_VARIANT = object()
+_ERRORS_OF_OPS = ArithmeticError, ValueError, IndexError
 
 _WRITES = (
     "writes into an argument, and the caller will not see the change. "
@@ -145,13 +148,13 @@ class Dispatcher:
                 if log:
                     log.rewind()
                 continue
-            except (ArithmeticError, ValueError, IndexError) as error:
+            except _ERRORS_OF_OPS as error:
                 if log or isinstance(error, CompileError):
                     raise
                 return self._eagerly(split(args, kw, self.static))  # The function may catch what its op raised.
             if variant is not variants[0]:
                 with self.lock:
-                    entry.variants = tuple(sorted(entry.variants, key=lambda other: other is not variant))
+                    entry.prefer(variant)
             return results[0] if variant.results is LEAF else variant.results.build(results)
         return _NO_VARIANT
 
@@ -198,7 +201,7 @@ class Dispatcher:
         return states.has_settled(roots, paths)
 
     def _compile(self, arguments: Arguments, args: tuple[Any, ...] | None, states: States, state: State | None) -> Any:
-        """Record the call, and build a variant if that can be trusted. The results are those of the recording."""
+        """Record the call, and build a variant if that can be trusted. Gives the call's result."""
         if not self._is_worth_recording(arguments, states, state):
             return self._eagerly(arguments)
         (roots, paths), values = self._roots(arguments), arguments.values
@@ -262,12 +265,35 @@ class Dispatcher:
             self._warn(_UNREPEATABLE.format(cause))
         else:
             run = self._build(recording, state.guard, call)
-            variant = Variant(run, recording.outputs, bool(changes), state.guard.unread)
+            variant = Variant(run, recording.outputs, bool(changes), state.guard.unread, CAREFUL.get())
             with self.lock:
-                entry.variants = (variant, *entry.variants)
+                entry.prefer(variant)
             if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
                 state.quick_entries[quick_signature(args)] = entry
-        return recording.returned(call.finishers)
+            if has_nested(recording.listing) and not self.has_effects:
+                return self._first_run(arguments, states, state, variant)
+        try:
+            return recording.returned(call.finishers)
+        except _ERRORS_OF_OPS:
+            if self.has_effects or not has_nested(recording.listing):
+                raise
+        return self._eagerly(arguments)
+
+    def _first_run(self, arguments: Arguments, states: States, state: State, variant: Variant) -> Any:
+        """The result of a call whose recording has not run its loops."""
+        try:
+            return variant.results.build(variant.run(*arguments.values))
+        except CompileError:
+            raise
+        except GuardError:
+            if not variant.is_careful:
+                with self.lock:  # After the first, this is most likely a copy of a variant that has just failed.
+                    entry = state.entries[arguments.signature]
+                    entry.variants = entry.variants[1:] or entry.variants
+                return carefully(self._compile, arguments, None, states, state)
+        except _ERRORS_OF_OPS:
+            pass
+        return self._eagerly(arguments)
 
     def _build(self, recording: Recording, guard: Guard, call: PythonCall) -> Function:
         listing, fetchers = guard.read_in_place(recording.listing, recording.originals)

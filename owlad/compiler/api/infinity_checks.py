@@ -3,6 +3,10 @@
 The rules in owlad/infinities add nothing to a graph for operands that are finite, so such a graph would give NaN.
 The compiled function therefore also tells whether any result is NaN. Only then does a second function run, which is
 compiled when it is first needed. If that finds one of those operands infinite, `jit` records again.
+
+The derivative of a compiled loop has no such record of its operands, and does not know which entries of its carry and
+results go unused. So after a NaN it is recorded again with the rules for infinities. If the NaN stays, that call runs
+eagerly, unless it would take very long.
 """
 
 import functools
@@ -11,10 +15,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from owlad.compiler.api.kink_checks import build_checked, with_any
+from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.graph.blocks import Adjoint, all_nodes, form_of
 from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
-from owlad.compiler.graph.passes import values_only
+from owlad.compiler.graph.postponed import CAREFUL
 from owlad.core.spec import Function, Op, Value
 from owlad.maths.ops import arithmetic, comparisons
+
+_MOST_EAGER_OPS, _UNKNOWN_STEPS = 1_000_000, 1000
 
 
 def build_with_checks(build: Callable[[Listing], Function], listing: Listing, examples: Sequence[Value]) -> Function:
@@ -22,23 +30,38 @@ def build_with_checks(build: Callable[[Listing], Function], listing: Listing, ex
     assumed = [node for node in (*listing.inputs, *listing.nodes) if node.assumed_finite]
     results = [node for node in listing.outputs if _is_inexact(node)]
     has_effects = any(node.spec.effect for node in listing.nodes)  # The second function would repeat them.
-    if not (assumed and results) or has_effects or all(map(_keeps_infinities, listing.nodes)):
+    in_loops = any(form.is_derivative for form in map(form_of, all_nodes(listing)) if form)
+    is_doubtful = in_loops or (assumed and not all(map(_keeps_infinities, listing.nodes)))
+    if not (is_doubtful and results) or has_effects:
         return build_checked(build, listing, examples)
     run = build_checked(build, _with_test(listing, comparisons.isnan, results), examples)
+    is_careful, is_short = CAREFUL.get(), _ops(listing) <= _MOST_EAGER_OPS
 
     @functools.cache
     def finds_infinity() -> Function:
-        return build(values_only(_with_test(listing._replace(outputs=[]), comparisons.isinf, assumed)))
+        return build(for_backend(_with_test(listing._replace(outputs=[]), comparisons.isinf, assumed)))
 
     def checked(*values: Value) -> list[Value]:
         results = run(*values)
-        if results.pop():
-            with np.errstate(all="ignore"):
-                if finds_infinity()(*values)[0]:
-                    raise GuardError
+        if not results.pop():
+            return results
+        if in_loops and is_careful and is_short:
+            raise FloatingPointError
+        with np.errstate(all="ignore"):
+            if (in_loops and not is_careful) or (assumed and finds_infinity()(*values)[0]):
+                raise GuardError
         return results
 
     return checked
+
+
+def _ops(listing: Listing) -> int:
+    """About how many ops a graph runs."""
+    total = len(listing.nodes)
+    for form in filter(None, map(form_of, listing.nodes)):
+        most = getattr(form.of if type(form) is Adjoint else form, "most", 1)
+        total += (_UNKNOWN_STEPS if most is None else most) * max(map(_ops, form.graphs))
+    return total
 
 
 def _is_inexact(node: Node) -> bool:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.graph.editing import has_nested
 from owlad.compiler.graph.nodes import INPUT, Listing, Node
-from owlad.compiler.graph.passes import values_only
 from owlad.compiler.graph.record import record
 from owlad.core.spec import Function, Op, Value
 from owlad.kinks.reports import Site, report
@@ -23,8 +24,8 @@ def build_checked(build: Callable[[Listing], Function], listing: Listing, exampl
     """Compile a graph as it was recorded, and check the call on `examples` that recorded it."""
     masks = [node.args[0] for node in listing.nodes if node.spec is AT_KINK]
     if not masks or any(node.spec.effect for node in listing.nodes):  # The check would repeat the effects.
-        return build(values_only(listing))
-    run = build(values_only(with_any(listing, masks)))
+        return build(for_backend(listing))
+    run = build(for_backend(with_any(listing, masks)))
     checker: list[tuple[Function, list[Sequence[Site]]]] = []
 
     def checked(*values: Value) -> list[Value]:
@@ -32,14 +33,15 @@ def build_checked(build: Callable[[Listing], Function], listing: Listing, exampl
         if results.pop():
             if not checker:
                 sided, sites = _on_both_sides(listing, values)
-                checker.append((build(values_only(sided)), sites))
+                checker.append((build(for_backend(sided)), sites))
             check, sites = checker[0]
             with np.errstate(all="ignore"):
                 report(zip(check(*values), sites, strict=True))
         return results
 
-    with np.errstate(all="ignore"):
-        checked(*examples)
+    if not has_nested(listing):  # Otherwise the first call runs the compiled code anyway.
+        with np.errstate(all="ignore"):
+            checked(*examples)
     return checked
 
 

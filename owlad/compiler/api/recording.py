@@ -2,23 +2,24 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from owlad.compiler.api.calls import finish
 from owlad.compiler.api.stand_ins import stand_in
+from owlad.compiler.graph.digests import digest
 from owlad.compiler.graph.nodes import Listing, Node
+from owlad.compiler.graph.postponed import CAREFUL, carefully
 from owlad.compiler.graph.record import Original, Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
+from owlad.core.hooks import Source
+from owlad.core.level import peek
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError
 from owlad.maths.ops.matmul import LARGE_PRODUCTS, matmul
-from owlad.tracing.constants.copies import COPY_LIMIT, sparse_parts
-from owlad.tracing.constants.keys import constant_key
+from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.transforms.arguments import TypedCall, release
 from owlad.transforms.trees import Structure
 
@@ -34,6 +35,8 @@ class Recording(NamedTuple):
         For each large constant of the graph, the array that it was copied from.
     pinned
         The positions of the numbers that the function was given as they are.
+    unrolled
+        For each loop that ran as Python, why it was not recorded as one op.
     """
 
     listing: Listing
@@ -42,27 +45,15 @@ class Recording(NamedTuple):
     faithful: bool
     originals: dict[Node, Original]
     pinned: Collection[int]
+    unrolled: dict[Source, str]
 
     def returned(self, finishers: dict[int, Function]) -> Any:
         """The results, as the function returned them."""
-        return self.outputs.build(finish(list(map(release, self.results)), finishers))
+        return self.outputs.build(finish([release(peek(y)) for y in self.results], finishers))
 
     def digest(self) -> Hashable:
         """A value that two recordings share only if their graphs are the same."""
-        numbers = {node: i for i, node in enumerate([*self.listing.inputs, *self.listing.nodes])}
-        nodes = [
-            (node.spec, *map(numbers.get, node.args), constant_key(node.kw), _constant_digest(node.value))
-            for node in self.listing.nodes
-        ]
-        return (*nodes, *map(numbers.get, self.listing.outputs), self.outputs)
-
-
-def _constant_digest(x: Value) -> Hashable:
-    if type(x) is np.ndarray:
-        return x.shape, x.dtype, hashlib.sha256(x.tobytes()).digest()
-    if issparse(x):
-        return tuple(map(_constant_digest, sparse_parts(x)))
-    return constant_key(x)
+        return digest(self.listing), self.outputs
 
 
 def integer_places(values: Sequence[Value]) -> set[int]:
@@ -101,6 +92,11 @@ def record_call(
         token = LARGE_PRODUCTS.set(products)
         try:
             listing, results, faithful = record(name, call, values, level)
+        except Exception:
+            if not level.postponed.nodes or CAREFUL.get() or not may_repeat():
+                raise
+            log.rewind()  # The error may be that of a loop, which ran later than the function called it.
+            return carefully(attempt, pinned)
         finally:
             LARGE_PRODUCTS.reset(token)
         # The level lives for as long as the user keeps any value that it traced, so it must not hold these arrays.
@@ -108,7 +104,7 @@ def record_call(
         if len(products) != sum(map(_is_large_product, listing.nodes)):
             # A rule multiplied by a constant adjoint or tangent, so the graph holds a result that could go stale.
             originals = {node: original._replace(positions=set()) for node, original in originals.items()}
-        return Recording(listing, results, call.outputs, faithful, originals, pinned)
+        return Recording(listing, results, call.outputs, faithful, originals, pinned, level.unrolled)
 
     with effect_log() as log:
         try:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.handles import Scalar
+from owlad.compiler.flow.bodies import BODY, require
 from owlad.compiler.graph.record import Recorded
 from owlad.core.level import known, live, peek
 from owlad.core.spec import Function, Value
@@ -53,10 +54,12 @@ class NumPyNumber(Scalar):
 class PythonNumber(NumPyNumber):
     """A Python int, float or bool: an argument, or the result of Python's operators on such arguments."""
 
-    __slots__ = ("guarded",)
+    __slots__ = ("bound", "guarded")
 
-    def __init__(self, primal: Recorded, guarded: bool) -> None:
+    def __init__(self, primal: Recorded, guarded: bool, bound: float = math.inf) -> None:
         self.primal = primal
+        self.bound = bound
+        """What its size is known not to exceed, as that of a loop's counter is. Then overflow needs no guard."""
         self.guarded = guarded
         """Whether the graph checks at each run that Python's arithmetic would give the same results."""
 
@@ -138,6 +141,17 @@ def stand_in(x: Value, pinned: bool, guarded: bool) -> Any:
     return number.pin() if pinned else number
 
 
+def counter(step: Recorded, start: Any, stride: int, stop: Any) -> Value:
+    """The item of ``range(start, stop, stride)`` that a recorded body is given. The ends may be traced."""
+    i = step if stride == 1 else step * stride
+    i = i if type(start) is int and start == 0 else i + (start if type(start) is int else live(start).astype(int))
+    return PythonNumber(Recorded(i.primal, i.node, i.level, weak=True), True, max(_bound(start), _bound(stop)))
+
+
+def _bound(x: Any) -> float:
+    return x.bound if type(x) is PythonNumber else abs(x) if type(x) in _PYTHON else math.inf
+
+
 def _inherited(name: str, reflected: bool) -> Function:
     return getattr(Scalar, f"__{'r' * reflected}{name}__")
 
@@ -170,7 +184,13 @@ def _pinned(x: Any) -> Any:
 
 
 def _holds(condition: Value, guarded: bool) -> bool:
-    """A traced or plain condition. Unless it is `guarded`, the graph assumes that it stays as it is now."""
+    """A traced or plain condition. Unless it is `guarded`, the graph assumes that it stays as it is now.
+
+    In a loop's body it is taken to be true, and checked at each step.
+    """
+    if isinstance(condition, Traced) and BODY.get():
+        require(condition)
+        return True
     return bool(condition if guarded else peek(condition))
 
 
@@ -188,13 +208,14 @@ def _calculate(name: str, *operands: Any) -> Value:
 
     counts = name not in ("and", "or", "xor") or any(type(x) is int for x in examples)  # True + True is 2.
     values = [_traced(x, int if counts and type(e) is bool else None) for x, e in zip(operands, examples, strict=True)]
-    if name == "pow" and not is_float and _holds(values[1] < 0, guarded):
+    if name == "pow" and not is_float and not _holds(values[1] >= 0, guarded):
         values, is_float = [_traced(x, float) for x in values], True
-    if not _is_within_range(name, values, is_float, guarded):
+    bound = _BOUNDS[name](*map(_bound, operands)) if name in _BOUNDS and not is_float else math.inf
+    if not _is_within_range(name, values, is_float or (bound < _SAFE_INT and name != "pow"), guarded):
         return function(*map(_pinned, operands))
     result = function(*values)
     recorded = result.primal
-    return PythonNumber(Recorded(recorded.primal, recorded.node, recorded.level, weak=True), guarded)
+    return PythonNumber(Recorded(recorded.primal, recorded.node, recorded.level, weak=True), guarded, bound)
 
 
 def _traced(x: Any, kind: type | None) -> Value:
@@ -240,3 +261,12 @@ _SIZES: dict[str, Function] = {
     **dict.fromkeys(["neg", "abs", "floordiv"], lambda a, *_: a),  # Only −2⁶³ overflows in these.
 }
 """For each operator whose int result can overflow, a bound on that result, from the operands as floats."""
+
+_BOUNDS: dict[str, Function] = {
+    "add": operator.add,
+    "sub": operator.add,
+    "mul": operator.mul,
+    "mod": lambda a, b: b,
+    **dict.fromkeys(["neg", "pos", "abs", "floordiv"], lambda a, *_: a),
+}
+"""The same, from bounds on the operands."""

@@ -11,8 +11,10 @@ from owlad.compiler.api.signatures import has_own_meaning
 from owlad.compiler.emit import c_file, cuda_file, python_file
 from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
 from owlad.compiler.emit.naming import check_name
+from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
-from owlad.compiler.graph.passes import optimise, values_only
+from owlad.compiler.graph.passes import optimise
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
@@ -74,7 +76,7 @@ class Graph:
             raise ArgumentError(f"Graph.source: the language must be 'numpy', 'c' or 'cuda', not {language!r}.")
         if name is not None:
             check_name(name, language)
-        listing = values_only(self._listing)
+        listing = for_backend(self._listing)
         if language == "numpy":
             return python_file.module(listing, self._arguments, self._results, name)
         emitter = c_file if language == "c" else cuda_file
@@ -82,18 +84,25 @@ class Graph:
 
     def _describe(self, node: Node, names: dict[Node, str]) -> str:
         operands = [names.get(x) or str(x.value) for x in node.args]
-        keywords = [f"{key}={value!r:.60}" for key, value in node.kw.items()]
+        keywords = [] if form_of(node) else [f"{key}={value!r:.60}" for key, value in node.kw.items()]
         return one_line(f"{node.spec.label}({', '.join(operands + keywords)})")
 
     def __str__(self) -> str:
-        listing, names = self._listing, self._listing.names()
-        lines = [f"graph {one_line(listing.name)}({', '.join(f'{names[x]}: {x.type}' for x in listing.inputs)}):"]
+        return "\n".join(self._lines(self._listing, self._listing.name))
+
+    def _lines(self, listing: Listing, title: str) -> list[str]:
+        """A graph as text. An inner graph, which stands under its node, has names of its own."""
+        names = listing.names()
+        lines = [f"graph {one_line(title)}({', '.join(f'{names[x]}: {x.type}' for x in listing.inputs)}):"]
         for node in listing.nodes:
             if node in names:
                 what = "constant" if node.spec is CONSTANT else self._describe(node, names)
                 line = f"{names[node]}: {node.type} = {what}" if node.type else f"{names[node]} = {what}"
                 lines.append(f"  {line:<50}  # {quote_source(node.source)}" if node.source else f"  {line}")
-        return "\n".join([*lines, f"  return {', '.join(names.get(x) or str(x.value) for x in listing.outputs)}"])
+            graphs = form.graphs if (form := form_of(node)) else ()
+            for inner, title in zip(graphs, ["if_false", "if_true"] if len(graphs) > 1 else ["body"], strict=False):
+                lines += [f"    {line}" for line in self._lines(inner, title)]
+        return [*lines, f"  return {', '.join(names.get(x) or str(x.value) for x in listing.outputs)}"]
 
     __repr__ = __str__
 

@@ -29,13 +29,15 @@ STEADY_CALLS = 50
 class Variant(NamedTuple):
     """One compiled path. It `changes_state` if recording it changed a value that the function also reads.
 
-    `unread` has the paths of the values that it was proved not to read.
+    `unread` has the paths of the values that it was proved not to read. A variant that `is_careful` serves the calls on
+    which an assumption about a loop fails, and is tried last.
     """
 
     run: Function
     results: Structure
     changes_state: bool
     unread: frozenset[str]
+    is_careful: bool
 
 
 class Trial(NamedTuple):
@@ -67,6 +69,11 @@ class Entry:
         self.caught = 0
         self.trial: Trial | None = None
         self.integers: dict[int, Any] = {}
+
+    def prefer(self, variant: Variant) -> None:
+        """Make a variant the first of its kind to be tried."""
+        others = [other for other in self.variants if other is not variant]
+        self.variants = tuple(sorted([variant, *others], key=lambda each: each.is_careful))
 
 
 class State:

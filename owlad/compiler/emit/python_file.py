@@ -3,9 +3,10 @@
 from typing import Any
 
 from owlad.compiler.emit.escaping import identifier, quote_source
+from owlad.compiler.emit.python_blocks import Block
 from owlad.compiler.emit.python_statements import Writer, dtype_name
 from owlad.compiler.graph.decompose import decomposed
-from owlad.compiler.graph.nodes import CONSTANT, Listing
+from owlad.compiler.graph.nodes import Listing
 from owlad.transforms.trees import Structure
 
 
@@ -35,29 +36,26 @@ def _accessors(structure: Structure, prefix: str) -> list[str]:
 def module(listing: Listing, arguments: Structure, results: Structure, name: str | None = None) -> str:
     """The graph as a module with one function, each line beside the user's line that it came from."""
     listing = decomposed(listing, lambda node: node.spec.builtin, trace_ff=True)
-    writer, name = Writer(listing, None), name or identifier(listing.name)
+    name = name or identifier(listing.name)
+    writer = Writer(listing, None, name)
     inputs = iter(listing.inputs)
     parameters, body = [], []
     for i, child in enumerate(arguments.children):
         leaves = [(next(inputs), source) for source in _accessors(child, f"arg{i}")]
         parameters.append(writer.names[leaves[0][0]] if child.kind is None else f"arg{i}")
-        for node, source in leaves:
-            given = writer.names[node] if child.kind is None else source
-            x = writer.names[node]
-            body.append(f'{x} = np.asarray({given}).astype({dtype_name(node.dtype)}, casting="same_kind")[()]')
-            body.append(f'if {x}.shape != {node.shape}: raise ValueError("{x} must have shape {node.shape}")')
+        for leaf, source in leaves:
+            x = writer.names[leaf]
+            given = x if child.kind is None else source
+            body.append(f'{x} = np.asarray({given}).astype({dtype_name(leaf.dtype)}, casting="same_kind")[()]')
+            body.append(f'if {x}.shape != {leaf.shape}: raise ValueError("{x} must have shape {leaf.shape}")')
 
     backward = None
-    for node in listing.nodes:
-        if node.spec is CONSTANT:
-            if node in writer.names:
-                writer.definitions.append(f"{writer.names[node]} = {writer.literal(node.value, node)}")
-            continue
-        if node.backward is not backward and (node.source or backward is None):
+    for line, node in Block(writer, listing).lines():
+        if node and line[0] != " " and node.backward is not backward and (node.source or backward is None):
             backward = node.backward
             body += ["", f"# {'Reverse' if backward else 'Forward'} sweep"]
-        comment = quote_source(node.source)
-        body += [f"{line:<36}  # {comment}" if comment else line for line in writer.statements(node)]
+        comment = node and quote_source(node.source)
+        body.append(f"{line:<36}  # {comment}" if comment else line)
     body += ["", f"return {_nest(results, [writer.operand(x) for x in listing.outputs])}"]
 
     head = [

@@ -1,6 +1,7 @@
 """Write a graph's nodes as Python statements, for exported modules and for jit's NumPy backend."""
 
 import base64
+import collections
 import io
 import math
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from owlad.compiler.emit.escaping import identifier
-from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node, builtin_spec
+from owlad.compiler.graph.nodes import GUARD, GUARD_TYPE, PICK, GuardError, Listing, Node, builtin_spec
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError, CompileError
 from owlad.maths.forms import Selected, Written
@@ -48,11 +49,37 @@ def dtype_name(dtype: Any) -> str:
 class Writer:
     """Writes the statements of a graph. For `jit`, objects that have no literal are put in `scope`."""
 
-    def __init__(self, listing: Listing, scope: dict[str, Any] | None) -> None:
-        self.listing, self.scope, self.names = listing, scope, listing.names()
+    def __init__(self, listing: Listing, scope: dict[str, Any] | None, function: str = "") -> None:
+        self.scope, self.function, self.names = scope, function, listing.names()
+        self._counts = collections.Counter(name[0] for name in self.names.values())
         self.imports = {"import numpy as np"}
         self.definitions: list[str] = []
         self._bound: dict[int, str] = {}
+
+    def fresh(self, prefix: str) -> str:
+        """A name that is not in use."""
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
+
+    def name(self, node: Node) -> str:
+        """The name of a node that is no constant."""
+        return self.names.get(node) or self.names.setdefault(node, self.fresh("v"))
+
+    def define(self, node: Node) -> None:
+        """Put a constant at the top level of the module, unless it is a number."""
+        if node.shape or node.dtype is None:
+            name = self.names.get(node) or self.names.setdefault(node, self.fresh("c"))
+            if self.scope is None:
+                self.definitions.append(f"{name} = {self.literal(node.value, node)}")
+            else:
+                self.scope[name] = node.value
+
+    def builtin(self, name: str) -> str:
+        """One of Python's own functions, which the exported function's name may hide."""
+        if name != self.function:
+            return name
+        self.imports.add("import builtins")
+        return f"builtins.{name}"
 
     def _bind(self, thing: Any, text: str = "") -> str:
         if id(thing) not in self._bound:
@@ -143,7 +170,9 @@ class Writer:
         if type(spec.structure) is Selected:
             return [f"{name} = {args[0]}[{_index(node.kw['index'], args[1:])}]"]
         if type(spec.structure) is Written and self.scope is None:
-            return self._writes(node, name, args)
+            zeros = f"np.zeros({node.shape}, {dtype_name(node.dtype)})"
+            start = zeros if spec.structure.adds else f"np.array({args.pop(0)})"
+            return [f"{name} = {start}", *self.writes(node, name, args)]
         # A Python complex would take over an operator from a float64, and give a result that is not NumPy's.
         python_wins = type(node.args[0].value) is complex and not node.shape
         if spec.builtin and spec.symbol and spec.pointwise and len(args) == 2 and not python_wins:
@@ -161,34 +190,15 @@ class Writer:
         call = f"{self._callable(node)}({', '.join(args + options)})"
         return [f"{name} = {call}"]
 
-    def _writes(self, node: Node, name: str, args: list[str]) -> list[str]:
-        adding, indices = node.spec.structure.adds, node.kw["indices"]
-        lines = [
-            f"{name} = np.zeros({node.shape}, {dtype_name(node.dtype)})"
-            if adding
-            else f"{name} = np.array({args.pop(0)})"
-        ]
-        arrays = args[len(indices) :]
+    def writes(self, node: Node, name: str, args: list[str]) -> list[str]:
+        """The statements of a put or a scatter into the array `name`, given its values and then its index arrays."""
+        adding, indices, lines = node.spec.structure.adds, node.kw["indices"], []
+        arrays, nodes = args[len(indices) :], list(node.args[len(indices) + (not adding) :])
         for template, value in zip(indices, args, strict=False):
             index = _index(template, arrays)
-            if adding and Slot.ARRAY in template:
+            may_repeat = any([nodes.pop(0).shape for part in template if part is Slot.ARRAY])
+            if adding and may_repeat:
                 lines.append(f"np.add.at({name}, np.s_[{index}], {value})")
             else:
                 lines.append(f"{name}[{index}] {'+=' if adding else '='} {value}")
         return lines
-
-
-def function(listing: Listing) -> Function:
-    """The graph as a function from plain values to a list of them."""
-    scope: dict[str, Any] = {"np": np}
-    writer, last_uses = Writer(listing, scope), listing.last_uses()
-    lines = [f"def run({', '.join(writer.names[x] for x in listing.inputs)}):"]
-    for node in listing.nodes:
-        if node.spec is not CONSTANT:
-            lines += writer.statements(node)
-            lines += [f"del {writer.names[x]}" for x in last_uses[node] if x.spec is not CONSTANT and x.size > 1000]
-        elif node in writer.names:
-            scope[writer.names[node]] = node.value
-    lines.append(f"return [{', '.join(map(writer.operand, listing.outputs))}]")
-    exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
-    return scope.pop("run")  # Left in its own globals, it would keep the constants alive in a cycle.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
+from owlad.compiler.graph.editing import map_inner
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, Listing, Node
 from owlad.compiler.graph.passes import optimise, values_only
 from owlad.compiler.graph.record import record
@@ -30,6 +31,7 @@ def decomposed(
     """
     found: dict[Any, Listing | None] = {}
     causes = {} if causes is None else causes
+    listing = map_inner(listing, lambda graph: decomposed(graph, supported, trace_ff, causes))
 
     def expand(node: Node) -> Listing | None:
         if (recipe := _recipe(node.spec, trace_ff)) is None or supported(node):

@@ -105,7 +105,7 @@ class Node:
     @property
     def stays(self) -> bool:
         """Whether the node must run although nothing reads it."""
-        return self.spec.effect or self.spec in (GUARD, GUARD_TYPE)
+        return self.spec.effect or self.spec in (GUARD, GUARD_TYPE) or getattr(self.kw.get("form"), "has_guards", False)
 
     @property
     def type(self) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from owlad.compiler.graph.blocks import NEW_STACK
+from owlad.compiler.graph.editing import map_inner
 from owlad.compiler.graph.nodes import CONSTANT, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
 from owlad.kinks.sides import CHECKS
 from owlad.maths.forms import Product
@@ -37,7 +39,8 @@ def optimise(listing: Listing, expand: Expand = _without_check) -> Listing:
 
 
 def values_only(listing: Listing) -> Listing:
-    """The graph for a backend, which needs no derivatives: ops that are there only for their rules are dropped."""
+    """A graph that needs no derivatives: ops that are there only for their rules are dropped, at any depth."""
+    listing = map_inner(listing, values_only)
     return optimise(listing, lambda node: _operands_of(node) if node.spec.laws.transparent else _without_check(node))
 
 
@@ -85,7 +88,7 @@ class _Rewriter:
         return [new[x] for x in listing.outputs]
 
     def _share(self, key: Any, node: Node) -> Node:
-        if node.spec.effect or self._shared.setdefault(key, node) is node:
+        if node.spec.effect or node.spec is NEW_STACK or self._shared.setdefault(key, node) is node:
             self.nodes.append(node)
             return node
         return self._shared[key]
@@ -105,7 +108,7 @@ class _Rewriter:
         """The node to use for `node`, whose operands are already rewritten."""
         spec, args = node.spec, node.args
         foldable = node.dtype is not None and node.size <= _FOLD_LIMIT and spec is not _BROADCAST and not node.stays
-        if foldable and all(x.spec is CONSTANT for x in args):
+        if foldable and args and all(x.spec is CONSTANT for x in args):
             with np.errstate(all="ignore"):
                 return self.constant(node.spec.ff(*[x.value for x in args], **node.kw))
         if spec.pointwise and spec.builtin and spec is not _BROADCAST and any(x.spec is _BROADCAST for x in args):

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from owlad.compiler.graph.blocks import Nested
 from owlad.compiler.graph.nodes import GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node, constant
+from owlad.compiler.graph.postponed import CAREFUL, Postponed
 from owlad.core.broadcasting import is_inexact
-from owlad.core.hooks import SWEEPING
+from owlad.core.hooks import SWEEPING, Source
 from owlad.core.level import Level, bind, live
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import CompileError, TracingError
 from owlad.maths.ops.casts import cast_op
+from owlad.maths.ops.comparisons import isnan
 from owlad.maths.ops.matmul import matmul
 from owlad.maths.ops.shapes import transpose_op
 from owlad.modes.snapshots import Snapshots
@@ -61,6 +64,8 @@ class Recorder(Level):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = []
+        self.postponed = Postponed()
+        self.unrolled: dict[Source, str] = {}  # Why each loop that ran as Python was not recorded as one op.
         self.originals: dict[Node, Original] = {}
         self._snapshots = Snapshots()
         self._constants: dict[Any, tuple[Node, Value]] = {}
@@ -75,14 +80,28 @@ class Recorder(Level):
             args = self._promote(spec, args, weak)
         operands = [self.node_of(x, spec is matmul.spec) for x in args]
         try:
-            out = self.lower(spec, [x.primal if self.owns(x) else x for x in args], kw)
+            out, is_guess = self._example(spec, [x.primal if self.owns(x) else x for x in args], operands, kw)
         except Exception:
             self.faithful = False  # If the function catches this, it branches with no guard.
             raise
         node = self._add(spec, operands, kw, out)
-        if not isinstance(out, tuple):
-            return self._result(spec, out, node, all(weak) and spec.operator is not None)
-        return tuple(self._result(spec, x, self._add(PICK, [node], {"position": i}, x)) for i, x in enumerate(out))
+        if isinstance(out, tuple):
+            nodes = [self._add(PICK, [node], {"position": i}, x) for i, x in enumerate(out)]
+            self.postponed.nodes.update([node, *nodes] if is_guess else ())
+            return tuple(self._result(spec, x, pick) for x, pick in zip(out, nodes, strict=True))
+        if is_guess:
+            self.postponed.nodes.add(node)
+        return self._result(spec, out, node, all(weak) and spec.operator is not None)
+
+    def _example(self, spec: Spec, primals: list[Value], operands: list[Node], kw: Keywords) -> tuple[Value, bool]:
+        """An op's result, and whether that is only a guess."""
+        if (postponed := self.postponed).nodes or type(spec.structure) is Nested:
+            if not CAREFUL.get() and (out := postponed.guess(spec, primals, operands, kw)) is not None:
+                return out, True
+            primals = [
+                postponed.value(x) if x in postponed.nodes else p for x, p in zip(operands, primals, strict=True)
+            ]
+        return self.lower(spec, primals, kw), False
 
     def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
         if spec.ragged or not (spec.builtin or spec.c):
@@ -110,7 +129,7 @@ class Recorder(Level):
         if len(self.nodes) >= MAX_NODES:
             raise CompileError(
                 f"The graph has passed its limit of {MAX_NODES:,} nodes, since Python's loops are unrolled. "
-                "Compile one step and loop outside it, or use whole-array operations."
+                "Write the loop with owlad.scan or owlad.fori_loop, or use whole-array operations."
             )
         node = Node(spec, operands, kw, getattr(out, "shape", ()), getattr(out, "dtype", None))
         node.source, node.backward = user_source(), SWEEPING.get() is not None
@@ -144,16 +163,27 @@ class Recorder(Level):
                 self.originals[node].positions.add(user_position())
         return node
 
-    def assume_finite(self, x: Value) -> None:
+    def may_be_infinite(self, x: Value) -> bool:
         x.node.assumed_finite = True
+        return False
+
+    def shown(self, x: Value) -> Value:
+        if x.node in self.postponed.nodes:
+            x.primal = self.postponed.value(x.node)
+        return x.primal
+
+    def require(self, condition: Value) -> None:
+        """Add a guard that a boolean scalar is true, whatever its example is."""
+        self._add(GUARD, [self.node_of(condition), self.node_of(np.True_)], {})
 
     def lift(self, x: Value) -> Value:
         return Recorded(x, self.node_of(x), self)
 
     def known(self, x: Value) -> Value:
         if not x.pinned:
-            is_nan = not x.shape and x.primal != x.primal  # No guard could find a NaN equal to itself.
-            guarded = np.isnan(x) if is_nan else x
+            value = self.shown(x)
+            is_nan = not x.shape and value != value  # No guard could find a NaN equal to itself.
+            guarded = Recorder.apply(self, isnan.spec, [x], {}) if is_nan else x
             self._add(GUARD, [guarded.node, self.node_of(guarded.primal)], {})
             x.pinned = True
         return x.primal
@@ -175,12 +205,15 @@ def _takes_mixed_types(ff: Function) -> bool:
 def record(
     name: str, f: Function, examples: Sequence[Value], level: Recorder | None = None
 ) -> tuple[Listing, list[Value], bool]:
-    """Record `f`, from values to a list of values. Gives its listing, its results, and whether it caught no error."""
+    """Record `f`, from values to a list of values. Gives its listing, its results, and whether it caught no error.
+
+    A result that waits for a loop to run is still traced, and `peek` gives its value.
+    """
     level = level or Recorder()
     values = [np.asarray(x)[()] for x in examples]
     inputs = [Node(INPUT, (), {}, x.shape, x.dtype) for x in values]
     weak = [type(x) in _PYTHON_SCALARS for x in examples]
     ys = level.run(f, map(Recorded, values, inputs, [level] * len(inputs), weak))
     outputs = [level.node_of(y) for y in ys]
-    results = [y.primal if level.owns(y) else y for y in ys]
+    results = [y.primal if level.owns(y) and y.node not in level.postponed.nodes else y for y in ys]
     return Listing(name, inputs, level.nodes, outputs), results, level.faithful

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from owlad.compiler.emit import python_statements
+from owlad.compiler.emit import python_function
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering.lower_stacks import NoLoopForm
 from owlad.compiler.runtime import cpu, cuda, toolchain
@@ -20,7 +20,7 @@ def _as_input(x: Value, node: Node) -> Value:
 
 
 def _with_numpy(listing: Listing) -> Function:
-    run = python_statements.function(listing)
+    run = python_function.function(listing)
     return lambda *values: [release(np.asarray(y)) for y in run(*map(_as_input, values, listing.inputs))]
 
 

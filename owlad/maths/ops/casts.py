@@ -9,7 +9,7 @@ from owlad.arrays.handles import Array, Handle, fillable, hold
 from owlad.builders.builtin import linear
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import dtype_of, is_complex
-from owlad.core.level import is_live, peek
+from owlad.core.level import glance, is_live
 from owlad.core.spec import Function, Laws, Value
 from owlad.maths.forms import BROADCAST, C
 from owlad.maths.ops.arithmetic import hypot
@@ -63,7 +63,7 @@ def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
     elif value.ndim > 1:
         if order == "A":
             order = "F" if isinstance(a, Array) and a.flags.fnc else "C"
-        flags = peek(value).flags
+        flags = glance(value).flags
         if not (flags.f_contiguous if order == "F" else flags.c_contiguous):
             value = _copy(value, order=order)
     if not isinstance(a, Handle):

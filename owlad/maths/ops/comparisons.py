@@ -78,7 +78,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return np.where(b == 0, np.divide(a, b), np.rint((a - r) / b) - ((r != 0) & ((r < 0) != (b < 0))))
 
 
-elementwise(
+floor_divide = elementwise(
     "floor_divide",
     np.floor_divide,
     jump=np.remainder,

@@ -56,14 +56,14 @@ _getitem = linear(
 _getitem = with_fast_path(_getitem)
 
 
-def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Pieces:
+def writes_of(args: Sequence[Value], indices: Sequence[Index]) -> Pieces:
     """Pair indices with values. The operands are one value for each index, then the index arrays."""
     return list(zip(assemble(indices, args[len(indices) :]), args, strict=False))
 
 
 def _batched_pieces(args: Any, batched: Any, indices: Any, size: int, shape: tuple[int, ...]) -> Pieces:
     flags, pieces = iter(batched[len(indices) :]), []
-    for (index, value), flag in zip(_pieces(args, indices), batched, strict=False):
+    for (index, value), flag in zip(writes_of(args, indices), batched, strict=False):
         lifted = BatchedIndex(index, flags, size, len(shape))
         if not flag:
             value = np.broadcast_to(value, (size, *selected_shape(shape, lifted.item)))
@@ -95,16 +95,16 @@ def _add_up(shape: tuple[int, ...], dtype: np.dtype, pieces: Pieces, repeats: bo
 
 
 def _scatter_ff(*args: Value, indices: Any, shape: tuple[int, ...], dtype: np.dtype) -> Value:
-    return _add_up(shape, dtype, _pieces(args, indices), repeats=len(args) > len(indices))
+    return _add_up(shape, dtype, writes_of(args, indices), repeats=len(args) > len(indices))
 
 
 def _scatter_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any, **kw: Any) -> Value:
-    pieces = _pieces(args, indices)
+    pieces = writes_of(args, indices)
     return scatter(cp.shape, cp.dtype, [(pieces[i][0], tangents[i]) for i in idxs])
 
 
 def _scatter_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any, **kw: Any) -> list[Value]:
-    pieces = _pieces(args, indices)
+    pieces = writes_of(args, indices)
     return [getitem(ca, pieces[i][0]) for i in idxs]
 
 
@@ -132,7 +132,7 @@ def put(a: Value, writes: Pieces) -> Value:
         return filled
     values = [conform(value_of(value), selected_shape(a.shape, index), a.dtype) for index, value in writes]
     indices, arrays = separate([index for index, _ in writes])
-    return bind(_put.spec, [a, *values, *arrays], {"indices": indices})
+    return bind(put_op.spec, [a, *values, *arrays], {"indices": indices})
 
 
 def _fill_traced_mask(a: Value, index: Index, value: Value) -> Value:
@@ -148,18 +148,18 @@ def _fill_traced_mask(a: Value, index: Index, value: Value) -> Value:
 
 def _put_ff(a: Value, *args: Value, indices: Any) -> Value:
     c = np.array(a, order="C" if 0 in a.strides else "K")
-    for index, value in _pieces(args, indices):
+    for index, value in writes_of(args, indices):
         c[index] = value
     return c
 
 
 def _put_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any) -> Value:
     count = 1 + len(indices)
-    return bind(_put.spec, [*filled(args[:count], tangents[:count]), *args[count:]], {"indices": indices})
+    return bind(put_op.spec, [*filled(args[:count], tangents[:count]), *args[count:]], {"indices": indices})
 
 
 def _put_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any) -> list[Value]:
-    writes = _pieces(args[1:], indices)
+    writes = writes_of(args[1:], indices)
     survivors = _survivors(cp.shape, writes)
     return [masked(getitem(ca, writes[i - 1][0]) if i else ca, survivors[i]) for i in idxs]
 
@@ -187,7 +187,7 @@ def _put_batch(args: Any, batched: Any, indices: Any) -> Value:
     return put(a, _batched_pieces(args[1:], batched[1:], indices, size, a.shape[1:]))
 
 
-_put = build_aiso(
+put_op = build_aiso(
     "put",
     _put_ff,
     _put_df,

@@ -10,7 +10,7 @@ from owlad.arrays.conversion import pack
 from owlad.builders.builtin import linear
 from owlad.builders.composite import implements, viewing
 from owlad.core.broadcasting import shape_of
-from owlad.core.level import peek
+from owlad.core.level import glance
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
 from owlad.maths.forms import BROADCAST, Rearranged, Source
@@ -147,7 +147,7 @@ def _broadcast_to(a: Value, shape: Any, subok: bool = False) -> Value:
 
 def _item(a: Value) -> np.ndarray:
     """A plain array that is laid out as `a` is, without any batch axes."""
-    plain = np.asarray(peek(a))
+    plain = np.asarray(glance(a))
     return plain[(0,) * (plain.ndim - len(shape_of(a))) + (...,)] if plain.size else np.empty(shape_of(a))
 
 
@@ -179,7 +179,7 @@ def flatten(a: Value, order: str = "C") -> Value:
         return flatten(transpose(a, np.argsort([-abs(step) for step in _item(a).strides], kind="stable")))
     if order != "C" and _is_fortran(a, order):
         return flatten(transpose(a))
-    return reshape(a if np.asarray(peek(a)).flags.c_contiguous else np.copy(a, "C"), -1)
+    return reshape(a if np.asarray(glance(a)).flags.c_contiguous else np.copy(a, "C"), -1)
 
 
 @implements(np.transpose, wrap=viewing)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import SCALARS
+from owlad.core.level import Layer
 from owlad.threads import POOL_NAME
 from owlad.tracing.callers import package_of
 from owlad.tracing.constants.copies import same_bits
@@ -75,6 +76,18 @@ class SavedState:
             if pickle.dumps(read()) != pickled:
                 self.was_changed = True
                 write(pickle.loads(pickled))
+
+    def has_new_numbers(self) -> bool:
+        """Whether a generator, an array or a stored float has changed. A count of calls or a growing log is not one."""
+        stores = [(holder.read(), holder.changes()) for holder in self._holders if not isinstance(holder, Listed)]
+        lists = [(holder.owner, holder.before) for holder in self._holders if isinstance(holder, Listed)]
+        new = [parts.get(key) for parts, keys in stores for key in keys]
+        new += [x for now, before in lists for x, old in zip(now, before, strict=False) if x is not old]
+        return (
+            any(isinstance(x, (float, complex, np.inexact, np.ndarray, Layer)) for x in new)
+            or any(not same_bits(x, kept) for x, kept in self._arrays)
+            or any(pickle.dumps(read()) != pickled for read, _, pickled in self._generators)
+        )
 
     def _search(self, root: Any) -> None:
         """Save what `root` reaches, nearest first."""

@@ -1,0 +1,221 @@
+"""The ops `loop`, `branch`, `call` and `adjoint`. Each rule derives another form from the op's own, once.
+
+The series and the batch of a form are forms of the same kind. Its reverse rule is an `Adjoint`, and the rules of that
+are the reverse rules of the others, so that nothing more is needed for higher orders.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from owlad.builders.builtin import build_op
+from owlad.compiler.flow.bodies import derive, replay
+from owlad.compiler.flow.execution import run
+from owlad.compiler.flow.joints import adjoint_of
+from owlad.compiler.graph.blocks import Adjoint, Branch, Call, Form, Loop, Nested
+from owlad.compiler.graph.dependence import as_set, sources
+from owlad.compiler.graph.nodes import Listing
+from owlad.compiler.graph.postponed import CAREFUL
+from owlad.core.level import bind
+from owlad.core.spec import Function, Value, Values
+from owlad.maths.ops.indexing import put
+from owlad.modes.batch import Batch, Batched, Shared, batch_size
+from owlad.modes.forward import push_forward
+from owlad.modes.reverse import Pullback
+from owlad.modes.taylor import expand
+
+Flags = Sequence[bool]
+
+
+def apply(form: Form, operands: Values) -> list[Value]:
+    """The results of a form."""
+    return list(bind(form.spec, [x if hasattr(x, "dtype") else np.asarray(x)[()] for x in operands], {"form": form}))
+
+
+def zeros_like(x: Any, *lead: int) -> Value:
+    """Zeros that take no memory, with the type of a value or a node, after the axes `lead`."""
+    return np.broadcast_to(np.zeros((), x.dtype), (*lead, *x.shape))[()]
+
+
+def _reach(form: Form, flags: Flags, smoothly: bool) -> tuple[tuple[bool, ...], tuple[bool, ...]]:
+    """The inputs and the results of a form that the flagged operands reach. A loop's results are its inputs too."""
+    given = as_set(i for i, flag in enumerate(flags) if flag)
+    results = tuple(bool(bits & given) for bits in sources(form, smoothly).results)
+    return (flags[0], *results, *flags[1 + form.carries :]) if type(form) is Loop else tuple(flags), results
+
+
+def _grouped(values: Values, flags: Flags, size: int) -> list[list[Value]]:
+    """`values` in groups: `size` of them for each flag that is set, and one for each other."""
+    remaining = iter(values)
+    return [[next(remaining) for _ in range(size if flag else 1)] for flag in flags]
+
+
+def _series(form: Form, series: Sequence[Values], order: int) -> list[list[Value]]:
+    """The terms of each result, from those of each operand. A constant has only its first term."""
+    inputs, results = _reach(form, [len(terms) > 1 for terms in series], smoothly=True)
+    operands = [
+        x
+        for terms, flag in zip(series, inputs, strict=True)
+        for x in ([*terms, *[zeros_like(terms[0])] * order][: order + 1] if flag else terms)
+    ]
+
+    def expanded(graph: Listing, *values: Value) -> list[Value]:
+        groups = _grouped(values, inputs, order + 1)
+        f = _in_terms_of(functools.partial(replay, graph), [terms[0] for terms in groups], inputs)
+        varying = [terms for terms in groups if len(terms) > 1]
+        ys = _dual(f, varying) if order == 1 else expand(f, varying, order)
+        return [y for terms, flag in zip(ys, results, strict=True) for y in terms[: None if flag else 1]]
+
+    derived = _derived(form, ("series", inputs, order), expanded, operands, is_derivative=True)
+    return _grouped(apply(derived, operands), results, order + 1)
+
+
+def _dual(f: Function, pairs: Sequence[Values]) -> list[list[Value]]:
+    """As `expand` at order 1, by the forward rules as they are written."""
+    ys, dys = push_forward(f, [x for x, _ in pairs], [dx for _, dx in pairs])
+    return [[y, dy] for y, dy in zip(ys, dys, strict=True)]
+
+
+def _derived(form: Form, key: Any, f: Function, operands: Values, **settings: Any) -> Form:
+    """The form that has ``f(graph, *inputs)`` in place of each graph."""
+    examples = [np.int64(0), *operands[1:]] if type(form) is Loop else operands
+
+    def change(graph: Listing) -> Listing:
+        return derive(graph.name, functools.partial(f, graph), examples)
+
+    return form.once((key, CAREFUL.get()), lambda: dataclasses.replace(form.map(change), **settings))
+
+
+def _in_terms_of(f: Function, values: Values, flags: Flags) -> Function:
+    """``f(values)``, as a function of only the values that are flagged."""
+
+    def restricted(*given: Value) -> Any:
+        remaining = iter(given)
+        return f([next(remaining) if flag else x for x, flag in zip(values, flags, strict=True)])
+
+    return restricted
+
+
+def _pulled(f: Function, values: Values, seeds: Values) -> list[Value]:
+    return Pullback(f, values)(seeds, last=True)
+
+
+def _adjoint_series(form: Adjoint, series: Sequence[Values], order: int) -> list[list[Value]]:
+    # Term k of the series of `of` has the derivative J_(k−j) in term j of an operand. So if it is seeded with term
+    # n − k of the seed, the adjoint of term j is Σ J_(k−j)ᵀ s_(n−k), which is term n − j of Jᵀs.
+    operands, seeds = series[: form.operands], series[form.operands :]
+    wanted = [i in form.wanted for i in range(form.operands)]
+
+    def seeded_terms(*values: Value) -> list[Value]:
+        groups = _grouped(values, [True] * len(form.wanted), order + 1)
+        ys = _in_terms_of(lambda given: _series(form.of, given, order), operands, wanted)(*groups)
+        return [y for j in form.seeded for y in _padded(ys[j], order)]
+
+    terms = [x for i in form.wanted for x in _padded(operands[i], order)]
+    adjoints = _pulled(seeded_terms, terms, [s for seed in seeds for s in [*seed, *[None] * order][order::-1]])
+    return [terms[::-1] for terms in _grouped(adjoints, [True] * len(form.wanted), order + 1)]
+
+
+def _padded(terms: Values, order: int) -> Values:
+    return terms if len(terms) > 1 else [terms[0], *[zeros_like(terms[0])] * order]
+
+
+def _series_rule(idxs: Any, order: int, args: Values, terms: Any, form: Form) -> list[list[Value]]:
+    series = [terms[i] if i in idxs else [x] for i, x in enumerate(args)]
+    ys = _adjoint_series(form, series, order) if type(form) is Adjoint else _series(form, series, order)
+    return [[*y, *[None] * order][: order + 1] for y in ys]
+
+
+def _df(idxs: Any, cp: Values, args: Values, tangents: Values, form: Form) -> tuple[Value, ...]:
+    return tuple(y[1] for y in _series_rule(idxs, 1, args, list(zip(args, tangents, strict=True)), form))
+
+
+def _dr(idxs: Any, args: Values, cp: Values, ca: Values, form: Form) -> list[Value]:
+    if type(form) is Adjoint:
+        return _adjoint_dr(idxs, args, ca, form)
+    adjoint = adjoint_of(form, idxs, [j for j, seed in enumerate(ca) if seed is not None], args)
+    if adjoint is None:
+        return [None] * len(idxs)
+    seeds = [zeros_like(cp[j]) if ca[j] is None else ca[j] for j in adjoint.seeded]
+    return list(map(dict(zip(adjoint.wanted, apply(adjoint, [*args, *seeds]), strict=True)).get, idxs))
+
+
+def _adjoint_dr(idxs: Any, args: Values, ca: Values, form: Adjoint) -> list[Value]:
+    # For the adjoints w of the results, ⟨w, Jᵀs⟩ = ⟨Jw, s⟩. The seeds s get Jw, and the operands its gradient.
+    directions = {i: w for i, w in zip(form.wanted, ca, strict=True) if w is not None}
+
+    def tangents(operands: Values) -> list[Value]:
+        series = [[x, directions[i]] if i in directions else [x] for i, x in enumerate(operands)]
+        ys = _series(form.of, series, 1)
+        return [_padded(ys[j], 1)[1] for j in form.seeded]
+
+    operands, seeds, traced = args[: form.operands], args[form.operands :], [i for i in idxs if i < form.operands]
+    f = _in_terms_of(tangents, operands, [i in traced for i in range(form.operands)])
+    pullback = Pullback(f, [args[i] for i in traced])
+    return [*pullback(seeds, last=True), *[pullback.ys[i - form.operands] for i in idxs[len(traced) :]]]
+
+
+def _batch(stacks: Values, batched: Flags, form: Form) -> tuple[Value, ...]:
+    size = batch_size(stacks, batched)
+    if type(form) is Adjoint:
+        return tuple(_adjoint_batch(form, stacks, batched, size))
+    inputs, results = _reach(form, batched, smoothly=False)
+    if not size:
+        return tuple(np.zeros((0, *y.shape), y.dtype) for y in form.outputs)
+    if type(form) is not Call and any(inputs[: 2 if type(form) is Loop and form.tested else 1]):
+        return tuple(_item_by_item(form, stacks, tuple(batched), size))
+    operands = [x if had == has else _spread(x, size) for x, had, has in zip(stacks, batched, inputs, strict=True)]
+
+    def mapped(graph: Listing, *values: Value) -> list[Value]:
+        level = Batch(size)
+        items = [Batched(x, level) if flag else x for x, flag in zip(values, inputs, strict=True)]
+        pairs = zip(level.run(lambda *xs: replay(graph, xs), items), results, strict=True)
+        return [y.primal if level.owns(y) else _spread(y, size) if flag else y for y, flag in pairs]
+
+    ys = apply(_derived(form, ("batch", inputs, size), mapped, operands), operands)
+    return tuple(y if flag else Shared(y) for y, flag in zip(ys, results, strict=True))
+
+
+def _spread(x: Value, size: int) -> Value:
+    return np.broadcast_to(x, (size, *np.shape(x)))
+
+
+def _item_by_item(form: Form, stacks: Values, batched: Flags, size: int) -> list[Value]:
+    """The batch of a form whose items take different branches, or stop at different steps, as a loop over them."""
+    count = len(form.outputs)
+    operands = [np.int64(size), *[zeros_like(y, size) for y in form.outputs], *stacks]
+
+    def body(item: Value, *values: Value) -> list[Value]:
+        ys = apply(form, [x[item] if flag else x for x, flag in zip(values[count:], batched, strict=True)])
+        return [put(stack, [((item,), y)]) for stack, y in zip(values[:count], ys, strict=True)]
+
+    examples = [np.int64(0), *operands[1:]]
+    return apply(
+        form.once(("items", batched, size), lambda: Loop(derive("items", body, examples), most=size)), operands
+    )
+
+
+def _adjoint_batch(form: Adjoint, stacks: Values, batched: Flags, size: int) -> list[Value]:
+    # Each item needs an adjoint of its own, so each gets its own copy of the wanted operands.
+    wanted = [i in form.wanted for i in range(form.operands)]
+    flags = [a or b for a, b in zip(wanted, batched, strict=False)]
+    values = [
+        x if batched[i] or (i < form.operands and not flags[i]) else _spread(x, size) for i, x in enumerate(stacks)
+    ]
+
+    def seeded(operands: Values) -> list[Value]:
+        ys = _batch(operands, flags, form.of)
+        return [_spread(ys[j].value, size) if type(ys[j]) is Shared else ys[j] for j in form.seeded]
+
+    f = _in_terms_of(seeded, values[: form.operands], wanted)
+    return _pulled(f, [values[i] for i in form.wanted], values[form.operands :])
+
+
+for _kind in (Loop, Branch, Call, Adjoint):
+    _kind.spec = build_op(
+        _kind.__name__.lower(), run, _df, _dr, zeros=False, series=_series_rule, batch=_batch, structure=Nested()
+    ).spec
+    _kind.spec.zeros = False  # A result that was not used has no adjoint, so that it adds nothing to the sweep.
