@@ -9,7 +9,7 @@ from owlad.arrays.handles import Array, cannot_reshape, check_writeable
 from owlad.arrays.indices import Index, Shape, covers, is_traced, selection
 from owlad.arrays.layout import SharedBuffer
 from owlad.arrays.write_log import WRITING
-from owlad.core.level import known
+from owlad.core.level import known, peek
 from owlad.core.spec import Function, Value
 from owlad.tracing.callers import is_foreign, nearest_module
 from owlad.tracing.registry import HOOKS
@@ -131,7 +131,7 @@ class Row(View):
     def layout(self) -> np.ndarray:
         """Its shape and its strides are the same for every row, so this needs no guard."""
         if self._layout is None:
-            self._layout = np.asarray(self.parent.layout[self._plain_place(lambda index: 0)])
+            self._layout = np.asarray(self.parent.layout[self._plain_place(peek)])
         return self._layout
 
     def fix_place(self) -> None:

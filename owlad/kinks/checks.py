@@ -7,7 +7,7 @@ that of `sqrt` at 0, there is no convention, and the test is whether the derivat
 """
 
 import contextvars
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ from owlad.tracing.callers import user_source
 from owlad.tracing.layers import levels_of
 
 _MODES = (Forward, Tape, Taylor)
+
+COLLECTOR: contextvars.ContextVar[Function | None] = contextvars.ContextVar("owlad_kinks", default=None)
+"""Set while a graph is recorded that will be differentiated later. ``collect(find, switches)`` says whether it takes
+over a check. `find` gives the mask, and `switches` the values that must be constant there; a branch point has None."""
 
 
 def bind_checked(spec: Spec, args: Values, kw: Keywords, held: bool) -> Value:
@@ -52,7 +56,7 @@ def nudged(label: str, kink: Function, args: Values, kw: Keywords, pointwise: bo
 
     That function removes the sides from the result's value. Its derivatives keep them.
     """
-    met = _meet(label, kink, args, kw)
+    met = _meet(label, kink, args, kw, lambda: [x for x in args if isinstance(x, Layer) and is_inexact(x)])
     if met is None:
         return args, _unchanged
     mask, site, trigger = met
@@ -89,20 +93,26 @@ def check_jump(label: str, jump: Function, args: Values, kw: Keywords, to_roundi
 
     With `to_rounding`, it counts as constant if its slope is as small as a rounding error in numbers of size 1.
     """
-    met = _meet(label, lambda *values, **kw: jump(*values, **kw) == 0, args, kw)
+    met = _meet(label, lambda *values, **kw: jump(*values, **kw) == 0, args, kw, lambda: [jump(*args, **kw)])
     if met is not None:
         mask, site, trigger = met
         with np.errstate(all="ignore"):
             _follow(np.where(mask, jump(*args, **kw), 0), [site._replace(to_rounding=to_rounding)], trigger, None)
 
 
-def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Value, Site, Value] | None:
+def _meet(
+    label: str, where: Function, args: Values, kw: Keywords, switches: Function | None = None
+) -> tuple[Value, Site, Value] | None:
     """The mask ``where(*args, **kw)``, the site, and the trigger of sides.py; or None if nothing needs checking."""
+    collect = COLLECTOR.get()
+    is_traced = collect and any(isinstance(x, Layer) and is_inexact(x) for x in args)
+    if is_traced and collect(lambda: where(*args, **kw), switches):  # type: ignore[misc]
+        return None
     policy, running = POLICY.get(), open_levels()
     if len(running) == 1 < policy.order and type(running[0]) is not Taylor:
         return None
     tracing = _tracing(args)
-    if len(tracing) < policy.order and sum([getattr(level, "order", 1) for level in tracing]) < policy.order:
+    if len(tracing) < policy.order and order_of(tracing) < policy.order:
         return None
     with np.errstate(all="ignore"):
         mask = where(*map(_constant, args), **kw)
@@ -120,6 +130,11 @@ def _meet(label: str, where: Function, args: Values, kw: Keywords) -> tuple[Valu
     trigger = EAGER.trigger if recorder is None else recorder.lift(np.float64(0))
     watch([*running, *tracing])
     return bind(AT_KINK, (mask, trigger), {}), site, trigger
+
+
+def order_of(levels: Iterable[Level]) -> int:
+    """The order of the derivative that these levels take together."""
+    return sum([getattr(level, "order", 1) for level in levels if isinstance(level, _MODES)])
 
 
 def _tracing(args: Values) -> set[Level]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from owlad.compiler.api.as_op import AS_PYTHON, AsOp
 from owlad.compiler.api.calls import PythonCall, finish
 from owlad.compiler.api.guards.probes import Change
 from owlad.compiler.api.guards.randomness import random_states
@@ -71,6 +72,7 @@ class Dispatcher:
     def __init__(self, f: Function, backend: str, static: Sequence[int]) -> None:
         self.f, self.backend, self.static = f, backend, static
         self.roots = (f,)
+        self.as_op = AsOp(f, backend, static)
         self.plain = States()
         """The states for calls whose arguments hold no objects. Those for other calls are `by_kinds`."""
         self.by_kinds: dict[Hashable, States] = {}
@@ -82,9 +84,8 @@ class Dispatcher:
 
     def call(self, args: tuple[Any, ...], kw: dict[str, Any], log: EffectLog | None = None) -> Any:
         """``f(*args, **kw)``. If a guard fails after an op with an effect has run, the `log` replays that op."""
-        # Inside a transform, its level must see each op. An outer jit compiles those too.
         if OPEN_LEVELS.get() and running():
-            return self.f(*args, **kw)
+            return self.f(*args, **kw) if (result := self.as_op.call(args, kw)) is AS_PYTHON else result
         if WATCHER.get():
             return self._eagerly(split(args, kw, self.static))
         if self.has_effects and log is None:

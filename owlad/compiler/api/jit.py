@@ -54,7 +54,8 @@ def jit(f: Function, backend: str = "auto", static_argnums: int | Sequence[int] 
     that it reads has changed. If that keeps happening, or if `f` draws random numbers, it runs
     uncompiled, with a warning.
 
-    Put `jit` outermost, as in ``jit(grad(f))``. Inside another transform it is right, but no faster.
+    It is quickest outermost, as in ``jit(grad(f))``. Inside another transform it is one op, whose derivatives are
+    compiled when they are first needed.
 
     Parameters
     ----------

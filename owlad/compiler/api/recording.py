@@ -11,7 +11,7 @@ from owlad.compiler.api.calls import finish
 from owlad.compiler.api.stand_ins import stand_in
 from owlad.compiler.graph.digests import digest
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.graph.postponed import CAREFUL, carefully
+from owlad.compiler.graph.postponed import carefully
 from owlad.compiler.graph.record import Original, Recorder, record
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import Source
@@ -83,7 +83,8 @@ def record_call(
     """Record ``as_arrays(f(*values))``. The numbers at the positions `pinned` are passed as they are, under a guard.
 
     Code that is written in C, such as NumPy's for a seed, takes no stand-in for an int. So if the call raises, and
-    `may_repeat` says that it has changed nothing, it is made once more with every integer pinned.
+    `may_repeat` says that it has changed nothing, it is made once more with every integer pinned. Before that,
+    it is made with each loop run at once, since the error may be that of a loop which ran later than it was called.
     """
 
     def attempt(pinned: Collection[int]) -> Recording:
@@ -92,12 +93,8 @@ def record_call(
         token = LARGE_PRODUCTS.set(products)
         try:
             listing, results, faithful = record(name, call, values, level)
-        except Exception:
-            if not level.postponed.nodes or CAREFUL.get() or not may_repeat():
-                raise
-            log.rewind()  # The error may be that of a loop, which ran later than the function called it.
-            return carefully(attempt, pinned)
         finally:
+            postponed.append(bool(level.postponed.nodes))
             LARGE_PRODUCTS.reset(token)
         # The level lives for as long as the user keeps any value that it traced, so it must not hold these arrays.
         originals, level.originals = level.originals, {}
@@ -106,14 +103,18 @@ def record_call(
             originals = {node: original._replace(positions=set()) for node, original in originals.items()}
         return Recording(listing, results, call.outputs, faithful, originals, pinned, level.unrolled)
 
+    postponed: list[bool] = []
     with effect_log() as log:
         try:
             return attempt(pinned)
         except Exception as error:
             everything = {*pinned, *integer_places(values)}
-            if isinstance(error, (CompileError, Warning)) or len(everything) == len(pinned) or not may_repeat():
+            is_hopeless = len(everything) == len(pinned) and not postponed[0]
+            if isinstance(error, (CompileError, Warning)) or is_hopeless or not may_repeat():
                 raise
         log.rewind()
+        if postponed[0]:
+            return carefully(record_call, transform, name, f, values, pinned, may_repeat, as_arrays)
         return attempt(everything)
 
 

@@ -88,6 +88,14 @@ class State:
         self.entries: dict[Hashable, Entry] = {}
         self.quick_entries: dict[Hashable, Entry] = {}
 
+    def entry(self, signature: Hashable) -> Entry | None:
+        """The entry for a signature, which is added if there is room."""
+        if signature not in self.entries and not self.has_room():
+            return None
+        entry = self.entries.setdefault(signature, Entry(self.calls))
+        entry.last_call = self.calls
+        return entry
+
     def has_room(self) -> bool:
         """Whether another entry can be added. An idle one is dropped if that is needed.
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from owlad.arrays.handles import BEFORE_WRITE, Array
 from owlad.compiler.flow.bodies import Body, Unrecordable, example_of
+from owlad.compiler.flow.kinks import Avoided, Switches
 from owlad.compiler.graph.blocks import Form
 from owlad.compiler.graph.digests import digest, of_constant
 from owlad.compiler.graph.nodes import Listing, Node
@@ -21,6 +22,7 @@ from owlad.compiler.graph.record import Recorded
 from owlad.core.broadcasting import cast
 from owlad.core.level import Layer, open_levels
 from owlad.core.spec import Function, Value
+from owlad.kinks.checks import COLLECTOR
 
 PYTHON_SCALARS = (float, int, bool, complex)
 
@@ -78,7 +80,9 @@ class Attempt:
         doubts = [(level, copy.copy(level.doubts)) for level in open_levels()]
         inputs = [body.input(*example) for example in examples]
         self.array_inputs = {id(a): body.input(example_of(a)) for a in arrays}
-        token = BEFORE_WRITE.set(self._note)
+        self.switches = Switches(body)
+        token, collector = BEFORE_WRITE.set(self._note), COLLECTOR.get()
+        COLLECTOR.set(collector if type(collector) is Avoided else self.switches)
         try:
             for a in arrays:
                 a.replace(self.array_inputs[id(a)])
@@ -92,6 +96,7 @@ class Attempt:
             raise
         finally:
             BEFORE_WRITE.reset(token)
+            COLLECTOR.set(collector)
             for a, value in self._first.values():
                 a.replace(value)
 
@@ -134,7 +139,7 @@ def outline(graph: Listing, captured: Sequence[Value]) -> Hashable:
     return digest(graph, _outline), *[of_constant(example_of(x)) for x in captured]
 
 
-def _outline(x: Any) -> Hashable:
+def _outline(x: Any) -> Any:
     """As `constant_key`, except that objects such as a solver's function, which are made anew each time, are equal."""
     if isinstance(x, Form):
         return tuple(digest(graph, _outline) for graph in x.graphs)

@@ -21,7 +21,6 @@ from owlad.core.level import Layer, Level, bind, glance, known, live, open_level
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.errors import TracingError
 from owlad.kinks.reports import without_checks
-from owlad.modes.batch import Batched
 from owlad.tracing.callers import user_source
 from owlad.tracing.constants.copies import same_bits
 
@@ -172,7 +171,9 @@ class Body(Recorder):
         return x.primal
 
     def shown(self, x: Value) -> Value:
-        return x.primal if self.open or x.node in self.varying else self.postponed.value(x.node)
+        if x.node in self.varying:
+            return x.primal
+        return self.outside(self.postponed.value, x.node) if self.open else self.postponed.value(x.node)
 
     def outlived(self, x: Value) -> Value:
         """A value that does not vary may live on in a cache, as the factors of a matrix do."""
@@ -258,10 +259,9 @@ def replay(graph: Listing, values: Values, specs: dict[Spec, Spec] | None = None
 
 
 def require(condition: Value) -> None:
-    """Have the body that is being recorded check, as it runs, that all of `condition` is true."""
-    condition = live(condition)
-    body = BODY.get()
-    assert body is not None
-    while type(condition) is Batched and condition.level.tag > body.tag:
+    """Have the graph that is being recorded check, as it runs, that all of `condition` is true."""
+    graph = next(level for level in reversed(open_levels()) if isinstance(level, Recorder))
+    while isinstance(condition := live(condition), Layer) and condition.level.tag > graph.tag:
         condition = condition.primal
-    body.require(np.all(condition) if np.ndim(condition) else condition)
+    if isinstance(condition, Layer) or not np.all(condition):
+        graph.require(np.all(condition) if np.ndim(condition) else condition)

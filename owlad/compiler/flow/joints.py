@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.flow.bodies import derive, replay
-from owlad.compiler.graph.blocks import Adjoint, Form, Loop
+from owlad.compiler.flow.pruning import without_guard
+from owlad.compiler.graph.blocks import Adjoint, Call, Form, Loop
 from owlad.compiler.graph.dependence import as_set, sources, union
+from owlad.compiler.graph.editing import rewritten
 from owlad.compiler.graph.nodes import Listing
 from owlad.compiler.graph.postponed import CAREFUL
 from owlad.core.spec import Value, Values
@@ -35,6 +37,7 @@ def adjoint_of(form: Form, traced: Sequence[int], used: Sequence[int], operands:
         likes = [*[form.outputs[j] for j in seeded], *[inputs[i] for i in adjoint.summed]]
         examples = [*inputs, *[np.ones(x.shape, x.dtype) for x in likes]]
         joints = [derive(graph.name, functools.partial(_joint, adjoint, graph), examples) for graph in form.graphs]
+        joints = [rewritten(joint, without_guard) for joint in joints] if type(form) is Call else joints
         for node in (node for joint in joints for node in joint.nodes if node.spec is _PUT_IN_PLACE):
             node.spec = put_op.spec
         return dataclasses.replace(adjoint, graphs=tuple(joints))

@@ -18,14 +18,16 @@ from owlad.compiler.flow.joints import adjoint_of
 from owlad.compiler.graph.blocks import Adjoint, Branch, Call, Form, Loop, Nested
 from owlad.compiler.graph.dependence import as_set, sources
 from owlad.compiler.graph.nodes import Listing
-from owlad.compiler.graph.postponed import CAREFUL
-from owlad.core.level import bind
+from owlad.compiler.graph.postponed import CAREFUL, carefully
+from owlad.compiler.graph.record import Recorder
+from owlad.core.level import bind, open_levels, peek
 from owlad.core.spec import Function, Value, Values
 from owlad.maths.ops.indexing import put
 from owlad.modes.batch import Batch, Batched, Shared, batch_size
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
+from owlad.transforms.trees import flatten
 
 Flags = Sequence[bool]
 
@@ -123,6 +125,21 @@ def _padded(terms: Values, order: int) -> Values:
     return terms if len(terms) > 1 else [terms[0], *[zeros_like(terms[0])] * order]
 
 
+def _minding_infinities(rule: Function) -> Function:
+    """A rule that is tried again with the rules for infinities, if it gives NaN. Under jit, that is done for it."""
+
+    @functools.wraps(rule)
+    def checked(*args: Any, **kw: Any) -> Any:
+        results = rule(*args, **kw)
+        if CAREFUL.get() or any(isinstance(level, Recorder) for level in open_levels()):
+            return results
+        has_nan = any(np.isnan(peek(y)).any() for y in flatten(results)[0] if y.dtype.kind in "fc")
+        return carefully(functools.partial(rule, *args, **kw)) if has_nan else results
+
+    return checked
+
+
+@_minding_infinities
 def _series_rule(idxs: Any, order: int, args: Values, terms: Any, form: Form) -> list[list[Value]]:
     series = [terms[i] if i in idxs else [x] for i, x in enumerate(args)]
     ys = _adjoint_series(form, series, order) if type(form) is Adjoint else _series(form, series, order)
@@ -133,6 +150,7 @@ def _df(idxs: Any, cp: Values, args: Values, tangents: Values, form: Form) -> tu
     return tuple(y[1] for y in _series_rule(idxs, 1, args, list(zip(args, tangents, strict=True)), form))
 
 
+@_minding_infinities
 def _dr(idxs: Any, args: Values, cp: Values, ca: Values, form: Form) -> list[Value]:
     if type(form) is Adjoint:
         return _adjoint_dr(idxs, args, ca, form)

@@ -9,6 +9,7 @@ from owlad.arrays.handles import Array
 from owlad.arrays.write_log import WRITING
 from owlad.compiler.flow.attempts import Attempt, Kind, as_kind, kind_of, outline
 from owlad.compiler.flow.bodies import Unrecordable, example_of, identity
+from owlad.compiler.flow.kinks import NONE_MET, check_switches
 from owlad.compiler.flow.ops import apply
 from owlad.compiler.graph.blocks import Branch, Form, Loop
 from owlad.compiler.graph.editing import new_inputs, type_of
@@ -38,7 +39,8 @@ class Step:
         self.init, self.kinds = list(init), list(map(kind_of, init))
         self.arrays: list[Array] = []
         self._f, self._join = f, join
-        state, attempts = None if owner is None else SavedState(owner), []
+        state = None if owner is None else SavedState(owner)
+        attempts: list[Attempt] = []
         outlines: list[Hashable] = []
         try:
             for _ in range(_MOST_ATTEMPTS):
@@ -101,7 +103,9 @@ class Step:
         attempt, body = self.attempt, self.attempt.body
         own = zip(map(as_kind, self.init, self.kinds), body.inputs[1:], attempt.results, strict=False)
         arrays = [(live(a), attempt.array_inputs[id(a)].node, attempt.written[id(a)][1]) for a in self.arrays]
-        slots = [*own, *[(first, x.node, y) for first, x, y in more], *arrays]
+        kinks = list(map(body.input, NONE_MET)) if attempt.switches.found else []
+        kinks = list(zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)) if kinks else []
+        slots = [*own, *[(first, x.node, y) for first, x, y in [*more, *kinks]], *arrays]
         firsts, inputs, ys = ([slot[i] for slot in slots] for i in range(3))
         outputs = attempt.nodes(ys, [Kind(*type_of(x)) for x in inputs])
 
@@ -116,8 +120,7 @@ class Step:
         operands = [as_kind(count, Kind((), np.dtype(np.int64))), *[firsts[k] for k in order], *captured]
         results = dict(zip(moving, _apply(Loop(graph, tested, most), operands), strict=True))
         lasts = [results.get(k, first) for k, first in enumerate(firsts)]
-        _store(self.arrays, lasts[len(lasts) - len(arrays) :])
-        return lasts[: len(lasts) - len(arrays)]
+        return _finish(lasts, len(self.init) + len(more), self.arrays)
 
 
 def _apply(form: Form, operands: Values) -> list[Value]:
@@ -131,10 +134,14 @@ def _apply(form: Form, operands: Values) -> list[Value]:
         raise Unrecordable("a step raises an error, or needs Python's own arithmetic") from error
 
 
-def _store(arrays: Sequence[Array], values: Values) -> None:
+def _finish(results: list[Value], count: int, arrays: Sequence[Array]) -> list[Value]:
+    """The first `count` results. The last ones are stored in the `arrays`, and any between tell of kinks."""
     with WRITING:
-        for a, value in zip(arrays, values, strict=True):
+        for a, value in zip(reversed(arrays), reversed(results), strict=False):
             a.write((...,), value)
+    if kinks := results[count : len(results) - len(arrays)]:
+        check_switches(*kinks)
+    return results[:count]
 
 
 class Arm:
@@ -153,13 +160,13 @@ def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> tuple[list[Valu
     """Apply the branch whose arm for False is the first. Gives its results, and their kinds."""
     kinds = join(*[list(map(kind_of, arm.attempt.results)) for arm in arms])
     arrays = list((arms[0].arrays | arms[1].arrays).values())
-    graphs = []
+    graphs, has_kinks = [], any(arm.attempt.switches.found for arm in arms)
     for arm in arms:
         attempt = arm.attempt
-        lasts = [attempt.written[id(a)][1] if id(a) in arm.arrays else live(a) for a in arrays]
-        graphs.append(
-            attempt.body.closed(attempt.nodes([*attempt.results, *lasts], [*kinds, *map(kind_of, arrays)]), [])
-        )
+        others = attempt.body.within(attempt.switches.added_to, *NONE_MET) if has_kinks else []
+        others += [attempt.written[id(a)][1] if id(a) in arm.arrays else live(a) for a in arrays]
+        outputs = attempt.nodes([*attempt.results, *others], [*kinds, *map(kind_of, others)])
+        graphs.append(attempt.body.closed(outputs, []))
 
     operands = {identity(x): x for _, captured in graphs for x in captured}
 
@@ -169,5 +176,4 @@ def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> tuple[list[Valu
         return graph._replace(inputs=[*new_inputs([((), np.dtype(bool))]), *inputs])
 
     results = _apply(Branch(tuple(widened(*pair) for pair in graphs)), [predicate, *operands.values()])
-    _store(arrays, results[len(kinds) :])
-    return results[: len(kinds)], kinds
+    return _finish(results, len(kinds), arrays), kinds

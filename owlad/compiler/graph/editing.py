@@ -40,7 +40,7 @@ class Draft:
 
     def add(self, spec: Spec, args: Sequence[Node], kind: Any = ((), None), **kw: Any) -> Node:
         """A new node of the type `kind`, which is a tuple's by default."""
-        self.nodes.append(node := Node(spec, args, kw, *kind, like=self.like))
+        self.nodes.append(node := Node(spec, args, kw, kind[0], kind[1], self.like))
         node.fortran = False
         return node
 

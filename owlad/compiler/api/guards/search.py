@@ -106,7 +106,7 @@ class Search:
         self.sites = Sites(roots[0])
         self.generators: list[Any] = []
         self.may_vary: str | None = None
-        self.makes_unseeded_generator = False
+        self.makes_unseeded_generator = self.met_traced = False
         self.exact_types: set[type] = set()
         self.numbers: list[tuple[str, Any]] = []
         self.unread = unread
@@ -205,6 +205,7 @@ class Search:
             return
         if issubclass(type(x), Traced):  # Left behind by an earlier call. Its `__class__` would mislead the search.
             self.probes.test_identity(place, x)
+            self.met_traced = True
             return
         known = self._places.setdefault(id(x), (x, place))[1]
         if self._first_time(place.variable):

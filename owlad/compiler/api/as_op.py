@@ -1,0 +1,158 @@
+"""Run a jitted function inside a transform, as one op whose derivatives are compiled too.
+
+That only ever saves time. Wherever the op could differ from the function itself, the function runs instead, and the
+transform sees each of its ops: if it captures traced values, changes any state, or meets a kink or a NaN.
+"""
+
+import contextlib
+from collections.abc import Hashable, Sequence
+from contextvars import Context
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.compiler.api.calls import PythonCall
+from owlad.compiler.api.guards.randomness import random_states
+from owlad.compiler.api.guards.search import Search
+from owlad.compiler.api.guards.state import Guard
+from owlad.compiler.api.recording import Recording, record_call
+from owlad.compiler.api.signatures import Arguments, split
+from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, State, States
+from owlad.compiler.flow.bodies import example_of
+from owlad.compiler.flow.kinks import Avoided
+from owlad.compiler.flow.ops import apply
+from owlad.compiler.graph.blocks import Call, all_nodes
+from owlad.compiler.graph.nodes import GuardError
+from owlad.compiler.graph.passes import optimise
+from owlad.core.hooks import WATCHER
+from owlad.core.level import Layer, open_levels, peek
+from owlad.core.spec import Function, Value, Values
+from owlad.errors import ArgumentTypeError
+from owlad.kinks.checks import COLLECTOR, order_of
+from owlad.modes.batch import Batch
+from owlad.modes.forward import Forward
+from owlad.modes.reverse import Tape
+from owlad.modes.taylor import Taylor
+from owlad.tracing.layers import levels_of
+from owlad.transforms.arguments import name_of, release
+from owlad.transforms.capture.saved_state import SavedState
+from owlad.transforms.trees import Structure
+
+AS_PYTHON = object()
+"""The answer that the function itself must run."""
+
+_MODES = (Forward, Tape, Taylor, Batch)
+
+
+class _Path(NamedTuple):
+    """One path through the function. If it `chooses`, it has an op such as `maximum`."""
+
+    form: Call
+    results: Structure
+    chooses: bool
+
+
+class AsOp:
+    """The graphs of one jitted function, for calls inside a transform."""
+
+    def __init__(self, f: Function, backend: str, static: Sequence[int]) -> None:
+        self.f, self.backend, self.static = f, backend, static
+        self._states: dict[Hashable, States] = {}
+        self._is_impure = False
+
+    def call(self, args: tuple[Any, ...], kw: dict[str, Any]) -> Any:
+        """``f(*args, **kw)``, or AS_PYTHON."""
+        levels = open_levels()
+        if self._is_impure or WATCHER.get() or any(type(level) not in _MODES or level.in_step for level in levels):
+            return AS_PYTHON
+        try:
+            arguments = split(args, kw, self.static)
+        except ArgumentTypeError:
+            return AS_PYTHON
+        values = list(map(value_of, arguments.values))
+        traced = [x for x in values if isinstance(x, Layer)]
+        if not traced or not _are_finite(traced) or any(x not in levels for y in traced for x in levels_of(y)):
+            return AS_PYTHON
+        if (state := self._state(arguments)) is None:
+            return AS_PYTHON
+        order = min(order_of(levels), 2)
+        signature = order, arguments.signature, *[(x.shape, x.dtype) for x in traced]
+        if (entry := state.entry(signature)) is None:
+            return AS_PYTHON
+        for path in entry.variants:
+            with contextlib.suppress(GuardError):
+                return self._apply(path, values)
+        if not entry.is_closed and (path := Context().run(self._record, arguments, values, order)):
+            entry.caught += 1
+            entry.is_closed = entry.caught >= MAX_VARIANTS
+            if path not in entry.variants:
+                entry.variants = (path, *entry.variants)
+                with contextlib.suppress(GuardError):
+                    return self._apply(path, values)
+        else:
+            entry.is_closed = True
+        return AS_PYTHON
+
+    def _state(self, arguments: Arguments) -> State | None:
+        """The state of all that the function reads; None if that changes too often, or is traced."""
+        if arguments.kinds not in self._states and len(self._states) >= MAX_SIGNATURES:
+            return None
+        states, roots = self._states.setdefault(arguments.kinds, States()), (self.f, *arguments.objects)
+        if (state := states.find(roots)) is None and not states.are_short_lived():
+            search = Search(roots, [""] * len(roots))
+            if search.met_traced or search.may_vary or search.makes_unseeded_generator:
+                self._is_impure = True
+                return None
+            states.add(state := State(Guard(search)))
+        if state is not None:
+            state.calls += 1
+        return state
+
+    def _record(self, arguments: Arguments, values: Values, order: int) -> Any:
+        """The path that the function takes on these values, or None. It runs where no transform can see it."""
+        roots = (self.f, *arguments.objects)
+        search, saved = Search(roots, [""] * len(roots)), SavedState(roots)
+        guard, generators, call = Guard(search), random_states(search.generators), PythonCall(self.f, arguments)
+        examples = [example_of(x) if isinstance(x, Layer) else x for x in values]
+        pinned = {i for i, x in enumerate(examples) if type(x) in search.exact_types}
+
+        def is_pure() -> bool:
+            return random_states(search.generators) == generators and guard.is_only_filled(roots)
+
+        COLLECTOR.set(Avoided(order))
+        np.seterr(all="ignore")
+        recording: Recording | None = None
+        with contextlib.suppress(Exception):  # The function itself will raise it again, if the fault is its own.
+            recording = record_call("jit", name_of(self.f), call, examples, pinned, is_pure, call.as_arrays)
+        self._is_impure |= not is_pure()
+        if recording is None or self._is_impure or not recording.faithful or call.wrote or call.finishers:
+            saved.restore()
+            return None
+        specs = {node.spec for node in all_nodes(recording.listing)}
+        if any(spec.effect or spec.ragged or (spec.laws.transparent and spec.push) for spec in specs):
+            return None
+        form = Call(optimise(recording.listing), self.backend)
+        return _Path(form, recording.outputs, any(spec.choice for spec in specs))
+
+    def _apply(self, path: Any, values: Values) -> Any:
+        try:
+            results = apply(path.form, values)
+        except GuardError:
+            raise
+        except (ArithmeticError, ValueError, IndexError):  # The function may catch what its op raised.
+            return AS_PYTHON
+        if not _are_finite(results) or (path.chooses and _may_be_clipped(results)):
+            return AS_PYTHON
+        return path.results.build(map(release, results))
+
+
+def _are_finite(values: Values) -> bool:
+    """Whether there is no NaN or infinity, which only the function's own ops can keep out of other entries."""
+    return all(np.isfinite(peek(x)).all() for x in values)
+
+
+def _may_be_clipped(results: Sequence[Value]) -> bool:
+    """Whether forward mode may need to know that an entry is constant: see infinities/constant_entries.py."""
+    is_forward = any(type(level) in (Forward, Taylor) for level in open_levels())
+    return is_forward and any(np.isin(peek(y), (-1, 0, 1)).any() for y in results if y.dtype.kind == "f")
