@@ -103,9 +103,11 @@ class Step:
         attempt, body = self.attempt, self.attempt.body
         own = zip(map(as_kind, self.init, self.kinds), body.inputs[1:], attempt.results, strict=False)
         arrays = [(live(a), attempt.array_inputs[id(a)].node, attempt.written[id(a)][1]) for a in self.arrays]
-        kinks = list(map(body.input, NONE_MET)) if attempt.switches.found else []
-        kinks = list(zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)) if kinks else []
-        slots = [*own, *[(first, x.node, y) for first, x, y in [*more, *kinks]], *arrays]
+        count_of_results = len(self.init) + len(more)
+        if attempt.switches.found:
+            kinks = list(map(body.input, NONE_MET))
+            more = [*more, *zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)]
+        slots = [*own, *[(first, x.node, y) for first, x, y in more], *arrays]
         firsts, inputs, ys = ([slot[i] for slot in slots] for i in range(3))
         outputs = attempt.nodes(ys, [Kind(*type_of(x)) for x in inputs])
 
@@ -120,7 +122,7 @@ class Step:
         operands = [as_kind(count, Kind((), np.dtype(np.int64))), *[firsts[k] for k in order], *captured]
         results = dict(zip(moving, _apply(Loop(graph, tested, most), operands), strict=True))
         lasts = [results.get(k, first) for k, first in enumerate(firsts)]
-        return _finish(lasts, len(self.init) + len(more), self.arrays)
+        return _finish(lasts, count_of_results, self.arrays)
 
 
 def _apply(form: Form, operands: Values) -> list[Value]:
