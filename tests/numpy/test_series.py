@@ -61,6 +61,7 @@ def test_conversions():
 def test_a_batch_and_a_graph_pin_no_value():
     fits = case("@fit(x, Y, 2, w=w), [(p.deriv()(a), p.convert().coef) for p in [$.fit(x, y, 2)]]")
     fits.check_elsewhere(variables(1))
+    case("[(p * p.deriv()).coef for p in [$.fit(x, y, 2)]], $.fromroots(d).coef").check_elsewhere(variables(1))
 
 
 def through_numpy(y):

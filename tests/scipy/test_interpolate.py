@@ -77,6 +77,7 @@ SMOOTH = [
     "splev(e, (x, [y, y * y], 2)), splev(e, make_interp_spline(x, y), 1), splint(a, 3, splrep(x, y))",
     "UnivariateSpline(np.arange(9), np.arange(9) % 4, s=2)(e)",
     "[(s(np.sort(e), np.sort(q[0])), s.ev(e, a, 1)) for s in [RectBivariateSpline(x, g, G, ky=2)]]",
+    "[bisplev(u, v, (x, g, G[:4, :4].ravel(), 2, 1)) for u, v in [(a, 2.2), (a, [2, 3]), ([1, 5], a)]]",
 ]
 WITH_NANS = [
     "uses(CubicSpline(x, Y, 1, extrapolate=False), e), CubicSpline(x, y)(e, extrapolate=False)",

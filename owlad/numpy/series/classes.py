@@ -9,7 +9,7 @@ from numpy.polynomial._polybase import ABCPolyBase
 
 from owlad.arrays.conversion import holds_traced
 from owlad.arrays.handles import hold
-from owlad.core.level import is_live, running
+from owlad.core.level import is_live, live, running
 from owlad.core.spec import Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.shapes import with_axes
@@ -98,6 +98,14 @@ class TracedSeries(ABCPolyBase, metaclass=_StandsForItsBase):
         fitted = cls._fit(_mapped(x, blank.domain, blank.window), y, deg, rcond, full, w)
         series = cls(fitted[0] if full else fitted, domain, window, symbol)
         return (series, fitted[1]) if full else series
+
+    def _get_coefficients(self, other: Any) -> Any:
+        # NumPy compares the domains, which a batch cannot do. One and the same value needs no comparing.
+        if type(other) is type(self) and other.symbol == self.symbol:
+            pairs = (self.domain, other.domain), (self.window, other.window)
+            if all(live(a) is live(b) or (not is_traced(a, b) and np.array_equal(a, b)) for a, b in pairs):
+                return other.coef
+        return super()._get_coefficients(other)  # type: ignore[misc]
 
     def roots(self) -> Value:
         if not is_traced(self):

@@ -165,6 +165,10 @@ class Family:
             c = np.concatenate([c[:1] + constant, c[1:]])
         return np.moveaxis(c, 0, axis)
 
+    def fromroots(self, roots: Any) -> Value:
+        roots, x = floats(roots), self._numpys("line")(0, 1)
+        return functools.reduce(self.mul, [self.sub(x, root) for root in roots], np.ones(1, roots.dtype))
+
     def roots(self, c: Any) -> Value:
         c = _series(c)
         if len(c) == 1:

@@ -20,7 +20,7 @@ _FAMILIES = [
     ("hermite", "herm", "Hermite"),
     ("hermite_e", "herme", "HermiteE"),
 ]
-_HOOKS = ["add", "sub", "mul", "div", "pow", "val", "int", "der", "fit", "roots"]
+_HOOKS = ["add", "sub", "mul", "div", "pow", "val", "int", "der", "fit", "roots", "fromroots"]
 
 REPLACED: list[tuple[Any, Any]] = []
 """Each function and class of NumPy's, with the one that these modules offer in its place."""

@@ -10,7 +10,6 @@ import numpy as np
 import scipy.interpolate
 from scipy.interpolate import BSpline, InterpolatedUnivariateSpline, RectBivariateSpline, UnivariateSpline
 
-from owlad.core.level import live
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.scipy.forms.interpolate.basis import Axis, evaluate, span
@@ -125,6 +124,30 @@ def interpolated_univariate_spline(x: Any, y: Any, bbox: Any, k: int, ext: Any) 
     return univariate_spline(x, y, bbox, k, 0, ext)
 
 
+@holding
+def _surface(name: str, x: Any, y: Any, tck: Any, dx: int, dy: int, grid: bool) -> Value:
+    """A spline in two variables. FITPACK moves a point that is outside the knots to their edge."""
+    (tx, ty, c), (kx, ky) = (reals(name, "tck", part) for part in tck[:3]), map(operator.index, tck[3:])
+    shape = len(tx) - kx - 1, len(ty) - ky - 1
+    if shape[0] <= kx or shape[1] <= ky or len(c) < shape[0] * shape[1]:
+        raise ShapeError(f"{name}: there are too few knots or coefficients for the degrees {kx} and {ky}.")
+    if not (0 <= dx < kx and 0 <= dy < ky):
+        raise ArgumentError(f"{name}: the orders of a derivative must be below the degrees, {kx} and {ky}.")
+    x, y = reals(name, "x", x), reals(name, "y", y)
+    if grid:
+        message = f"{name}: the x and y of a grid must be in increasing order."
+        x, y = (provided(u, np.diff(u) >= 0, message) for u in (np.ravel(x), np.ravel(y)))
+        x = x[:, None]
+    x, y = np.broadcast_arrays(clamped(x, tx[kx], tx[-kx - 1]), clamped(y, ty[ky], ty[-ky - 1]))
+    return evaluate(name, c[: shape[0] * shape[1]].reshape(shape), [Axis(tx, kx, x, dx), Axis(ty, ky, y, dy)])
+
+
+@covers(scipy.interpolate.bisplev)
+def bisplev(x: Any, y: Any, tck: Any, dx: int, dy: int) -> Value:
+    z = _surface("bisplev", x, y, tck, dx, dy, grid=True)
+    return z if len(z) > 1 else z[0] if z.size > 1 else z[0, 0]
+
+
 class TracedBivariateSpline(StandIn, RectBivariateSpline):
     """The spline through values on a rectangular grid, where those may be traced."""
 
@@ -140,19 +163,8 @@ class TracedBivariateSpline(StandIn, RectBivariateSpline):
         spline = TensorSpline(name, grid, z, self.degrees)
         self.tck = *map(kept, spline.t), kept(np.ravel(spline.c))
 
-    @holding
     def __call__(self, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Value:
-        name, (tx, ty, c), (kx, ky) = "BivariateSpline", map(live, self.tck[:3]), self.degrees
-        if not (0 <= dx < kx and 0 <= dy < ky):
-            raise ArgumentError(f"{name}: the orders of a derivative must be below the degrees, {kx} and {ky}.")
-        x, y = reals(name, "x", x), reals(name, "y", y)
-        if grid:
-            message = f"{name}: with grid=True, x and y must be in increasing order."
-            x, y = (provided(u, np.diff(u) >= 0, message) for u in (np.ravel(x), np.ravel(y)))
-            x = x[:, None]
-        x, y = np.broadcast_arrays(clamped(x, tx[kx], tx[-kx - 1]), clamped(y, ty[ky], ty[-ky - 1]))
-        shape = len(tx) - kx - 1, len(ty) - ky - 1
-        return evaluate(name, c[: shape[0] * shape[1]].reshape(shape), [Axis(tx, kx, x, dx), Axis(ty, ky, y, dy)])
+        return _surface("BivariateSpline", x, y, (*self.tck[:3], *self.degrees), dx, dy, grid)
 
     def ev(self, xi: Any, yi: Any, dx: int = 0, dy: int = 0) -> Value:
         return TracedBivariateSpline.__call__(self, xi, yi, dx, dy, grid=False)
