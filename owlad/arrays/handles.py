@@ -33,9 +33,10 @@ from owlad.arrays.write_log import WRITING, WriteLog
 from owlad.core.level import Level, glance, is_live, known, live, peek, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
-from owlad.tracing.callers import calling_module, is_foreign, nearest_module
+from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign, nearest_module
 from owlad.tracing.doubts import inspected, refused
 from owlad.tracing.foreign_operands import ORDINARY, has_labels, takes_over
+from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.traced import Traced
 
@@ -90,10 +91,16 @@ class Handle(Traced):
 
     def __eq__(self, other: Value) -> Value:
         """As in NumPy, a number differs from None and from any text: ``if tolerance == "auto"``."""
-        return np.zeros(self.shape, bool)[()] if other is None or type(other) is str else super().__eq__(other)
+        return np.zeros(self.shape, bool)[()] if self._never_equals(other) else super().__eq__(other)
 
     def __ne__(self, other: Value) -> Value:
-        return ~(self == other) if other is None or type(other) is str else super().__ne__(other)
+        return ~(self == other) if self._never_equals(other) else super().__ne__(other)
+
+    def _never_equals(self, other: Value) -> bool:
+        """A coefficient that `numpy.polynomial` would drop counts as not 0, since its derivative need not be."""
+        if type(other) is int and not other and not self.shape and caller_drops_zeros():
+            return any(level.differentiates for level in levels_of(live(self)))
+        return other is None or type(other) is str
 
     def __repr__(self) -> str:
         return repr(peek(self))

@@ -90,6 +90,13 @@ def caller_is_formatting() -> bool:
     return frame.f_code.co_code.startswith(_PERCENT, frame.f_lasti)
 
 
+def caller_drops_zeros() -> bool:
+    """Whether a comparison is `numpy.polynomial` asking if it may leave a coefficient out of a series."""
+    frame = _outside("owlad")[0]
+    function = frame.f_code.co_name
+    return module_of(frame).startswith("numpy.polynomial.") and function.endswith(("trimseq", "line", "int"))
+
+
 def users_frames() -> list[FrameType]:
     """The calls between owlad's running code and the transform that called the user's function, innermost first."""
     frames: list[FrameType] = []

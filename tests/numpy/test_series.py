@@ -80,6 +80,13 @@ def test_a_coefficient_that_happens_to_be_zero_keeps_its_derivative(f):
     assert_same(owlad.jacobian(f)(np.zeros(5)), 2 * np.linalg.pinv(np.vander(np.arange(5), 3, increasing=True)))
 
 
+@pytest.mark.parametrize("kind", [np.polynomial.Polynomial, np.polynomial.Laguerre])
+def test_numpys_own_series_keep_it_too(kind):
+    made = kind([1.0, 2.0])
+    for f in (lambda k: (k * made)(3.0), lambda k: (kind([1, k]) + made)(3.0), lambda k: kind([k]).integ()(3.0)):
+        assert owlad.grad(f)(0.0) == pytest.approx(f(1.0) - f(0.0))
+
+
 def test_a_fit_that_was_made_earlier_takes_traced_points():
     fitted, x = np.polynomial.Legendre.fit([0, 1, 2, 4], [1, 0, 2, 5], 3), np.array([0.5, 3.0])
     assert_same(owlad.grad(owlad.traceable(lambda x: np.sum(fitted(x))))(x), fitted.deriv()(x))

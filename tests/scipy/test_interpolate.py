@@ -1,6 +1,7 @@
 """Interpolants, in their samples and at their points."""
 
 import copy
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -185,6 +186,54 @@ def test_a_traced_spline_acts_as_one_of_scipys():
     assert_same(traced_value(f, y), f(y))
 
 
+MADE_EARLIER = scipy.interpolate.interp1d([0, 1, 9], [1, 3, 2], "quadratic")
+
+
+def through_scipys_names(y):
+    spline = scipy.interpolate.PchipInterpolator(np.arange(7), y)
+    return spline.derivative()(2.5), MADE_EARLIER(y[0] + 4), scipy.interpolate.interpn([range(7)], y, [1.5])
+
+
+def test_traceable_reaches_the_forms():
+    y = variables(0)["y"]
+    assert_same(traced_value(owlad.traceable(through_scipys_names), y), through_scipys_names(y))
+    owlad.check_grads(owlad.traceable(through_scipys_names), (y,))
+
+
+@pytest.mark.parametrize("module", [interpolate, scipy.interpolate])
+@pytest.mark.parametrize("name", ["CubicSpline", "interp1d", "InterpolatedUnivariateSpline"])
+def test_a_users_subclass(module, name):
+    class Doubled(getattr(module, name)):
+        def __init__(self, y):
+            self.factor = 2
+            super().__init__(np.arange(7), y)
+
+        def __call__(self, x):
+            return self.factor * super().__call__(x)
+
+    def f(y):
+        return Doubled(y)(2.5)
+
+    y = variables(0)["y"]
+    assert_same(owlad.grad(owlad.traceable(f))(y), np.array([f(unit) for unit in np.eye(7)]))
+
+
+def test_a_subclass_that_evaluates_in_its_own_way_is_refused():
+    class Own(interpolate.PPoly):
+        def _evaluate(self, x, nu, extrapolate, out):
+            out[:] = 7
+
+    with pytest.raises(UnsupportedError, match=r"Own\.__call__"):
+        owlad.grad(Own([[1.0], [0.0]], [0, 1]))(0.5)
+
+
+@pytest.mark.parametrize("make", ["CubicSpline", "make_interp_spline", "interp1d", "InterpolatedUnivariateSpline"])
+def test_an_interpolant_outlives_its_transform(make):
+    x, y, made = np.arange(7), variables(0)["y"], []
+    owlad.grad(lambda y: made.append(getattr(interpolate, make)(x, y)) or y[0])(y)
+    assert_same(pickle.loads(pickle.dumps(made[0]))([2.5]), getattr(scipy.interpolate, make)(x, y)([2.5]))
+
+
 @pytest.mark.parametrize(
     ("text", "error", "message"),
     [
@@ -209,6 +258,9 @@ def test_a_traced_spline_acts_as_one_of_scipys():
         ("UnivariateSpline(x, y)", UnsupportedError, "`s=None`"),
         ("splrep(x, y, per=1)", UnsupportedError, "`per=1`"),
         ("splev(e, splrep(x, y), ext=2)", ArgumentError, "outside the knots"),
+        ("BPoly([[1.0], [2.0]], [0, 1])(a)", UnsupportedError, "BPoly.__call__"),
+        ("BPoly(b, [0, 1, 2, 3])", UnsupportedError, "BPoly"),
+        ("KroghInterpolator([0, 1], [1, 2])(a)", UnsupportedError, "KroghInterpolator.__call__"),
         ("griddata(x, y, q)", UnsupportedError, "griddata"),
     ],
 )

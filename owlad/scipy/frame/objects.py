@@ -5,6 +5,7 @@ These forms compute on immutable values, as rules do, so that choosing between e
 
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -70,6 +71,16 @@ class StandIn:
             if name[0] != "_" and name not in ours:
                 setattr(cls, name, _refusal(scipys.__name__, name))
 
+    def __reduce__(self) -> Any:
+        # Pickle could not find a class that `of_kind` made.
+        bases = type(self).__bases__
+        kinds = bases[::-1] if type(self).__module__ == __name__ else (type(self), object)
+        return _blank, kinds, (None, attributes(self))
+
+
+def _blank(stand_in: type, kind: type) -> Any:
+    return object.__new__(of_kind(stand_in, kind))
+
 
 def _refusal(kind: str, name: str) -> Function:
     def refuse(self: Any, *args: Any, **kw: Any) -> None:
@@ -85,13 +96,61 @@ def _refusal(kind: str, name: str) -> Function:
     return refuse
 
 
+def _check_inherits(self: Any, scipys: type, name: str) -> None:
+    """SciPy's classes share methods, and differ in the private ones that those call. A form knows only one class."""
+    others = [kind for kind in type(self).__mro__ if not kind.__module__.startswith(("scipy.", "owlad.", "builtins"))]
+    hooks = {key for kind in others for key in vars(kind) if key[0] == "_" != key[1] and key[:5] != "_abc_"}
+    if not isinstance(self, scipys) or any(callable(getattr(scipys, key, None)) for key in hooks):
+        message = f"{type(self).__name__}.{name} cannot take traced values, since it is not {scipys.__name__}'s own."
+        raise refused(UnsupportedError(f"{message} Write it with NumPy, or give it rules with owlad.builders."))
+
+
 def cover_methods(scipys: type, stand_in: type, names: str) -> None:
     """Let these methods of `stand_in` serve SciPy's own objects too, when an argument is traced."""
+
+    def cover(name: str) -> None:
+        @covers(getattr(scipys, name))
+        @functools.wraps(form := getattr(stand_in, name))
+        def method(self: Any, *args: Any, **kw: Any) -> Any:
+            _check_inherits(self, scipys, name)
+            return form(self, *args, **kw)
+
     for name in names.split():
-        covers(getattr(scipys, name))(getattr(stand_in, name))
+        cover(name)
+
+
+def covers_class(scipys: Any) -> Callable[[F], F]:
+    """`covers`, for a form that gives a `StandIn`. It also serves the ``super().__init__`` of a user's subclass."""
+
+    def register(form: F) -> F:
+        def initialise(self: Any, *args: Any, **kw: Any) -> None:
+            _check_inherits(self, scipys, "__init__")
+            made = form(*args, **kw)
+            stand_in: Any = next(kind for kind in type(made).__mro__ if StandIn in kind.__bases__)
+            self.__class__ = of_kind(stand_in, self.__class__)
+            for name, value in attributes(made).items():
+                object.__setattr__(self, name, value)
+
+        parameters = inspect.signature(form).parameters.values()
+        receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        initialise.__signature__ = inspect.Signature([receiver, *parameters])  # type: ignore[attr-defined]
+        covers(scipys.__init__, listed=False)(initialise)
+        return covers(scipys)(form)
+
+    return register
+
+
+def attributes(x: Any) -> dict[str, Any]:
+    """The attributes of an instance, those in slots included."""
+    state = object.__getstate__(x)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state or {})  # type: ignore[call-overload]
 
 
 @functools.cache
-def of_kind(stand_in: type, kind: type) -> type:
-    """The class `stand_in`, made a subclass of SciPy's `kind` too, so that `isinstance` answers as it would."""
-    return stand_in if issubclass(stand_in, kind) else type(kind.__name__, (stand_in, kind), {"__module__": __name__})
+def of_kind(stand_in: Any, kind: Any) -> Any:
+    """The subclass of `kind` whose methods are those of `stand_in`, except the ones that a user has defined."""
+    if issubclass(stand_in, kind):
+        return stand_in
+    if issubclass(kind, stand_in):
+        return kind
+    return type(kind.__name__, (kind, stand_in), {"__module__": __name__})

@@ -17,7 +17,7 @@ from owlad.scipy.forms.interpolate import common
 from owlad.scipy.forms.interpolate.basis import Axis, evaluate, nonzero_splines, span
 from owlad.scipy.forms.interpolate.piecewise import between, limits
 from owlad.scipy.frame.covering import covers
-from owlad.scipy.frame.objects import StandIn, cover_methods, doubles, holding, kept, provided, reals
+from owlad.scipy.frame.objects import StandIn, cover_methods, covers_class, doubles, holding, kept, provided, reals
 
 Tck = tuple[Value, Value, int]
 """The knots, coefficients and degree of a spline. As in FITPACK, there may be spare coefficients at the end."""
@@ -90,7 +90,7 @@ class TracedBSpline(StandIn, BSpline):
         return integral(tck_of(self), a, b, self.extrapolate if extrapolate is None else extrapolate)
 
 
-cover_methods(BSpline, TracedBSpline, "__call__ integrate")
+cover_methods(BSpline, TracedBSpline, "__call__ derivative antiderivative integrate")
 
 
 def checked_knots(name: str, t: Any, k: int) -> Value:
@@ -101,7 +101,7 @@ def checked_knots(name: str, t: Any, k: int) -> Value:
     return provided(t, valid, f"{name}: the knots must be finite and in order, with t[k] < t[-k - 1].")
 
 
-@covers(BSpline)
+@covers_class(BSpline)
 def bspline(t: Any, c: Any, k: int, extrapolate: Any, axis: int) -> BSpline:
     k, c = operator.index(k), doubles(c)
     t, axis = checked_knots("BSpline", t, k), normalize_axis_index(axis, c.ndim)

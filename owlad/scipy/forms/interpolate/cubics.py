@@ -16,7 +16,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.scipy.forms.interpolate.common import closed, samples, solve_cyclic, solve_rows, spread
 from owlad.scipy.forms.interpolate.piecewise import piecewise
 from owlad.scipy.frame.covering import covers
-from owlad.scipy.frame.objects import doubles, provided, reals
+from owlad.scipy.frame.objects import covers_class, doubles, provided, reals
 
 
 def _finite_samples(name: str, x: Any, y: Any, axis: int) -> tuple[Value, Value, int]:
@@ -36,7 +36,7 @@ def hermite(x: Value, y: Value, slopes: Value) -> Value:
     return np.stack([(left + right) / h**2, -(2 * left + right) / h, slopes[:-1], y[:-1]])
 
 
-@covers(CubicHermiteSpline)
+@covers_class(CubicHermiteSpline)
 def cubic_hermite_spline(x: Any, y: Any, dydx: Any, axis: int, extrapolate: Any) -> PPoly:
     y, dydx = doubles(y), doubles(dydx)
     if y.shape != dydx.shape:
@@ -96,7 +96,7 @@ def _periodic_slopes(h: Value, d: Value) -> Value:
     return np.concatenate([slopes, slopes[:1]])
 
 
-@covers(CubicSpline)
+@covers_class(CubicSpline)
 def cubic_spline(x: Any, y: Any, axis: int, bc_type: Any, extrapolate: Any) -> PPoly:
     x, y, axis = _finite_samples("CubicSpline", x, y, axis)
     if isinstance(bc_type, str) and bc_type == "periodic":
@@ -129,7 +129,7 @@ def pchip_slopes(x: Value, y: Value) -> Value:
     return np.concatenate([_pchip_end(h, d), np.where(monotone, mean, 0), _pchip_end(h[::-1], d[::-1])])
 
 
-@covers(PchipInterpolator)
+@covers_class(PchipInterpolator)
 def pchip_interpolator(x: Any, y: Any, axis: int, extrapolate: Any) -> PPoly:
     x, y, axis = _finite_samples("PchipInterpolator", x, reals("PchipInterpolator", "y", y), axis)
     return piecewise(PchipInterpolator, hermite(x, y, pchip_slopes(x, y)), x, extrapolate, axis)
@@ -156,7 +156,7 @@ def _akima_slopes(d: Value, modified: bool) -> Value:
     return np.where(curved, weighted, (d[:-3] + d[3:]) / 2)
 
 
-@covers(Akima1DInterpolator)
+@covers_class(Akima1DInterpolator)
 def akima(x: Any, y: Any, axis: int, method: str = "akima", extrapolate: Any = None) -> PPoly:
     if method not in ("akima", "makima"):
         raise ArgumentError(f"Akima1DInterpolator: the method must be 'akima' or 'makima', not {method!r}.")

@@ -17,7 +17,7 @@ from owlad.scipy.forms.interpolate.bsplines import Tck, differentiated, integral
 from owlad.scipy.forms.interpolate.common import clamped, filled, samples
 from owlad.scipy.forms.interpolate.grids import TensorSpline
 from owlad.scipy.frame.covering import covers, unsupported
-from owlad.scipy.frame.objects import StandIn, cover_methods, holding, kept, of_kind, provided, reals
+from owlad.scipy.frame.objects import StandIn, cover_methods, covers_class, holding, kept, of_kind, provided, reals
 
 _EXTENSIONS = ["extrapolate", "zeros", "raise", "const"]
 
@@ -105,7 +105,9 @@ class TracedUnivariateSpline(StandIn, UnivariateSpline):
         return kept(c[: len(t) - k - 1])
 
 
-cover_methods(UnivariateSpline, TracedUnivariateSpline, "__call__ integral")
+cover_methods(
+    UnivariateSpline, TracedUnivariateSpline, "__call__ integral derivative antiderivative get_knots get_coeffs"
+)
 
 
 def _check_box(name: str, bbox: Any) -> None:
@@ -113,13 +115,15 @@ def _check_box(name: str, bbox: Any) -> None:
         raise unsupported(name, "`bbox`", "Leave it out, or give the knots to make_interp_spline.")
 
 
-@covers(UnivariateSpline)
+@covers_class(UnivariateSpline)
 def univariate_spline(x: Any, y: Any, bbox: Any, k: int, s: Any, ext: Any) -> UnivariateSpline:
     _check_box("UnivariateSpline", bbox)
-    return of_kind(TracedUnivariateSpline, InterpolatedUnivariateSpline)(_through("UnivariateSpline", x, y, k, s), ext)
+    made: TracedUnivariateSpline = object.__new__(of_kind(TracedUnivariateSpline, InterpolatedUnivariateSpline))
+    TracedUnivariateSpline.__init__(made, _through("UnivariateSpline", x, y, k, s), ext)
+    return made
 
 
-@covers(InterpolatedUnivariateSpline)
+@covers_class(InterpolatedUnivariateSpline)
 def interpolated_univariate_spline(x: Any, y: Any, bbox: Any, k: int, ext: Any) -> UnivariateSpline:
     return univariate_spline(x, y, bbox, k, 0, ext)
 
@@ -176,5 +180,5 @@ class TracedBivariateSpline(StandIn, RectBivariateSpline):
         return self.tck[2]
 
 
-covers(RectBivariateSpline)(TracedBivariateSpline)
-cover_methods(RectBivariateSpline, TracedBivariateSpline, "__call__ ev")
+covers_class(RectBivariateSpline)(TracedBivariateSpline)
+cover_methods(scipy.interpolate.BivariateSpline, TracedBivariateSpline, "__call__ ev get_knots get_coeffs")

@@ -20,7 +20,7 @@ from owlad.scipy.forms.interpolate.cubics import hermite, pchip_slopes
 from owlad.scipy.forms.interpolate.piecewise import horner
 from owlad.scipy.frame.arguments import as_floats
 from owlad.scipy.frame.covering import covers, unsupported
-from owlad.scipy.frame.objects import StandIn, doubles, holding, kept, provided, reals
+from owlad.scipy.frame.objects import StandIn, cover_methods, covers_class, doubles, holding, kept, provided, reals
 from owlad.tracing.traced import Traced
 
 NAME = "RegularGridInterpolator"
@@ -147,8 +147,8 @@ def _interpolate(table: RegularGridInterpolator, method: str, coordinates: list[
     return evaluate(NAME, doubles(spline.c), [Axis(*axis) for axis in axes])
 
 
-covers(RegularGridInterpolator)(TracedGridInterpolator)
-covers(RegularGridInterpolator.__call__)(TracedGridInterpolator.__call__)
+covers_class(RegularGridInterpolator)(TracedGridInterpolator)
+cover_methods(RegularGridInterpolator, TracedGridInterpolator, "__call__")
 
 
 @covers(scipy.interpolate.interpn)

@@ -16,8 +16,7 @@ from owlad.scipy.forms.interpolate.basis import Axis, evaluate
 from owlad.scipy.forms.interpolate.bsplines import TracedBSpline, interpolating, tck_of
 from owlad.scipy.forms.interpolate.common import filled, placed, samples, spread
 from owlad.scipy.frame.arguments import as_floats
-from owlad.scipy.frame.covering import covers
-from owlad.scipy.frame.objects import StandIn, holding, kept, provided
+from owlad.scipy.frame.objects import StandIn, cover_methods, covers_class, holding, kept, provided
 
 _DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3}
 _STEPS: dict[str, Any] = {"nearest": "left", "nearest-up": "right", "previous": "right", "next": "left"}
@@ -114,5 +113,5 @@ class TracedInterp1d(StandIn, scipy.interpolate.interp1d):
         return placed(result, q, self.axis)
 
 
-covers(scipy.interpolate.interp1d)(TracedInterp1d)
-covers(scipy.interpolate.interp1d.__call__)(TracedInterp1d.__call__)
+covers_class(scipy.interpolate.interp1d)(TracedInterp1d)
+cover_methods(scipy.interpolate.interp1d, TracedInterp1d, "__call__")

@@ -13,8 +13,17 @@ from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.indexing import getitem
 from owlad.maths.ops.sorting import beside_knots, interval_of
 from owlad.scipy.forms.interpolate.common import filled, placed, spread, wrapped
-from owlad.scipy.frame.covering import covers
-from owlad.scipy.frame.objects import StandIn, cover_methods, doubles, holding, kept, of_kind, provided, reals
+from owlad.scipy.frame.objects import (
+    StandIn,
+    cover_methods,
+    covers_class,
+    doubles,
+    holding,
+    kept,
+    of_kind,
+    provided,
+    reals,
+)
 from owlad.tracing.traced import Traced
 
 
@@ -76,7 +85,7 @@ class TracedPPoly(StandIn, PPoly):
     def derivative(self, nu: int = 1) -> PPoly:
         if (nu := operator.index(nu)) < 0:
             return TracedPPoly.antiderivative(self, -nu)
-        return type(self)(_differentiated(live(self.c), nu), live(self.x), self.extrapolate, self.axis)
+        return piecewise(type(self), _differentiated(live(self.c), nu), live(self.x), self.extrapolate, self.axis)
 
     def antiderivative(self, nu: int = 1) -> PPoly:
         if (nu := operator.index(nu)) <= 0:
@@ -84,7 +93,7 @@ class TracedPPoly(StandIn, PPoly):
         c, x = live(self.c), live(self.x)
         for _ in range(nu):
             c = _integrated(c, x)
-        return type(self)(c, x, self.extrapolate != "periodic" and self.extrapolate, self.axis)
+        return piecewise(type(self), c, x, self.extrapolate != "periodic" and self.extrapolate, self.axis)
 
     @holding
     def integrate(self, a: Any, b: Any, extrapolate: Any = None) -> Value:
@@ -93,13 +102,12 @@ class TracedPPoly(StandIn, PPoly):
         c = _integrated(live(self.c), x)
         return between(lambda q: _evaluate(c, x, q, 0, bool(extrapolate)), ends, x, extrapolate == "periodic")
 
-    def __reduce__(self) -> Any:
-        return piecewise, (type(self).__bases__[-1], live(self.c), live(self.x), self.extrapolate, self.axis)
-
 
 def piecewise(kind: type, c: Value, x: Value, extrapolate: Any, axis: int) -> PPoly:
     """A stand-in for `kind`, which is `PPoly` or a subclass."""
-    return of_kind(TracedPPoly, kind)(c, x, extrapolate, axis)
+    made: TracedPPoly = object.__new__(of_kind(TracedPPoly, kind))
+    TracedPPoly.__init__(made, c, x, extrapolate, axis)
+    return made
 
 
 def limits(name: str, a: Any, b: Any) -> Value:
@@ -119,10 +127,10 @@ def between(antiderivative: Any, ends: Value, span: Value, periodic: bool) -> Va
     return at_b - at_a + (periods[1] - periods[0]) * (at_end - at_start)
 
 
-cover_methods(PPoly, TracedPPoly, "__call__ integrate")
+cover_methods(PPoly, TracedPPoly, "__call__ derivative antiderivative integrate")
 
 
-@covers(PPoly)
+@covers_class(PPoly)
 def ppoly(c: Any, x: Any, extrapolate: Any, axis: int) -> PPoly:
     c, x = doubles(c), reals("PPoly", "x", x)
     if x.ndim != 1 or len(x) < 2 or not 0 <= axis < c.ndim - 1 or not c.shape[axis] or c.shape[axis + 1] != len(x) - 1:
