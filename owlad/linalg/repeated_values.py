@@ -19,6 +19,7 @@ from owlad.arrays.views import View
 from owlad.builders.builtin import build_siso, linear
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Op, Value
+from owlad.errors import CompileError
 from owlad.kinks.reports import POLICY
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.matmul import adjoint
@@ -78,7 +79,9 @@ def _alarm_ff(a: Value, suspect: Value, message: str) -> Value:
 
 def _unless_silent(a: Value, suspect: Value, message: str) -> Value:
     """Compiled code needs no alarm where nothing can ever be suspect."""
-    return (alarm if isinstance(suspect, Traced) or suspect.any() else _same)(a, suspect, message=message)
+    if isinstance(suspect, Traced) or suspect.any():  # To apply `alarm` here would warn of the compiler's samples.
+        raise CompileError("it may have to warn of repeated values")
+    return _same(a, suspect, message)
 
 
 alarm: Op = linear(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.fftpack
 
 import owlad
 from owlad.errors import UnsupportedError
@@ -42,6 +43,13 @@ def test_shifts(original):
 @pytest.mark.parametrize("original", [scipy.fft.fftfreq, scipy.fft.rfftfreq])
 def test_frequencies_in_the_spacing(original):
     agrees(original, lambda f, d: f(5, d), 0.3)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "dct", "idct", "dst", "idst"])
+def test_the_legacy_module(name):
+    options = {} if "fft" in name else {"type": 3, "norm": "ortho"}
+    agrees(getattr(scipy.fftpack, name), lambda f, x: [f(x), f(x, n=5, axis=0, **options)], random(3, 4))
+    agrees(getattr(scipy.fftpack, f"{name}n"), lambda f, x: [f(x), f(x, shape=(2, 5), **options)], random(3, 4))
 
 
 def test_a_long_transform_is_never_dense():

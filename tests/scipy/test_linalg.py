@@ -1,5 +1,7 @@
 """The forms of `scipy.linalg`, against SciPy across their options."""
 
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -7,10 +9,11 @@ import pytest
 import scipy.linalg as sl
 
 import owlad
-from owlad.errors import DerivativeWarning, UnsupportedError
+from owlad.errors import BranchError, DerivativeWarning, UnsupportedError
 from owlad.scipy import linalg
 from owlad.scipy.frame.coverage import covered_names
 from tests.scipy.agreement import agrees, needs_scipy, random
+from tests.shared import ROOT
 
 both_fields = pytest.mark.parametrize("dtype", [float, complex])
 
@@ -61,7 +64,8 @@ SQUARE = [
     (sl.eigvals, {}),
     (sl.eigvalsh, {"subset_by_value": [9.5, 100]}),
     (sl.fractional_matrix_power, {"t": -2}),
-    *[(f, {}) for f in (sl.expm, sl.logm, sl.sqrtm, sl.cosm, sl.sinm, sl.tanm, sl.coshm, sl.sinhm)],
+    *[(f, {}) for f in (sl.expm, sl.logm, sl.cosm, sl.sinm, sl.tanm, sl.coshm, sl.sinhm)],
+    pytest.param(sl.sqrtm, {}, marks=needs_scipy(1, 16)),  # Before that, it gave another precision.
 ]
 
 
@@ -135,6 +139,22 @@ def test_eigh(options, dtype):
 @pytest.mark.parametrize("options", [{}, {"lower": False}, {"subset_by_index": [0, 1]}, {"eigvals_only": True}])
 def test_generalised_eigh(options, type, dtype):
     agrees(sl.eigh, lambda f, a, b: f(a, b, type=type, **options), random(4, 4, dtype=dtype), dominant(4, dtype))
+
+
+def test_a_subset_by_value_in_a_batch():
+    lowest = owlad.vmap(lambda a: linalg.eigvalsh(a, subset_by_value=(0, 2.5)))
+    np.testing.assert_allclose(lowest(np.stack([np.diag([1.0, 3.0]), np.diag([2.0, 4.0])])), [[1], [2]])
+    with pytest.raises(BranchError, match="Use subset_by_index"):
+        lowest(np.stack([np.diag([1.0, 3.0]), np.eye(2)]))
+
+
+@pytest.mark.parametrize("eigh", [linalg.eigh, np.linalg.eigh])
+def test_compiling_eigenvectors_gives_no_warning(eigh):
+    gradient = owlad.grad(lambda a: np.sum(eigh(a)[1] ** 4))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        np.testing.assert_allclose(owlad.jit(gradient)(dominant(5)), gradient(dominant(5)))
+    assert caught == []
 
 
 def test_generalised_and_left_eigenvectors():
@@ -244,6 +264,12 @@ def test_functions_of_two_matrices(original, call):
 )
 def test_structured_matrices(original, call, dtype):
     agrees(original, call, random(4, dtype=dtype) + np.array([5, 0, 0, 0]), random(4, dtype=dtype, seed=1))
+
+
+def test_an_exported_module_finds_the_ops_in_a_new_process():
+    source = owlad.trace(lambda a: linalg.polar(a)[0], dominant()).source("numpy")
+    assert "polar_hint" in source
+    subprocess.run([sys.executable, "-c", source], cwd=ROOT, check=True)
 
 
 def test_all_of_owlads_linalg_is_covered():

@@ -91,6 +91,24 @@ def test_an_ill_conditioned_filter_has_scipys_very_value_and_adjoint():
     np.testing.assert_array_equal(pullback(x)[0], ss.lfilter(b, a, x[::-1])[::-1])
 
 
+def test_traceable_reaches_a_filter_in_every_mode():
+    x = random(30)
+
+    def plain(r):
+        return np.sum(ss.lfilter([1 - r], [1, -r], x) ** 2)
+
+    def written_out(r):
+        total = y = 0
+        for sample in x:
+            y = r * y + (1 - r) * sample
+            total += y**2
+        return total
+
+    poles = np.array([0.3, 0.8])
+    got = owlad.jit(owlad.vmap(owlad.hessian(owlad.traceable(plain))))(poles)
+    np.testing.assert_allclose(got, [owlad.diff(written_out, 2)(r) for r in poles])
+
+
 def test_taylor_series_in_a_pole():
     series = owlad.taylor(lambda r: signal.lfilter([1.0], [1.0, -r], np.eye(9)[0]).sum(), 0.0, 12)
     np.testing.assert_allclose(series, [1] * 9 + [0] * 4, atol=1e-12)
@@ -111,6 +129,8 @@ def test_sosfilt():
 @pytest.mark.parametrize(("nb", "na"), [(3, 3), (2, 4), (4, 1)])
 def test_steady_states(nb, na):
     agrees(ss.lfilter_zi, lambda f, b, a: f(b, a), random(nb), denominator(na))
+    a = denominator(na) / 1.5
+    agrees(ss.lfiltic, lambda f, b, y: [f(b, a, y), f(b, a, y[:1], y**2)], random(nb), random(4))
     agrees(ss.sosfilt_zi, lambda f, sos: f(sos), SOS + 0.01 * nb)
 
 

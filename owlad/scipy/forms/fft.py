@@ -16,7 +16,7 @@ from owlad.maths.ops.shapes import as_axis, as_ints
 from owlad.scipy.frame.arguments import as_array, as_floats
 from owlad.scipy.frame.covering import covers
 
-_OPPOSITE_NORM: dict[Any, Any] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE_NORM: dict[Any, Any] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _OPPOSITE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 """A cosine or sine transform is undone by the one with the opposite type and norm."""
 
@@ -46,7 +46,7 @@ _real_transform: Op = linear(
 
 
 def _checked(name: str, x: Any, norm: Any) -> Value:
-    if norm not in _OPPOSITE_NORM:
+    if norm not in OPPOSITE_NORM:
         raise ArgumentError(f"{name}: `norm` must be 'backward', 'ortho' or 'forward', not {norm!r}.")
     x = as_floats(x)
     if name.startswith(("rfft", "ihfft")) and is_complex(x):
@@ -78,7 +78,7 @@ def _resized(name: str, x: Value, n: int | None, axis: int) -> Value:
     return x if n == x.shape[axis] else cut(x, axis + x.ndim, None, n)
 
 
-def _cover_real_transform(name: str) -> None:
+def _cover_real_transform(name: str) -> tuple[Function, Function]:
     @covers(getattr(scipy.fft, name))
     @composite
     def along_one(x: Any, type: int, n: int | None, axis: int, norm: Any, orthogonalize: bool | None) -> Value:
@@ -86,7 +86,7 @@ def _cover_real_transform(name: str) -> None:
         if type not in _OPPOSITE_TYPE:
             raise ArgumentError(f"{name}: `type` must be 1, 2, 3 or 4, not {type}.")
         if name.startswith("i"):
-            type, norm = _OPPOSITE_TYPE[type], _OPPOSITE_NORM[norm]
+            type, norm = _OPPOSITE_TYPE[type], OPPOSITE_NORM[norm]
         axis = as_axis(axis, x.ndim) - x.ndim
         orthogonalize = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
         x = _resized(name, x, n, axis)
@@ -100,16 +100,18 @@ def _cover_real_transform(name: str) -> None:
             x = along_one(x, type, n, axis, norm, orthogonalize)
         return x
 
+    return along_one, along_several
+
 
 def _hfftn(x: Value, s: Any, axes: Any, norm: Any) -> Value:
-    return np.fft.irfftn(x.conj(), s, axes, _OPPOSITE_NORM[norm])
+    return np.fft.irfftn(x.conj(), s, axes, OPPOSITE_NORM[norm])
 
 
 def _ihfftn(x: Value, s: Any, axes: Any, norm: Any) -> Value:
-    return np.fft.rfftn(x, s, axes, _OPPOSITE_NORM[norm]).conj()
+    return np.fft.rfftn(x, s, axes, OPPOSITE_NORM[norm]).conj()
 
 
-def _cover_fourier_transform(name: str, transform: Function) -> None:
+def _cover_fourier_transform(name: str, transform: Function) -> tuple[Function, Function]:
     @covers(getattr(scipy.fft, name))
     @composite
     def along_one(x: Any, n: int | None, axis: int, norm: Any) -> Value:
@@ -124,13 +126,16 @@ def _cover_fourier_transform(name: str, transform: Function) -> None:
             raise ArgumentError(f"{name}n: at least one axis must be transformed.")
         return transform(x, None if s is None else lengths, axes, norm)
 
+    return along_one, along_several
 
-for _name in ("dct", "idct", "dst", "idst"):
-    _cover_real_transform(_name)
-for _name in ("fft", "ifft", "rfft", "irfft"):
-    _cover_fourier_transform(_name, getattr(np.fft, f"{_name}n"))
-_cover_fourier_transform("hfft", _hfftn)
-_cover_fourier_transform("ihfft", _ihfftn)
+
+FORMS = {
+    **{name: _cover_real_transform(name) for name in ("dct", "idct", "dst", "idst")},
+    **{name: _cover_fourier_transform(name, getattr(np.fft, f"{name}n")) for name in ("fft", "ifft", "rfft", "irfft")},
+    "hfft": _cover_fourier_transform("hfft", _hfftn),
+    "ihfft": _cover_fourier_transform("ihfft", _ihfftn),
+}
+"""For each transform, its forms along one axis and along several."""
 
 covers(scipy.fft.fftshift)(lambda x, axes: np.fft.fftshift(as_array(x), axes))
 covers(scipy.fft.ifftshift)(lambda x, axes: np.fft.ifftshift(as_array(x), axes))

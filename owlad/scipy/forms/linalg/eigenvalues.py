@@ -25,6 +25,7 @@ from owlad.linalg.spectral import eigh as hermitian
 from owlad.linalg.triangles import hermitian_part, mirror
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.matmul import adjoint
+from owlad.scipy.forms.sizes import as_length
 from owlad.scipy.frame.covering import covers
 
 _STANDARD_DRIVERS = {"ev": "ev", "evd": "evd", "evr": "evr", "evx": "evx"}
@@ -87,10 +88,8 @@ def _kept(w: Value, subset: dict[str, tuple[Any, ...]]) -> slice:
     bounds = subset["subset_by_value"]
     if len(bounds) != 2 or not bounds[0] < bounds[1]:
         raise ArgumentError(f"eigh: subset_by_value must be (low, high), in order, not {bounds!r}.")
-    counts = [np.unique(known(np.sum(w <= bound, axis=-1))) for bound in bounds]
-    if any(len(count) != 1 for count in counts):
-        raise ArgumentError("eigh: subset_by_value picks different pairs in a stack's matrices. Use subset_by_index.")
-    return slice(counts[0][0], counts[1][0])
+    message = "eigh: subset_by_value picks different pairs in the matrices of a batch. Use subset_by_index."
+    return slice(*[as_length(np.sum(w <= bound, axis=-1), message) for bound in bounds])
 
 
 def _driver(driver: str | None, generalised: bool, has_subset: bool) -> str:

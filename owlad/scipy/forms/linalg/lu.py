@@ -85,8 +85,9 @@ def lu_factor(a: Any) -> tuple[Value, Value]:
         raise unsupported("scipy.linalg.lu_factor", "a matrix that is not square", "Use scipy.linalg.lu.")
     hint = hinted.lu_hint(a)
     packed = _packed(a, *hint)
-    # The factors remember their matrix. A solve can then be differentiated in that, at a cost of n² and not n³.
-    packed.hints = {_packed.spec: (a, hint)}
+    if isinstance(packed, Traced):
+        # The factors remember their matrix. A solve can then be differentiated in that, at a cost of n² and not n³.
+        packed.hints = {_packed.spec: (a, hint)}
     return packed, hint[1] if isinstance(hint[1], Traced) else hint[1].copy()
 
 

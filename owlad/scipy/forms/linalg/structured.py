@@ -120,8 +120,9 @@ def _outer(s: Value, x: Value) -> Value:
 def _solve_ff(t: np.ndarray, b: np.ndarray, back: bool, name: str, given: bool) -> np.ndarray:
     def kernel(t: np.ndarray, b: np.ndarray) -> np.ndarray:
         t, n = t[::-1, 0].conj() if back else t[:, 0], b.shape[-2]
+        c_and_r = t[n - 1 :], t[n - 1 :: -1]
         try:
-            return as_columns(lambda b: scipy.linalg.solve_toeplitz((t[n - 1 :], t[n - 1 :: -1]), b, False), b)
+            return as_columns(lambda b: scipy.linalg.solve_toeplitz(c_and_r, b.copy(), check_finite=False), b)
         except np.linalg.LinAlgError:
             raise LinAlgError(f"{name}: a leading minor is singular. Use solve(toeplitz(c, r), b).") from None
 

@@ -16,6 +16,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.shapes import as_axis, as_ints
 from owlad.scipy.forms.ndimage import splines
 from owlad.scipy.forms.ndimage.arguments import OptionError, chosen_axes, delivered, per_axis, require_mode
+from owlad.scipy.forms.sizes import as_length
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.scipy.frame.objects import doubles, provided
 
@@ -128,6 +129,8 @@ def rotate(
         raise unsupported("scipy.ndimage.rotate", "an input that is not one plane", "Use owlad.vmap over the planes.")
     cosine, sine = scipy.special.cosdg(doubles(angle)), scipy.special.sindg(doubles(angle))
     matrix = np.stack([np.stack([cosine, sine]), np.stack([-sine, cosine])])
-    new = known((np.abs(detach(matrix)) @ old + 0.5).astype(int)) if reshape else old
+    message = "rotate: the result's shape differs between the items of a batch. Pass reshape=False."
+    extents = (np.abs(detach(matrix)) @ old + 0.5).astype(int)
+    new = np.array([as_length(extent, message) for extent in extents]) if reshape else old
     where = _affine(matrix, (old - 1) / 2 - matrix @ ((new - 1) / 2), new)
     return _sampled("rotate", input, where, output, order, mode, cval, prefilter)

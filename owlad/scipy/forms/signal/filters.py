@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
-from owlad.builders.builtin import build_op
 from owlad.builders.composite import composite
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentError, BranchError, ShapeError
+from owlad.errors import ArgumentError, ShapeError
 from owlad.linalg.arguments import floats
 from owlad.maths.ops.assertions import nonzero_or
 from owlad.maths.ops.shapes import as_axis
 from owlad.scipy.forms.signal.recursion import final_state, fixed_cascade, from_rest, recursive_filter, resized
+from owlad.scipy.forms.sizes import as_length
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.scipy.frame.objects import provided
@@ -73,6 +73,16 @@ def _steady_state(name: str, b: Value, tail: Value) -> tuple[Value, Value]:
 @composite
 def lfilter_zi(b: Any, a: Any) -> Value:
     return _steady_state("lfilter_zi", *_normalised("lfilter_zi", *_arrays("lfilter_zi", b, a)))[0]
+
+
+@covers(scipy.signal.lfiltic)
+@composite
+def lfiltic(b: Any, a: Any, y: Any, x: Any) -> Value:
+    b, a, *past = _arrays("lfiltic", b, a, y, *[] if x is None else [x])
+    b, tail = _normalised("lfiltic", b, a)
+    rest = np.zeros(max(len(b) - 1, len(tail)), b.dtype)
+    y, x = (resized(np.ravel(latest_first), len(rest))[::-1] for latest_first in [*past, rest][:2])
+    return final_state(b, tail, x, rest, y)
 
 
 def sections(name: str, sos: Value) -> Cascade:
@@ -153,15 +163,11 @@ def filtfilt(b: Any, a: Any, x: Any, axis: int, padtype: Any, padlen: Any, metho
     return _both_ways("filtfilt", run, x, axis, padtype, padlen, lambda: len(state) + 1)
 
 
-def _taps_ff(sos: np.ndarray) -> np.ndarray:
-    """A flag for each coefficient of the cascade as one filter, not counting the trailing zeros of b and a."""
-    unused = np.unique(np.count_nonzero(sos[..., [2, 5]] == 0, axis=-2).min(axis=-1))
-    if len(unused) > 1:
-        raise BranchError("sosfiltfilt: the default padlen differs between the items of a batch. Pass padlen.")
-    return np.ones((*sos.shape[:-2], 2 * sos.shape[-2] + 1 - unused.sum()), bool)
-
-
-_taps = build_op("cascade_taps", _taps_ff, cores=(2,), ragged=True)
+def _taps(sos: Value) -> int:
+    """The number of coefficients of the cascade as one filter, not counting trailing zeros of both b and a."""
+    unused = np.minimum(np.sum(sos[:, 2] == 0), np.sum(sos[:, 5] == 0))
+    message = "sosfiltfilt: the default padlen differs between the items of a batch. Pass padlen."
+    return 2 * len(sos) + 1 - as_length(unused, message)
 
 
 @covers(scipy.signal.sosfiltfilt)
@@ -174,4 +180,4 @@ def sosfiltfilt(sos: Any, x: Any, axis: int, padtype: Any, padlen: Any) -> Value
     def run(x: Value) -> Value:
         return _cascade_from_rest(sos, cascade, x - x[..., :1]) + gain * x[..., :1]
 
-    return _both_ways("sosfiltfilt", run, x, axis, padtype, padlen, lambda: len(_taps(sos)))
+    return _both_ways("sosfiltfilt", run, x, axis, padtype, padlen, lambda: _taps(sos))
