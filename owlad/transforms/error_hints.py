@@ -49,7 +49,12 @@ _REPLACEMENTS = {
     **{
         f"{module}.{name}": replacement
         for module, names, replacement in [
-            ("scipy.linalg", "lu_factor lu_solve solve_banded solveh_banded", "owlad.linalg.solve"),
+            ("scipy.linalg", "cholesky_banded cho_solve_banded", "owlad.scipy.linalg.solveh_banded"),
+            ("scipy.linalg", "eig_banded eigvals_banded eigh_tridiagonal eigvalsh_tridiagonal", "eigh on the matrix"),
+            ("scipy.linalg", "null_space orth subspace_angles", "owlad.scipy.linalg.svd or pinv"),
+            ("scipy.linalg", "schur qz funm signm", "owlad.scipy.linalg.eig, expm, logm or sqrtm"),
+            ("scipy.linalg", "rq qr_multiply qr_update qr_insert qr_delete", "owlad.scipy.linalg.qr"),
+            ("scipy.linalg", "solve_circulant", "np.fft.ifft(np.fft.fft(b) / np.fft.fft(c))"),
             ("scipy.sparse", "spsolve splu factorized cg gmres", "owlad.linalg.linsolve"),
             ("scipy.special", "logsumexp", "owlad.maths.log_sum_exp"),
             ("scipy.special", "softmax", "owlad.maths.softmax"),
@@ -64,8 +69,9 @@ _REPLACEMENTS = {
             ("scipy.optimize", "fixed_point", "owlad.solvers.fixed_point"),
             ("scipy.optimize", "minimize minimize_scalar least_squares", "owlad.solvers.root on the gradient"),
             ("scipy.interpolate", "interp1d", "np.interp"),
-            ("scipy.signal", "convolve fftconvolve correlate", "np.convolve or np.correlate"),
-            ("scipy.signal", "convolve2d correlate2d", "owlad.nn.conv2d"),
+            ("scipy.signal", "welch periodogram csd spectrogram stft resample", "owlad.scipy.fft.rfft"),
+            ("scipy.signal", "decimate resample_poly upfirdn", "owlad.scipy.signal.lfilter or filtfilt, and a slice"),
+            ("scipy.signal", "lsim dlsim step impulse", "owlad.control"),
             ("scipy.spatial", "cdist pdist", "owlad.nn.l2_distance or l1_distance"),
             ("scipy.spatial", "euclidean", "np.linalg.norm"),
         ]
@@ -74,7 +80,10 @@ _REPLACEMENTS = {
 }
 
 _BY_MODULE = {
-    "scipy.fft": "the function of the same name in np.fft",
+    **{
+        f"scipy.{part}": f"owlad.scipy.{part} if it covers this function, or else NumPy, or owlad.builders"
+        for part in ("linalg", "fft", "signal", "ndimage")
+    },
     "scipy.stats": "the formula, written with NumPy and the ufuncs of scipy.special (ndtr, gammaln, gammainc)",
     "control": "the function of the same name in owlad.control",
     "pandas": "arrays: keep traced values out of Series and DataFrames, and use columns only as data",

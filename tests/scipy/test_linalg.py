@@ -283,7 +283,7 @@ def test_all_of_owlads_linalg_is_covered():
         (lambda a: linalg.qr(a, mode="raw"), UnsupportedError, "mode='raw'.*economic"),
         (lambda a: linalg.svd(a, lapack_driver="gesvd"), UnsupportedError, "gesvd"),
         (lambda a: linalg.eig(a, homogeneous_eigvals=True), UnsupportedError, "homogeneous_eigvals"),
-        (lambda a: linalg.schur(a), UnsupportedError, r"scipy\.linalg\.schur"),
+        (lambda a: linalg.schur(a), UnsupportedError, r"(?s)scipy\.linalg\.schur.*Use owlad\.scipy\.linalg\.eig"),
         (lambda a: linalg.lu_factor(a[:2]), UnsupportedError, "not square"),
         (lambda a: linalg.lu_solve((a, [0, 1, 7]), a), ValueError, "piv must hold"),
         (lambda a: linalg.solve(a, a, assume_a="sparse"), ValueError, "assume_a"),
