@@ -345,7 +345,7 @@ class Array(ArrayAttributes, Handle):
         if self._memory is not None:
             self._memory.refresh()
 
-    def replace(self, value: Value) -> None:
+    def rebind(self, value: Value) -> None:
         """Make `value` the entries, without a write. It must be laid out as they are."""
         self._value, self._log = value, None
         self.version += 1

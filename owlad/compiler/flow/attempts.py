@@ -85,7 +85,7 @@ class Attempt:
         COLLECTOR.set(collector if type(collector) is Avoided else self.switches)
         try:
             for a in arrays:
-                a.replace(self.array_inputs[id(a)])
+                a.rebind(self.array_inputs[id(a)])
             body.within(self._run, f, inputs)
         except BaseException as error:
             for level, before in doubts:
@@ -98,7 +98,7 @@ class Attempt:
             BEFORE_WRITE.reset(token)
             COLLECTOR.set(collector)
             for a, value in self._first.values():
-                a.replace(value)
+                a.rebind(value)
 
     def _run(self, f: Function, inputs: list[Value]) -> None:
         body = self.body
@@ -131,7 +131,7 @@ class Attempt:
         """Give the arrays that the code made for itself their last values again, so that a later use is an error."""
         for a, value in self.written.values():
             if not any(a is other for other in kept):
-                a.replace(value)
+                a.rebind(value)
 
 
 def outline(graph: Listing, captured: Sequence[Value]) -> Hashable:
