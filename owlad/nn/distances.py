@@ -35,7 +35,11 @@ def _row_blocks(x: Value, other: Value, split: int) -> tuple[tuple[int, ...], li
 
 
 def _differences(x: Value, rows: slice, split: int, signs: bool = False) -> Value:
-    differences = x[..., rows, None, :] - x[..., None, split:, :]
+    """Δx for a block of rows, as K×M×N. A short K is not laid out innermost, where it would slow NumPy's loops."""
+    a, b = x[..., rows, :].mT, x[..., split:, :].mT
+    if b.shape[-2] < 8:
+        a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    differences = a[..., :, None] - b[..., None, :]
     return np.sign(differences) if signs else differences
 
 
@@ -43,7 +47,8 @@ def _pair_dot_ff(y: Value, x: Value, split: int, signs: bool) -> Value:
     leading, blocks = _row_blocks(x, y, split)
     c = np.empty((*leading, split, x.shape[-2] - split), np.result_type(x, y))
     for rows in blocks:
-        c[..., rows, :] = np.einsum("...k,...k", _differences(y, rows, split), _differences(x, rows, split, signs))
+        pair = _differences(y, rows, split), _differences(x, rows, split, signs)
+        c[..., rows, :] = np.einsum("...kmn,...kmn->...mn", *pair)
     return c
 
 
@@ -54,9 +59,9 @@ def _pair_sum_ff(w: Value, x: Value, split: int, signs: bool) -> Value:
     for rows in blocks:
         differences = _differences(x, rows, split, signs)
         if not finite:  # A pair that was not used has weight 0, and must add 0.
-            differences = np.where(w[..., rows, :, None] == 0, 0, differences)
-        c[..., rows, :] = np.einsum("...mn,...mnk->...mk", w[..., rows, :], differences)
-        c[..., split:, :] -= np.einsum("...mn,...mnk->...nk", w[..., rows, :], differences)
+            differences = np.where(w[..., None, rows, :] == 0, 0, differences)
+        c[..., rows, :] = np.einsum("...mn,...kmn->...mk", w[..., rows, :], differences)
+        c[..., split:, :] -= np.einsum("...mn,...kmn->...nk", w[..., rows, :], differences)
     return c
 
 

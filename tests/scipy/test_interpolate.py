@@ -158,6 +158,39 @@ def test_compiled_code_checks_the_bounds_and_the_order():
         f(x[::-1], 1.5)
 
 
+def test_a_lookup_can_be_exported():
+    x, g, values = (variables(0)[name] for name in "xgG")
+    tables = [make(x, values[:, 0]) for make in (interpolate.CubicSpline, interpolate.interp1d)]
+    grid = interpolate.RegularGridInterpolator((x, g), values, "cubic")
+    slope = owlad.grad(lambda q: tables[0](q) * tables[1](q) * grid((q, q)))
+    assert "Bisection" in owlad.trace(slope, 1.0).source("c")
+
+
+def test_a_table_in_a_compiled_loop():
+    x, y = variables(0)["x"], variables(0)["y"]
+
+    def simulate(y, loop=lambda step, state: owlad.fori_loop(0, 40, lambda i, state: step(state), state)):
+        table = interpolate.interp1d(x, y, "cubic")
+        return loop(lambda state: state + 0.01 * table(state), 3.3)
+
+    def unrolled(step, state):
+        for _ in range(40):
+            state = step(state)
+        return state
+
+    assert_same(owlad.jit(owlad.grad(simulate))(y), owlad.grad(simulate)(y, unrolled))
+    with pytest.raises(ValueError, match="interpolation range"):
+        owlad.jit(simulate)(y + 100)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_compiled_search_is_numpys(side):
+    edges, points = np.array([-np.inf, 0, 1, 1, 2, np.nan]), np.array([np.nan, -np.inf, np.inf, 1, 0.5, -0.0])
+    search = owlad.jit(lambda a, v: (np.searchsorted(a, v, side), np.searchsorted(a[:0], v, side)), backend="c")
+    for _ in range(2):
+        assert_same(search(edges, points), (np.searchsorted(edges, points, side), np.zeros(6)))
+
+
 @pytest.mark.parametrize("bc_type", ["not-a-knot", "periodic"])
 @pytest.mark.parametrize("make", [interpolate.CubicSpline, interpolate.make_interp_spline])
 def test_memory_is_linear_in_the_samples(make, bc_type):

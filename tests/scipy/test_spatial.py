@@ -5,12 +5,14 @@ import itertools
 import math
 import warnings
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.spatial.transform
 
 import owlad
 from owlad.errors import ArgumentError, DerivativeWarning, ShapeError, UnsupportedError
+from owlad.scipy.forms.spatial.even_functions import arctan_series, cosine_series
 from owlad.scipy.spatial import distance
 from owlad.scipy.spatial.transform import Rotation
 from tests.scipy.agreement import traced_value
@@ -147,6 +149,26 @@ def test_rotation_vectors_keep_their_relative_accuracy(angle):
 
     v = angle * np.array([0.6, 0.48, -0.64])
     np.testing.assert_allclose(traced_value(f, v), f(v), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 5, 12])
+def test_the_compiled_forms_of_the_even_functions(n):
+    for op, points, exact in [
+        (cosine_series, -np.geomspace(1e-9, 1e3, 25), lambda z: mpmath.hyp0f1(n + 0.5, z)),
+        (arctan_series, np.linspace(0, 1, 9), lambda s: mpmath.hyp2f1(n + 0.5, n + 1, n + 1.5, -s)),
+    ]:
+        expected = [float(exact(x)) for x in points]
+        for f in (op, op.spec.decomposition):
+            np.testing.assert_allclose(f(points, n=n), expected, rtol=1e-12)
+
+
+def test_a_rotation_can_be_exported():
+    def f(v):
+        return (Rotation.from_rotvec(v) * Rotation.from_quat([*v, 1])).as_rotvec()
+
+    v = variables(0)["u"]
+    assert "sin(" in owlad.trace(owlad.jacobian(f), v).source("c")
+    assert_same(owlad.jit(owlad.jacobian(f))(v), owlad.jacobian(f)(v))
 
 
 def test_the_sign_of_a_quaternion_is_scipys_for_the_turns_of_a_cube():

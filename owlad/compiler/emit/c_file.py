@@ -23,7 +23,7 @@ HEADERS = "#include <math.h>\n#include <stdint.h>"
 
 _FAILURES = {
     Status.INDEX: "an index is out of range",
-    Status.ROUTINE: "a matrix is singular, not positive definite or not finite",
+    Status.ROUTINE: "a matrix is singular, not positive definite or not finite, or an argument fails a check",
     Status.STACK_FULL: "a loop has more steps to save than `work` has room for",
 }
 

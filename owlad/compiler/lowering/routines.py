@@ -63,8 +63,9 @@ def instance(node: Node) -> Instance | None:
 
 
 def rows(used: Instance) -> int:
-    """The shorter side of the routine's first matrix."""
-    return min(used.operands[0].core, default=0)
+    """The shorter side of the routine's first operand, or 0 if that is not a matrix."""
+    core = used.operands[0].core
+    return min(core) if len(core) > 1 else 0
 
 
 def definition(body: str, used: Instance) -> tuple[str, str]:

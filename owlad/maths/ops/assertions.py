@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from owlad.builders.builtin import elementwise
+from owlad.builders.builtin import build_op, elementwise
 from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError
+from owlad.maths.forms import Routine
 from owlad.tracing.callers import warn
 
 
@@ -37,6 +38,15 @@ def _warn_ff(a: Value, inaccurate: Value, message: str) -> Value:
 
 within = elementwise("within", _within_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` unless low ≤ a ≤ high."""
+
+required = build_op(
+    "required",
+    lambda holds, message: _within_ff(holds, 1, 1, message),
+    cores=(0,),
+    constant=True,
+    structure=Routine("require", "holds[]", "one[]", "if (holds[0] != 1) return FAILED;\none[0] = 1;"),
+)
+"""`holds`, which is the float 1, or else an error with `message`. Unlike the other checks, it has a C form."""
 
 nonzero_or = elementwise("nonzero_or", _nonzero_ff, lambda cp, ap, at, **kw: at, linear=True)
 """a, or an error with `message` if any entry is zero."""

@@ -13,6 +13,7 @@ from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Op, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.kinks.checks import check_jump, nudged
+from owlad.maths.forms import Routine
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem, take_along_axis
 from owlad.maths.ops.shapes import as_array, as_ints, flat_or_along
@@ -103,7 +104,28 @@ def _searchsorted_ff(a: Value, v: Value, side: Any) -> Value:
     return np.array([np.searchsorted(a[i], v[i], side) for i in np.ndindex(*lanes)], np.intp).reshape(v.shape)
 
 
-_searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1))
+_BISECTION = Routine(
+    "search",
+    "a[n] v[m]",
+    "places[m]:intp",
+    """
+    /* Bisection, in an order that has NaN last. */
+    for (long i = 0; i < m; i++) {
+        long low = 0, high = n;
+        while (low < high) {
+            long middle = low + (high - low) / 2;
+            real first = right ? v[i] : a[middle], second = right ? a[middle] : v[i];
+            int ascends = first < second || (isnan(second) && !isnan(first));
+            if (ascends == right) high = middle;
+            else low = middle + 1;
+        }
+        places[i] = low;
+    }
+    """,
+    sizes=lambda n, m, side: {"right": int(side == "right")},
+)
+
+_searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1), structure=_BISECTION)
 
 
 def from_edge(edges: Value, v: Value) -> Value:

@@ -14,7 +14,7 @@ from owlad.arrays.handles import hold
 from owlad.core.level import live
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, UnsupportedError
-from owlad.maths.ops.assertions import within
+from owlad.maths.ops.assertions import required
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers
 from owlad.tracing.doubts import refused
@@ -54,8 +54,9 @@ def holding(form: F) -> F:
 
 def provided(x: Value, condition: Value, message: str) -> Value:
     """`x`, or an error unless `condition` is true throughout. A batch and compiled code make this check too."""
-    holds = within(np.all(condition), low=True, high=True, message=message)
-    return x if isinstance(holds, np.bool_) else np.where(holds, x, np.nan)
+    one = required(np.all(condition).astype(np.float64), message=message)
+    # A graph keeps only what its results depend on.
+    return x if isinstance(one, np.float64) else np.where(one == 1, x, False)
 
 
 class StandIn:

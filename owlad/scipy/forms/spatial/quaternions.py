@@ -1,13 +1,13 @@
 """Unit quaternions (x, y, z, w) along a last axis, and their conversions to and from other forms of a rotation."""
 
 import numpy as np
-import scipy.special
 
 from owlad.builders.builtin import build_siso
 from owlad.core.spec import Value
 from owlad.maths.ops.assertions import slope_warns_where, warn_where
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem
+from owlad.scipy.forms.spatial.even_functions import arctan_series, cosine_series
 
 
 def _dot(a: Value, b: Value) -> Value:
@@ -68,18 +68,14 @@ def to_mrp(q: Value) -> Value:
     return q[..., :3] / (1 + q[..., 3:])
 
 
-# The angle θ = |v| has a kink at the identity, but the next two maps need only even functions of it. These are written
-# as hypergeometric series in its square, and so have every derivative there.
 def from_rotvec(v: Value) -> Value:
-    # sin(x) / x = ₀F₁(3/2; −x²/4) and cos(x) = ₀F₁(1/2; −x²/4), at x = θ/2.
     z = -_dot(v, v) / 16
-    return _joined(v / 2 * scipy.special.hyp0f1(1.5, z), scipy.special.hyp0f1(0.5, z))
+    return _joined(v / 2 * cosine_series(z, n=1), cosine_series(z, n=0))
 
 
 def to_rotvec(q: Value) -> Value:
-    # |p| = tan(θ/4), and arctan(x) / x = ₂F₁(1/2, 1; 3/2; −x²).
-    p = to_mrp(canonical(q))
-    return 4 * p * scipy.special.hyp2f1(0.5, 1.0, 1.5, -_dot(p, p))
+    p = to_mrp(canonical(q))  # Its length is the tangent of a quarter of the angle.
+    return 4 * p * arctan_series(_dot(p, p), n=0)
 
 
 def from_euler(axes: list[int], intrinsic: bool, angles: Value) -> Value:
