@@ -68,12 +68,15 @@ _REPLACEMENTS = {
             ("scipy.optimize", "fsolve root root_scalar brentq brenth bisect newton", "owlad.solvers.root"),
             ("scipy.optimize", "fixed_point", "owlad.solvers.fixed_point"),
             ("scipy.optimize", "minimize minimize_scalar least_squares", "owlad.solvers.root on the gradient"),
-            ("scipy.interpolate", "interp1d", "np.interp"),
+            ("scipy.interpolate", "interp1d", "owlad.scipy.interpolate.interp1d, or np.interp"),
+            ("scipy.interpolate", "griddata LinearNDInterpolator", "owlad.scipy.interpolate.interpn, on a grid"),
+            ("scipy.interpolate", "make_lsq_spline LSQUnivariateSpline", "np.linalg.lstsq on the B-splines at x"),
+            ("scipy.interpolate", "lagrange BarycentricInterpolator", "owlad.numpy.polynomial.Chebyshev.fit"),
+            ("scipy.interpolate", "sproot PPoly.solve PPoly.roots", "owlad.solvers.root"),
             ("scipy.signal", "welch periodogram csd spectrogram stft resample", "owlad.scipy.fft.rfft"),
             ("scipy.signal", "decimate resample_poly upfirdn", "owlad.scipy.signal.lfilter or filtfilt, and a slice"),
             ("scipy.signal", "lsim dlsim step impulse", "owlad.control"),
-            ("scipy.spatial", "cdist pdist", "owlad.nn.l2_distance or l1_distance"),
-            ("scipy.spatial", "euclidean", "np.linalg.norm"),
+            ("scipy.spatial", "KDTree cKDTree distance_matrix", "owlad.scipy.spatial.distance.cdist"),
         ]
         for name in names.split()
     },
@@ -82,7 +85,7 @@ _REPLACEMENTS = {
 _BY_MODULE = {
     **{
         f"scipy.{part}": f"owlad.scipy.{part} if it covers this function, or else NumPy, or owlad.builders"
-        for part in ("linalg", "fft", "signal", "ndimage")
+        for part in ("linalg", "fft", "signal", "ndimage", "interpolate", "spatial")
     },
     "scipy.stats": "the formula, written with NumPy and the ufuncs of scipy.special (ndtr, gammaln, gammainc)",
     "control": "the function of the same name in owlad.control",

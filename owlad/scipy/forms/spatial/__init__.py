@@ -1,3 +1,3 @@
 """The forms of `scipy.spatial`: distances and rotations."""
 
-from owlad.scipy.forms.spatial import distance, rotation  # noqa: F401
+from owlad.scipy.forms.spatial import distance, rotation, slerp  # noqa: F401

@@ -1,18 +1,17 @@
-"""`Rotation` and `Slerp`. Each method's form also serves SciPy's own objects, when an argument is traced."""
+"""`Rotation`. Each method's form also serves SciPy's own objects, when an argument is traced."""
 
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
+from scipy.spatial.transform import Rotation
 
 from owlad.arrays.handles import hold
 from owlad.core.level import live
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.indexing import getitem
-from owlad.maths.ops.sorting import beside_knots, interval_of
 from owlad.scipy.forms.spatial import quaternions
 from owlad.scipy.frame.arguments import is_traced
 from owlad.scipy.frame.covering import covers, unsupported
@@ -27,7 +26,7 @@ def _vectors(name: str, argument: str, x: Any, *shape: int) -> Value:
     return x
 
 
-def _quat(rotation: Any) -> Value:
+def quaternion_of(rotation: Any) -> Value:
     if not isinstance(rotation, Rotation):
         raise ArgumentTypeError(f"Expected a Rotation, not {type(rotation).__name__}.")
     return live(rotation.quaternion) if isinstance(rotation, TracedRotation) else live(rotation.as_quat())
@@ -64,28 +63,28 @@ def from_quat(quat: Any, normalize: bool = True, copy: bool = True, scalar_first
     q = np.roll(q, -1, axis=-1) if scalar_first else q
     if normalize:
         q = quaternions.normalised(provided(q, np.any(q != 0, axis=-1), "Rotation: found zero norm quaternions."))
-    return _rotation(q)
+    return rotation_of(q)
 
 
 @covers(Rotation.from_matrix)
 def from_matrix(matrix: Any, assume_valid: bool = False) -> Rotation:
     m = _vectors("from_matrix", "matrix", matrix, 3, 3)
     if assume_valid or not _scipy_orthogonalises():
-        return _rotation(quaternions.from_matrix(m))
+        return rotation_of(quaternions.from_matrix(m))
     determinants = np.sum(np.cross(m[..., 0], m[..., 1]) * m[..., 2], axis=-1)
     m = provided(m, determinants > 0, "Rotation.from_matrix: the determinant must be positive, as a rotation's is.")
-    return _rotation(quaternions.nearest_to_matrix(m))
+    return rotation_of(quaternions.nearest_to_matrix(m))
 
 
 @covers(Rotation.from_rotvec)
 def from_rotvec(rotvec: Any, degrees: bool = False) -> Rotation:
     v = _vectors("from_rotvec", "rotvec", rotvec, 3)
-    return _rotation(quaternions.from_rotvec(np.deg2rad(v) if degrees else v))
+    return rotation_of(quaternions.from_rotvec(np.deg2rad(v) if degrees else v))
 
 
 @covers(Rotation.from_mrp)
 def from_mrp(mrp: Any) -> Rotation:
-    return _rotation(quaternions.from_mrp(_vectors("from_mrp", "mrp", mrp, 3)))
+    return rotation_of(quaternions.from_mrp(_vectors("from_mrp", "mrp", mrp, 3)))
 
 
 @covers(Rotation.from_euler)
@@ -94,14 +93,14 @@ def from_euler(seq: str, angles: Any, degrees: bool = False) -> Rotation:
     # SciPy checks the sequence. How it reads a vector of angles depends on its version.
     shape = Rotation.from_euler(seq, np.zeros(angles.shape)).as_quat().shape[:-1]
     angles = (np.deg2rad(angles) if degrees else angles).reshape(*shape, len(seq))
-    return _rotation(quaternions.from_euler(_axes(seq), seq.isupper(), angles))
+    return rotation_of(quaternions.from_euler(_axes(seq), seq.isupper(), angles))
 
 
 @covers(Rotation.concatenate)
 def concatenate(rotations: Any) -> Rotation:
     if isinstance(rotations, Rotation):
-        return _rotation(_quat(rotations))
-    return _rotation(np.concatenate([np.atleast_2d(_quat(rotation)) for rotation in rotations]))
+        return rotation_of(quaternion_of(rotations))
+    return rotation_of(np.concatenate([np.atleast_2d(quaternion_of(rotation)) for rotation in rotations]))
 
 
 @covers(Rotation.align_vectors)
@@ -114,7 +113,7 @@ def align_vectors(a: Any, b: Any, weights: Any = None) -> tuple[Rotation, Value]
     w = _weights("align_vectors", weights, (len(a),))[..., None]
     q = quaternions.nearest_to_matrix((w * a).T @ b)
     squares = np.sum(w * (a - b @ quaternions.to_matrix(q).T) ** 2)
-    return _rotation(q), hold(np.where(squares == 0, 0, np.sqrt(np.where(squares == 0, 1, squares)))[()])
+    return rotation_of(q), hold(np.where(squares == 0, 0, np.sqrt(np.where(squares == 0, 1, squares)))[()])
 
 
 class TracedRotation(StandIn, Rotation):
@@ -140,26 +139,26 @@ class TracedRotation(StandIn, Rotation):
         return not self.shape
 
     def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Value:
-        q = quaternions.canonical(_quat(self)) if canonical else _quat(self)
+        q = quaternions.canonical(quaternion_of(self)) if canonical else quaternion_of(self)
         return kept(np.roll(q, 1, axis=-1) if scalar_first else q)
 
     @holding
     def as_matrix(self) -> Value:
-        return quaternions.to_matrix(_quat(self))
+        return quaternions.to_matrix(quaternion_of(self))
 
     @holding
     def as_rotvec(self, degrees: bool = False) -> Value:
-        v = quaternions.to_rotvec(_quat(self))
+        v = quaternions.to_rotvec(quaternion_of(self))
         return np.rad2deg(v) if degrees else v
 
     @holding
     def as_mrp(self) -> Value:
-        return quaternions.to_mrp(_quat(self))
+        return quaternions.to_mrp(quaternion_of(self))
 
     @holding
     def as_euler(self, seq: str, degrees: bool = False, *, suppress_warnings: bool = False) -> Value:
         Rotation.from_mrp([0.1, 0.2, 0.3]).as_euler(seq)  # SciPy checks the sequence.
-        angles = quaternions.to_euler(_quat(self), _axes(seq), seq.isupper(), suppress_warnings)
+        angles = quaternions.to_euler(quaternion_of(self), _axes(seq), seq.isupper(), suppress_warnings)
         return np.rad2deg(angles) if degrees else angles
 
     def magnitude(self) -> Value:
@@ -167,24 +166,26 @@ class TracedRotation(StandIn, Rotation):
 
     def approx_equal(self, other: Rotation, atol: Any = None, degrees: bool = False) -> Value:
         atol = 1e-8 if atol is None else np.deg2rad(atol) if degrees else atol
-        return _composed(self, _rotation(quaternions.inverse(_quat(other)))).magnitude() < atol
+        return _composed(self, rotation_of(quaternions.inverse(quaternion_of(other)))).magnitude() < atol
 
     @holding
     def apply(self, vectors: Any, inverse: bool = False) -> Value:
-        q, v = _quat(self), _vectors("apply", "vectors", vectors, 3)
+        q, v = quaternion_of(self), _vectors("apply", "vectors", vectors, 3)
         _check_counts("apply", q, v)
         m = quaternions.to_matrix(quaternions.inverse(q) if inverse else q)
         return v @ m.T if m.ndim == 2 else np.sum(m * v[..., None, :], axis=-1)
 
     def inv(self) -> Rotation:
-        return _rotation(quaternions.inverse(_quat(self)))
+        return rotation_of(quaternions.inverse(quaternion_of(self)))
 
     def mean(self, weights: Any = None, axis: Any = None) -> Rotation:
-        q = _quat(self)
+        q = quaternion_of(self)
         if not q.size:
             raise ArgumentError("Rotation.mean: there are no rotations to take the mean of.")
         axes = np.lib.array_utils.normalize_axis_tuple(range(q.ndim - 1) if axis is None else axis, q.ndim - 1)
-        return _rotation(quaternions.mean(q, _weights("mean", weights, q.shape[:-1] or (1,) * np.ndim(weights)), axes))
+        return rotation_of(
+            quaternions.mean(q, _weights("mean", weights, q.shape[:-1] or (1,) * np.ndim(weights)), axes)
+        )
 
     def __mul__(self, other: Any) -> Any:
         return _composed(self, other) if isinstance(other, Rotation) else NotImplemented
@@ -195,34 +196,36 @@ class TracedRotation(StandIn, Rotation):
     def __pow__(self, n: Any, modulus: Any = None) -> Rotation:
         if modulus is not None or np.size(n) != 1:
             raise ArgumentError("Rotation: a power takes one exponent, and no modulus.")
-        q, n = _quat(self), reals("Rotation.__pow__", "n", n).reshape(())
+        q, n = quaternion_of(self), reals("Rotation.__pow__", "n", n).reshape(())
         power = quaternions.from_rotvec(n * quaternions.to_rotvec(q))
         # The powers 1 and −1 keep the sign of the quaternion.
         keeps_sign = (n == 1) | (n == -1)
-        return _rotation(np.where(keeps_sign & np.any(quaternions.canonical(q) != q, -1, keepdims=True), -power, power))
+        return rotation_of(
+            np.where(keeps_sign & np.any(quaternions.canonical(q) != q, -1, keepdims=True), -power, power)
+        )
 
     def __len__(self) -> int:
         return len(_several(self))
 
     def __iter__(self) -> Iterator[Rotation]:
-        return map(_rotation, _several(self))
+        return map(rotation_of, _several(self))
 
     def __getitem__(self, indexer: Any) -> Rotation:
-        return _rotation(live(getitem(_several(self), _of_rotations(indexer))))
+        return rotation_of(live(getitem(_several(self), _of_rotations(indexer))))
 
     def __setitem__(self, indexer: Any, value: Rotation) -> None:
         _several(self)
-        self.quaternion[_of_rotations(indexer)] = _quat(value)
+        self.quaternion[_of_rotations(indexer)] = quaternion_of(value)
 
     def __repr__(self) -> str:
         return f"Rotation.from_quat({self.quaternion!r})"
 
     def __reduce__(self) -> Any:
-        q = _quat(self)
-        return (_rotation, (q,)) if is_traced(q) else (Rotation, (q, False))
+        q = quaternion_of(self)
+        return (rotation_of, (q,)) if is_traced(q) else (Rotation, (q, False))
 
 
-def _rotation(q: Value) -> TracedRotation:
+def rotation_of(q: Value) -> TracedRotation:
     rotation = TracedRotation.__new__(TracedRotation)
     rotation.quaternion = kept(q)
     return rotation
@@ -231,7 +234,7 @@ def _rotation(q: Value) -> TracedRotation:
 def _several(rotation: Rotation) -> Value:
     if rotation.single:
         raise ArgumentTypeError("A single rotation has no length, and cannot be indexed.")
-    return _quat(rotation)
+    return quaternion_of(rotation)
 
 
 def _of_rotations(indexer: Any) -> tuple[Any, ...]:
@@ -240,38 +243,10 @@ def _of_rotations(indexer: Any) -> tuple[Any, ...]:
 
 
 def _composed(left: Rotation, right: Rotation) -> TracedRotation:
-    p, q = _quat(left), _quat(right)
+    p, q = quaternion_of(left), quaternion_of(right)
     _check_counts("__mul__", p, q)
-    return _rotation(quaternions.normalised(quaternions.product(p, q)))
+    return rotation_of(quaternions.normalised(quaternions.product(p, q)))
 
 
 cover_methods(Rotation, TracedRotation, "as_quat as_matrix as_rotvec as_mrp as_euler magnitude approx_equal mean")
 cover_methods(Rotation, TracedRotation, "apply inv __mul__ __pow__ __getitem__")
-
-
-class TracedSlerp(StandIn, Slerp):
-    """Interpolation between rotations, where they or their times may be traced."""
-
-    def __init__(self, times: Any, rotations: Rotation) -> None:
-        times, q = reals("Slerp", "times", times), _quat(rotations)
-        if times.ndim != 1 or q.shape[:-1] != times.shape or len(times) < 2:
-            raise ShapeError(f"Slerp needs two or more rotations with a time each, not {q.shape[:-1]}, {times.shape}.")
-        self.times = kept(provided(times, np.diff(times) > 0, "Slerp: the times must be strictly increasing."))
-        self.timedelta = np.diff(self.times)
-        self.rotations = _rotation(q[:-1])
-        self.rotvecs = (self.rotations.inv() * _rotation(q[1:])).as_rotvec()
-
-    def __call__(self, times: Any) -> Rotation:
-        knots, t = live(self.times), reals("Slerp", "times", times)
-        if t.ndim > 1:
-            raise ShapeError(f"Slerp: the times must be a number or a vector, not of shape {t.shape}.")
-        t = provided(t, (t >= knots[0]) & (t <= knots[-1]), "Slerp: a time is outside the range of the key times.")
-        (t, knots), finish = beside_knots("Slerp", t, knots)
-        i = interval_of(knots, t, "left")
-        fraction = (t - getitem(knots, i)) / getitem(np.diff(knots), i)
-        turn = quaternions.from_rotvec(fraction[..., None] * getitem(live(self.rotvecs), i))
-        return _rotation(finish(quaternions.product(getitem(_quat(self.rotations), i), turn)))
-
-
-covers(Slerp)(TracedSlerp)
-covers(Slerp.__call__)(TracedSlerp.__call__)
