@@ -9,7 +9,7 @@ import numpy as np
 from multipledispatch import Dispatcher
 
 from owlad.arrays.handles import Handle, hold
-from owlad.core.level import live
+from owlad.core.level import is_live, live
 from owlad.core.spec import Value
 from owlad.tracing.doubts import out_of_sight
 from owlad.tracing.foreign_operands import has_own_arithmetic, not_followed, numpy_converts
@@ -88,6 +88,17 @@ def _from_other(x: Any) -> Value:
     if isinstance(x, int):  # An IntEnum, which may be an index.
         return int(x)
     return float(x) if isinstance(x, Number) else x  # type: ignore[arg-type]
+
+
+def plain(x: Any) -> Any:
+    """An argument as a library needs it: an array that accepts traced values, and has none, is unwrapped."""
+    kind = type(x)
+    if kind in (list, tuple) and not SCALARS.issuperset(map(type, x)):
+        items = [plain(item) for item in x]
+        return x if all(new is old for new, old in zip(items, x, strict=True)) else kind(items)
+    if not issubclass(kind, Traced) or is_live(x):
+        return x
+    return np.asarray(x) if isinstance(x, np.ndarray) else live(x)
 
 
 def read_only(x: Any) -> Any:

@@ -38,6 +38,8 @@ from owlad.tracing.doubts import inspected, refused
 from owlad.tracing.foreign_operands import ORDINARY, has_labels, takes_over
 from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import HOOKS, NUMPY
+from owlad.tracing.rewritten import PROVENANCE
+from owlad.tracing.ties import note_comparison, note_text
 from owlad.tracing.traced import Traced
 
 _NUMPY_METHODS = "numpy._core._methods"
@@ -91,10 +93,18 @@ class Handle(Traced):
 
     def __eq__(self, other: Value) -> Value:
         """As in NumPy, a number differs from None and from any text: ``if tolerance == "auto"``."""
-        return np.zeros(self.shape, bool)[()] if self._never_equals(other) else super().__eq__(other)
+        if self._never_equals(other):
+            return np.zeros(self.shape, bool)[()]
+        if PROVENANCE:
+            note_comparison(self, other)
+        return super().__eq__(other)
 
     def __ne__(self, other: Value) -> Value:
-        return ~(self == other) if self._never_equals(other) else super().__ne__(other)
+        if self._never_equals(other):
+            return ~(self == other)
+        if PROVENANCE:
+            note_comparison(self, other)
+        return super().__ne__(other)
 
     def _never_equals(self, other: Value) -> bool:
         """A coefficient that `numpy.polynomial` would drop counts as not 0, since its derivative need not be."""
@@ -120,6 +130,8 @@ def _comparison(method: Function) -> Function:
                 TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives."),
                 self,
             )
+        if PROVENANCE:
+            note_comparison(self, other)
         return method(self, other)
 
     return compare
@@ -159,6 +171,7 @@ class Scalar(Handle):
     def _shown(self) -> Any:
         """The value to write as text. A graph guards an integer's, since the text may be a key too."""
         plain = peek(self)
+        note_text(self)
         if plain.dtype.kind in "biu" and not plain.shape:
             with contextlib.suppress(TracingError):  # It has outlived its graph.
                 known(self)

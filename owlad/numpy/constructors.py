@@ -1,5 +1,6 @@
 """NumPy's constructors, giving float arrays that accept traced values while a transform runs."""
 
+import enum
 import functools
 from typing import Any
 
@@ -15,11 +16,11 @@ from owlad.tracing.traced import Traced
 _OF_SEQUENCES = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block)
 
 
-def _fillable(result: Any) -> Any:
+def as_fillable(result: Any) -> Any:
     """A new float array, wrapped so that it accepts traced values. Unlike `hold`, this wraps a 0-d array too."""
     if type(result) is np.ndarray and result.dtype.kind in "fc" and fillable():
         return Array(result)
-    return type(result)(map(_fillable, result)) if type(result) in (tuple, list) else result
+    return type(result)(map(as_fillable, result)) if type(result) in (tuple, list) else result
 
 
 def _is_object(dtype: Any) -> bool:
@@ -48,24 +49,26 @@ def constructor(function: Function) -> Function:
             return result  # Not new: the diagonal of a plain matrix, or an `out`.
         if function in (np.empty, np.empty_like) and type(result) is np.ndarray and running():
             result.fill(0)  # `checkpoint` would take leftover bytes for state that changes between its runs.
-        return _fillable(result)
+        return as_fillable(result)
 
     return construct
 
 
 @functools.wraps(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **kw: Any) -> Value:
+    if isinstance(copy, enum.Enum):  # The array API's wrappers pass NumPy's private names for the three modes.
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if _is_object(dtype) or not (holds_traced(object) if running() else is_live(object)):
         result = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin, **kw)
         if copy or type(object) in (list, tuple) or type(result) is not np.ndarray:
-            return _fillable(result)
+            return as_fillable(result)
         shareable = result.dtype.kind in "fc" and result.flags.writeable and fillable()
         return Array.sharing(result) if shareable else result
     if has_labels(object):
         object = object.values
     a = pack(object)
     if not isinstance(a, Traced):
-        return _fillable(np.array(a, dtype, order=order, ndmin=ndmin))
+        return as_fillable(np.array(a, dtype, order=order, ndmin=ndmin))
     if dtype is not None and a.dtype != dtype:
         a = a.astype(dtype)
     if not isinstance(a, Handle):
@@ -99,7 +102,7 @@ asfortranarray = _converter(np.asfortranarray, order="F", ndmin=1)
 @functools.wraps(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **kw: Any) -> Value:
     if not holds_traced(fill_value) or _is_object(dtype):
-        return _fillable(np.full(shape, fill_value, dtype, order, **kw))
+        return as_fillable(np.full(shape, fill_value, dtype, order, **kw))
     fill = pack(fill_value)
     return _filled(np.zeros(shape, fill.dtype if dtype is None else dtype, order, **kw), fill)
 
@@ -122,13 +125,13 @@ def fromiter(iter: Any, dtype: Any, count: int = -1, **kw: Any) -> Value:
     if not fillable():
         return np.fromiter(iter, dtype, count, **kw)
     items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter, strict=False)]
-    return array(items, dtype) if holds_traced(items) else _fillable(np.fromiter(items, dtype, count, **kw))
+    return array(items, dtype) if holds_traced(items) else as_fillable(np.fromiter(items, dtype, count, **kw))
 
 
 @functools.wraps(np.arange)
 def arange(*args: Any, **kw: Any) -> Value:
     if kw.keys() - {"dtype"} or not 0 < len(args) < 4 or not holds_traced(args):
-        return _fillable(np.arange(*args, **kw))
+        return as_fillable(np.arange(*args, **kw))
     # The number of entries is piecewise constant, and each entry is linear in start and step.
     start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
     count = max(int(np.ceil((stop - start) / step)), 0)

@@ -14,9 +14,13 @@ from typing import Any
 
 from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
+from owlad.rewriting.stores import note_store
 
 resolve: Callable[[Any], Any] = NotImplemented
 """What to call in place of a callable. owlad/rewriting/runtime.py sets this, since each of the two needs the other."""
+
+PRIVATE = "<private>"
+"""Stands for the name of an attribute such as `__x`, which Python changes as it compiles."""
 
 _ABSENT: Any = object()
 _ON_EVERY_ATTRIBUTE = ("__getattr__", "__getattribute__", "__setattr__")
@@ -51,16 +55,21 @@ class _Intercepted(dict[type, Any]):
         if kind is super or not names.isdisjoint(_ON_EVERY_ATTRIBUTE):
             return self.setdefault(kind, _Everything())
         names |= {"__iter__"} if "__getitem__" in names else set()
-        return self.setdefault(kind, frozenset(names | {"<private>"} if own else ()))
+        return self.setdefault(kind, frozenset(names | {PRIVATE} if own else ()))
 
 
 def _runs_by_itself(name: Any, x: Any) -> bool:
     if type(x) is FunctionType:
         return type(name) is str and name.startswith("__") and name.endswith("__")
-    return isinstance(x, property) or type(member(type(x), "__get__")) is FunctionType
+    return issubclass(type(x), property) or type(member(type(x), "__get__")) is FunctionType
 
 
 INTERCEPTED = _Intercepted()
+
+
+def has_own(x: Any, name: str) -> bool:
+    """Whether `x` has a special method of this name that the user wrote."""
+    return name in INTERCEPTED[type(x)] and type(member(type(x), name)) is FunctionType
 
 
 def _special(x: Any, name: str) -> Function | None:
@@ -131,21 +140,21 @@ def set_ordinary_attribute(x: Any, name: str, value: Any, setter: Function = obj
     elif type(store) is FunctionType:
         resolve(store)(found, x, value)
     else:
+        note_store(x, name)
         setter(x, name, value)
 
 
 def applied(builtin: Function, name: str, x: Any, *args: Any) -> Any:
     """``builtin(x, *args)``, which runs the special method `name`."""
-    found = member(type(x), name) if name in INTERCEPTED[type(x)] else None
-    return resolve(found)(x, *args) if type(found) is FunctionType else builtin(x, *args)
+    return resolve(member(type(x), name))(x, *args) if has_own(x, name) else builtin(x, *args)
 
 
 def iterate(x: Any) -> Any:
     """``iter(x)``, with the user's `__iter__`, `__next__` or `__getitem__` resolved."""
-    if member(type(x), "__iter__") is None and "__getitem__" in INTERCEPTED[type(x)] and iter(x):
+    if member(type(x), "__iter__") is None and has_own(x, "__getitem__"):
         return _by_index(x)
     iterator = applied(iter, "__iter__", x)
-    step = _special(iterator, "__next__") if "__next__" in INTERCEPTED[type(iterator)] else None
+    step = _special(iterator, "__next__") if has_own(iterator, "__next__") else None
     return iterator if step is None else iter(step, _ABSENT)
 
 

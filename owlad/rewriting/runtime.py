@@ -1,5 +1,6 @@
 """The hooks that the code which `traceable` has rewritten calls. `resolve` decides what runs in place of a callable."""
 
+import ast
 import functools
 import operator
 import sys
@@ -11,13 +12,39 @@ import numpy as np
 from owlad.core.spec import Function
 from owlad.rewriting import objects
 from owlad.rewriting.engine.rewrite import Rewrite, is_library
+from owlad.rewriting.engine.shipping import texts_behind
+from owlad.rewriting.engine.sources import RECEIVED
+from owlad.rewriting.engine.trees import locate
+from owlad.rewriting.libraries import (
+    around_twin,
+    around_twins,
+    call_compiled,
+    call_dispatched,
+    call_ufunc,
+    foreign,
+    is_cython,
+    is_users,
+)
 from owlad.rewriting.objects import INTERCEPTED, View, construct, generated_init, member, operate
+from owlad.rewriting.store_syntax import prepare_stores
+from owlad.rewriting.stores import make_writable as make_writable
+from owlad.rewriting.stores import note_cells as note_cells
+from owlad.rewriting.stores import note_store
+from owlad.rewriting.stores import writable as writable
 from owlad.rewriting.syntax import Redirect
 from owlad.rewriting.table import TABLE, replacement
+from owlad.tracing.rewritten import PROVENANCE
 from owlad.transforms.arguments import check_callable, name_of
 from owlad.transforms.wrappers import FunctionLike, Transformed
 
-redirected = Rewrite(lambda tree: Redirect(tree, sys.modules[__name__]), order=100)
+
+def _transform(tree: ast.Module) -> None:
+    prepare_stores(tree, sys.modules[__name__])
+    locate(tree)
+    Redirect(tree, sys.modules[__name__])
+
+
+redirected = Rewrite(_transform, order=100)
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
 _NAMES = [*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge", "eq", "ne"]
@@ -25,11 +52,25 @@ _OPERATORS = {name: getattr(operator, f"__{name}__") for name in _NAMES}
 # A traced value lets "%f" have its float only if it sees that very instruction running.
 _FORMAT = lambda a, b: a % b  # noqa: E731
 
-call = operator.call
+_DRIVERS = tuple(
+    f"owlad.{name}" for name in ("transforms", "compiler", "solvers", "scipy", "control", "distributed", "teaching")
+)
+"""The packages whose functions take a function of the user's."""
+
+call, current_globals = operator.call, globals
 
 
 def view(x: Any, name: str) -> Any:
     """`x`, or a stand-in for it if its attribute or special method `name` would run code of the user's."""
+    return View(x) if name in INTERCEPTED[type(x)] else x
+
+
+def target(x: Any, name: str) -> Any:
+    """`view`, for a store."""
+    if name != "__setitem__":
+        note_store(x, name)
+    elif issubclass(type(x), dict | list):
+        note_store(x)
     return View(x) if name in INTERCEPTED[type(x)] else x
 
 
@@ -42,6 +83,8 @@ def operation(name: str, a: Any, b: Any) -> tuple[Any, ...]:
 
 def resolve(g: Any) -> Any:
     """What to call in place of `g`: its replacement in the table, its rewritten twin, or itself."""
+    if type(g) is FunctionType:
+        return _resolve_function(g)
     if (entry := TABLE.get(id(g))) is not None:
         return entry[1]
     return _BY_TYPE.get(type(g), _resolve_other)(g)
@@ -52,16 +95,10 @@ def _resolve_function(f: Any) -> Function:
         return twin
     module = f.__globals__.get("__name__") or ""
     if module.startswith("owlad."):
-        return functools.partial(_hand_over, f) if _may_take_functions(f, module) else f
-    return replacement(f) or f
-
-
-def _may_take_functions(f: Any, module: str) -> bool:
-    return module.startswith(_DRIVERS) and "spec" not in f.__dict__
-
-
-_DRIVERS = tuple(f"owlad.{name}" for name in ("transforms", "compiler", "solvers", "control", "teaching", "scipy"))
-_DRIVERS += ("owlad.distributed", "owlad.sparse")
+        return functools.partial(_hand_over, f) if module.startswith(_DRIVERS) and "spec" not in f.__dict__ else f
+    if not is_library(module):
+        return f if id(f.__code__) in PROVENANCE else around_twins(f)
+    return around_twin(f) if is_users(f.__dict__.get("__wrapped__")) else foreign(f, module)
 
 
 def _hand_over(driver: Function, /, *args: Any, **kw: Any) -> Any:
@@ -84,7 +121,10 @@ def _resolve_method(method: Any) -> Function:
 
 
 def _resolve_builtin(g: Any) -> Function:
-    return replacement(g) or g
+    owner = g.__self__
+    if type(owner) is dict and g.__name__ in ("setdefault", "update"):
+        note_store(owner)
+    return foreign(g, g.__module__ or type(owner).__module__)
 
 
 def _resolve_slot(g: Any) -> Function:
@@ -111,21 +151,25 @@ def _resolve_other(g: Any) -> Any:
         return _resolve_class(g)
     if called is functools.partial.__call__:
         return _resolve_partial(g)
-    return _resolve_method(MethodType(called, g)) if type(called) is FunctionType else g
+    if type(called) is FunctionType:
+        return _resolve_method(MethodType(called, g))
+    return foreign(g, g.__module__) if is_cython(g) else g
 
 
 def _resolve_class(kind: Any) -> Function:
-    is_own = type(member(kind, "__init__")) is FunctionType or type(kind.__new__) is FunctionType
-    return functools.partial(construct, kind) if is_own and not is_library(kind.__module__) else kind
+    if is_library(kind.__module__):
+        return foreign(kind, kind.__module__)
+    is_python = type(member(kind, "__init__")) is FunctionType or type(kind.__new__) is FunctionType
+    return functools.partial(construct if is_python else call_compiled, kind)
 
 
 _BY_TYPE: dict[type, Function] = {
-    FunctionType: _resolve_function,
     MethodType: _resolve_method,
     BuiltinFunctionType: _resolve_builtin,
     MethodWrapperType: _resolve_slot,
     functools.partial: _resolve_partial,
-    np.ufunc: lambda g: g,
+    np.ufunc: lambda g: MethodType(call_ufunc, g),
+    type(np.sum): lambda g: MethodType(call_dispatched, g),
 }
 
 objects.resolve = resolve
@@ -134,8 +178,12 @@ objects.resolve = resolve
 class Traceable(Transformed):
     """The function that `traceable` returns."""
 
+    def __getstate__(self) -> Any:
+        return super().__getstate__(), texts_behind(self.wrapped)
+
     def restore(self, state: Any) -> None:
-        super().restore(state)
+        super().restore(state[0])
+        RECEIVED.update(state[1])
         functools.update_wrapper(self, self.wrapped, updated=())
 
     def __repr__(self) -> str:

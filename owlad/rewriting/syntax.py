@@ -2,6 +2,7 @@
 
     g(x)        resolve(g)(x)
     x.a         view(x, "a").a                  likewise x[i], -x, `for`, `in` and `with`
+    x.a = v     target(x, "a").a = v            likewise x[i] = v
     a + b       call(*operation("add", a, b))
 
 Each hook returns before the operation starts. So that runs in the user's own frame, as tracebacks and `super()` need.
@@ -12,7 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from owlad.rewriting.engine.rewrite import hook, is_hook
-from owlad.rewriting.engine.trees import replace_children
+from owlad.rewriting.engine.trees import is_scope, replace_children
+from owlad.rewriting.objects import PRIVATE
 
 _BINARY: dict[Any, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -48,8 +50,10 @@ class Redirect:
         parts = [x if isinstance(x, ast.expr) else ast.Constant(x) for x in args]
         return ast.copy_location(hook(self.runtime, name, *parts), like)
 
-    def _view(self, value: ast.expr, name: str) -> ast.expr:
-        return value if isinstance(value, _LITERALS) else self._hook("view", value, value, name)
+    def _view(self, value: ast.expr, name: str, context: ast.expr_context | None = None) -> ast.expr:
+        if isinstance(value, _LITERALS):
+            return value
+        return self._hook("target" if isinstance(context, ast.Store) else "view", value, value, name)
 
     def _operation(self, like: ast.AST, name: str, a: ast.expr, b: ast.expr) -> ast.expr:
         return self._hook("call", like, ast.Starred(self._hook("operation", like, name, a, b), ast.Load()))
@@ -60,12 +64,11 @@ class Redirect:
             node.func = self._hook("resolve", node.func, node.func)
 
     def on_Attribute(self, node: ast.Attribute) -> None:
-        # Python renames `__private`, so the name here is not the one that is looked up.
-        private = node.attr.startswith("__") and not node.attr.endswith("__")
-        node.value = self._view(node.value, "<private>" if private else node.attr)
+        name = PRIVATE if node.attr.startswith("__") and not node.attr.endswith("__") else node.attr
+        node.value = self._view(node.value, name, node.ctx)
 
     def on_Subscript(self, node: ast.Subscript) -> None:
-        node.value = self._view(node.value, _ITEMS[type(node.ctx)])
+        node.value = self._view(node.value, _ITEMS[type(node.ctx)], node.ctx)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> None:
         if type(node.op) in _UNARY:
@@ -89,7 +92,7 @@ class Redirect:
         kept: dict[str, ast.expr] = {}
         if not isinstance(node.target, ast.Name):
             viewed: Any = node.target.value
-            kept[".owner"] = viewed.args[0] if isinstance(viewed, ast.Call) else viewed
+            kept[".owner"] = viewed if isinstance(viewed, _LITERALS) else viewed.args[0]
         if isinstance(node.target, ast.Subscript):
             kept[".index"] = node.target.slice
         result = self._operation(node, "i" + _BINARY[type(node.op)], self._place(node, ast.Load()), node.value)
@@ -143,15 +146,11 @@ def _inside_functions(tree: ast.Module) -> list[ast.AST]:
         if inside or isinstance(node, _FUNCTIONS):
             found.append(node)
         for field, value in ast.iter_fields(node):
-            runs = isinstance(node, _FUNCTIONS) if field == "body" and _is_scope(node) else inside
+            runs = isinstance(node, _FUNCTIONS) if field == "body" and is_scope(node) else inside
             if field not in _NOT_RUN and not is_hook(node):
                 children = value if isinstance(value, list) else [value]
                 pending += [(child, runs) for child in children if isinstance(child, ast.AST)]
     return found
-
-
-def _is_scope(node: ast.AST) -> bool:
-    return isinstance(node, (*_FUNCTIONS, ast.ClassDef))
 
 
 def _is_text(node: ast.expr) -> bool:

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 
 from owlad.core.hooks import SWEEPING, Source
 from owlad.errors import DerivativeWarning
-from owlad.tracing.rewritten import as_written
+from owlad.tracing.rewritten import PROVENANCE, as_written
 
 _FOREIGN = frozenset({"scipy", "pandas", "sklearn", "matplotlib", "h5py", "xarray", "control", "torch", "numba"})
 _PERCENT = next(bytes([i.opcode, i.arg or 0]) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")
 
 
 def module_of(frame: FrameType) -> str:
-    """The name of the module whose code a frame runs."""
-    return frame.f_globals.get("__name__") or ""
+    """The name of the module whose code a frame runs. A library's code that was rewritten counts as the user's."""
+    name = frame.f_globals.get("__name__") or ""
+    return f"rewritten {name}" if id(frame.f_code) in PROVENANCE and is_foreign(name) else name
 
 
 @functools.cache
@@ -38,7 +39,15 @@ def is_foreign(module: str) -> bool:
 
 def calling_module() -> str:
     """The module that called the function which is asking."""
-    return sys._getframe(2).f_globals.get("__name__") or ""
+    return module_of(sys._getframe(2))
+
+
+def rewritten_caller() -> tuple[int, int] | None:
+    """The instruction that is using a traced value, if it is in rewritten code."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__package__") in ("owlad.tracing", "owlad.arrays"):
+        frame = frame.f_back
+    return (id(frame.f_code), frame.f_lasti) if id(frame.f_code) in PROVENANCE else None
 
 
 def _outside(*packages: str) -> tuple[FrameType, int]:

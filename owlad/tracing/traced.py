@@ -15,6 +15,7 @@ from owlad.tracing.foreign_operands import ORDINARY
 from owlad.tracing.methods import Methods, ObjectLoops
 from owlad.tracing.numpy_protocols import STORED, Protocols
 from owlad.tracing.operators import Operators
+from owlad.tracing.ties import note_text
 
 CONVERTED = (
     "A traced value was turned into a plain {kind} (by {kind}(x), a function of `math`, or a store "
@@ -131,6 +132,7 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
 
     def __float__(self) -> float:
         if caller_is_formatting():
+            note_text(self)
             return float(peek(self))
         if self.size != 1 and is_live(self):  # NumPy raises here too, so the caller may catch this.
             raise TracingError(CONVERTED.format(kind="float"))

@@ -16,6 +16,7 @@ from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
 from owlad.tracing.callers import is_foreign, module_of, package_of
 from owlad.tracing.doubts import Doubts
+from owlad.tracing.rewritten import PROVENANCE
 from owlad.tracing.traced import Traced
 
 _OBJECT_ARRAY = re.compile(
@@ -36,6 +37,17 @@ _BATCHED_INDEX = (
 _OBJECT_REMEDY = (
     "np.array and np.asarray of traced values give object arrays, as do lists of them. "
     "Write `import owlad.numpy as np` and pass np.array([...]), or build the array with np.stack."
+)
+
+_CURABLE = re.compile(r"import owlad\.numpy|^(scipy|sklearn)\.\S+ cannot take traced values")
+
+_CURE = (
+    "Or leave the code as it is, and wrap the function: under owlad.traceable(f), f and all that it calls may use "
+    "`math`, `float`, NumPy's constructors, and what owlad.scipy covers of SciPy."
+)
+
+_NOT_REACHED = (
+    "ran without being rewritten: its source is missing or has changed since it was imported, or a library called it."
 )
 
 _LINALG = (
@@ -95,6 +107,25 @@ _BY_MODULE = {
 
 def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
+    better = _find_cause(error, doubts)
+    if isinstance(better, TracingError):
+        _offer_traceable(better, [frame for frame, _ in traceback.walk_tb(error.__traceback__)])
+    return better
+
+
+def _offer_traceable(error: Exception, frames: list[FrameType]) -> None:
+    """Add `traceable` to the remedies of an error that it would cure. If it is in force, say what it did not reach."""
+    message = str(error)
+    if not _CURABLE.search(message) or _CURE in message or _NOT_REACHED in message:
+        return
+    own = [frame for frame in frames if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")]
+    if not any(id(frame.f_code) in PROVENANCE or module_of(frame).startswith("owlad.rewriting.") for frame in frames):
+        error.args = (f"{message}\n{_CURE}",)
+    elif own and id(own[-1].f_code) not in PROVENANCE:
+        error.args = (f"{message}\n`{own[-1].f_code.co_qualname}` {_NOT_REACHED}",)
+
+
+def _find_cause(error: Exception, doubts: Doubts | None) -> Exception:
     if isinstance(error, BranchError) and _in_batch() and _from_numpy_take(error):
         return TracingError(_BATCHED_INDEX)
     if isinstance(error, Warning) or (isinstance(error, OwladError) and type(error) is not TracingError):
@@ -142,10 +173,13 @@ def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
 
 def name_refusal(doubts: Doubts) -> Exception:
     """The error for a refusal that did not get out, which says where it happened."""
-    if library := [frame for frame in doubts.frames if is_foreign(module_of(frame))]:
-        return _refusal(library)
     places = [f"{module_of(frame)}.{frame.f_code.co_name}" for frame in doubts.frames if _package(frame) != "numpy"]
-    return TracingError(f"In {places[-1]}: {doubts.refusal}" if places else str(doubts.refusal))
+    if library := [frame for frame in doubts.frames if is_foreign(module_of(frame))]:
+        error = _refusal(library)
+    else:
+        error = TracingError(f"In {places[-1]}: {doubts.refusal}" if places else str(doubts.refusal))
+    _offer_traceable(error, doubts.frames)
+    return error
 
 
 def _package(frame: FrameType) -> str:

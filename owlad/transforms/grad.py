@@ -7,6 +7,7 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Scalar
+from owlad.core.level import open_levels
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
@@ -211,6 +212,8 @@ def stop_gradient(x: Any) -> Any:
     >>> print(grad(lambda x: x * stop_gradient(x))(3.0))
     3.0
     """
+    for level in open_levels():
+        level.detached = True
     return tree_map(
         lambda x: release(detach(value_of(x))) if isinstance(x, Traced) or _is_array_of_objects(x) else x, x
     )

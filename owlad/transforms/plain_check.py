@@ -3,29 +3,23 @@
 After a caught refusal, or a trip through another library, the function may have taken a path that it does not take on
 plain numbers. That path can be right, as when `math.exp` fails and `np.exp` is tried next. The test is whether it gives
 the plain function's values, both here and at a point nearby: if it does, it is the same function.
-
-The extra runs must not show. So the random numbers that they draw, and their writes to the user's objects, are undone.
 """
 
 from collections.abc import Iterator
-from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
-from owlad.arrays.conversion import holds_traced, value_of
-from owlad.core.level import OPEN_LEVELS, Level, open_levels, peek
+from owlad.core.level import Level
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import OwladError, TracingError
 from owlad.modes.batch import Batch
-from owlad.modes.forward import push_forward
-from owlad.modes.reverse import Pullback, Tape
 from owlad.tracing.callers import warn
 from owlad.tracing.doubts import Doubts, refused
 from owlad.tracing.traced import Traced
-from owlad.transforms.capture.saved_state import SavedState
 from owlad.transforms.error_hints import diagnose, name_refusal
-from owlad.transforms.trees import flatten
+from owlad.transforms.extra_runs import ExtraRuns, items_of, numbers_in, top_level
+from owlad.transforms.slope_check import with_true_slope
 
 _REMEDY = (
     "Keep traced values in arrays (`import owlad.numpy as np`, or np.stack), and give them only to NumPy's and owlad's "
@@ -48,15 +42,16 @@ def run_checked(f: Function, values: Values) -> Any:
         _raise_the_cause(error, f, values)
         raise
     for x in values:
-        if isinstance(x, Traced) and x.level.doubts is not None:
+        if isinstance(x, Traced) and (x.level.doubts is not None or x.level.ties is not None):
             _settle(f, values, result)
-            break
+            level = top_level(values)
+            return with_true_slope(f, values, result, level) if level and level.ties and level.ties.source else result
     return result
 
 
 def _raise_the_cause(error: Exception, f: Function, values: Values) -> None:
     """If tracing caused `error`, raise an error that says so."""
-    level = _top_level(values)
+    level = top_level(values)
     better = diagnose(error, level.doubts if level else None)
     if better is error:
         if level is None or level.doubts is None or not _tracing_is_to_blame(error, f, values, level):
@@ -77,14 +72,10 @@ def warn_of_doubts(level: Level) -> None:
         warn(_COMPLEX_OBJECTS)
 
 
-def _top_level(values: Values) -> Level | None:
-    return max((x.level for x in values if isinstance(x, Traced)), key=lambda level: level.tag, default=None)
-
-
 def _tracing_is_to_blame(error: Exception, f: Function, values: Values, level: Level) -> bool:
     if isinstance(error, (OwladError, Warning)) or level.in_step:
         return False
-    return _ExtraRuns(f, level).plain(_items(values, 0)) is not None
+    return ExtraRuns(f, level).plain(items_of(values, 0)) is not None
 
 
 def _is_serious(doubts: Doubts) -> bool:
@@ -93,10 +84,10 @@ def _is_serious(doubts: Doubts) -> bool:
 
 def _settle(f: Function, values: Values, result: Any) -> None:
     """Raise unless the doubts of the innermost level prove groundless."""
-    level = _top_level(values)
+    level = top_level(values)
     if level is None or (doubts := level.doubts) is None:
         return
-    ys = _numbers(result)
+    ys = numbers_in(result)
     if not _is_serious(doubts) and any(map(level.owns, ys)):
         return  # Object arrays alone are no cause for doubt, unless the result has lost all trace of the inputs.
     items = level.size if isinstance(level, Batch) else 1
@@ -121,60 +112,15 @@ def _settle(f: Function, values: Values, result: Any) -> None:
         )
 
 
-class _ExtraRuns:
-    """Runs of `f` with only the levels outside `level` open. What each changes in Python's objects is undone."""
-
-    def __init__(self, f: Function, level: Level) -> None:
-        self.f, self.level, self.state = f, level, SavedState(f)
-
-    def plain(self, xs: Values) -> list[np.ndarray] | None:
-        """The numbers that `f` gives on plain values; None if it fails."""
-        return self._try(lambda: _numbers(self.f(xs, plain=True)))
-
-    def traced(self, xs: Values, only_like_first: bool = False) -> list[np.ndarray] | None:
-        """The numbers that `f` gives on traced values; None if it fails.
-
-        With `only_like_first`, a run also fails if it catches a refusal, or misses the first run's blind spot.
-        """
-
-        def numbers(*inputs: Value) -> list[Value]:
-            ys, level = _numbers(self.f(inputs)), _top_level(inputs)
-            if only_like_first and not (level and _are_alike(level.doubts, self.level.doubts)):
-                raise TracingError("This run took another path than the first.")
-            return ys
-
-        if type(self.level) is Tape and all(x.dtype.kind in "fc" for x in xs):  # A tape is quicker than dual numbers.
-            return self._try(lambda: Pullback(numbers, xs).ys)
-        tangents = [np.zeros_like(x)[()] if x.dtype.kind in "fc" else None for x in xs]
-        return self._try(lambda: push_forward(numbers, xs, tangents)[0])
-
-    def _try(self, compute: Function) -> list[np.ndarray] | None:
-        def run() -> list[Value]:
-            OPEN_LEVELS.set(tuple(level for level in open_levels() if level.tag < self.level.tag))
-            np.seterr(all="ignore")
-            return compute()
-
-        try:
-            return _items(copy_context().run(run), 0)
-        except Exception:
-            return None
-        finally:
-            self.state.restore()
-
-
-def _are_alike(doubts: Doubts | None, first: Doubts) -> bool:
-    return doubts is not None and doubts.refusal is None and doubts.blind_spot == first.blind_spot
-
-
 def _verdicts(f: Function, values: Values, ys: Values, level: Level, items: int) -> Iterator[bool | None]:
     """For each item of a batch, whether the traced run agrees with a plain one; None if there is no telling."""
-    rng, runs = np.random.default_rng(0), _ExtraRuns(f, level)
+    rng, runs = np.random.default_rng(0), ExtraRuns(f, level)
     for i in range(items):
-        here = _items(values, i)
-        yield _verdict(runs, _items(ys, i), here, [_moved(x, rng) for x in here])
+        here = items_of(values, i)
+        yield _verdict(runs, items_of(ys, i), here, [_moved(x, rng) for x in here])
 
 
-def _verdict(runs: _ExtraRuns, ys: Values, here: Values, nearby: Values) -> bool | None:
+def _verdict(runs: ExtraRuns, ys: Values, here: Values, nearby: Values) -> bool | None:
     was_refused = runs.level.doubts.refusal is not None
     plain, plain_nearby = runs.plain(here), runs.plain(nearby)
     agree = _agree(ys, plain, plain_nearby)
@@ -192,20 +138,6 @@ def _verdict(runs: _ExtraRuns, ys: Values, here: Values, nearby: Values) -> bool
         again = runs.traced(nearby, only_like_first=True)
         agree = again is None or _agree(again, plain_nearby, plain)
     return agree or (False if _agree(runs.plain(here), plain, None) else None)
-
-
-def _numbers(result: Any) -> list[Value]:
-    """The arrays and numbers in a result, as immutable values."""
-    leaves = [x for x in flatten(result)[0] if holds_traced(x) or hasattr(type(x), "__array__") or np.isscalar(x)]
-    values = [value_of(np.asarray(x) if not isinstance(x, Traced) else x) for x in leaves]
-    return [x for x in values if x.dtype.kind in "biufc"]
-
-
-def _items(values: Values, i: int) -> list[Value]:
-    """Plain copies of `values`. Of a batch, they are item `i`."""
-    plain = [np.asarray(peek(x)) for x in values]
-    batches = [p.shape[: p.ndim - np.ndim(x)] for p, x in zip(plain, values, strict=True)]
-    return [p[tuple(min(i, n - 1) for n in sizes)].copy() for p, sizes in zip(plain, batches, strict=True)]
 
 
 def _moved(x: Value, rng: np.random.Generator) -> Value:

@@ -384,3 +384,108 @@ def tests_of_type(x):
     y = np.ones(2) * x
     checks = [isinstance(x, float), np.isscalar(x), type(x) is float, type(y) is np.ndarray, isinstance(y, np.ndarray)]
     return math.exp(x) * sum(checks) + int(4 * x) * x + round(4 * x) * x + math.floor(4 * x) * x
+
+
+@functools.lru_cache
+def fibonacci(x, n):
+    return math.sin(x) if n < 2 else fibonacci(x, n - 1) + fibonacci(x, n - 2) / 2
+
+
+@functools.singledispatch
+def measure(x):
+    raise TypeError(x)
+
+
+measure.register(float, lambda x: math.exp(x))
+measure.register(list, lambda xs: math.fsum(xs))
+
+
+class Dispatching:
+    @functools.singledispatchmethod
+    def measure(self, x):
+        raise TypeError(x)
+
+    @measure.register
+    def _(self, x: float):
+        return math.cos(x)
+
+    halved = functools.partialmethod(lambda self, k, x: math.tan(k * x), 0.5)
+
+
+@contextlib.contextmanager
+def scaled(x):
+    yield math.exp(x)
+
+
+@np.errstate(all="ignore")
+def quietly(x):
+    return math.sqrt(x)
+
+
+@program
+def library_decorators(x):
+    with scaled(x) as y:
+        total = y + quietly(x) + fibonacci(x, 40) / 1e5 + measure(x) + measure([x, 1.0]) + Derived(x).cached
+    return total + Dispatching().measure(x) + Dispatching().halved(x)
+
+
+def generated_wrapper(f):
+    namespace = {"_wrapped": f}
+    exec("def wrapper(x): return _wrapped(x)", namespace)
+    return namespace["wrapper"]
+
+
+generated = generated_wrapper(lambda x: math.exp(x))
+
+
+@program
+def wrappers_without_source(x):
+    return generated(x)
+
+
+ramp = np.vectorize(lambda x, k=1: math.exp(k * x) if x > 1 else 0.0)
+polar = np.vectorize(lambda a, b: (math.hypot(a, b), math.atan2(a, b)), otypes=[float, float])
+normalised = np.vectorize(lambda v: v / math.sqrt(v @ v), signature="(n)->(n)")
+
+
+@program
+def numpy_callbacks(x):
+    xs = x * np.array([[1.0, 2.0], [3.0, 4.0]])
+    total = ramp(xs, k=[0.5, 1]).sum() + ramp(2 * x) + np.vectorize(math.erf)([x, 1.0]).sum() + np.sum(polar(xs, 2))
+    total += normalised(xs + 1)[1, 0] + np.apply_along_axis(lambda v: math.hypot(*v), 0, xs).sum()
+    return total + np.fromfunction(lambda i: i * math.exp(x), (3,)).sum()
+
+
+DATA = np.array([1.0, 2.0, 3.0])
+
+
+class Table:
+    def __init__(self):
+        self.entries = DATA * 2
+
+    def __array__(self, dtype=None, copy=None):
+        return self.entries * math.cos(self.entries[0])
+
+
+def fill(array, x):
+    array[0] = math.exp(x)
+    return array
+
+
+@program
+def stores_into_computed_arrays(x):
+    y, z, table = np.sqrt(DATA), (DATA + 1).reshape(3, 1), Table()
+    y[1] = x
+    z *= x
+    table.entries[0] += x
+    own = np.asarray(DATA, float)
+    if own is DATA:
+        own = own.copy()
+    own += 1
+    return y @ y + z.sum() + np.asarray(table).sum() + fill(DATA.copy(), x) @ own
+
+
+@program
+def lists_and_plain_methods(x):
+    total = np.radians([x, 1]).sum() + np.std([x, 1, 2 * x]) + np.dot([x, 1], [2, x]) + np.interp(1.5, [1, 2], [x, 3])
+    return total + DATA.dot([x, x, 1]) + DATA.clip(2 * x, None).sum() + np.concatenate([[x], [1.0]]).prod()

@@ -10,7 +10,7 @@ from owlad.arrays.handles import Array
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import composite, implements
 from owlad.core.broadcasting import dtype_of, is_complex, shape_of
-from owlad.core.level import known, live, peek
+from owlad.core.level import is_live, known, live, peek
 from owlad.core.spec import Function, Value
 from owlad.kinks.checks import check_jump
 from owlad.maths.ops.comparisons import detach
@@ -125,6 +125,8 @@ NUMPY[np.min_scalar_type] = lambda a, /: a.dtype if a.shape else np.min_scalar_t
 def _of_layouts(function: Function) -> None:
     @implements(function, wrap=None)
     def shares(a: Value, b: Value, /, *args: Any, **kw: Any) -> bool:
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and not (is_live(a) or is_live(b)):
+            return function(np.asarray(a), np.asarray(b), *args, **kw)  # A handle may be an alias of a plain array.
         if isinstance(a, Array) and isinstance(b, Array):
             return function(a.layout, b.layout, *args, **kw)
         return isinstance(a, Traced) and a is b and bool(a.shape)

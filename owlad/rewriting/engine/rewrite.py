@@ -51,6 +51,13 @@ def _is_marked(constant: Any) -> bool:
     return type(constant) is str and constant.startswith(_PLACEHOLDER)
 
 
+def copy_of(f: FunctionType, code: CodeType, namespace: dict[str, Any], closure: Any) -> FunctionType:
+    """A function with the name and the defaults of `f`."""
+    twin = FunctionType(code, namespace, f.__name__, f.__defaults__, closure)
+    twin.__kwdefaults__ = f.__kwdefaults__
+    return twin
+
+
 class Rewrite:
     """A change of syntax that can be applied to functions. Applied to another rewrite's twin, it gives one with both.
 
@@ -73,11 +80,7 @@ class Rewrite:
             code = self._codes[id(f.__code__)]
         except KeyError:
             code = self._codes.keep(f.__code__, self._rewritten(f.__code__, f.__globals__))
-        if code is None:
-            return f
-        twin = FunctionType(code, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
-        twin.__kwdefaults__ = f.__kwdefaults__
-        return twin
+        return f if code is None else copy_of(f, code, f.__globals__, f.__closure__)
 
     def _rewritten(self, code: CodeType, namespace: dict[str, Any]) -> CodeType | None:
         applied: Any = PROVENANCE[id(code)].rewrites if id(code) in PROVENANCE else frozenset()

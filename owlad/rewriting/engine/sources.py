@@ -21,6 +21,9 @@ from owlad.rewriting.engine.trees import copied, pruned
 
 _FUTURES = sum({getattr(__future__, name).compiler_flag for name in ("annotations", "barry_as_FLUFL")})
 
+RECEIVED: set[str] = set()
+"""Texts that came with a pickle. cloudpickle sends a script's functions to another process without their file."""
+
 Key = tuple[str, int, int]
 """A function's name, its first line, and its rank among those of that name on that line."""
 
@@ -62,6 +65,8 @@ def _texts(filename: str, namespace: dict[str, Any]) -> Iterator[str]:
         linecache.checkcache(filename)
         if (text := "".join(linecache.getlines(filename, namespace))) != cached:
             yield text
+    else:
+        yield from list(RECEIVED)
 
 
 def _compilations(text: str, tree: ast.Module, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:

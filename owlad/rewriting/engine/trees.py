@@ -54,3 +54,8 @@ def pruned(node: Node, line: int) -> Node:
 
 def _first_line(statement: ast.stmt) -> int:
     return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
+
+
+def is_scope(node: ast.AST) -> bool:
+    """Whether `node` defines a function or a class, whose body has variables of its own."""
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef)

@@ -8,11 +8,13 @@ import numpy as np
 
 from owlad.arrays.conversion import SCALARS, holds_traced, pack
 from owlad.arrays.handles import Array, Handle
-from owlad.core.level import Layer, live
+from owlad.core.level import Layer, live, peek
 from owlad.core.spec import Function, Value
 from owlad.rewriting import objects
-from owlad.rewriting.objects import INTERCEPTED, applied
-from owlad.rewriting.table import replaces
+from owlad.rewriting.libraries import call_dispatched
+from owlad.rewriting.objects import INTERCEPTED, applied, has_own
+from owlad.rewriting.table import registered, replaces
+from owlad.tracing.ties import REHEARSING, note_tie
 
 
 def is_traced(x: Any) -> bool:
@@ -24,8 +26,7 @@ def number_in(x: Any) -> Any:
     """The number that `x` stands for, if it is an object array or has a `__float__` of the user's; or else `x`."""
     if type(x) is np.ndarray and x.size == 1 and holds_traced(x):
         return pack(x)
-    is_own = "__float__" in INTERCEPTED[type(x)] and hasattr(type(x), "__float__")
-    return applied(float, "__float__", x) if is_own else x
+    return applied(float, "__float__", x) if has_own(x, "__float__") else x
 
 
 def _converted(x: Value, kind: type) -> Value:
@@ -48,7 +49,7 @@ def to_float(x: Any = 0.0, /) -> Value:
 @replaces(complex)
 def to_complex(*args: Any, **kw: Any) -> Value:
     """``complex(real, imag)``."""
-    if len(args) == 1 and "__complex__" in INTERCEPTED[type(args[0])] and hasattr(type(args[0]), "__complex__"):
+    if len(args) == 1 and has_own(args[0], "__complex__"):
         args = (applied(complex, "__complex__", args[0]),)
     parts = dict(zip(("real", "imag"), map(number_in, args), strict=False)) | kw
     if not any(map(is_traced, parts.values())):
@@ -125,3 +126,32 @@ def _hasattr(x: Any, name: str, /) -> bool:
 replaces(setattr)(objects.set_attribute)
 replaces(object.__setattr__)(objects.set_ordinary_attribute)
 replaces(object.__getattribute__)(objects.ordinary_attribute)
+
+
+@replaces(print)
+def _print(*args: Any, **kw: Any) -> None:
+    if not REHEARSING.get():
+        print(*args, **kw)
+
+
+def _tying(original: Function, ties: Function) -> None:
+    """Register that a call of `original` is a tie of its traced arguments, if ``ties(result, *args, **kw)``."""
+    form = registered(original) or functools.partial(call_dispatched, original)
+
+    @replaces(original)
+    def function(*args: Any, **kw: Any) -> Any:
+        result = form(*args, **kw)
+        traced = list(filter(is_traced, args))
+        if traced and ties(result, *args, **kw):
+            note_tie(traced[0])
+        return result
+
+
+def _is_fine_rounding(result: Any, x: Any, decimals: Any = 0, *_: Any, ndigits: Any = 0, **__: Any) -> bool:
+    return (decimals or ndigits or 0) > 4  # Then it is meant to remove noise, and not to make steps.
+
+
+for _builtin in (round, np.round, np.around):
+    _tying(_builtin, _is_fine_rounding)
+for _builtin in (np.array_equal, np.array_equiv, np.allclose, np.isclose):
+    _tying(_builtin, lambda result, *args, **kw: np.any(peek(result)))

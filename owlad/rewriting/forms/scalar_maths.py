@@ -15,6 +15,7 @@ from owlad.maths.scipy_ufuncs import sp
 from owlad.rewriting.forms.conversions import is_traced, number_in, to_complex, to_float
 from owlad.rewriting.table import replaces
 from owlad.tracing.registry import NUMPY
+from owlad.tracing.ties import note_tie
 
 
 def _check_domain(original: Function, args: Any, kw: Any) -> None:
@@ -81,7 +82,10 @@ def _is_close(a: Value, b: Value, *, rel_tol: float = 1e-9, abs_tol: float = 0.0
     with np.errstate(invalid="ignore"):
         gap = np.abs(a - b)
     near = gap <= np.maximum(rel_tol * np.maximum(np.abs(a), np.abs(b)), abs_tol)
-    return (a == b) | (near & np.isfinite(gap))
+    close = (a == b) | (near & np.isfinite(gap))
+    if np.any(peek(close)):
+        note_tie(gap)
+    return close
 
 
 def _of_sequences(original: Function, form: Function) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import SCALARS, pack
-from owlad.core.level import is_live, live
+from owlad.arrays.conversion import plain as plain
+from owlad.core.level import is_live
 from owlad.core.spec import Value
 from owlad.tracing.traced import Traced
 
@@ -31,17 +32,6 @@ def _is_of_scipy(kind: type) -> bool:
 def _state(x: Any) -> list[Any]:
     slots = [name for kind in type(x).__mro__ for name in vars(kind).get("__slots__", ())]
     return [*getattr(x, "__dict__", {}).values(), *(getattr(x, name, None) for name in slots)]
-
-
-def plain(x: Any) -> Any:
-    """An argument that is not traced, as SciPy needs it: an array that merely accepts traced values is unwrapped."""
-    kind = type(x)
-    if kind in (list, tuple) and not SCALARS.issuperset(map(type, x)):
-        items = [plain(item) for item in x]
-        return x if all(new is old for new, old in zip(items, x, strict=True)) else kind(items)
-    if not issubclass(kind, Traced):
-        return x
-    return np.asarray(x) if isinstance(x, np.ndarray) else live(x)
 
 
 def as_array(x: Any) -> Value:

@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import re
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -18,6 +19,9 @@ from owlad.scipy.frame.covering import call_plainly, named_like
 from owlad.scipy.frame.names import public_name
 from owlad.tracing.doubts import refused
 from owlad.transforms.error_hints import way_out
+
+_ASKS_KIND = re.compile(r"issparse|isspmatrix\w*|isdense")
+"""Functions that look only at the class of their argument."""
 
 
 @functools.cache
@@ -34,6 +38,8 @@ def route(g: Any, module: str) -> Function | None:
     if (found := registered(g)) is not None:
         return found
     if isinstance(g, type) and issubclass(g, (tuple, dict, BaseException)):  # Those only hold values.
+        return None
+    if _ASKS_KIND.fullmatch(getattr(g, "__name__", "")):
         return None
     return _guarded(g) if hasattr(g, "__name__") and not isinstance(g, np.ufunc) and callable(g) else None
 

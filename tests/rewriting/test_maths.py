@@ -1,0 +1,98 @@
+"""`math`, `cmath`, the conversions and SciPy under `traceable`."""
+
+import cmath
+import math
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.optimize
+import scipy.sparse
+from scipy.integrate import trapezoid
+
+import owlad
+from owlad import grad, traceable
+from owlad.errors import UnsupportedError
+from tests.rewriting.support import check
+
+ARGUMENTS = {
+    **dict.fromkeys(["atan2", "copysign", "fmod", "pow", "remainder", "hypot", "rect"], lambda x: (x * x + 1, -x)),
+    **dict.fromkeys(["fsum", "prod"], lambda x: ([x, 2, x * x],)),
+    **dict.fromkeys(["dist", "sumprod"], lambda x: ([x, 2], (3, x * x))),
+    "acosh": lambda x: (1 + x,),
+    "fma": lambda x: (x, x, x),
+    "isclose": lambda x: (x, 0.1),
+    "ldexp": lambda x: (x, 3),
+    "nextafter": lambda x: (x, 2),
+}
+OF_INTEGERS = {"comb", "factorial", "gcd", "isqrt", "lcm", "perm"}
+FUNCTIONS = [f for module in (math, cmath) for name, f in vars(module).items() if callable(f) and name[0] != "_"]
+
+
+@pytest.mark.parametrize("f", [f for f in FUNCTIONS if f.__name__ not in OF_INTEGERS], ids=repr)
+def test_every_function_of_math_and_cmath(f):
+    def real(x):
+        is_complex = f.__module__ == "cmath" and f is not cmath.rect
+        result = f(*ARGUMENTS.get(f.__name__, lambda x: (x,))(complex(x, x / 2) if is_complex else x))
+        return x + sum(part.real + 2 * part.imag for part in np.atleast_1d(result) * 1.0)
+
+    check(real)
+
+
+def test_optional_and_many_arguments():
+    check(lambda x: math.log(3, x) + math.log(x, 2) + math.hypot(x) + math.hypot(1, x, 3) + cmath.log(x, 3).real)
+    check(lambda x: abs(complex(x) + complex(imag=x) + complex(1j * x, 1j)) + np.complex128(x).real)
+
+
+def test_fsum_keeps_its_accuracy():
+    assert owlad.value_and_grad(traceable(lambda x: math.fsum([x, 1e100, x, -1e100])))(1.0) == (2.0, 2.0)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "error"),
+    [
+        (math.sqrt, -1.0, ValueError),
+        (math.log, 0.0, ValueError),
+        (math.exp, 1e4, OverflowError),
+        (lambda x: math.pow(x, 0.5), -1.0, ValueError),
+        (lambda x: math.sin(x * np.ones(2)), 1.0, TypeError),
+        (lambda x: float(x * np.ones(2)), 1.0, TypeError),
+    ],
+)
+def test_what_raises_on_plain_numbers_raises_on_traced_ones(f, x, error):
+    for g in (f, traceable(f), grad(traceable(f)), owlad.jit(traceable(f), backend="numpy")):
+        with pytest.raises(error):
+            g(x)
+
+
+def test_float_and_math_compute_in_double_precision():
+    x = np.float32(0.1)
+    y, slope = owlad.value_and_grad(traceable(lambda x: math.exp(x) + float(x)))(x)
+    assert y == math.exp(x) + float(x) and slope.dtype == np.float32
+    assert owlad.jvp(traceable(lambda x: np.float32(x)), (0.1,), (1.0,))[0].dtype == np.float32
+
+
+def test_scipy_is_reached_through_its_own_names():
+    def f(x):
+        a = np.array([[2, x], [math.sin(x), 3]])
+        return scipy.linalg.solve(a, np.ones(2))[0] + trapezoid([x, x * x]) + scipy.sparse.issparse(a)
+
+    check(f)
+
+
+def test_scipy_and_compiled_code_get_real_arrays_when_nothing_is_traced():
+    from sklearn.metrics.pairwise import chi2_kernel
+
+    def f(x):
+        return x * scipy.optimize.nnls(np.eye(2), np.ones(2))[0].sum() * chi2_kernel(np.ones((2, 2))).sum()
+
+    assert grad(traceable(f))(1.0) == 8
+    with pytest.raises(UnsupportedError, match="_chi2_kernel_fast is compiled code"):
+        grad(traceable(lambda x: chi2_kernel(x * np.ones((2, 2))).sum()))(1.0)
+
+
+def test_scipy_that_is_not_covered_is_refused_by_name():
+    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.nnls"):
+        grad(traceable(lambda x: scipy.optimize.nnls(np.eye(2), x * np.ones(2))[1]))(1.0)
+    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.golden"):
+        grad(traceable(lambda x: scipy.optimize.golden(lambda y: math.cosh(y - x))))(1.0)
