@@ -1,5 +1,6 @@
 """Gradients and Hessians, run op by op."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,10 @@ from benchmarks.harness import Peer, Row
 
 def ours(workload, transform=owlad.grad):
     return partial(transform(workload.objective(np, np.asarray)), workload.x)
+
+
+def as_written(workload):
+    return partial(owlad.grad(owlad.traceable(workload.objective(math, np.asarray))), workload.x)
 
 
 def with_autograd(workload):
@@ -59,6 +64,9 @@ def rows(tiny):
             Peer("PyTorch", partial(with_torch, workload), torch_bar),
         ]
         yield Row(f"eager, {kind}", workload.name, partial(ours, workload), peers)
+    workload = workloads.pendulum(5 if tiny else 500)
+    peer = Peer("the same loop with `np.`", partial(ours, workload), 1.3)
+    yield Row("traceable", f"{workload.name}, with `math`", partial(as_written, workload), [peer])
     workload = workloads.rosenbrock(5 if tiny else 200)
     peer = Peer("torch.func.hessian", partial(torch_hessian, workload), 1.0)
     yield Row("Hessian", workload.name, partial(ours, workload, owlad.hessian), [peer])

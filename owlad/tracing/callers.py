@@ -129,6 +129,11 @@ def is_deferring() -> bool:
     return any(frame.f_code.co_name in ("__array_ufunc__", "__matmul__") for frame in users_frames())
 
 
+def caller_may_catch() -> bool:
+    """Whether any of the user's running functions has a `try`."""
+    return any(map(_has_handler, codes_of(users_frames())))
+
+
 def risk_in(frame: FrameType) -> str | None:
     """A frame's description, if its code could reject an object array without an error reaching the user."""
     module = module_of(frame)

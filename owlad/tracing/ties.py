@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.hooks import Source
-from owlad.core.level import Level, is_live, live, peek
+from owlad.core.level import Level, glance, is_live, live
 from owlad.core.spec import Value
 from owlad.tracing.callers import rewritten_caller, user_source
 from owlad.tracing.layers import levels_of
@@ -56,7 +56,7 @@ def note_comparison(a: Value, b: Any) -> None:
     """Note a tie, if rewritten code is comparing the traced `a` with something that it equals, or nearly."""
     if (site := rewritten_caller()) is None or not is_live(a) or a.dtype.kind != "f":
         return
-    x, y = peek(a), peek(b)
+    x, y = glance(a), glance(b)
     if type(x) in _REALS and type(y) in _REALS:
         gap = abs(float(x) - float(y)) if type(y) is not int or y.bit_length() < 1000 else math.inf
         converged = _is_converging(_ties_of(live(a).level), site, gap)

@@ -96,3 +96,14 @@ def test_scipy_that_is_not_covered_is_refused_by_name():
         grad(traceable(lambda x: scipy.optimize.nnls(np.eye(2), x * np.ones(2))[1]))(1.0)
     with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.golden"):
         grad(traceable(lambda x: scipy.optimize.golden(lambda y: math.cosh(y - x))))(1.0)
+
+
+def test_compiled_code_takes_the_except_branch_too():
+    def f(x):
+        try:
+            return math.log(x)
+        except ValueError:
+            return 3 * x
+
+    compiled = owlad.jit(grad(traceable(f)), backend="numpy")
+    assert [compiled(x) for x in (2.0, -1.0, 4.0, -2.0)] == [0.5, 3, 0.25, 3]

@@ -8,7 +8,7 @@ import numpy as np
 
 from owlad.arrays.conversion import SCALARS, holds_traced, pack
 from owlad.arrays.handles import Array, Handle
-from owlad.core.level import Layer, live, peek
+from owlad.core.level import Layer, glance, live
 from owlad.core.spec import Function, Value
 from owlad.rewriting import objects
 from owlad.rewriting.libraries import call_dispatched
@@ -80,6 +80,7 @@ def _running(builtin: Function, name: str) -> None:
         return builtin(*args, **kw) if kw or not args else applied(builtin, name, *args)
 
 
+_builtin: Function
 for _builtin in (abs, round, operator.abs, operator.neg, operator.pos, operator.getitem, operator.setitem):
     _running(_builtin, f"__{_builtin.__name__}__")
 
@@ -154,4 +155,4 @@ def _is_fine_rounding(result: Any, x: Any, decimals: Any = 0, *_: Any, ndigits: 
 for _builtin in (round, np.round, np.around):
     _tying(_builtin, _is_fine_rounding)
 for _builtin in (np.array_equal, np.array_equiv, np.allclose, np.isclose):
-    _tying(_builtin, lambda result, *args, **kw: np.any(peek(result)))
+    _tying(_builtin, lambda result, *args, **kw: np.any(glance(result)))

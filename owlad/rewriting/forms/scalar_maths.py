@@ -9,23 +9,36 @@ import numpy as np
 
 from owlad.arrays.conversion import holds_traced, pack
 from owlad.arrays.handles import Scalar
-from owlad.core.level import Layer, known, live, peek
+from owlad.core.level import Layer, glance, known, live
 from owlad.core.spec import Function, Value
 from owlad.maths.scipy_ufuncs import sp
 from owlad.rewriting.forms.conversions import is_traced, number_in, to_complex, to_float
 from owlad.rewriting.table import replaces
+from owlad.tracing.callers import caller_may_catch
+from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.ties import note_tie
 
 
-def _check_domain(original: Function, args: Any, kw: Any) -> None:
-    """Raise where `original` does, as for sqrt(-1), since the caller may catch that. A batch gets NumPy's NaN."""
-    if any(isinstance(x, Layer) and np.ndim(peek(x)) != x.ndim for x in args):
-        return
+def _within_domain(original: Function, form: Function, args: Any, kw: Any) -> Value:
+    """``form(*args)``, except that it raises where `original` does, as for sqrt(-1), since the caller may catch that.
+
+    A batch gets NumPy's NaN. So does a later run of a graph, unless there is an `except` that could have been taken.
+    """
+    if any(isinstance(x, Layer) and np.ndim(glance(x)) != x.ndim for x in args):
+        return form(*args, **kw)
     try:
-        original(*map(peek, args), **kw)
+        original(*map(glance, args), **kw)
     except (ValueError, ArithmeticError):
-        original(*map(known, args), **kw)  # This raises again, and a graph has learnt that the values mattered.
+        pass
+    else:
+        if all(level.differentiates for x in args for level in levels_of(x)) or not caller_may_catch():
+            return form(*args, **kw)
+    with np.errstate(all="ignore"):
+        result = form(*args, **kw)
+    if not np.all(np.isfinite(pack(result))):  # A graph guards this branch.
+        original(*map(known, args), **kw)
+    return result
 
 
 def _of_numbers(original: Function, form: Function, convert: Function = to_float) -> Function:
@@ -37,28 +50,33 @@ def _of_numbers(original: Function, form: Function, convert: Function = to_float
         args = tuple(map(number_in, args))
         if not any(map(is_traced, args)):
             return original(*map(live, args), **kw)
-        args = tuple(convert(x) for x in args)
-        _check_domain(original, args, kw)
-        return form(*args, **kw)
+        return _within_domain(original, form, tuple(map(convert, args)), kw)
 
     return function
 
 
-def _of_one_float(original: Function, ufunc: np.ufunc) -> None:
-    """The same, with short cuts for a plain float and a traced one, since scalar loops are made of these."""
-    general = _of_numbers(original, op := NUMPY[ufunc])
+def _of_floats(original: Function, ufunc: np.ufunc, form: Function | None = None) -> None:
+    """The same, with a short cut for plain floats and those that one level traces. Scalar loops are made of these."""
+    op, count = NUMPY[ufunc], ufunc.nin
+    general = _of_numbers(original, form or op)
 
+    @replaces(original)
     @functools.wraps(original)
-    def function(x: Any, /, *rest: Any) -> Any:
-        if type(x) is Scalar and not rest and x.primal.level.open and type(plain := x.primal.primal) is np.float64:
-            try:
-                original(plain)
-            except (ValueError, ArithmeticError):
-                return general(x)
-            return op(x)
-        return original(x) if type(x) is float and not rest else general(x, *rest)
-
-    replaces(original)(function)
+    def function(*args: Any) -> Any:
+        floats, traced = [], False
+        for x in args:
+            if type(x) is Scalar and x.primal.level.differentiates and x.primal.level.open:
+                x, traced = x.primal.primal, True
+            if type(x) is not np.float64 and type(x) is not float and type(x) is not int:
+                return general(*args)
+            floats.append(x)
+        if not traced:
+            return original(*args)
+        try:
+            original(*floats)
+        except (ValueError, ArithmeticError):
+            return general(*args)
+        return op(*args) if len(args) == count else general(*args)
 
 
 def _log(x: Value, base: Value = None) -> Value:
@@ -83,7 +101,7 @@ def _is_close(a: Value, b: Value, *, rel_tol: float = 1e-9, abs_tol: float = 0.0
         gap = np.abs(a - b)
     near = gap <= np.maximum(rel_tol * np.maximum(np.abs(a), np.abs(b)), abs_tol)
     close = (a == b) | (near & np.isfinite(gap))
-    if np.any(peek(close)):
+    if np.any(glance(close)):
         note_tie(gap)
     return close
 
@@ -120,27 +138,25 @@ def _ldexp(x: Value, exponent: int, /) -> Value:
 
 _RENAMED = {name: "arc" + name[1:] for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")}
 _ANALYTIC = {name: name for name in ("cos", "cosh", "exp", "log10", "sin", "sinh", "sqrt", "tan", "tanh")} | _RENAMED
-_REAL = ("cbrt", "degrees", "exp2", "expm1", "fabs", "log1p", "log2", "radians")
+_REAL = ("cbrt", "copysign", "degrees", "exp2", "expm1", "fabs", "fmod", "log1p", "log2", "radians")
 _TESTS = ("isfinite", "isinf", "isnan")
 
 for _name, _numpy_name in (_ANALYTIC | {name: name for name in (*_REAL, *_TESTS)}).items():
-    _of_one_float(getattr(math, _name), getattr(np, _numpy_name))
+    _of_floats(getattr(math, _name), getattr(np, _numpy_name))
 for _name, _numpy_name in (_ANALYTIC | {name: name for name in _TESTS}).items():
     _of_numbers(getattr(cmath, _name), getattr(np, _numpy_name), to_complex)
 for _original, _ufunc in {math.erf: sp.erf, math.erfc: sp.erfc, math.gamma: sp.gamma, math.lgamma: sp.gammaln}.items():
-    _of_one_float(_original, _ufunc)
+    _of_floats(_original, _ufunc)
+_of_floats(math.atan2, np.arctan2)
+_of_floats(math.pow, np.power)
+_of_floats(math.log, np.log, _log)
+_of_floats(math.hypot, np.hypot, _hypot)
 
 _OTHERS: dict[Function, Function] = {
-    math.atan2: np.arctan2,
-    math.copysign: np.copysign,
-    math.fmod: np.fmod,
     math.frexp: _frexp,
-    math.hypot: _hypot,
     math.isclose: _is_close,
-    math.log: _log,
     math.modf: _modf,
     math.nextafter: np.nextafter,
-    math.pow: np.power,
     math.remainder: lambda x, y: x - np.rint(x / y) * y,
     math.ulp: lambda x: np.spacing(np.abs(x)),
     cmath.rect: lambda r, phi: r * np.exp(1j * phi),
