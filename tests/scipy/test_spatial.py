@@ -128,6 +128,13 @@ def test_squared_distances_are_smooth_at_zero():
         owlad.hessian(lambda y: distance.cdist([x], [y], w=x)[0, 0] ** 2)(x)
 
 
+def test_a_probability_of_zero_warns_only_if_it_is_differentiated():
+    p, q = np.array([0.2, 0.3, 0.5]), np.array([0.5, 0.5, 0.0])
+    owlad.check_grads(lambda p: distance.jensenshannon(p, q), (p,))
+    with pytest.warns(DerivativeWarning, match="probability that is 0"):
+        owlad.grad(distance.jensenshannon)(q, p)
+
+
 def test_every_derivative_at_the_identity():
     v, order = np.array([0.3, -0.5, 0.8]), 9
     cross = np.cross(np.eye(3), v)

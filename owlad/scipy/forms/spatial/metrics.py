@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 
 from owlad.core.spec import Function, Value
+from owlad.maths.ops.assertions import slope_warns_where
 from owlad.maths.ops.comparisons import detach
 from owlad.nn.distances import check_coincident, l1_distance, l2_distance, squared_distance
 from owlad.tracing.traced import Traced
@@ -96,6 +97,8 @@ def hamming(a: Value, b: Value, w: Value = None) -> Value:
 
 def jensen_shannon(p: Value, q: Value, axis: Any, keepdims: bool = False) -> Value:
     """The distance between the distributions along `axis`, in nats."""
+    message = "jensenshannon has no derivative in a probability that is 0. Those in the other entries are right."
+    p, q = (slope_warns_where(x, x == 0, message=message) for x in (p, q))
     p, q = p / np.sum(p, axis, keepdims=True), q / np.sum(q, axis, keepdims=True)
     middle = (p + q) / 2
     # Where a probability is 0 its term is too, and must not add 0 · log 0 to the slopes in the other entries.
