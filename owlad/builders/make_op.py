@@ -29,6 +29,7 @@ def make_op(
     extras: int | EllipsisType = 0,
     cores: Sequence[int] | None = None,
     constant: bool = False,
+    opaque: bool = False,
     builtin: bool = False,
     **marks: Any,
 ) -> Op:
@@ -36,6 +37,7 @@ def make_op(
 
     It has `arity` inputs, and one output or `several`; None leaves either open. `extras` operands without
     derivatives follow the inputs. `ff` broadcasts over all but the last `cores` axes of each operand.
+    `opaque` rules take only plain arrays.
     """
     label = str(label)
     marks = mark_checks.checked(label, {"ff": ff, **rules}, marks, arity, extras)
@@ -47,7 +49,7 @@ def make_op(
     else:
         rule_checks.add_checks(spec, several, constant)
     if rules:
-        derive_missing_rules(spec, arity)
+        derive_missing_rules(spec, arity, opaque)
     spec.pull = reverse_rule(spec, spec.pull) if spec.saturates else spec.pull
     count = None if arity is None or extras is ... else arity + extras
     may_kink = any((spec.kink, spec.jump, spec.branch_point))

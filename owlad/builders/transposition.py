@@ -5,10 +5,12 @@ applies the transpose, so differentiating either rule in reverse mode gives the 
 """
 
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from owlad.builders.opaque_rules import OpaqueRules
 from owlad.core.broadcasting import cast, fit_adjoint, fit_tangent, float_dtype, zeros
 from owlad.core.level import peek
 from owlad.core.spec import Function, Spec, Value, Values
@@ -18,10 +20,15 @@ from owlad.modes.reverse import Pullback
 _TRANSPOSING: ContextVar[tuple[Any, ...]] = ContextVar("owlad_transposing", default=())
 
 
-def derive_missing_rules(spec: Spec, arity: int | None) -> None:
+def derive_missing_rules(spec: Spec, arity: int | None, opaque: bool = False) -> None:
     """Complete `spec.push` and `spec.pull`, for the inputs whose forward or reverse rule is None."""
     push, pull = spec.push, spec.pull
     assert push is not None and pull is not None
+    from_push: Function = partial(transposed_push, spec.label, push)
+    from_pull: Function = partial(transposed_pull, spec.label, pull)
+    if opaque:
+        rules = OpaqueRules(spec.label, push, pull)
+        push, pull, from_push, from_pull = rules.push, rules.pull, rules.transposed_push, rules.transposed_pull
     given = [(spec.df_da, spec.dr_a), (spec.df_db, spec.dr_b)] if arity == 2 else [(spec.df, spec.dr)]
     if any(df is None and dr is None for df, dr in given):
         raise ArgumentTypeError(f"{spec.label}: each input needs a forward or a reverse rule. Only one may be None.")
@@ -35,7 +42,7 @@ def derive_missing_rules(spec: Spec, arity: int | None) -> None:
         missing, others = lacking(idxs, 0)
         if not missing:
             return push(idxs, cp, args, tangents, **kw)
-        ct = transposed_pull(spec.label, pull, missing, cp, args, tangents, kw)
+        ct = from_pull(missing, cp, args, tangents, kw)
         rest = [t if i in others else None for i, t in enumerate(tangents)]
         return push(others, cp, args, rest, **kw) + ct if others else ct
 
@@ -43,7 +50,7 @@ def derive_missing_rules(spec: Spec, arity: int | None) -> None:
         missing, others = lacking(idxs, 1)
         terms = dict(zip(others, pull(others, args, cp, ca, **kw) if others else (), strict=True))
         if missing:
-            terms |= zip(missing, transposed_push(spec.label, push, missing, args, cp, ca, kw), strict=True)
+            terms |= zip(missing, from_push(missing, args, cp, ca, kw), strict=True)
         return [terms[i] for i in idxs]
 
     spec.push = full_push if any(df is None for df, _ in given) else push
@@ -88,7 +95,8 @@ def _transpose(label: str, key: Any, linear_map: Function, like: Values, seeds: 
     except (TracingError, ValueError) as error:  # NumPy raises a ValueError from a TracingError in an assignment.
         if not isinstance(cause := error.__cause__ if type(error) is ValueError else error, TracingError):
             raise
-        raise RuleError(f"{label}: the rule cannot be traced, {remedy}\n{cause}") from error
+        compiled = "If it is compiled code, mark the op opaque=True."
+        raise RuleError(f"{label}: the rule cannot be traced, {remedy} {compiled}\n{cause}") from error
     finally:
         _TRANSPOSING.reset(token)
 

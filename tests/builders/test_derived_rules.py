@@ -9,6 +9,8 @@ import scipy.fft
 import owlad
 from owlad.builders import build_aiso, build_op, build_piso, build_siao, build_siso, elementwise, linear
 from owlad.errors import ArgumentTypeError, RuleError
+from owlad.tracing.traced import Traced
+from owlad.transforms.trees import flatten
 from tests.builders.closed_forms import LARGE, X, check_entrywise, close, exponential
 
 untraceable_exp = np.vectorize(math.exp)
@@ -194,3 +196,61 @@ def test_a_slope_that_underflows_is_not_taken_for_a_rule_that_is_not_linear():
     x = np.linspace(-104, -90, 15, dtype=np.float32)
     op = build_siso("exp", np.exp, lambda cp, ap, at: cp * at, None)
     assert [owlad.grad(op)(a) for a in x] == [np.exp(a) for a in x]
+
+
+def compiled(rule):
+    """`rule`, refusing anything but plain values, as C does."""
+
+    def call(*args, **kw):
+        assert not any(isinstance(x, Traced) for x in flatten(args)[0])
+        return rule(*args, **kw)
+
+    return call
+
+
+def opaque_ops(missing):
+    """Through each builder, a function that gives (a·exp(a)) @ X.T, and has one compiled rule."""
+
+    def rules(**both):
+        return {name: rule and compiled(rule) for name, rule in without(missing, **both).items()} | {"opaque": True}
+
+    slope = rules(df=lambda cp, ap, at, k: cp * at * k, dr=lambda ap, cp, ca, k: cp * ca * k)
+    siso = build_siso("exp", lambda a, k: untraceable_exp(k * a), **slope)
+    two = rules(df=lambda cp, ap, at: (cp[0] * at, at, None), dr=lambda ap, cp, ca: cp[0] * ca[0] + ca[1])
+    siao = build_siao("exp_too", lambda a: (np.exp(a), a, np.argmax(a)), **two)
+    piso = build_piso("mix", lambda a, b: np.exp(a + 2 * b), **rules(**PAIR))
+    product = rules(
+        df=lambda idxs, cp, x, t: X @ (t[0] * x[1] + x[0] * t[1]),
+        dr=lambda idxs, x, cp, ca: [ca @ X * x[1 - i] for i in idxs],
+    )
+    aiso, general = (build("product", lambda a, b: X @ (a * b), **product) for build in (build_aiso, build_op))
+    yield lambda a: X @ (a * siso(a / 2, k=2.0))
+    yield lambda a: X @ (siao(a)[0] * siao(a)[1])
+    yield lambda a: X @ (a * piso(a - 2 * a[0], a[0]))
+    yield lambda a: aiso(a, np.exp(a))
+    yield lambda a: general(a * np.exp(a), np.ones(3))
+
+
+@missing
+def test_a_compiled_rule_gives_the_other_in_every_builder(missing):
+    x = X[0]
+    expected = X * (1 + x) * np.exp(x)
+    for f in opaque_ops(missing):
+        for mode in ("forward", "reverse"):
+            jacobian = owlad.jacobian(f, mode=mode)
+            close(jacobian(x), expected)
+            close(owlad.vmap(jacobian)(X[::-1])[-1], expected)
+            fast = owlad.jit(jacobian, backend="numpy")
+            close([fast(X[1]), fast(x)][1], expected)
+        assert owlad.grad(lambda a, f=f: f(a)[0])(x.astype(np.float32)).dtype == np.float32
+
+
+@missing
+def test_what_a_compiled_rule_cannot_give_is_refused(missing):
+    rules = without(missing, df=lambda cp, ap, at: cp * at, dr=lambda ap, cp, ca: np.conj(cp) * ca)
+    op = build_siso("exp", np.exp, **rules, opaque=True)
+    for second in (owlad.hessian(op), owlad.grad(owlad.grad(op)), owlad.diff(op, 2)):
+        with pytest.raises(RuleError, match="exp: its rules are opaque"):
+            second(0.5)
+    with pytest.raises(RuleError, match="complex"):
+        owlad.check_grads(op, (0.5j,), order=1)
