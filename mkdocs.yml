@@ -53,6 +53,7 @@ nav:
   - Guides:
       - Derivatives: derivatives.md
       - NumPy code: numpy.md
+      - Code as it was written: traceable.md
       - SciPy: scipy.md
       - Linear algebra: linalg.md
       - Control and sensitivity: control.md

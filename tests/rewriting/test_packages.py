@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import gaussian_process, metrics, preprocessing
 
+from examples import steam_tables
 from owlad import grad, traceable
 from tests.rewriting.support import check, differences
 
@@ -46,3 +47,7 @@ def test_scikit_learn(f):
     before = POINTS.copy()
     np.testing.assert_allclose(grad(traceable(f))(0.7), differences(f, 0.7)[0], rtol=1e-7)
     np.testing.assert_array_equal(POINTS, before)
+
+
+def test_the_example_agrees_with_the_packages_own_derivatives():
+    assert steam_tables.main() < 1e-8
