@@ -24,7 +24,7 @@ def elementwise(label: str, ff: Function, *dfs: Function | None, **marks: Any) -
     ----------
     *dfs : ``df(cp, ap, at)``; or ``df_da(cp, ap, at, bp)`` and ``df_db(cp, ap, bp, bt)``; and so on
         In each, the tangent follows its own operand. None marks an operand that cannot be
-        differentiated, such as a Bessel function's order. With no rules, see `build_op`.
+        differentiated, such as a polynomial's degree. With no rules, see `build_op`.
 
     Examples
     --------

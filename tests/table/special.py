@@ -45,6 +45,8 @@ RECORDS = [
     *each("elliprj", (*THREE, ()), domain=POSITIVE, order=1),
     *each("jv yv iv kv kve hankel1 hankel2", fixed=(1.5,), domain=POSITIVE, complex=True),
     *each("ive yn kn expn zeta hyp0f1", fixed=(2,), domain=POSITIVE, single=False),
+    Record("special.jv in its order", sp.jv, sp.jv, [TWO], POSITIVE, order=1),
+    Record("special.hyp1f1 in its parameters", sp.hyp1f1, sp.hyp1f1, [THREE], POSITIVE, order=1),
     *each("hyp1f1 hyperu", fixed=(0.5, 1.25), domain=POSITIVE),
     *each("hyp2f1", fixed=(0.5, 1.5, 2.25), domain=UNIT),
     *each("eval_legendre eval_chebyt eval_chebyu eval_laguerre", fixed=(np.arange(3),), single=False),

@@ -1,4 +1,4 @@
-"""Bessel, Hankel and Airy functions. They have derivatives in x, but not in their order."""
+"""Bessel, Hankel and Airy functions. Their derivatives in the order are computed in `bessel_orders`."""
 
 import math
 from typing import Any
@@ -10,7 +10,8 @@ from owlad.builders.composite import implements
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import UnsupportedError
 from owlad.maths.scipy_ufuncs import sp
-from owlad.maths.special.nth_derivatives import RADIUS, contour, family, polish
+from owlad.maths.special import bessel_orders
+from owlad.maths.special.nth_derivatives import RADIUS, contour, family, in_double, polish
 
 
 def _over_orders(ufunc: np.ufunc, stencil: list[float], v: np.ndarray, x: np.ndarray, n: int) -> tuple[Value, Value]:
@@ -71,13 +72,32 @@ def _ive_derivative(v: np.ndarray, x: np.ndarray, n: int) -> np.ndarray:
     return np.where(x < 0, mirrored, np.where((x == 0) & (v % 1 == 0), (c + mirrored) / 2, c))
 
 
+_in_order: Op = elementwise(
+    "bessel_in_order",
+    in_double(bessel_orders.derivative),
+    lambda cp, v, t, x, name, m, n: t * _in_order(v, x, name=name, m=m + 1, n=n),
+    lambda cp, v, x, t, name, m, n: t * _in_order(v, x, name=name, m=m, n=n + 1),
+)
+
+SLOPES: dict[np.ufunc, Op] = {}
+"""For each function of (v, x), the op of its n-th derivative in x."""
+
+
 def _bessel(
     derivative: Function, general: tuple[np.ufunc, ...], fixed: tuple[np.ufunc, ...] = (), **marks: Any
 ) -> None:
-    """The ops of the `general` functions of (v, x), and of the `fixed` ones of orders 0 and 1."""
-    slope = family(f"{general[0].__name__}_derivative", derivative, parameters=1)
-    for ufunc in general:
-        elementwise(ufunc.__name__, ufunc, None, lambda cp, v, x, t: t * slope(v, x, n=1), saturates=True, **marks)
+    """The ops of the `general` functions of (v, x), and of the `fixed` ones of orders 0 and 1.
+
+    Only the first of them takes an order that is not a whole number.
+    """
+    name = general[0].__name__
+
+    def df_dv(cp: Value, v: Value, t: Value, x: Value, n: int = 0) -> Value:
+        return t * _in_order(v, x, name=name, m=1, n=n)
+
+    slope = SLOPES[general[0]] = family(f"{name}_derivative", derivative, df_dv)
+    for ufunc, in_v in zip(general, (df_dv, None), strict=False):
+        elementwise(ufunc.__name__, ufunc, in_v, lambda cp, v, x, t: t * slope(v, x, n=1), saturates=True, **marks)
     for v, ufunc in enumerate(fixed):
         elementwise(ufunc.__name__, ufunc, lambda cp, x, t, v=v: t * slope(v, x, n=1), saturates=True, **marks)
 

@@ -1,15 +1,17 @@
-"""Hypergeometric functions, orthogonal polynomials and exponential integrals, in their last argument."""
+"""Hypergeometric functions, in every argument; orthogonal polynomials and exponential integrals, in their last."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from owlad.builders.builtin import elementwise
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import is_complex
-from owlad.core.spec import Function, Value, Values
+from owlad.core.spec import Function, Op, Value, Values
 from owlad.maths.scipy_ufuncs import sp
-from owlad.maths.special.nth_derivatives import from_slope
+from owlad.maths.special import parameter_series
+from owlad.maths.special.nth_derivatives import from_slope, in_double
 
 
 def _in_x(ufunc: np.ufunc, slope: Function, saturates: bool = False) -> None:
@@ -20,29 +22,41 @@ def _in_x(ufunc: np.ufunc, slope: Function, saturates: bool = False) -> None:
     )
 
 
-def _one_where(condition: Value, x: Value) -> Value:
-    """As ``np.where(condition, 1, x)``, but a Python number stays one, and so does not promote a float32."""
-    return x * (condition == 0) + condition
+def _in_x_only(name: str, operands: Values, n: int) -> np.ndarray:
+    """The n-th derivative in x: a ratio of Pochhammer symbols, times the function with each parameter raised by n."""
+    *upper, lower, x = operands
+    if name == "hyp2f1":  # With a = c, SciPy gives (1 − x)⁻ᵇ, even for an integer a ≤ 0, at which the series would end.
+        is_power = (upper[0] == lower) & (upper[1] != lower)
+        upper[0], lower = np.where(is_power, 1, upper[0]), np.where(is_power, 1, lower)
+    factor, ended = 1.0, np.zeros(x.shape, bool)
+    for k in range(n):
+        product = math.prod(a + k for a in upper)
+        factor, ended = factor * (-product if name == "hyperu" else product / (lower + k)), ended | (product == 0)
+    # A polynomial's derivatives end with a constant, and then 0. SciPy's raised function may be infinite there.
+    constant = math.prod(a + n for a in upper) == 0
+    return np.where(ended, 0, factor * np.where(constant, 1, getattr(sp, name)(*(p + n for p in (*upper, lower)), x)))
 
 
-def _raised(ufunc: np.ufunc, upper: Values, lower: Value, x: Value) -> Value:
-    """The slope of ₁F₁ or ₂F₁: ∏ `upper` / `lower`, times the same function with each parameter raised by 1."""
-    # An upper parameter of 0 makes the function constant. That parameter then stays 0, since the next function may be
-    # infinite. The lower one no longer matters, and is moved away from its poles.
-    product, raised = math.prod(upper), [a + (a != 0) for a in upper]
-    return product / _one_where(product == 0, lower) * ufunc(*raised, _one_where(math.prod(raised) == 0, lower + 1), x)
+def _derivative_ff(*operands: np.ndarray, name: str, orders: tuple[int, ...]) -> np.ndarray:
+    if any(orders[:-1]):
+        return parameter_series.derivative(*operands, name=name, orders=orders)
+    return _in_x_only(name, operands, orders[-1])
 
 
-def _hyp2f1_slope(a: Value, b: Value, c: Value, x: Value) -> Value:
-    # With a = c, SciPy gives (1 − x)⁻ᵇ, even for an integer a ≤ 0, at which the series would end.
-    is_power = (a == c) & (b != c)
-    return _raised(sp.hyp2f1, [_one_where(is_power, a), b], _one_where(is_power, c), x)
+def _hypergeometric(ufunc: np.ufunc) -> None:
+    """The op of a function, and that of its derivative of any `orders` in its operands."""
+
+    def slope(position: int, cp: Value, *args: Value, orders: tuple[int, ...] = (0,) * ufunc.nin) -> Value:
+        return derivative(*args, orders=tuple(order + (i == position) for i, order in enumerate(orders)))
+
+    rules = [from_slope(i, partial(slope, i)) for i in range(ufunc.nin)]
+    ff = in_double(partial(_derivative_ff, name=ufunc.__name__))
+    derivative: Op = elementwise(f"{ufunc.__name__}_derivative", ff, *rules)
+    elementwise(ufunc.__name__, ufunc, *rules)
 
 
-_in_x(sp.hyp0f1, lambda b, x: sp.hyp0f1(b + 1, x) / b)
-_in_x(sp.hyp1f1, lambda a, b, x: _raised(sp.hyp1f1, [a], b, x))
-_in_x(sp.hyp2f1, _hyp2f1_slope)
-_in_x(sp.hyperu, lambda a, b, x: -a * sp.hyperu(a + 1, b + 1, x))
+for _ufunc in (sp.hyp0f1, sp.hyp1f1, sp.hyp2f1, sp.hyperu):
+    _hypergeometric(_ufunc)
 
 
 def _polynomial(ufunc: np.ufunc, slope: Function) -> None:

@@ -43,10 +43,10 @@ def in_double(ff: Function) -> Function:
     return evaluate
 
 
-def family(label: str, ff: Function, parameters: int = 0) -> Op:
-    """The op ``ff(*parameters, x, n=n)``: the n-th derivative in x of some function."""
-    df = from_slope(parameters, lambda cp, *args, n: op(*args, n=n + 1))
-    op: Op = elementwise(label, in_double(ff), *[None] * parameters, df)
+def family(label: str, ff: Function, *dfs: Function | None) -> Op:
+    """The op ``ff(*parameters, x, n=n)``: the n-th derivative in x of a function. `dfs` are the parameters' rules."""
+    df = from_slope(len(dfs), lambda cp, *args, n: op(*args, n=n + 1))
+    op: Op = elementwise(label, in_double(ff), *dfs, df)
     return op
 
 

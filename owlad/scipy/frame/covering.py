@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from owlad.arrays.conversion import pack
+from owlad.arrays.handles import hold
 from owlad.core.level import peek, running
 from owlad.core.spec import Function, Keywords
 from owlad.errors import ArgumentError, ArgumentTypeError, UnsupportedError
@@ -28,7 +29,8 @@ def covers(*originals: Any, callbacks: bool = False, listed: bool = True) -> Cal
     The form runs only when an argument is traced. It names the parameters that it supports, by SciPy's names, and
     gets SciPy's default for each one that has no default of its own. Any other option is refused unless it is at its
     default. `overwrite_*` and `workers` are dropped, and `check_finite` is carried out here, unless the form names
-    them. Lists arrive as lists: see `as_array`.
+    them. Lists arrive as lists: see `as_array`. Users' arrays arrive as handles, on which a comparison is checked as a
+    kink, so a form that chooses between exact formulas should be a `composite`. Its results may be written to.
 
     A method is given as ``Class.method``, and its form takes `self`. It serves every class that inherits the method.
     The form of a class gets the constructor's arguments, and may return any object.
@@ -74,7 +76,7 @@ def _covered(original: Any, form: Function, callbacks: bool) -> Function:
         if not (is_traced(args) or is_traced(kw) or (callbacks and running())):
             return call_plainly(original, args, kw)
         positional, named = _for_form(original, form, args, kw)
-        return form(*positional, **named)
+        return hold(form(*positional, **named))
 
     covered.form = form  # type: ignore[attr-defined]
     return covered

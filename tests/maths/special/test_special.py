@@ -79,8 +79,8 @@ def test_derivatives_match_mpmath(name, x):
 
 
 def test_an_order_is_refused_by_name():
-    with pytest.raises(owlad.OwladError, match="jv has no derivative in its argument 0"):
-        owlad.grad(lambda v: sp.jv(v, 2.0))(1.0)
+    with pytest.raises(owlad.OwladError, match="expn has no derivative in its argument 0"):
+        owlad.grad(lambda n: sp.expn(n, 2.0))(1.0)
     with pytest.raises(owlad.OwladError, match="struve has no derivative"):
         owlad.grad(lambda x: sp.struve(1, x))(1.0)
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.special
 import scipy.stats
 
 import owlad
@@ -159,3 +160,50 @@ class Own(scipy.stats.rv_continuous):
 def test_bad_input_is_refused_by_name(f, error, message):
     with pytest.raises(error, match=message):
         owlad.grad(f)(0.5)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: stats.norm(a).pdf(X),
+        lambda a: stats.zscore(X**a),
+        lambda a: stats.multivariate_normal(a).logpdf(X),
+        lambda a: stats.gaussian_kde(X, a)(X),
+    ],
+)
+def test_a_result_may_be_written_to(f):
+    def written(a):
+        y = f(a)
+        y[1:] = 0
+        return np.sum(y)
+
+    assert owlad.grad(written)(0.5) == pytest.approx(owlad.jacobian(f)(0.5)[0])
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: stats.t.logcdf(x, 3 + x), 0.0),
+        (lambda x: stats.t.ppf(x, 3 + x), 0.5),
+        (lambda x: stats.gennorm.ppf(x, 3.5 + x), 0.5),
+        (lambda x: stats.cauchy.ppf(x) + stats.cauchy.logpdf(x - 0.5), 0.5),
+        (lambda c: stats.genextreme.logcdf(1.0, c) + stats.genextreme.ppf(0.3, c) + stats.genextreme.var(c), 0.0),
+        (lambda c: stats.genpareto.logpdf(1.0, c) + stats.genpareto.isf(0.3, c), 0.0),
+        (lambda x: stats.truncnorm.ppf(0.5, x - 1, 1), 0.0),
+        (lambda x: stats.f.logsf(x, 4, 4), 1.0),
+    ],
+)
+def test_where_two_formulas_meet_there_is_no_kink(f, x):
+    owlad.check_grads(f, (x,), order=2)
+
+
+@owlad.traceable
+def written_for_scipy(theta):
+    prior = scipy.stats.multivariate_normal([2.0, 1.0], [1.0, 4.0]).logpdf(theta) + EARLIER.logsf(theta[0])
+    fitted = scipy.stats.weibull_min(theta[0], scale=theta[1])
+    mixture = scipy.special.logsumexp([fitted.logpdf(X), scipy.stats.norm.logpdf(X, *theta)], axis=0)
+    return prior + mixture.sum() + scipy.stats.gaussian_kde(X * theta[0])(1.0)[0] + scipy.stats.skew(fitted.ppf(X / 3))
+
+
+def test_traceable_reaches_the_forms_through_scipys_own_names():
+    owlad.check_grads(written_for_scipy, (np.array([1.5, 2.0]),), order=2)

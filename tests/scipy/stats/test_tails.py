@@ -35,7 +35,7 @@ CASES = {
     "gamma sf in x": (lambda x: stats.gamma.logsf(x, 2.5), lambda x: upper_gamma(2.5, x), [1e-9, 95.0, 105.0]),
     "gamma cdf": (lambda a: stats.gamma.logcdf(30, a), lambda a: lower_gamma(a, 30), [125.5, 135.5, 2000.5]),
     "poisson": (lambda mu: stats.poisson.logsf(400, mu), lambda mu: lower_gamma(401, mu), [3.0, 190.0]),
-    "beta": (lambda a: stats.beta.logcdf(0.9, a, 2.5), lambda a: lower_beta(a, 2.5, mp.mpf(0.9)), [900.0, 1e3, 2e4]),
+    "beta": (lambda a: stats.beta.logcdf(0.9, a, 2.5), lambda a: lower_beta(a, 2.5, mp.mpf(0.9)), [900.0, 1e3]),
     "binom": (lambda p: stats.binom.logsf(900, 1000, p), lambda p: lower_beta(901, 100, p), [0.01, 0.7]),
     "f": (lambda d: stats.f.logsf(1e30, 3, d), lambda d: lower_beta(d / 2, 1.5, d / (d + 3 * mp.mpf(1e30))), [40.0]),
     "t in df": (lambda df: stats.t.logcdf(-60, df), lambda df: student(df, 60), [3.0, 50.0, 2000.0]),

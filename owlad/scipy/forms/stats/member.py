@@ -28,6 +28,16 @@ def as_double(name: str, x: Any) -> Value:
     return x if x.dtype == np.float64 else x.astype(np.float64)
 
 
+def whole(name: str, x: Value, what: str) -> Value:
+    """An argument that must be a whole number, and so has no derivative."""
+    if is_differentiated(x):
+        warn(
+            f"{name} is defined only for a whole number `{what}`, and its derivative in that is given as 0. "
+            "Wrap it in owlad.stop_gradient, or for a smooth extension write the formula with gammaln."
+        )
+    return detach(x)
+
+
 class Member:
     """The arguments of one call of a distribution's `method`.
 
@@ -50,7 +60,7 @@ class Member:
         self.shape = self._broadcast(self.operands)
         *shapes, self.loc, scale = self.operands
         for i in self.family.whole:
-            shapes[i] = self.whole(shapes[i], dist.shapes.split(", ")[i])
+            shapes[i] = whole(self.name, shapes[i], dist.shapes.split(", ")[i])
         fits = self.family.valid(*shapes)
         self.valid = fits & (scale > 0) & ~np.isnan(self.loc)
         self.shapes = [only(fits, x, safe) for x, safe in zip(shapes, self.family.safe, strict=False)]
@@ -69,15 +79,6 @@ class Member:
         self.operands.append(as_double(self.name, x))
         self.shape = self._broadcast(self.operands)
         return self.operands[-1]
-
-    def whole(self, x: Value, what: str) -> Value:
-        """An argument that must be a whole number, and so has no derivative."""
-        if is_differentiated(x):
-            warn(
-                f"{self.name} is defined only for a whole number `{what}`, and its derivative in that is given as 0. "
-                "Wrap it in owlad.stop_gradient, or for a smooth extension write the formula with gammaln."
-            )
-        return detach(x)
 
     def formula(self, which: str) -> Function:
         """One of the family's formulas, if it has it."""
