@@ -25,7 +25,7 @@ CASES = {
     "log_softmax": (lambda s, a: (s.log_softmax(a), s.log_softmax(a + 900, axis=0)), A),
     "polygamma": (lambda s, x: s.polygamma(ORDERS, x), POINTS),
     "multigammaln": (lambda s, a: (s.multigammaln(a, 3), s.multigammaln(a[0], 1)), POINTS + 1),
-    "zeta": (lambda s, q: s.zeta(2.5, q), POINTS),
+    "zeta": (lambda s, x, q: (s.zeta(x, q), s.zeta(x)), 2.5, POINTS),
     "lambertw": (lambda s, x: s.lambertw(x, k=1), POINTS),
     "sinc": (lambda s, x: s.sinc(x), POINTS + 0.1),
     "factorial": (lambda s, x: s.factorial(x - 1), POINTS),
@@ -69,7 +69,8 @@ def test_logsumexp_keeps_small_results_and_single_precision():
     assert owlad.vjp(special.logsumexp, np.zeros(0))[0] == -np.inf
     single = A.astype(np.float32)
     for f in (lambda s, a: s.logsumexp(a), lambda s, a: s.logsumexp(a, b=2.0), lambda s, a: s.log_softmax(a, 1)):
-        assert_agree(owlad.vjp(lambda a, f=f: f(special, a), single)[0], f(scipy.special, single), rtol=1e-5)
+        expected = np.float32(f(scipy.special, single))
+        assert_agree(owlad.vjp(lambda a, f=f: f(special, a), single)[0], expected, rtol=1e-5)
 
 
 def test_a_spherical_function_is_smooth_through_zero():
@@ -94,6 +95,7 @@ def test_the_order_of_polygamma_may_be_batched():
         (lambda x: special.multigammaln(x, 1.5), ArgumentError, "positive integer"),
         (lambda x: special.polygamma(x, 1.0), UnsupportedError, "polygamma"),
         (lambda x: special.polygamma(-1, x), ArgumentError, "whole numbers"),
+        (special.zeta, ArgumentError, "from 1 up"),
         (lambda x: special.jvp(1, x, -1), ArgumentError, "non-negative"),
         (lambda x: special.factorial(x, exact=True), UnsupportedError, "exact=True"),
         (lambda x: special.spherical_jn(x, 1.0), UnsupportedError, r"jv\(n \+ 0.5"),

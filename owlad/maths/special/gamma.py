@@ -101,13 +101,32 @@ def _rgamma_slope(a: Value) -> Value:
     return np.where(reflected, on_left, -sp.rgamma(right) * sp.psi(right))
 
 
+def _zeta_slope(s: Value, q: Value) -> Value:
+    """∂ζ(s, q)/∂s, from twelve terms and Euler and Maclaurin's formula for the rest (DLMF 25.11.5)."""
+    end = q + 12
+    rest, rest_slope = end / (s - 1) + 0.5, -end / (s - 1) ** 2
+    rising, rate = s / end, 1 / s  # (s)ₖ₋₁ / endᵏ⁻¹, and the slope of its logarithm.
+    for k in range(2, 18, 2):
+        term = float(sp.bernoulli(k)[k] / sp.gamma(k + 1)) * rising
+        rest, rest_slope = rest + term, rest_slope + term * rate
+        rising, rate = rising * ((s + k - 1) / end) * ((s + k) / end), rate + 1 / (s + k - 1) + 1 / (s + k)
+    first = sum(np.log(q + k) * (q + k) ** -s for k in range(12))
+    return np.where(s > 1, end**-s * (rest_slope - np.log(end) * rest) - first, np.nan * s)
+
+
 elementwise("gamma", sp.gamma, lambda cp, ap, at: at * (cp * sp.psi(ap)), saturates=True)
 elementwise("gammaln", sp.gammaln, lambda cp, ap, at: at * sp.psi(ap), reads=["ap"], saturates=True)
 elementwise("loggamma", sp.loggamma, lambda cp, ap, at: at * sp.psi(ap), reads=["ap"], saturates=True)
 elementwise("gammasgn", sp.gammasgn)
 elementwise("rgamma", sp.rgamma, lambda cp, ap, at: at * _rgamma_slope(ap), saturates=True)
 elementwise("psi", sp.psi, lambda cp, ap, at: at * psi_derivative(ap, n=1))
-elementwise("zeta", _zeta, None, lambda cp, s, q, t: t * (-s * sp.zeta(s + 1, q)), saturates=True)
+elementwise(
+    "zeta",
+    _zeta,
+    lambda cp, s, t, q: t * _zeta_slope(s, q),
+    lambda cp, s, q, t: t * (-s * sp.zeta(s + 1, q)),
+    saturates=True,
+)
 elementwise(
     "betaln",
     sp.betaln,

@@ -102,7 +102,11 @@ def multigammaln(a: Any, d: Any) -> Value:
 @covers(scipy.special.zeta)
 @composite
 def zeta(x: Any, q: Any) -> Value:
-    return sp.zeta(as_array(x) if type(x) is list else x, 1.0 if q is None else as_array(q))
+    x = x if type(x) in (int, float) else as_array(x)
+    if q is not None:
+        return sp.zeta(x, as_array(q))
+    message = "scipy.special.zeta takes a traced x only from 1 up. For a smaller one, use the reflection formula."
+    return sp.zeta(within(x, low=1, high=np.inf, message=message), 1.0)
 
 
 @covers(scipy.special.lambertw)

@@ -268,6 +268,7 @@ several("betainccinv", inverse(upper_beta, sp.betainccinv), (2.5, [0.37, 37.3], 
 several("stdtr", student, (0.7, REAL), (5.0, REAL), *(([1e-7, 0.37, 37.3], t) for t in (-1e6, -1.5, 1e-12, 0.1, 9.0)))
 several("stdtrit", inverse(student, sp.stdtrit), ([0.37, 37.3], 0.3), (2.5, [1.3e-6, 0.37]))
 
+several("zeta in s", mp.zeta, *(([1 + 1e-6, 2.5, 37.3], q) for q in (1e-3, 2.0, 30.0)))
 several("expn", mp.expint, (0, MODERATE), (3, MODERATE[:1]))
 several("hyp0f1", mp.hyp0f1, (1.5, both_signs(MODERATE)), (1.3e-12, MODERATE))
 several("hyp1f1", mp.hyp1f1, (0.5, 1.25, both_signs(MODERATE)), (-2.0, -2.0, MODERATE), (-2.0, -3.0, MODERATE))

@@ -32,7 +32,7 @@ def test_a_statistic_across_its_options(name, options):
         check(lambda s, x, more=more: getattr(s, name)(x, **options, **more), stats, scipy.stats, x, order=0)
     if not options:
         single = X.astype(np.float32)
-        assert_agree(owlad.vjp(getattr(stats, name), single)[0], getattr(scipy.stats, name)(single), rtol=1e-3)
+        assert_agree(owlad.vjp(getattr(stats, name), single)[0], np.float32(getattr(scipy.stats, name)(X)), rtol=1e-3)
 
 
 @pytest.mark.parametrize(

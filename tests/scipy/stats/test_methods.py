@@ -84,6 +84,10 @@ def test_at_the_edge_a_positive_density_has_the_slope_from_inside():
         owlad.grad(lambda q: stats.gamma.ppf(q, 2))(0.0)
 
 
+def test_data_on_a_cusp_has_slopes_in_the_parameters():
+    owlad.check_grads(lambda beta, scale: stats.gennorm.logpdf([0.0, 1.0], beta, scale=scale), (0.6, 1.5))
+
+
 def test_a_probability_of_zero_still_has_a_slope():
     k = np.arange(3)
     np.testing.assert_allclose(owlad.jacobian(lambda p: stats.binom.pmf(k, 5, p))(0.0), [-5, 5, 0])
@@ -189,7 +193,7 @@ def test_a_result_may_be_written_to(f):
         (lambda x: stats.cauchy.ppf(x) + stats.cauchy.logpdf(x - 0.5), 0.5),
         (lambda c: stats.genextreme.logcdf(1.0, c) + stats.genextreme.ppf(0.3, c) + stats.genextreme.var(c), 0.0),
         (lambda c: stats.genpareto.logpdf(1.0, c) + stats.genpareto.isf(0.3, c), 0.0),
-        (lambda x: stats.truncnorm.ppf(0.5, x - 1, 1), 0.0),
+        (lambda x: stats.truncnorm.ppf(0.5, x - 1, 1, loc=2), 0.0),
         (lambda x: stats.f.logsf(x, 4, 4), 1.0),
     ],
 )

@@ -114,3 +114,9 @@ def test_compiled_code_repeats_the_checks():
     compiled(ALPHA)
     with pytest.raises(ArgumentError, match="greater than 0"):
         compiled(-ALPHA)
+
+
+def test_an_estimate_outlives_its_transform():
+    kept = []
+    owlad.grad(lambda data: kept.append(stats.gaussian_kde(data)) or data[0])(DATA[0])
+    np.testing.assert_allclose(kept[0](MEAN), scipy.stats.gaussian_kde(DATA[0])(MEAN))

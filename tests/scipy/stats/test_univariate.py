@@ -19,9 +19,9 @@ def family_of(name):
 
 def methods_of(name):
     family = family_of(name)
-    at_point = (["pmf", "logpmf"] if name in DISCRETE else ["pdf", "logpdf"]) + TAILS * bool(family.law)
+    at_point = (["pmf", "logpmf"] if name in DISCRETE else ["pdf", "logpdf"]) + TAILS
     summaries = [m for m in SUMMARIES[:3] if getattr(family, m) or not SHAPES[name][0]]
-    return at_point, ["ppf", "isf"] * bool(family.law), summaries + ["median"] * bool(family.law)
+    return at_point, ["ppf", "isf"], [*summaries, "median"]
 
 
 def traced_value(f, *args):

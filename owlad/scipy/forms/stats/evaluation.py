@@ -15,12 +15,12 @@ from owlad.scipy.frame.arguments import is_traced
 
 
 def _standardised(member: Member, x: Any) -> Value:
-    """(x − loc) / scale. Where that is infinite or NaN, it is a constant."""
+    """(x − loc) / scale. It is a constant where it is infinite or NaN, or is 0 for every scale."""
     gap = member.operand(x) - member.loc
     if member.discrete:
         return gap
-    finite = np.isfinite(gap)
-    return only(finite, only(finite, gap, 0) / member.scale, detach(gap))
+    varies = np.isfinite(gap) if is_traced(gap) else np.isfinite(gap) & (gap != 0)
+    return only(varies, only(varies, gap, 0) / member.scale, detach(gap))
 
 
 def _ends(member: Member) -> list[Value]:
@@ -36,7 +36,8 @@ def _log_density(member: Member, z: Value) -> tuple[Value, Value, Value]:
     for end in [] if family.open else _ends(member):
         away = (z != end) | np.isinf(z)
         if not everywhere(away):
-            limit = 0.0 if family.closed else family.log_density(detach(end), *map(detach, member.shapes))
+            point = np.where(np.isinf(end), member.interior(), detach(end))
+            limit = 0.0 if family.closed else family.log_density(point, *map(detach, member.shapes))
             inside = inside | (~away & np.isfinite(limit))
             elsewhere = np.where(~away & (limit == np.inf), np.inf, elsewhere)
     z = z if everywhere(inside) else np.where(inside, z, member.interior())
@@ -69,7 +70,7 @@ def mass(member: Member, x: Any, log: bool) -> Value:
 
 def tail(member: Member, x: Any, upper: bool, log: bool) -> Value:
     """`cdf`, `sf` if `upper`, or their logarithms."""
-    law, z = member.formula("law")(*member.shapes), _standardised(member, x)
+    law, z = member.family.law(*member.shapes), _standardised(member, x)
     if member.discrete:
         z = np.floor(detach(z))
         below, above = z < member.low, z >= member.high
@@ -109,7 +110,7 @@ def quantile(member: Member, q: Any, upper: bool) -> Value:
         elif _ends(member) and is_differentiated(p):
             message = f"{member.name}: the derivative in q at q = 0 or 1 is given as 0. It is 1 / pdf, often infinite."
             end = end + 0 * slope_warns_where(np.where(at_end, p, 0), at_end, message=message)
-        z = only(inside, member.formula("law")(*member.shapes).quantile(only(inside, p, 0.5), upper), end)
+        z = only(inside, member.family.law(*member.shapes).quantile(only(inside, p, 0.5), upper), end)
     return member.result(_placed(member, z), (p >= 0) & (p <= 1))
 
 

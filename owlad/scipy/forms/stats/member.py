@@ -81,10 +81,10 @@ class Member:
         return self.operands[-1]
 
     def formula(self, which: str) -> Function:
-        """One of the family's formulas, if it has it."""
+        """The family's formula for a moment, if it has one."""
         if (found := getattr(self.family, which, None)) is None:
-            remedy = "Integrate or sum the density instead: see owlad.solvers.quad."
-            raise unsupported(self.name, "these arguments" if which == "law" else "shape parameters", remedy)
+            remedy = f"Integrate or sum the density for the {which}: see owlad.solvers.quad."
+            raise unsupported(self.name, "shape parameters", remedy)
         return found
 
     def interior(self) -> Value:

@@ -11,7 +11,7 @@ from owlad.maths.ops.reductions import log_sum_exp
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import everywhere, only
 from owlad.modes.batch import Batch
-from owlad.scipy.forms.stats.families.family import family
+from owlad.scipy.forms.stats.families.family import beyond, family
 from owlad.scipy.forms.stats.families.implicit import stepwise
 from owlad.scipy.forms.stats.families.incomplete import beta, gamma
 from owlad.scipy.forms.stats.families.laws import EXPONENTIAL, Law, from_log_tails, from_tails, log1mexp
@@ -129,6 +129,21 @@ family(
     mean=lambda rate: 1 / np.expm1(rate),
     var=lambda rate: np.exp(-rate) / np.expm1(-rate) ** 2,
     entropy=lambda rate: rate / np.expm1(rate) - log1mexp(rate),
+)
+
+
+def _zipf_tail(k: Value, a: Value, upper: bool) -> Value:
+    above = sp.zeta(a, k + 1) / sp.zeta(a, 1.0)
+    return above if upper else 1 - above
+
+
+family(
+    "zipf",
+    lambda k, a: -a * np.log(k) - np.log(sp.zeta(a, 1.0)),
+    law=lambda a: from_tails(lambda k, upper: _zipf_tail(k, a, upper), None),
+    valid=lambda a: a > 1,
+    safe=(2.0,),
+    mean=lambda a: beyond(a, 2, lambda a: sp.zeta(a - 1, 1.0) / sp.zeta(a, 1.0), np.inf),
 )
 
 

@@ -26,7 +26,7 @@ class Family:
 
     log_density: Function
     """``log_density(x, *shapes)``, of a continuous or a discrete distribution."""
-    law: Function | None = None
+    law: Function
     """``law(*shapes)`` gives its tails and quantiles: see `laws`."""
     density: Function | None = None
     """For a density that has a slope where it is 0, which its logarithm cannot give."""

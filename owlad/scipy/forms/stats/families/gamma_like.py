@@ -1,13 +1,16 @@
 """Continuous distributions that are a gamma or a beta one after a change of variable."""
 
+from typing import Any
+
 import numpy as np
 
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Value
 from owlad.maths.scipy_ufuncs import sp
-from owlad.maths.special.gamma import psi_gap
+from owlad.maths.special.branches import either
+from owlad.maths.special.gamma import psi_derivative, psi_gap
 from owlad.scipy.forms.stats.families.family import LOG_2, beyond, family
 from owlad.scipy.forms.stats.families.incomplete import beta, beta_odds, gamma
-from owlad.scipy.forms.stats.families.laws import Law, mapped
+from owlad.scipy.forms.stats.families.laws import Law, log1mexp, mapped
 
 
 def _log_gamma(x: Value, a: Value) -> Value:
@@ -16,6 +19,33 @@ def _log_gamma(x: Value, a: Value) -> Value:
 
 def _gamma_entropy(a: Value) -> Value:
     return a + sp.gammaln(a) + (1 - a) * sp.psi(a)
+
+
+def _logarithm(a: Value) -> Law:
+    """The law of the logarithm of a gamma variable. Far left, where exp x underflows, its cdf is exp(ax) / Γ(a + 1)."""
+
+    def log_tail(x: Value, upper: bool) -> Value:
+        far = x < -40
+        leading = a * np.where(far, x, -40) - sp.gammaln(a + 1)
+        near = gamma(a).log_tail(np.exp(np.where(far, 0, x)), upper)
+        return np.where(far, log1mexp(-leading) if upper else leading, near)
+
+    def quantile(p: Value, upper: bool) -> Value:
+        leading = ((np.log1p(-p) if upper else np.log(p)) + sp.gammaln(a + 1)) / a
+        far = leading < -40
+        inverse = sp.gammainccinv if upper else sp.gammaincinv
+        return np.where(far, leading, np.log(inverse(np.where(far, 1, a), np.where(far, 0.5, p))))
+
+    return Law(lambda x, upper: np.exp(log_tail(x, upper)), log_tail, quantile)
+
+
+def _power(a: Value, c: Value) -> Law:
+    """The law of x, if xᶜ is a gamma variable. A negative c swaps the tails."""
+
+    def signed(method: Any) -> Function:
+        return lambda x, upper: either(c > 0, lambda: method(x, upper), lambda: method(x, not upper))
+
+    return Law(*map(signed, mapped(gamma(a), lambda x: x**c, lambda u: u ** (1 / c))))
 
 
 family("gamma erlang", _log_gamma, law=gamma, mean=lambda a: a, var=lambda a: a, entropy=_gamma_entropy)
@@ -35,6 +65,22 @@ family(
     var=lambda a: beyond(a, 2, lambda a: 1 / ((a - 1) ** 2 * (a - 2)), np.inf),
     entropy=lambda a: a + sp.gammaln(a) - (1 + a) * sp.psi(a),
     open=True,
+)
+
+
+family(
+    "loggamma",
+    lambda x, c: c * x - np.exp(x) - sp.gammaln(c),
+    law=_logarithm,
+    mean=sp.psi,
+    var=lambda c: psi_derivative(c, n=1),
+    entropy=lambda c: sp.gammaln(c) + c * (1 - sp.psi(c)),
+)
+family(
+    "gengamma",
+    lambda x, a, c: np.log(np.abs(c)) + sp.xlogy(a * c - 1, x) - x**c - sp.gammaln(a),
+    law=_power,
+    valid=lambda a, c: (a > 0) & (np.abs(c) > 0),
 )
 
 

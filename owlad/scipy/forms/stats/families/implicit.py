@@ -1,7 +1,5 @@
 """Ops whose values are SciPy's own, for what has no closed form."""
 
-from typing import Any
-
 import numpy as np
 import scipy.stats
 
@@ -29,7 +27,7 @@ def _quantile_dp(cp: Value, p: Value, t: Value, shape: Value, name: str, method:
 
 def _quantile_dshape(cp: Value, p: Value, shape: Value, t: Value, name: str, method: str) -> Value:
     # tail(x, shape) = p, so a change of the shape moves x as the opposite change of p would.
-    law: Any = _family(name).law
+    law = _family(name).law
     _, (slope,) = push_forward(lambda shape: [law(shape).tail(cp, method == "isf")], [shape], [np.ones_like(shape)])
     return _quantile_dp(cp, p, -t * slope, shape, name, method)
 

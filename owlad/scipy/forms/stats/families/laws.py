@@ -121,3 +121,13 @@ HALF_NORMAL = from_tails(
     lambda p, upper: _ROOT_2 * (sp.erfcinv if upper else sp.erfinv)(p),
     lambda p, x, upper: math.log(2) + sp.log_ndtr(-x) if upper else np.log(p),
 )
+
+
+def from_hazard(to: Function, back: Function) -> Law:
+    """The law with the cumulative hazard `to`, whose inverse is `back`."""
+    return mapped(EXPONENTIAL, to, back)
+
+
+def of_power(law: Law, c: Value, falling: bool = False) -> Law:
+    """The law of x, if c·log x has that `law`."""
+    return mapped(law, lambda x: c * np.log(x), lambda u: np.exp(u / c), falling)

@@ -4,35 +4,25 @@ import numpy as np
 import scipy.stats
 
 from owlad.builders.builtin import elementwise
-from owlad.core.spec import Function, Value
+from owlad.core.spec import Value
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import only
-from owlad.maths.special.logistic import inv_boxcox_log
 from owlad.scipy.forms.stats.families.family import LOG_2, LOG_ROOT_2PI, beyond, family
 from owlad.scipy.forms.stats.families.implicit import implicit_quantile
 from owlad.scipy.forms.stats.families.laws import (
     EXPONENTIAL,
-    GUMBEL,
     HALF_NORMAL,
     LOGISTIC,
     NORMAL,
     Law,
+    from_hazard,
     from_log_tails,
     from_tails,
     log_difference,
     mapped,
+    of_power,
 )
-from owlad.scipy.forms.stats.families.real_line import end_of_support, log_cauchy, log_normal
-
-
-def _hazard(to: Function, back: Function) -> Law:
-    return mapped(EXPONENTIAL, to, back)
-
-
-def _of_power(law: Law, c: Value, falling: bool = False) -> Law:
-    """The law of x, if c·log x has that `law`."""
-    return mapped(law, lambda x: c * np.log(x), lambda u: np.exp(u / c), falling)
-
+from owlad.scipy.forms.stats.families.real_line import log_cauchy, log_normal
 
 _HALF_CAUCHY = from_tails(
     lambda x, upper: 2 / np.pi * (np.arctan2(1, x) if upper else np.arctan(x)),
@@ -45,13 +35,13 @@ family("halfcauchy", lambda x: LOG_2 + log_cauchy(x), law=lambda: _HALF_CAUCHY, 
 family(
     "halflogistic",
     lambda x: LOG_2 + sp.log_expit(x) + sp.log_expit(-x),
-    law=lambda: _hazard(lambda x: x + np.log1p(np.expm1(-x) / 2), lambda h: h + np.log1p(-np.expm1(-h))),
+    law=lambda: from_hazard(lambda x: x + np.log1p(np.expm1(-x) / 2), lambda h: h + np.log1p(-np.expm1(-h))),
     closed=True,
 )
 family(
     "rayleigh",
     lambda x: np.log(x) - x * x / 2,
-    law=lambda: _hazard(lambda x: x * x / 2, lambda h: np.sqrt(2 * h)),
+    law=lambda: from_hazard(lambda x: x * x / 2, lambda h: np.sqrt(2 * h)),
     open=True,
 )
 family(
@@ -63,7 +53,7 @@ family(
 family(
     "lognorm",
     lambda x, s: log_normal(np.log(x) / s) - np.log(x) - np.log(s),
-    law=lambda s: _of_power(NORMAL, 1 / s),
+    law=lambda s: of_power(NORMAL, 1 / s),
     mean=lambda s: np.exp(s * s / 2),
     var=lambda s: np.exp(s * s) * np.expm1(s * s),
     entropy=lambda s: 0.5 + LOG_ROOT_2PI + np.log(s),
@@ -79,45 +69,10 @@ family(
 )
 
 
-def _log_weibull(x: Value, c: Value) -> Value:
-    return np.log(c) + sp.xlogy(c - 1, x) - x**c
-
-
-def _weibull_var(c: Value) -> Value:
-    return sp.gamma(1 + 2 / c) - sp.gamma(1 + 1 / c) ** 2
-
-
-def _weibull_entropy(c: Value) -> Value:
-    return np.euler_gamma * (1 - 1 / c) - np.log(np.abs(c)) + 1
-
-
-family(
-    "weibull_min",
-    _log_weibull,
-    law=lambda c: _of_power(GUMBEL, c),
-    mean=lambda c: sp.gamma(1 + 1 / c),
-    var=_weibull_var,
-    entropy=_weibull_entropy,
-)
-family(
-    "weibull_max",
-    lambda x, c: _log_weibull(-x, c),
-    law=lambda c: mapped(_of_power(GUMBEL, c), np.negative, np.negative, falling=True),
-    mean=lambda c: -sp.gamma(1 + 1 / c),
-    var=_weibull_var,
-    entropy=_weibull_entropy,
-)
-family(
-    "invweibull",
-    lambda x, c: np.log(c) - (c + 1) * np.log(x) - x**-c,
-    law=lambda c: _of_power(GUMBEL, -c, falling=True),
-    entropy=lambda c: _weibull_entropy(-c),
-    open=True,
-)
 family(
     "gompertz",
     lambda x, c: np.log(c) + x - c * np.expm1(x),
-    law=lambda c: _hazard(lambda x: c * np.expm1(x), lambda h: np.log1p(h / c)),
+    law=lambda c: from_hazard(lambda x: c * np.expm1(x), lambda h: np.log1p(h / c)),
     closed=True,
 )
 
@@ -134,15 +89,22 @@ def _log_burr(x: Value, c: Value, d: Value) -> Value:
 family(
     "fisk",
     lambda x, c: _log_burr(x, c, 1.0),
-    law=lambda c: _of_power(LOGISTIC, c),
+    law=lambda c: of_power(LOGISTIC, c),
     mean=lambda c: beyond(c, 1, lambda c: 1 / np.sinc(1 / c), np.nan),
     var=lambda c: beyond(c, 2, lambda c: 1 / np.sinc(2 / c) - 1 / np.sinc(1 / c) ** 2, np.nan),
     entropy=lambda c: 2 - np.log(c),
 )
 family(
+    "burr",
+    lambda x, c, d: np.log(c * d) + sp.xlogy(c * d - 1, x) - (d + 1) * _log1p_power(x, c),
+    law=lambda c, d: mapped(
+        EXPONENTIAL, lambda x: -d * sp.log_expit(c * np.log(x)), lambda h: np.expm1(h / d) ** (-1 / c), falling=True
+    ),
+)
+family(
     "burr12",
     _log_burr,
-    law=lambda c, d: _hazard(lambda x: d * _log1p_power(x, c), lambda h: np.expm1(h / d) ** (1 / c)),
+    law=lambda c, d: from_hazard(lambda x: d * _log1p_power(x, c), lambda h: np.expm1(h / d) ** (1 / c)),
 )
 
 
@@ -153,7 +115,7 @@ def _pareto_var(b: Value) -> Value:
 family(
     "pareto",
     lambda x, b: np.log(b) - (b + 1) * np.log(x),
-    law=lambda b: _of_power(EXPONENTIAL, b),
+    law=lambda b: of_power(EXPONENTIAL, b),
     mean=lambda b: beyond(b, 1, lambda b: b / (b - 1), np.inf),
     var=_pareto_var,
     entropy=lambda b: 1 + 1 / b - np.log(b),
@@ -162,30 +124,11 @@ family(
 family(
     "lomax",
     lambda x, c: np.log(c) - (c + 1) * np.log1p(x),
-    law=lambda c: _hazard(lambda x: c * np.log1p(x), lambda h: np.expm1(h / c)),
+    law=lambda c: from_hazard(lambda x: c * np.log1p(x), lambda h: np.expm1(h / c)),
     mean=lambda c: beyond(c, 1, lambda c: 1 / (c - 1), np.inf),
     var=_pareto_var,
     entropy=lambda c: 1 + 1 / c - np.log(c),
     closed=True,
-)
-
-
-def _log_generalised_pareto(x: Value, c: Value) -> Value:
-    inside = c * x > -1
-    at_end = np.where(c == -1, 0.0, np.where(c < -1, np.inf, -np.inf))
-    return only(inside, -(1 + c) * inv_boxcox_log(only(inside, x, 0), c), at_end)
-
-
-# The hazard log(1 + cx) / c and its inverse are smooth through c = 0.
-family(
-    "genpareto",
-    _log_generalised_pareto,
-    law=lambda c: _hazard(lambda x: inv_boxcox_log(x, c), lambda h: h * sp.exprel(c * h)),
-    support=lambda c: (0.0, end_of_support(-c, c < 0, np.inf)),
-    valid=np.isfinite,
-    mean=lambda c: beyond(-c, -1, lambda minus: 1 / (1 + minus), np.inf),
-    var=lambda c: beyond(-c, -0.5, lambda minus: 1 / ((1 + minus) ** 2 * (1 + 2 * minus)), np.nan),
-    entropy=lambda c: 1 + c,
 )
 
 
@@ -197,9 +140,14 @@ def _inverse_gaussian(mu: Value) -> Law:
     return from_log_tails(log_tail, implicit_quantile("invgauss", mu))
 
 
+def _log_inverse_gaussian(x: Value, mu: Value) -> Value:
+    return log_normal((x / mu - 1) / np.sqrt(x)) - 1.5 * np.log(x)
+
+
+family("wald", lambda x: _log_inverse_gaussian(x, 1.0), law=lambda: _inverse_gaussian(1.0), open=True)
 family(
     "invgauss",
-    lambda x, mu: log_normal((x / mu - 1) / np.sqrt(x)) - 1.5 * np.log(x),
+    _log_inverse_gaussian,
     law=_inverse_gaussian,
     mean=lambda mu: mu,
     var=lambda mu: mu**3,

@@ -1,4 +1,4 @@
-"""Continuous distributions on the whole real line, and the extreme-value ones."""
+"""Continuous distributions on the whole real line."""
 
 import math
 
@@ -7,16 +7,15 @@ import scipy.stats
 
 from owlad.builders.builtin import elementwise
 from owlad.core.spec import Function, Value
+from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special import student
 from owlad.maths.special.branches import either, only
 from owlad.maths.special.gamma import psi_gap
-from owlad.maths.special.logistic import inv_boxcox_log
 from owlad.scipy.forms.stats.families import incomplete
 from owlad.scipy.forms.stats.families.family import LOG_2, LOG_PI, LOG_ROOT_2PI, beyond, family
 from owlad.scipy.forms.stats.families.implicit import implicit_quantile
 from owlad.scipy.forms.stats.families.laws import (
-    GUMBEL,
     LOGISTIC,
     NORMAL,
     Law,
@@ -25,6 +24,8 @@ from owlad.scipy.forms.stats.families.laws import (
     log_difference,
     mapped,
 )
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 
 
 def log_normal(x: Value) -> Value:
@@ -48,6 +49,15 @@ def _laplace_cdf(x: Value) -> Value:
     return np.where(x < 0, tail, 1 - tail)
 
 
+def _secant_cdf(x: Value) -> Value:
+    tail = 2 / np.pi * np.arctan(np.exp(np.where(x < 0, x, -x)))
+    return np.where(x < 0, tail, 1 - tail)
+
+
+def _log_secant_cdf(x: Value) -> Value:
+    return np.where(x < -30, x + LOG_2 - LOG_PI, np.log(_secant_cdf(np.where(x < -30, 0, x))))
+
+
 def _cauchy_ppf(p: Value) -> Value:
     central = p > 0.25
     return np.where(central, np.tan(np.pi * (p - 0.5)), -1 / np.tan(np.pi * p))
@@ -60,15 +70,41 @@ def log_cauchy(x: Value) -> Value:
 
 
 _CAUCHY = _from_lower_tail(lambda x: np.arctan2(1, -x) / np.pi, _cauchy_ppf)
+_SECANT = _from_lower_tail(_secant_cdf, lambda p: np.log(np.tan(np.pi / 2 * p)), _log_secant_cdf)
 _LAPLACE = _from_lower_tail(_laplace_cdf, lambda p: np.log(2 * p), lambda x: x - LOG_2)
 
 family("norm", log_normal, law=lambda: NORMAL)
 family("logistic", lambda x: sp.log_expit(x) + sp.log_expit(-x), law=lambda: LOGISTIC)
 family("laplace", lambda x: -np.abs(x) - LOG_2, law=lambda: _LAPLACE)
 family("cauchy", log_cauchy, law=lambda: _CAUCHY)
-family("gumbel_l", lambda x: x - np.exp(x), law=lambda: GUMBEL)
-family("gumbel_r", lambda x: -x - np.exp(-x), law=lambda: mapped(GUMBEL, np.negative, np.negative, falling=True))
-family("vonmises", lambda x, k: k * sp.cosm1(x) - np.log(2 * np.pi * sp.i0e(k)), valid=lambda k: k >= 0)
+family("hypsecant", lambda x: LOG_2 - LOG_PI - np.logaddexp(x, -x), law=lambda: _SECANT)
+
+
+def _log_von_mises(x: Value, kappa: Value) -> Value:
+    return kappa * sp.cosm1(x) - np.log(2 * np.pi * sp.i0e(kappa))
+
+
+def _von_mises_cdf(x: Value, kappa: Value) -> Value:
+    """It grows by 1 in each turn. The nearer tail is integrated up to π, or until the density is negligible."""
+    turns = np.rint(detach(x) / (2 * np.pi))
+    x = x - 2 * np.pi * turns
+    start = np.where(x < 0, -x, x)
+    half = (np.minimum(detach(start) + 15 / np.sqrt(detach(kappa) + 1), np.pi) - start) / 2
+    nodes = np.expand_dims(start, -1) + np.expand_dims(half, -1) * (1 + _NODES)
+    tail = half * (np.exp(_log_von_mises(nodes, np.expand_dims(kappa, -1))) @ _WEIGHTS)
+    return turns + np.where(x < 0, tail, 1 - tail)
+
+
+family(
+    "vonmises",
+    _log_von_mises,
+    law=lambda kappa: from_tails(
+        lambda x, upper: _von_mises_cdf(-x if upper else x, kappa), implicit_quantile("vonmises", kappa)
+    ),
+    valid=lambda kappa: kappa >= 0,
+    mean=lambda kappa: 0.0,
+    entropy=lambda kappa: kappa * (1 - sp.i1e(kappa) / sp.i0e(kappa)) - _log_von_mises(0.0, kappa),
+)
 
 
 def _student_entropy(df: Value) -> Value:
@@ -92,54 +128,6 @@ family(
     valid=lambda a, b: (b > 0) & ~np.isnan(a),
     mean=lambda a, b: -np.exp(0.5 / b**2) * np.sinh(a / b),
     var=lambda a, b: 0.5 * np.expm1(1 / b**2) * (np.exp(1 / b**2) * np.cosh(2 * a / b) + 1),
-)
-
-
-def _extreme_exponent(x: Value, c: Value) -> Value:
-    """log(1 − cx) / c, which is smooth through c = 0."""
-    return inv_boxcox_log(-x, c)
-
-
-def _extreme_log_density(x: Value, c: Value) -> Value:
-    u = _extreme_exponent(only(c * x < 1, x, 0), c)
-    return only(c * x < 1, (1 - c) * u - np.exp(u), np.where(c == 1, 0.0, -np.inf))
-
-
-def _log_gamma_quotient(c: Value, variance: bool) -> Value:
-    """log Γ(1 + c) / c; or for the `variance`, log(Γ(1 + 2c) / Γ(1 + c)²) / c². Near c = 0 they are power series."""
-    k = np.arange(24, 1, -1)
-    terms = (-1.0) ** k * sp.zeta(k) / k
-    series = terms * (2.0**k - 2) if variance else np.append(terms, -np.euler_gamma)
-    near = np.abs(c) < 0.05
-    far = np.where(near, 1, c)
-    direct = (sp.gammaln(1 + 2 * far) - 2 * sp.gammaln(1 + far)) / far**2 if variance else sp.gammaln(1 + far) / far
-    return np.where(near, np.polyval(series, np.where(near, c, 0)), direct)
-
-
-def _extreme_mean(c: Value) -> Value:
-    quotient = _log_gamma_quotient(c, variance=False)
-    return -quotient * sp.exprel(c * quotient)
-
-
-def _extreme_var(c: Value) -> Value:
-    quotient = _log_gamma_quotient(c, variance=True)
-    return sp.gamma(1 + c) ** 2 * quotient * sp.exprel(c * c * quotient)
-
-
-def end_of_support(c: Value, finite: Value, otherwise: float) -> Value:
-    """1/c where that end is `finite`."""
-    return np.where(finite, 1 / np.where(finite, c, 1), otherwise)
-
-
-family(
-    "genextreme",
-    _extreme_log_density,
-    law=lambda c: mapped(GUMBEL, lambda x: _extreme_exponent(x, c), lambda u: -u * sp.exprel(c * u), falling=True),
-    support=lambda c: (end_of_support(c, c < 0, -np.inf), end_of_support(c, c > 0, np.inf)),
-    valid=np.isfinite,
-    mean=lambda c: beyond(c, -1, _extreme_mean, np.nan),
-    var=lambda c: beyond(c, -0.5, _extreme_var, np.nan),
-    entropy=lambda c: np.euler_gamma * (1 - c) + 1,
 )
 
 
