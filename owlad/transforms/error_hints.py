@@ -72,8 +72,7 @@ _REPLACEMENTS = {
             ("scipy.special", "softmax", "owlad.maths.softmax"),
             ("scipy.special", "log_softmax", "owlad.nn.log_softmax"),
             ("scipy.special", "polygamma", "owlad.maths.special.polygamma"),
-            ("scipy.special", "factorial comb perm multigammaln", "scipy.special.gamma or gammaln"),
-            ("scipy.special", "spherical_jn spherical_yn spherical_in spherical_kn", "jv, yv, iv or kv of order n + ½"),
+            ("scipy.special", "factorial2 factorialk", "scipy.special.gamma or gammaln"),
             ("scipy.integrate", "odeint solve_ivp", "owlad.solvers.odeint"),
             ("scipy.integrate", "quad quad_vec dblquad tplquad nquad", "owlad.solvers.quad"),
             ("scipy.integrate", "trapezoid simpson cumulative_trapezoid", "np.trapezoid or np.cumsum"),
@@ -97,9 +96,9 @@ _REPLACEMENTS = {
 _BY_MODULE = {
     **{
         f"scipy.{part}": f"owlad.scipy.{part} if it covers this function, or else NumPy, or owlad.builders"
-        for part in ("linalg", "fft", "signal", "ndimage", "interpolate", "spatial")
+        for part in ("linalg", "fft", "signal", "ndimage", "interpolate", "spatial", "special")
     },
-    "scipy.stats": "the formula, written with NumPy and the ufuncs of scipy.special (ndtr, gammaln, gammainc)",
+    "scipy.stats": "owlad.scipy.stats if it covers this, or else the formula, with the ufuncs of scipy.special",
     "control": "the function of the same name in owlad.control",
     "pandas": "arrays: keep traced values out of Series and DataFrames, and use columns only as data",
 }

@@ -126,7 +126,7 @@ def test_jit_keeps_no_graph_of_a_fallback():
 
 
 def test_an_error_of_a_rule_is_not_the_users_to_catch():
-    f = guarded(lambda order: scipy.special.jv(order, 1.0))
+    f = guarded(lambda order: scipy.special.eval_legendre(order, 0.5))
     for slope in (SLOPES["jvp"], SLOPES["taylor"], SLOPES["grad"]):
         with pytest.raises(owlad.OwladError):
             slope(f, 0.5)

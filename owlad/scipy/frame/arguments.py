@@ -1,5 +1,6 @@
 """Tell whether a call of SciPy's has traced arguments, and prepare them for SciPy or for a traced form."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from owlad.tracing.traced import Traced
 
 def is_traced(x: Any, depth: int = 2) -> bool:
     """Whether `x` is or holds a value that is traced now. SciPy's objects, and the forms', are searched to `depth`."""
-    kind = type(x)
+    kind: Any = type(x)
     if kind in SCALARS or kind is str:
         return False
     if kind in (list, tuple):
@@ -25,13 +26,21 @@ def is_traced(x: Any, depth: int = 2) -> bool:
     return depth > 0 and _is_of_scipy(kind) and is_traced(_state(x), depth - 1)
 
 
-def _is_of_scipy(kind: type) -> bool:
+@functools.lru_cache(256)
+def _is_of_scipy(kind: Any) -> bool:
     return any((base.__module__ or "").startswith(("scipy.", "owlad.scipy.")) for base in kind.__mro__)
 
 
 def _state(x: Any) -> list[Any]:
     slots = [name for kind in type(x).__mro__ for name in vars(kind).get("__slots__", ())]
     return [*getattr(x, "__dict__", {}).values(), *(getattr(x, name, None) for name in slots)]
+
+
+def settle(x: Any) -> None:
+    """If `x` is an object of SciPy's that has outlived its transform, make its attributes plain."""
+    kind: Any = type(x)
+    if _is_of_scipy(kind) and (state := getattr(x, "__dict__", None)):
+        state.update({name: plain(value) for name, value in state.items() if isinstance(value, Traced)})
 
 
 def as_array(x: Any) -> Value:

@@ -15,7 +15,7 @@ from owlad.core.level import peek, running
 from owlad.core.spec import Function, Keywords
 from owlad.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from owlad.rewriting.table import replaces
-from owlad.scipy.frame.arguments import is_traced, plain
+from owlad.scipy.frame.arguments import is_traced, plain, settle
 from owlad.scipy.frame.names import public_name
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
@@ -67,6 +67,8 @@ def named_like(original: Any) -> Callable[[F], F]:
 
 def call_plainly(original: Function, args: Any, kw: Keywords) -> Any:
     """SciPy's own function, on arguments that are not traced."""
+    if args:
+        settle(args[0])
     return original(*map(plain, args), **{name: plain(x) for name, x in kw.items()})
 
 

@@ -140,16 +140,60 @@ def test_a_derivative_in_a_whole_number_warns():
     assert owlad.grad(lambda k: stats.poisson.cdf(k, 0.5))(2.5) == 0
 
 
-class Own(scipy.stats.rv_continuous):
+class Power(scipy.stats.rv_continuous):
+    def _pdf(self, x, a):
+        y = np.zeros(len(x))
+        y[x > 0] = (a * x ** (a - 1))[x > 0]
+        return y
+
+    def _cdf(self, x, a):
+        return x**a
+
+    def _ppf(self, q, a):
+        return q ** (1 / a)
+
+
+class Coin(stats.rv_discrete):
+    def _pmf(self, k, p):
+        return np.where(k == 1, p, 1 - p)
+
+    def _argcheck(self, p):
+        return (p > 0) & (p < 1)
+
+    def _get_support(self, p):
+        return 0, 1
+
+
+class Changed(type(scipy.stats.norm)):
     def _pdf(self, x):
-        return 2 * x
+        return np.exp(-np.abs(x)) / 2
+
+
+POWER = Power(a=0, b=1)
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf", "cdf", "sf", "logcdf", "logsf", "ppf", "isf"])
+def test_a_subclass_is_differentiated_through_its_own_methods(method):
+    def of(dist):
+        return owlad.traceable(lambda x, a, scale: getattr(dist(a, scale=scale), method)(x))
+
+    args = np.array([[0.3], [0.8], [5.0]]), np.array([1.5, 2.5]), 2.0
+    tangents = np.ones((3, 1)), np.ones(2), 1.0
+    np.testing.assert_allclose(*(owlad.jvp(of(dist), args, tangents) for dist in (POWER, scipy.stats.powerlaw)))
+
+
+def test_a_discrete_subclass():
+    value, slope = owlad.jvp(lambda p: Coin().logpmf([0, 1, 2], p), (0.25,), (1.0,))
+    np.testing.assert_allclose([value, slope], [Coin().logpmf([0, 1, 2], 0.25), [-4 / 3, 4, 0]])
 
 
 @pytest.mark.parametrize(
     ("f", "error", "message"),
     [
         (lambda a: stats.kstwobign.cdf(a), UnsupportedError, r"scipy\.stats\.kstwobign\.cdf"),
-        (lambda a: replacement(Own(a=0, b=1, name="norm").pdf)(a), UnsupportedError, "this distribution"),
+        (lambda a: replacement(Changed(name="norm").pdf)(a), UnsupportedError, r"Changed\.pdf cannot take this"),
+        (lambda a: Coin().cdf(0, a), UnsupportedError, "Define _cdf in Coin"),
+        (lambda a: Coin().mean(a), UnsupportedError, r"Coin\.mean"),
         (lambda a: stats.gamma(a).rvs(3), UnsupportedError, "pass them to ppf"),
         (lambda a: stats.gamma.stats(a, moments="s"), UnsupportedError, r"gamma\.stats cannot take shape"),
         (lambda a: stats.gamma(a).moment(2), UnsupportedError, "moment cannot take traced"),

@@ -13,9 +13,9 @@ from owlad.maths.ops.assertions import within
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import only
-from owlad.scipy.forms.stats.frozen import require
 from owlad.scipy.frame.arguments import as_array, as_floats
 from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.objects import provided
 
 
 class Sample:
@@ -37,7 +37,7 @@ class Sample:
         if nan_policy != "propagate":
             self.present = np.all(~np.isnan(np.stack(self.arrays)), axis=0)
         if nan_policy == "raise":
-            self.arrays[0] = require(first, self.present, f"scipy.stats.{name}: the input contains nan values.")
+            self.arrays[0] = provided(first, self.present, f"scipy.stats.{name}: the input contains nan values.")
         self.arrays = [only(self.present, x, 1) for x in self.arrays]
         self.count = self.sum(np.ones(first.shape, first.real.dtype))
 

@@ -14,9 +14,10 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.special.branches import only
 from owlad.maths.special.incomplete_beta import log_binomial
 from owlad.maths.special.student import finite_freedom
-from owlad.scipy.forms.stats.frozen import Frozen, covers_distribution, public, require
+from owlad.scipy.forms.stats.frozen import Frozen, covers_distribution
 from owlad.scipy.forms.stats.member import as_double
 from owlad.scipy.frame.arguments import is_traced
+from owlad.scipy.frame.objects import holding, provided
 
 _SINGULAR = 1e6 * np.finfo(float).eps
 """SciPy takes an eigenvalue below this fraction of the largest for 0."""
@@ -42,7 +43,7 @@ class Spread:
             spectrum = np.linalg.eigvalsh(detach(cov)) if cov.ndim == 2 else cov
             regular = np.min(spectrum) > _SINGULAR * np.max(spectrum)
             cause = "the matrix must be positive definite, since the density has no derivative in a singular one"
-            cov = require(cov, regular, f"{self.name}: {cause}. Add a small multiple of the identity.")
+            cov = provided(cov, regular, f"{self.name}: {cause}. Add a small multiple of the identity.")
         self.root = factor(self.name, cov, True, "the matrix") if cov.ndim == 2 else np.sqrt(cov) * np.ones(self.dim)
         self.log_det = 2 * np.sum(np.log(np.diagonal(self.root) if cov.ndim == 2 else self.root))
 
@@ -91,7 +92,7 @@ class Elliptical(Frozen):
     def _squared_distances(self, deviations: Value) -> Value:
         return np.sum(np.square(self._spread.whiten(deviations)), axis=-1)
 
-    @public
+    @holding
     def pdf(self, x: Any) -> Value:
         return np.exp(self.logpdf(x))
 
@@ -104,20 +105,20 @@ class Normal(Elliptical):
         self.mean = self._centre
 
     @property
-    @public
+    @holding
     def cov(self) -> Value:
         return self._spread.matrix()
 
     def _log_volume(self) -> Value:
         return self._spread.rank * math.log(2 * math.pi) + self._spread.log_det
 
-    @public
+    @holding
     def logpdf(self, x: Any) -> Value:
         deviations = self._deviations(x)
         y = -0.5 * (self._log_volume() + self._squared_distances(deviations))
         return np.squeeze(only(self._spread.spans(deviations), y, -np.inf))[()]
 
-    @public
+    @holding
     def entropy(self) -> Value:
         return 0.5 * (self._log_volume() + self._spread.rank)
 
@@ -130,14 +131,17 @@ class Student(Elliptical):
         df = as_double(self.name, 1 if df is None else df)
         if df.size != 1:
             raise ShapeError(f"{self.name}: df must be one number.")
-        self.loc, self.df = self._centre, require(df.reshape(()), df > 0, f"{self.name}: df must be greater than zero.")
+        self.loc, self.df = (
+            self._centre,
+            provided(df.reshape(()), df > 0, f"{self.name}: df must be greater than zero."),
+        )
 
     @property
-    @public
+    @holding
     def shape(self) -> Value:
         return self._spread.matrix()
 
-    @public
+    @holding
     def logpdf(self, x: Any) -> Value:
         df, half = finite_freedom(self.df), self.dim / 2
         # Γ(df/2 + d/2) / Γ(df/2), through a binomial coefficient that keeps its digits for a large df.

@@ -12,6 +12,7 @@ from owlad.nn.arguments import is_differentiated
 from owlad.scipy.forms.stats.families.implicit import stepwise
 from owlad.scipy.forms.stats.member import Member, whole
 from owlad.scipy.frame.arguments import is_traced
+from owlad.scipy.frame.covering import unsupported
 
 
 def _standardised(member: Member, x: Any) -> Value:
@@ -28,29 +29,30 @@ def _ends(member: Member) -> list[Value]:
     return [end for end in (member.low, member.high) if member.family.support or np.isfinite(end)]
 
 
-def _log_density(member: Member, z: Value) -> tuple[Value, Value, Value]:
-    """The entries where the density is positive and finite, its logarithm there, and that as a constant elsewhere."""
-    family = member.family
-    elsewhere: Value = -np.inf
-    inside = (z > member.low) & (z < member.high)
+def _inside(member: Member, z: Value) -> tuple[Value, Value]:
+    """The entries where the density's formula holds, and those at a pole on an end of the support."""
+    family, inside, pole = member.family, (z > member.low) & (z < member.high), False
     for end in [] if family.open else _ends(member):
         away = (z != end) | np.isinf(z)
         if not everywhere(away):
             point = np.where(np.isinf(end), member.interior(), detach(end))
             limit = 0.0 if family.closed else family.log_density(point, *map(detach, member.shapes))
-            inside = inside | (~away & np.isfinite(limit))
-            elsewhere = np.where(~away & (limit == np.inf), np.inf, elsewhere)
-    z = z if everywhere(inside) else np.where(inside, z, member.interior())
-    y = family.log_density(z, *member.shapes) - np.log(member.scale)
-    return inside & (y != -np.inf), y, elsewhere
+            inside, pole = inside | (~away & np.isfinite(limit)), pole | (~away & (limit == np.inf))
+    return inside, pole
 
 
 def density(member: Member, x: Any, log: bool) -> Value:
     """`pdf` or `logpdf`."""
-    z = _standardised(member, x)
-    inside, y, elsewhere = _log_density(member, z)
-    y = only(inside, y, elsewhere) if log else only(inside, np.exp(only(inside, y, 0)), np.exp(elsewhere))
-    return member.result(y, ~np.isnan(z))
+    z, family = _standardised(member, x), member.family
+    inside, pole = _inside(member, z)
+    point = z if everywhere(inside) else np.where(inside, z, member.interior())
+    if family.density and not log:
+        y = family.density(point, *member.shapes) / member.scale
+    else:
+        y = family.log_density(point, *member.shapes) - np.log(member.scale)
+        inside = inside & (y != -np.inf)
+        y = y if log else np.exp(only(inside, y, 0))
+    return member.result(only(inside, y, np.where(pole, np.inf, -np.inf if log else 0.0)), ~np.isnan(z))
 
 
 def mass(member: Member, x: Any, log: bool) -> Value:
@@ -100,6 +102,8 @@ def quantile(member: Member, q: Any, upper: bool) -> Value:
     """`ppf`, or `isf` if `upper`."""
     p = member.operand(q)
     inside = (p > 0) & (p < 1)
+    if member.discrete and member.own:
+        raise unsupported(member.name, "this distribution", "It is piecewise constant: use owlad.stop_gradient.")
     if member.discrete:
         z = stepwise(p, *member.shapes, name=member.dist.name, method="isf" if upper else "ppf")
     else:
@@ -120,7 +124,7 @@ def support(member: Member) -> tuple[Value, Value]:
 
 def moment(member: Member, which: str) -> Value:
     """The mean, var, skew, kurtosis or entropy. That of shapes which are not traced is SciPy's own."""
-    if is_traced(member.shapes):
+    if is_traced(member.shapes) or (member.own and is_traced(member.dist)):
         y = member.formula(which)(*member.shapes)
     elif which == "entropy":
         y = member.dist.entropy(*member.shapes)

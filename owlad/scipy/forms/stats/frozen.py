@@ -1,23 +1,13 @@
 """A multivariate distribution is written once, as a class. SciPy's spellings, frozen or not, all lead to it."""
 
-import functools
 import inspect
 from typing import Any
 
-import numpy as np
-
-from owlad.arrays.handles import hold
-from owlad.core.spec import Function, Value
-from owlad.maths.ops.assertions import within
+from owlad.core.spec import Function
 from owlad.scipy.frame.coverage import ALSO_LISTED
 from owlad.scipy.frame.covering import covers, unsupported
 
 _UNCOVERED = ("cdf", "logcdf", "entropy", "marginal", "rvs")
-
-
-def public(method: Function) -> Function:
-    """A method whose result the user may write to, as to any array."""
-    return functools.wraps(method)(lambda *args, **kw: hold(method(*args, **kw)))
 
 
 class Frozen:
@@ -34,11 +24,6 @@ class Frozen:
             raise unsupported(f"{self.name}.{method}", "parameters", remedy)
 
         return refuse
-
-
-def require(x: Value, condition: Value, message: str) -> Value:
-    """`x`, or an error with `message` unless `condition` holds throughout. Batches and compiled code check it too."""
-    return x * within(np.all(condition).astype(x.dtype), low=1, high=1, message=message)
 
 
 def _method_form(method: Function, kind: Function, name: str) -> Function:

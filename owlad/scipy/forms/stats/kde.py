@@ -12,9 +12,9 @@ from owlad.linalg.direct.cholesky import factor
 from owlad.linalg.direct.triangular import divide
 from owlad.maths.scipy_ufuncs import sp
 from owlad.scipy.forms.special import logsumexp
-from owlad.scipy.forms.stats.frozen import require
 from owlad.scipy.forms.stats.member import as_double
-from owlad.scipy.frame.covering import covers, passes
+from owlad.scipy.frame.covering import covers, passes, unsupported
+from owlad.scipy.frame.objects import provided
 
 _NAME = "scipy.stats.gaussian_kde"
 
@@ -33,7 +33,7 @@ def estimate(dataset: Any, bw_method: Any, weights: Any) -> gaussian_kde:
     weights = np.ones(self.n) if weights is None else as_double(_NAME, weights)
     if weights.shape != (self.n,):
         raise ShapeError(f"{_NAME}: there are {self.n} points, but the weights have the shape {weights.shape}.")
-    weights = require(weights, weights >= 0, f"{_NAME}: the weights must not be negative.")
+    weights = provided(weights, weights >= 0, f"{_NAME}: the weights must not be negative.")
     self._weights = weights / np.sum(weights)
     self._neff = 1 / np.sum(np.square(self._weights))
     set_bandwidth(self, bw_method)
@@ -42,6 +42,8 @@ def estimate(dataset: Any, bw_method: Any, weights: Any) -> gaussian_kde:
 
 @covers(gaussian_kde.set_bandwidth)
 def set_bandwidth(self: Any, bw_method: Any) -> None:
+    if type(self)._compute_covariance is not gaussian_kde._compute_covariance:
+        raise unsupported(f"{_NAME}.set_bandwidth", "a subclass's own covariance", "Write the estimate with NumPy.")
     if isinstance(bw_method, str):
         if bw_method not in ("scott", "silverman"):
             raise ArgumentError(f"{_NAME}: bw_method must be 'scott', 'silverman', a number or a function.")

@@ -15,6 +15,7 @@ from owlad.maths.special.branches import everywhere, only
 from owlad.nn.arguments import is_differentiated
 from owlad.scipy.forms.stats import families  # noqa: F401
 from owlad.scipy.forms.stats.families.family import FAMILIES
+from owlad.scipy.forms.stats.subclasses import is_own, own_family
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import unsupported
 from owlad.tracing.callers import warn
@@ -45,13 +46,17 @@ class Member:
     """
 
     def __init__(self, dist: Any, method: str, args: Any, kw: dict[str, Any]) -> None:
-        self.dist, self.name = dist, f"scipy.stats.{dist.name}.{method}"
+        self.dist = dist
         self.discrete = isinstance(dist, scipy.stats.rv_discrete)
         kind = vars(type(dist)).get("_mirrored", type(dist))
-        if kind not in FAMILIES:
+        self.name = (
+            f"scipy.stats.{dist.name}.{method}" if kind.__module__[:6] == "scipy." else f"{kind.__name__}.{method}"
+        )
+        self.own = kind not in FAMILIES
+        if self.own and not is_own(dist):
             remedy = "Write its formula with NumPy and the ufuncs of scipy.special, or take a covered distribution."
             raise unsupported(self.name, "this distribution", remedy)
-        self.family = FAMILIES[kind]
+        self.family = own_family(dist, self.name) if self.own else FAMILIES[kind]
         try:
             shapes, loc, scale = dist._parse_args(*args, **kw)
         except TypeError as error:

@@ -10,8 +10,9 @@ from owlad.errors import ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import only
-from owlad.scipy.forms.stats.frozen import Frozen, covers_distribution, public, require
+from owlad.scipy.forms.stats.frozen import Frozen, covers_distribution
 from owlad.scipy.forms.stats.member import as_double, whole
+from owlad.scipy.frame.objects import holding, provided
 
 
 def _product_of_powers(log_factor: Value, bases: Value, exponents: Value, axis: int) -> Value:
@@ -34,7 +35,7 @@ class Dirichlet(Frozen):
         alpha = as_double(self.name, alpha)
         if alpha.ndim != 1:
             raise ShapeError(f"{self.name}: alpha must be a vector, but has the shape {alpha.shape}.")
-        self.alpha = require(alpha, alpha > 0, f"{self.name}: all parameters must be greater than 0.")
+        self.alpha = provided(alpha, alpha > 0, f"{self.name}: all parameters must be greater than 0.")
 
     def _log_beta(self) -> Value:
         return np.sum(sp.gammaln(self.alpha)) - sp.gammaln(np.sum(self.alpha))
@@ -49,34 +50,34 @@ class Dirichlet(Frozen):
         exponents = (self.alpha - 1).reshape(-1, *[1] * (x.ndim - 1))
         inside = ((x > 0) | ((x == 0) & (exponents >= 0))) & (x <= 1) & (np.abs(np.sum(x, axis=0) - 1) <= 1e-9)
         cause = "the entries of x must lie between 0 and 1, add up to 1, and be positive where alpha is less than 1"
-        return require(x, inside, f"{self.name}: {cause}."), exponents
+        return provided(x, inside, f"{self.name}: {cause}."), exponents
 
-    @public
+    @holding
     def logpdf(self, x: Any) -> Value:
         x, exponents = self._powers(x)
         y = np.sum(sp.xlogy(exponents, x), axis=0) - self._log_beta()
         return np.squeeze(y)[()]
 
-    @public
+    @holding
     def pdf(self, x: Any) -> Value:
         return np.squeeze(_product_of_powers(-self._log_beta(), *self._powers(x), axis=0))[()]
 
     def _mean(self) -> Value:
         return self.alpha / np.sum(self.alpha)
 
-    @public
+    @holding
     def mean(self) -> Value:
         return np.squeeze(self._mean())[()]
 
-    @public
+    @holding
     def var(self) -> Value:
         return self.mean() * (1 - self.mean()) / (np.sum(self.alpha) + 1)
 
-    @public
+    @holding
     def cov(self) -> Value:
         return np.squeeze(_covariance(self._mean()))[()] / (np.sum(self.alpha) + 1)
 
-    @public
+    @holding
     def entropy(self) -> Value:
         return self._log_beta() + np.sum((self.alpha - 1) * (sp.psi(np.sum(self.alpha)) - sp.psi(self.alpha)))
 
@@ -114,23 +115,23 @@ class Multinomial(Frozen):
         index = (..., *[None] * axes)
         return np.where(self._valid[index], y, (np.nan * np.sum(self.p, axis=-1))[index])[()]
 
-    @public
+    @holding
     def logpmf(self, x: Any) -> Value:
         x, possible, log_coefficient = self._counts(x)
         possible = possible & np.all((x == 0) | (self.p > 0), axis=-1)
         y = log_coefficient + np.sum(sp.xlogy(x, np.where(self.p > 0, self._safe_p(), 1)), axis=-1)
         return self._result(np.where(possible, y, -np.inf))
 
-    @public
+    @holding
     def pmf(self, x: Any) -> Value:
         x, possible, log_coefficient = self._counts(x)
         return self._result(np.where(possible, _product_of_powers(log_coefficient, self._safe_p(), x, axis=-1), 0))
 
-    @public
+    @holding
     def mean(self) -> Value:
         return self._result(self.n[..., None] * self.p, axes=1)
 
-    @public
+    @holding
     def cov(self) -> Value:
         return self._result(self.n[..., None, None] * _covariance(self.p), axes=2)
 
