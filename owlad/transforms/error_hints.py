@@ -117,6 +117,8 @@ def _offer_traceable(error: Exception, frames: list[FrameType]) -> None:
     message = str(error)
     if not _CURABLE.search(message) or _CURE in message or _NOT_REACHED in message:
         return
+    if any(module_of(frame) == "owlad.scipy.frame.routing" for frame in frames):  # The call has no form to reach.
+        return
     own = [frame for frame in frames if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")]
     if not any(id(frame.f_code) in PROVENANCE or module_of(frame).startswith("owlad.rewriting.") for frame in frames):
         error.args = (f"{message}\n{_CURE}",)

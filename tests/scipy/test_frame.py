@@ -130,6 +130,12 @@ def test_a_function_that_captures_traced_values_is_refused(solve):
         owlad.grad(solve)(2.0)
 
 
+def test_a_refusal_does_not_offer_traceable_which_would_refuse_too():
+    with pytest.raises(UnsupportedError) as caught:
+        owlad.grad(lambda x: signal.find_peaks([0.0, x, 0.0]))(1.0)
+    assert "traceable" not in str(caught.value)
+
+
 def test_work_that_is_not_traced_runs_inside_a_transform():
     def line(t, slope, offset):
         y = onp.zeros(3)

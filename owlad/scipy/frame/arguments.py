@@ -39,7 +39,7 @@ def _state(x: Any) -> list[Any]:
 def settle(x: Any) -> None:
     """If `x` is an object of SciPy's that has outlived its transform, make its attributes plain."""
     kind: Any = type(x)
-    if _is_of_scipy(kind) and (state := getattr(x, "__dict__", None)):
+    if _is_of_scipy(kind) and type(state := getattr(x, "__dict__", None)) is dict:
         state.update({name: plain(value) for name, value in state.items() if isinstance(value, Traced)})
 
 

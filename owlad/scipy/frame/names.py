@@ -10,4 +10,4 @@ def public_name(g: Any) -> str:
     name = getattr(g, "__qualname__", None) or getattr(g, "__name__", type(g).__name__)
     modules = [".".join(parts[:n]) for n in range(2, len(parts) + 1) if not any(p[:1] == "_" for p in parts[:n])]
     exporters = [module for module in modules if name.partition(".")[0] in vars(sys.modules.get(module, sys))]
-    return f"{(exporters or modules or ['scipy'])[0]}.{name}"
+    return f"{(exporters or modules or ['scipy'])[0]}.{name.replace('_gen.', '.')}"

@@ -92,7 +92,7 @@ def test_the_last_probability_is_what_the_others_leave():
         (lambda a: stats.multivariate_normal.pdf(P, MEAN, -a), ArgumentError, "positive definite"),
         (lambda a: stats.multivariate_normal.pdf(P[:2], MEAN, a), ShapeError, "last axis of x"),
         (lambda a: stats.multivariate_normal.pdf(P, MEAN, a * np.eye(2)), ShapeError, "the matrix has"),
-        (lambda a: stats.multivariate_normal.cdf(P, a * MEAN), UnsupportedError, "multivariate_normal.*cdf"),
+        (lambda a: stats.multivariate_normal.cdf(P, a * MEAN), UnsupportedError, r"stats\.multivariate_normal\.cdf"),
         (lambda a: stats.multivariate_normal(a * MEAN).cdf(P), UnsupportedError, r"multivariate_normal\.cdf"),
         (lambda a: stats.multivariate_t(df=-a), ArgumentError, "df must be greater"),
         (lambda a: stats.dirichlet.pdf(P, -a * ALPHA), ArgumentError, "greater than 0"),
