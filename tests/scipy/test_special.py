@@ -1,5 +1,9 @@
 """The functions of scipy.special that are not ufuncs, against SciPy."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.special
@@ -8,6 +12,7 @@ import owlad
 from owlad.errors import ArgumentError, UnsupportedError
 from owlad.scipy import special
 from tests.scipy.stats.agreement import assert_agree, check
+from tests.shared import ROOT
 
 A, B = np.random.default_rng(0).normal(size=(2, 3, 4))
 ORDERS, POINTS = np.arange(4)[:, None], np.array([0.3, 2.5, 11.0])
@@ -29,7 +34,7 @@ CASES = {
     "lambertw": (lambda s, x: s.lambertw(x, k=1), POINTS),
     "sinc": (lambda s, x: s.sinc(x), POINTS + 0.1),
     "factorial": (lambda s, x: s.factorial(x - 1), POINTS),
-    "comb and perm": (lambda s, n, k: (s.comb(n, k), s.perm(n, k)), POINTS, 1.5),
+    "comb and perm": (lambda s, n, k: (s.comb(n, k), s.comb(n + 1, k, repetition=True), s.perm(n, k)), POINTS, 1.5),
     "derivatives": (lambda s, v, x: (s.jvp(v, x), s.yvp(v, x, 2), s.kvp(v, x, 0), s.h1vp(v, x)), 1.3, POINTS),
     **{
         name: (lambda s, x, name=name: [getattr(s, name)(ORDERS, x, slope) for slope in (False, True)], POINTS)
@@ -81,6 +86,11 @@ def test_a_spherical_function_is_smooth_through_zero():
         np.testing.assert_allclose(
             owlad.vjp(lambda x, n=name: getattr(special, f"spherical_{n}")(0, x), x)[0], expected
         )
+
+
+def test_the_ufuncs_are_reached_behind_the_wrappers_of_the_array_api():
+    script = "import owlad; from owlad.scipy import special; assert owlad.grad(special.expit)(0.0) == 0.25"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
 
 
 def test_the_order_of_polygamma_may_be_batched():

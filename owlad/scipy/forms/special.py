@@ -19,8 +19,16 @@ from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.bessel import SLOPES
 from owlad.maths.special.branches import either, only
 from owlad.nn.arguments import is_differentiated
+from owlad.rewriting.table import replaces
 from owlad.scipy.frame.arguments import as_array, as_floats, is_traced
 from owlad.scipy.frame.covering import covers, unsupported
+
+# When SCIPY_ARRAY_API is set, SciPy puts Python functions round its ufuncs, and those must not be refused.
+for _name, _function in vars(sp).items():
+    if isinstance(_function, np.ufunc) and getattr(scipy.special, _name) is not _function:
+        replaces(getattr(scipy.special, _name))(_function)
+if scipy.special.sinc is not np.sinc:
+    covers(scipy.special.sinc)(lambda x: np.sinc(as_array(x)))
 
 
 def _less_peak(a: Value, candidates: Value, axis: Any) -> tuple[Value, Value]:
@@ -131,8 +139,12 @@ def _choices(count: Any, n: Any, k: Any) -> Value:
 
 @covers(scipy.special.comb)
 @composite
-def comb(N: Any, k: Any) -> Value:
-    return _choices(sp.binom, N, k)
+def comb(N: Any, k: Any, repetition: bool) -> Value:
+    if not repetition:
+        return _choices(sp.binom, N, k)
+    n, k = as_array(N), as_array(k)
+    empty = (n == 0) & (k == 0)
+    return np.where(empty, 1, sp.binom(np.where(empty, 1, n) + k - 1, k))[()]
 
 
 @covers(scipy.special.perm)

@@ -1,3 +1,3 @@
 """The traced forms of `scipy.stats`."""
 
-from owlad.scipy.forms.stats import descriptive, elliptical, kde, methods, simplex  # noqa: F401
+from owlad.scipy.forms.stats import association, descriptive, elliptical, kde, methods, simplex  # noqa: F401

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.stats
 
 from owlad.builders.composite import composite
+from owlad.core.level import known
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.assertions import within
-from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import only
 from owlad.scipy.frame.arguments import as_array, as_floats
@@ -158,27 +158,35 @@ def boxcox(x: Any, lmbda: Any) -> Value:
     return sp.boxcox(as_floats(x), lmbda)
 
 
-class Correlation(tuple):
-    """The result of `pearsonr`, which unpacks as SciPy's does."""
-
-    statistic = correlation = property(lambda self: self[0])
-    pvalue = property(lambda self: self[1])
-
-
-@covers(scipy.stats.pearsonr)
+@covers(scipy.stats.moment)
 @composite
-def pearsonr(x: Any, y: Any, alternative: str, axis: Any = 0) -> Correlation:
-    if alternative not in ("two-sided", "less", "greater"):
-        raise ArgumentError("scipy.stats.pearsonr: alternative must be 'two-sided', 'less' or 'greater'.")
-    x, y = (np.atleast_1d(as_floats(a)) for a in (x, y))
-    sample = Sample("pearsonr", [x, y], axis, "propagate")
-    n = sample.arrays[0].size if axis is None else sample.arrays[0].shape[axis]
-    if n < 3 or any(np.size(sample.sum(a)) * n != a.size for a in (x, y) if a.ndim == sample.arrays[0].ndim):
-        raise ShapeError("scipy.stats.pearsonr: x and y must have the same length along the axis, of 3 or more.")
-    x, y = (a - sample.mean(a) for a in sample.arrays)
-    r = sample.result(sample.sum(x * y) / np.sqrt(sample.sum(x * x)) / np.sqrt(sample.sum(y * y)), keepdims=False)
-    r = r + detach(np.clip(r, -1, 1) - r)
-    # (1 + r) / 2 has a symmetric beta distribution if the samples are independent.
-    below = {"less": r, "greater": -r, "two-sided": np.where(r < 0, r, -r)}[alternative]
-    tail = sp.betainc(n / 2 - 1, n / 2 - 1, (1 + below) / 2)
-    return Correlation((r, 2 * tail if alternative == "two-sided" else tail))
+def moment(a: Any, order: Any, axis: Any, nan_policy: str, center: Any, keepdims: bool = False) -> Value:
+    order = known(as_array(order))
+    if np.ndim(order) or order % 1:
+        raise ArgumentError("scipy.stats.moment: with traced values, the order must be one whole number.")
+    sample = Sample("moment", [a], axis, nan_policy)
+    if center is None:
+        return sample.result((order != 1) * sample.moment(int(order)), keepdims)
+    return sample.result(sample.mean((sample.arrays[0] - as_array(center)) ** int(order)), keepdims)
+
+
+def _scale(name: str, scale: Any, normal: float) -> Value:
+    """A number to divide by. The word "normal" stands for the statistic of the standard normal distribution."""
+    if isinstance(scale, str) and scale.lower() != "normal":
+        raise ArgumentError(f"scipy.stats.{name}: scale must be a number or 'normal'.")
+    return normal if isinstance(scale, str) else scale
+
+
+@covers(scipy.stats.iqr)
+@composite
+def iqr(x: Any, axis: Any, rng: Any, scale: Any, interpolation: str, keepdims: bool) -> Value:
+    low, high = np.percentile(as_floats(x), sorted(rng), axis, method=interpolation, keepdims=keepdims)  # type: ignore[call-overload]
+    return (high - low) / _scale("iqr", scale, 2 * float(sp.ndtri(0.75)))
+
+
+@covers(scipy.stats.median_abs_deviation)
+@composite
+def median_abs_deviation(x: Any, axis: Any, scale: Any, keepdims: bool = False) -> Value:
+    x = as_floats(x)
+    deviation = np.median(np.abs(x - np.median(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    return deviation / _scale("median_abs_deviation", scale, float(sp.ndtri(0.75)))
