@@ -29,13 +29,16 @@ _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
 _CALLED_DIRECTLY = sys.stdlib_module_names | {"numpy", "owlad", "pytest", "_pytest", "IPython"}
 """These take handles as they are, and some of their functions look at the frame of their caller."""
 
+_NEED_REAL_ARRAYS = ("numpy.random", "numpy.ma", "numpy.ctypeslib", "ctypes", "_hashlib", "zlib")
+
 
 def foreign(g: Any, module: Any) -> Function:
     """What to call for `g`, which is a library's or is compiled."""
     package = package_of(module if type(module) is str else "builtins")
     if (found := replacement(g)) is not None:
         return functools.partial(_with_twins, found) if package == "scipy" else found
-    return g if package in _CALLED_DIRECTLY else functools.partial(call_compiled, g)
+    is_direct = package in _CALLED_DIRECTLY and not str(module).startswith(_NEED_REAL_ARRAYS)
+    return g if is_direct else functools.partial(call_compiled, g)
 
 
 def is_users(f: Any) -> bool:
@@ -107,7 +110,7 @@ def call_compiled(function: Function, /, *args: Any, **kw: Any) -> Any:
     try:
         return function(*map(plain, args), **{name: plain(x) for name, x in kw.items()})
     except TypeError as error:
-        if not is_cython(function) or not is_live((*args, *kw.values())):
+        if not is_cython(function) or is_library(function.__module__) or not is_live((*args, *kw.values())):
             raise
         name = f"{function.__module__}.{function.__qualname__}"
         message = f"{name} is compiled code, which cannot take traced values.\n{way_out(name)}"

@@ -1,15 +1,13 @@
-"""Python's rules for attributes, operators and new objects, with each method that they run passed through `resolve`.
+"""Python's rules for attributes, iteration and operators, with each method that they run passed through `resolve`.
 
 The interpreter finds a property or an `__add__` by itself, and would run it as it is. So for the user's classes, this
 file does the finding.
 """
 
-import dataclasses
-import functools
-import inspect
+import contextlib
 import operator
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from owlad.core.spec import Function
@@ -22,7 +20,6 @@ resolve: Callable[[Any], Any] = NotImplemented
 PRIVATE = "<private>"
 """Stands for the name of an attribute such as `__x`, which Python changes as it compiles."""
 
-_ABSENT: Any = object()
 _ON_EVERY_ATTRIBUTE = ("__getattr__", "__getattribute__", "__setattr__")
 _MOST_CLASSES = 4096
 
@@ -75,10 +72,10 @@ def has_own(x: Any, name: str) -> bool:
 def _special(x: Any, name: str) -> Function | None:
     """A special method of `x`, bound and resolved, if its class has one."""
     found = member(type(x), name)
-    return None if found is None else resolve(_bound(found, x))
+    return None if found is None else resolve(bound(found, x))
 
 
-def _bound(found: Any, x: Any) -> Any:
+def bound(found: Any, x: Any) -> Any:
     """What a member of its class gives as an attribute of `x`."""
     getter = member(type(found), "__get__")
     if getter is property.__get__ and found.fget is not None:
@@ -110,7 +107,7 @@ def ordinary_attribute(x: Any, name: str, getter: Function = object.__getattribu
     if type(found) is not FunctionType and _runs_by_itself(name, found):
         has_dict = type(x).__dictoffset__ != 0
         if _is_data(found) or not (has_dict and name in getter(x, "__dict__")):
-            return _bound(found, x)
+            return bound(found, x)
     return getter(x, name)
 
 
@@ -119,7 +116,7 @@ def _inherited(parent: Any, name: str) -> Any:
         classes = parent.__self_class__.__mro__
         found = _first(classes[classes.index(parent.__thisclass__) + 1 :], name)
         if _runs_by_itself(name, found):
-            return _bound(found, parent.__self__)
+            return bound(found, parent.__self__)
     return getattr(parent, name)
 
 
@@ -153,9 +150,23 @@ def iterate(x: Any) -> Any:
     """``iter(x)``, with the user's `__iter__`, `__next__` or `__getitem__` resolved."""
     if member(type(x), "__iter__") is None and has_own(x, "__getitem__"):
         return _by_index(x)
-    iterator = applied(iter, "__iter__", x)
-    step = _special(iterator, "__next__") if has_own(iterator, "__next__") else None
-    return iterator if step is None else iter(step, _ABSENT)
+    return stepping(applied(iter, "__iter__", x))
+
+
+def stepping(iterator: Any) -> Any:
+    """`iterator`, or one that steps it by the twin of its `__next__`."""
+    return _steps(iterator) if has_own(iterator, "__next__") else iterator
+
+
+def _steps(iterator: Any) -> Any:
+    with contextlib.suppress(StopIteration):
+        while True:
+            yield applied(next, "__next__", iterator)
+
+
+def iterable(x: Any) -> Any:
+    """`x`, or an iterator over it if iterating would run code of the user's."""
+    return iterate(x) if has_own(x, "__iter__") else x
 
 
 def _by_index(x: Any) -> Any:
@@ -171,7 +182,7 @@ def _forwarded(builtin: Function, name: str) -> Function:
 
 
 def _of_context(name: str) -> Function:
-    return lambda self, *args: resolve(_bound(member(type(_target(self)), name), _target(self)))(*args)
+    return lambda self, *args: resolve(bound(member(type(_target(self)), name), _target(self)))(*args)
 
 
 class View:
@@ -190,6 +201,9 @@ class View:
 
     def __iter__(self) -> Any:
         return iterate(_target(self))
+
+    def __bool__(self) -> bool:
+        return bool(applied(bool, "__bool__", _target(self)))  # A comparison of traced values gives no `bool`.
 
     __delattr__ = _forwarded(delattr, "__delattr__")
     __getitem__ = _forwarded(operator.getitem, "__getitem__")
@@ -230,43 +244,3 @@ def _joins_sequences(x: Any, method: str) -> bool:
     """Whether this is the `+` or `*` of a built-in sequence, which Python tries only after the other operand's."""
     owner = getattr(member(type(x), method), "__objclass__", None)
     return owner in (list, tuple, str, bytes) and method.endswith(("add__", "mul__"))
-
-
-def construct(kind: Any, /, *args: Any, **kw: Any) -> Any:
-    """``type.__call__(kind, *args, **kw)``."""
-    x = resolve(kind.__new__)(kind, *args, **kw)
-    if kind in type(x).__mro__:
-        resolve(_bound(member(type(x), "__init__"), x))(*args, **kw)
-    return x
-
-
-def generated_init(method: MethodType) -> Function | None:
-    """The `__init__` that `dataclass` wrote has no source. This does the same, and resolves `__post_init__`."""
-    for base in type(method.__self__).__mro__:
-        if vars(base).get("__init__") is method.__func__ and "__dataclass_fields__" in vars(base):
-            return functools.partial(_initialise, base, method)
-    return None
-
-
-def _initialise(kind: Any, method: MethodType, /, *args: Any, **kw: Any) -> None:
-    x: Any = method.__self__
-    try:
-        given = _signature(method.__func__).bind(x, *args, **kw).arguments
-    except TypeError:
-        return method(*args, **kw)  # It raises, in Python's words.
-    store = set_ordinary_attribute if kind.__dataclass_params__.frozen else set_attribute
-    fields = dataclasses.fields(kind)
-    for field in fields:
-        if field.init and field.name in given:
-            store(x, field.name, given[field.name])
-        elif field.default_factory is not dataclasses.MISSING:
-            store(x, field.name, resolve(field.default_factory)())
-        elif field.default is not dataclasses.MISSING and (field.init or "__slots__" in vars(kind)):
-            store(x, field.name, field.default)
-    if "__post_init__" in method.__func__.__code__.co_names:
-        parameters = _signature(method.__func__).parameters
-        extras = [f for f in kind.__dataclass_fields__.values() if f not in fields and f.name in parameters]
-        resolve(x.__post_init__)(*[given.get(field.name, field.default) for field in extras])
-
-
-_signature = functools.lru_cache(256)(inspect.signature)

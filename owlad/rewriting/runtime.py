@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from owlad.arrays.handles import Scalar
 from owlad.core.spec import Function
 from owlad.rewriting import objects
 from owlad.rewriting.engine.rewrite import Rewrite, is_library
 from owlad.rewriting.engine.shipping import texts_behind
 from owlad.rewriting.engine.sources import RECEIVED
 from owlad.rewriting.engine.trees import locate
+from owlad.rewriting.instances import construct, generated_init
 from owlad.rewriting.libraries import (
     around_twin,
     around_twins,
@@ -25,7 +27,8 @@ from owlad.rewriting.libraries import (
     is_cython,
     is_users,
 )
-from owlad.rewriting.objects import INTERCEPTED, View, construct, generated_init, member, operate
+from owlad.rewriting.objects import INTERCEPTED, View, member, operate
+from owlad.rewriting.python_floats import as_in_python
 from owlad.rewriting.store_syntax import prepare_stores
 from owlad.rewriting.stores import make_writable as make_writable
 from owlad.rewriting.stores import note_cells as note_cells
@@ -49,6 +52,7 @@ redirected = Rewrite(_transform, order=100)
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
 _NAMES = [*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge", "eq", "ne"]
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in _NAMES}
+_MAY_RAISE = frozenset(name for name in _NAMES if name.endswith(("div", "mod", "pow")))
 # A traced value lets "%f" have its float only if it sees that very instruction running.
 _FORMAT = lambda a, b: a % b  # noqa: E731
 
@@ -78,7 +82,12 @@ def operation(name: str, a: Any, b: Any) -> tuple[Any, ...]:
     """The function and the arguments that give a binary operator's result."""
     if INTERCEPTED[type(a)] or INTERCEPTED[type(b)]:
         return operate, name, a, b
-    return _FORMAT if type(a) is str and name.endswith("mod") else _OPERATORS[name], a, b
+    if name in _MAY_RAISE:
+        if type(a) is str and name.endswith("mod"):
+            return _FORMAT, a, b
+        if type(a) is Scalar or type(b) is Scalar:
+            return as_in_python(_OPERATORS[name], a, b)
+    return _OPERATORS[name], a, b
 
 
 def resolve(g: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 from owlad.rewriting.engine.rewrite import hook
 from owlad.rewriting.engine.trees import is_scope, replace_children
 
+_WRITERS = ("at", "copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+
 
 def prepare_stores(tree: ast.Module, runtime: ModuleType) -> None:
     """Before ``y[i] = v`` or ``y += v``, put ``y = writable(y)``. And have stores into outer variables noted."""
@@ -62,11 +64,23 @@ def _prepared(runtime: ModuleType, variables: set[str], statement: ast.AST) -> A
 
 
 def _written(statement: ast.AST) -> list[ast.expr]:
+    """The expressions whose values a statement may write into."""
     if isinstance(statement, ast.AugAssign):
-        return [statement.target.value if isinstance(statement.target, ast.Subscript) else statement.target]
-    targets = statement.targets if isinstance(statement, ast.Assign) else []
-    parts = [part for target in targets for part in (target.elts if isinstance(target, ast.Tuple) else [target])]
-    return [part.value for part in parts if isinstance(part, ast.Subscript)]
+        places: list[ast.expr] = [statement.target]
+    elif isinstance(statement, ast.Assign):
+        parts = [part for x in statement.targets for part in (x.elts if isinstance(x, ast.Tuple) else [x])]
+        places = [part for part in parts if isinstance(part, ast.Subscript)]
+    elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        places = [keyword.value for keyword in call.keywords if keyword.arg == "out"]
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _WRITERS:
+            places += [call.func.value, *call.args[:1]]
+    else:
+        return []
+    return [_without_subscripts(place) for place in places]
+
+
+def _without_subscripts(node: ast.expr) -> ast.expr:
+    return _without_subscripts(node.value) if isinstance(node, ast.Subscript) else node
 
 
 def _rebinds(statement: ast.AST, name: str) -> bool:

@@ -1,7 +1,7 @@
 """The rewrite behind `traceable`: wherever Python would run other code, ask first what should run.
 
     g(x)        resolve(g)(x)
-    x.a         view(x, "a").a                  likewise x[i], -x, `for`, `in` and `with`
+    x.a         view(x, "a").a                  likewise x[i], -x, `if`, `for`, `in` and `with`
     x.a = v     target(x, "a").a = v            likewise x[i] = v
     a + b       call(*operation("add", a, b))
 
@@ -22,7 +22,7 @@ _BINARY: dict[Any, str] = {
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
-_UNARY = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
+_UNARY = {ast.Not: "__bool__", ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
 _ITEMS = {ast.Load: "__getitem__", ast.Store: "__setitem__", ast.Del: "__delitem__"}
 _LITERALS = (ast.Constant, ast.JoinedStr, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.ListComp, ast.GeneratorExp)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -71,8 +71,15 @@ class Redirect:
         node.value = self._view(node.value, _ITEMS[type(node.ctx)], node.ctx)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> None:
-        if type(node.op) in _UNARY:
+        # Under `not`, Python tests each part of an `and` or an `or` only once, so their result must not be named.
+        if not (isinstance(node.op, ast.Not) and isinstance(node.operand, ast.BoolOp)):
             node.operand = self._view(node.operand, _UNARY[type(node.op)])
+
+    def on_If(self, node: ast.If | ast.IfExp | ast.While) -> None:
+        if isinstance(node.test, ast.Name | ast.Attribute | ast.Call):
+            node.test = self._view(node.test, "__bool__")
+
+    on_IfExp = on_While = on_If
 
     def on_BinOp(self, node: ast.BinOp) -> ast.expr | None:
         if _is_text(node.left) or _is_text(node.right) or (_is_constant(node.left) and _is_constant(node.right)):

@@ -134,6 +134,13 @@ def caller_may_catch() -> bool:
     return any(map(_has_handler, codes_of(users_frames())))
 
 
+def caller_catches_arithmetic() -> bool:
+    """Whether the running function of the user's has a `try`, or one of its callers names an error of arithmetic."""
+    codes = [frame.f_code for frame in users_frames()]
+    names = {name for code in codes for name in code.co_names}
+    return any(map(_has_handler, codes[:1])) or bool(names & {"ZeroDivisionError", "OverflowError", "ArithmeticError"})
+
+
 def risk_in(frame: FrameType) -> str | None:
     """A frame's description, if its code could reject an object array without an error reaching the user."""
     module = module_of(frame)

@@ -107,23 +107,32 @@ _BY_MODULE = {
 def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
     better = _find_cause(error, doubts)
-    if isinstance(better, TracingError):
-        _offer_traceable(better, [frame for frame, _ in traceback.walk_tb(error.__traceback__)])
-    return better
+    return with_cure(better, frames_of(error)) if isinstance(better, TracingError) else better
 
 
-def _offer_traceable(error: Exception, frames: list[FrameType]) -> None:
-    """Add `traceable` to the remedies of an error that it would cure. If it is in force, say what it did not reach."""
-    message = str(error)
-    if not _CURABLE.search(message) or _CURE in message or _NOT_REACHED in message:
-        return
-    if any(module_of(frame) == "owlad.scipy.frame.routing" for frame in frames):  # The call has no form to reach.
-        return
+def frames_of(error: BaseException) -> list[FrameType]:
+    """The calls that led to `error`, outermost first."""
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def with_cure(error: Exception, frames: list[FrameType]) -> Exception:
+    """`error`, with `traceable` among its remedies if that would cure it. If it is in force, say what it missed.
+
+    Only the innermost transform sees the `frames` of the cause, so the others leave the error as it is.
+    """
+    if vars(error).get("is_advised") or not _CURABLE.search(message := str(error)):
+        return error
+    vars(error)["is_advised"] = True
+    modules = set(map(module_of, frames))
+    if "owlad.scipy.frame.routing" in modules:  # The call has no form to reach.
+        return error
     own = [frame for frame in frames if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")]
-    if not any(id(frame.f_code) in PROVENANCE or module_of(frame).startswith("owlad.rewriting.") for frame in frames):
+    in_force = "owlad.rewriting.runtime" in modules or any(id(frame.f_code) in PROVENANCE for frame in frames)
+    if frames and not in_force and _CURE not in message:
         error.args = (f"{message}\n{_CURE}",)
-    elif own and id(own[-1].f_code) not in PROVENANCE:
+    elif in_force and own and id(own[-1].f_code) not in PROVENANCE:
         error.args = (f"{message}\n`{own[-1].f_code.co_qualname}` {_NOT_REACHED}",)
+    return error
 
 
 def _find_cause(error: Exception, doubts: Doubts | None) -> Exception:
@@ -134,7 +143,7 @@ def _find_cause(error: Exception, doubts: Doubts | None) -> Exception:
     if doubts and doubts.refusal and isinstance(error, SystemError):  # C code overlooked the refusal, and went on.
         return name_refusal(doubts)
     cause = _tracing_cause(error)
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = frames_of(error)
     own = [
         i
         for i, frame in enumerate(frames)
@@ -179,8 +188,7 @@ def name_refusal(doubts: Doubts) -> Exception:
         error = _refusal(library)
     else:
         error = TracingError(f"In {places[-1]}: {doubts.refusal}" if places else str(doubts.refusal))
-    _offer_traceable(error, doubts.frames)
-    return error
+    return with_cure(error, doubts.frames)
 
 
 def _package(frame: FrameType) -> str:
@@ -199,7 +207,7 @@ def _is_of_pandas(name: str | None) -> bool:
 
 def _from_numpy_take(error: Exception) -> bool:
     """NumPy's own `take` runs when the array is plain, whatever the index is."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = frames_of(error)
     return any(
         _package(a) == "numpy" and a.f_code.co_name == "take" and _package(b) == "numpy"
         for a, b in itertools.pairwise(frames)

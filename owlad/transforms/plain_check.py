@@ -17,7 +17,7 @@ from owlad.modes.batch import Batch
 from owlad.tracing.callers import warn
 from owlad.tracing.doubts import Doubts, refused
 from owlad.tracing.traced import Traced
-from owlad.transforms.error_hints import diagnose, name_refusal
+from owlad.transforms.error_hints import diagnose, frames_of, name_refusal, with_cure
 from owlad.transforms.extra_runs import ExtraRuns, items_of, numbers_in, top_level
 from owlad.transforms.slope_check import with_true_slope
 
@@ -57,6 +57,7 @@ def _raise_the_cause(error: Exception, f: Function, values: Values) -> None:
         if level is None or level.doubts is None or not _tracing_is_to_blame(error, f, values, level):
             return
         better = TracingError(f"The function fails on traced values, but not on plain ones: {error}\n{_REMEDY}")
+        with_cure(better, frames_of(error))
     try:
         raise refused(better) from error
     finally:
@@ -99,12 +100,12 @@ def _settle(f: Function, values: Values, result: Any) -> None:
         level.faithful = False
         if not verdict:
             message = "This error was caught inside the function, which then went on without the derivative:\n"
-            raise refused(TracingError(message + str(name_refusal(doubts)))) from doubts.refusal
+            raise refused(with_cure(TracingError(message + str(name_refusal(doubts))), [])) from doubts.refusal
     elif not verdict and doubts.complex_objects and not doubts.blind_spot:
         warn(_COMPLEX_OBJECTS)
     elif verdict is False:
         message = f"The function gives another result on traced values than on plain ones, after they entered {where}."
-        raise refused(TracingError(f"{message}\n{_REMEDY}"))
+        raise refused(with_cure(TracingError(f"{message}\n{_REMEDY}"), []))
     elif verdict is None and doubts.blind_spot:
         warn(
             f"Traced values entered {where}. That could have lost a derivative, and the function cannot be checked, "

@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 import operator
+import statistics
 import typing
 from math import exp
 from math import sin as sine
@@ -489,3 +490,49 @@ def stores_into_computed_arrays(x):
 def lists_and_plain_methods(x):
     total = np.radians([x, 1]).sum() + np.std([x, 1, 2 * x]) + np.dot([x, 1], [2, x]) + np.interp(1.5, [1, 2], [x, 3])
     return total + DATA.dot([x, x, 1]) + DATA.clip(2 * x, None).sum() + np.concatenate([[x], [1.0]]).prod()
+
+
+@program
+def more_ways_to_write(x):
+    a, b, c, d = DATA * 2, np.outer(DATA, DATA), DATA + 1, np.empty(2)
+    np.multiply(a, x, out=a)
+    np.fill_diagonal(b, x)
+    b[0][1] = x * x
+    c.fill(x)
+    np.random.default_rng(0).standard_normal(out=d)
+    return a @ b @ c * d[0]
+
+
+class Sines:
+    def __init__(self, x):
+        self.x, self.n = x, 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.n += 1
+        if self.n > 2:
+            raise StopIteration
+        return math.sin(self.x * self.n)
+
+    def __bool__(self):
+        return math.exp(self.x) > 1
+
+
+@program
+def iterators_and_truth(x):
+    total = max(list(Sines(x))) + next(Sines(x)) + sum(a * b for a, b in zip(Sines(x), Sines(x), strict=True))
+    return total + sum(i * y for i, y in enumerate(Sines(x))) if Sines(x) else 0.0
+
+
+@program
+def standard_statistics(x):
+    sample, normal = [x, x * x, 2], statistics.NormalDist(0.5, 2)
+    of_sample = [statistics.mean, statistics.fmean, statistics.variance, statistics.pvariance, statistics.stdev]
+    return (
+        sum(f(sample) for f in of_sample)
+        + statistics.pstdev(sample)
+        + normal.pdf(x) * normal.cdf(x)
+        + normal.inv_cdf(x)
+    )

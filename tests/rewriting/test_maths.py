@@ -107,3 +107,32 @@ def test_compiled_code_takes_the_except_branch_too():
 
     compiled = owlad.jit(grad(traceable(f)), backend="numpy")
     assert [compiled(x) for x in (2.0, -1.0, 4.0, -2.0)] == [0.5, 3, 0.25, 3]
+
+
+def unless_it_raises(f):
+    def guarded(x):
+        try:
+            return f(x)
+        except (ZeroDivisionError, OverflowError):
+            return x * x
+
+    return guarded
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *map(unless_it_raises, [lambda x: 1 / (x - x), lambda x: x % 0, lambda x: (1e3 * x) ** 200]),
+        lambda x: ((-x) ** 0.5).imag,
+    ],
+)
+def test_a_traced_scalar_divides_and_takes_powers_as_a_python_float_does(f):
+    check(f)
+    np.testing.assert_allclose(owlad.jit(grad(traceable(f)), backend="numpy")(0.7), grad(traceable(f))(0.7))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_it_is_an_error_if_the_scalar_was_numpys_and_that_matters():
+    assert grad(traceable(lambda x: np.where(x > 1, 1 / (x - x), x)))(np.float64(0.7)) == 1
+    with pytest.raises(owlad.OwladError, match=r"another result .* division by 0"):
+        grad(traceable(unless_it_raises(lambda x: np.arctan(1 / (x - x)))))(np.float64(0.7))

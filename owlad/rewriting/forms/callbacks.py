@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import heapq
 import itertools
+import operator
 import threading
 from typing import Any
 
@@ -31,7 +32,15 @@ def _resolved(f: Any) -> Any:
 
 
 _original: Any
-for _original in (map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile):
+for _original in (
+    operator.call,
+    map,
+    filter,
+    functools.reduce,
+    itertools.starmap,
+    itertools.takewhile,
+    itertools.dropwhile,
+):
     _calls_back(_original, 0)
 for _original in (sorted, min, max, list.sort, heapq.nsmallest, heapq.nlargest):
     _calls_back(_original, None, "key")

@@ -107,6 +107,24 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     return sum(items, start)
 
 
+def _consuming(builtin: Function, count: int | None) -> None:
+    """Register that `builtin` iterates over its first `count` arguments."""
+
+    @replaces(builtin)
+    def function(*args: Any, **kw: Any) -> Any:
+        return builtin(*map(objects.iterable, args[:count]), *args[len(args[:count]) :], **kw)
+
+
+for _builtin in (list, tuple, enumerate):
+    _consuming(_builtin, 1)
+_consuming(zip, None)
+
+
+@replaces(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    return next(objects.stepping(iterator), *default)
+
+
 @replaces(getattr)
 def _getattr(x: Any, name: str, /, *default: Any) -> Any:
     if name not in INTERCEPTED[type(x)]:
