@@ -12,11 +12,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from owlad.arrays.indices import Index, is_basic, unravel
+from owlad.core.level import recording
 from owlad.core.spec import Function, Value
 from owlad.tracing.registry import HOOKS
 
 ENTRIES_PER_OP = 1000
 """About how many entries a flush and its adjoint get through in the time that one traced op takes."""
+
+ENTRIES_PER_RECORDED_OP = 1 << 16
+"""The same in a graph, where an op must also be compiled, and a flush is then done in place."""
 
 READS_PER_WRITE = 4
 """How often each write may be read from the log before such reads count towards a flush."""
@@ -74,7 +78,13 @@ class WriteLog:
         if writer < 0:
             return self.base[index]
         value = self.writes[writer][1]
-        return value[unravel(place, value.shape)] if value.shape else value
+        if not value.shape:
+            return value
+        return None if self._flushes_in_graph(1) else value[unravel(place, value.shape)]
+
+    def _flushes_in_graph(self, patches: int) -> bool:
+        """Whether a graph is being recorded, and a flush costs no more than the patches and the last write."""
+        return self._size <= patches * ENTRIES_PER_RECORDED_OP + 4 * self.writes[-1][1].size and recording()
 
     def _patch(self, index: Index, writer: np.ndarray, place: np.ndarray) -> Value:
         """``base[index]``, with one patch for each write that reaches it."""
@@ -82,6 +92,8 @@ class WriteLog:
         writers, starts = np.unique(writer.flat[order], return_index=True)
         if len(writers) == 1 and writers[0] >= 0 and _same(self.writes[writers[0]][0], index):
             return self.writes[writers[0]][1]
+        if writer.max(initial=-1) >= 0 and self._flushes_in_graph(len(writers)):
+            return None
         # Patching stops once it has cost as much as a flush, so neither can make a loop quadratic.
         self._patches += len(writers)
         if (self._patches - READS_PER_WRITE * len(self.writes)) * ENTRIES_PER_OP > self._size:

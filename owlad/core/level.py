@@ -51,6 +51,7 @@ class Level:
 
     manual = False  # It belongs to Owl's manual interface, and never closes.
     differentiates = True
+    records = False  # It records a graph, to be run later.
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
     saturated = False  # It has given an infinite value slope 0: see owlad/infinities.
@@ -212,6 +213,11 @@ def open_levels() -> tuple[Level, ...]:
     """The levels of the running transforms, outermost first. A thread can inherit levels that have since closed."""
     levels = OPEN_LEVELS.get()
     return levels and tuple([level for level in levels if level.open])
+
+
+def recording() -> bool:
+    """Whether a graph is being recorded here."""
+    return any(level.records for level in open_levels())
 
 
 def running() -> bool:

@@ -41,16 +41,16 @@ class Partial:
 class Masked(Partial):
     """``np.where(mask, value, 0)``, not yet computed, so that the mask can pass back through elementwise ops.
 
-    A `zeroed` value is 0 outside the mask already, except where 0·∞ has made it NaN.
+    A `zeroed` value is 0 outside the mask already, except where 0·∞ has made it NaN. An `exact` one always is.
     """
 
-    __slots__ = ("mask", "value", "zeroed")
+    __slots__ = ("exact", "mask", "value", "zeroed")
 
-    def __init__(self, value: Value, mask: Value, zeroed: bool = False) -> None:
-        self.value, self.mask, self.zeroed = value, mask, zeroed
+    def __init__(self, value: Value, mask: Value, zeroed: bool = False, exact: bool = False) -> None:
+        self.value, self.mask, self.zeroed, self.exact = value, mask, zeroed, exact
 
     def dense(self) -> Value:
-        if self.zeroed and type(self.value) is np.ndarray and not np.isnan(self.value.min(initial=0)):
+        if self.exact or (self.zeroed and type(self.value) is np.ndarray and not np.isnan(self.value.min(initial=0))):
             return self.value
         return np.where(self.mask, self.value, 0)
 
@@ -60,7 +60,7 @@ class Masked(Partial):
     def fit(self, primal: Value, keep_mask: bool) -> Value:
         shape = shape_of(self.value)
         if shape == primal.shape:
-            return Masked(cast(self.value, primal.dtype), self.mask, self.zeroed)
+            return Masked(cast(self.value, primal.dtype), self.mask, self.zeroed, self.exact)
         total = fit_adjoint(self.dense(), primal)
         return masked(total, unbroadcast(np.broadcast_to(self.mask, shape), primal.shape) != 0) if keep_mask else total
 
@@ -130,7 +130,7 @@ def dense(adjoint: Value) -> Value:
     return adjoint.dense() if isinstance(adjoint, Partial) else adjoint
 
 
-def masked(adjoint: Value, mask: Value, zeroed: bool = False) -> Value:
+def masked(adjoint: Value, mask: Value, zeroed: bool = False, exact: bool = False) -> Value:
     """`adjoint` where `mask` holds and zero elsewhere; None if that is known to be nowhere."""
     if not isinstance(mask, Traced):
         count = np.count_nonzero(mask)
@@ -139,8 +139,8 @@ def masked(adjoint: Value, mask: Value, zeroed: bool = False) -> Value:
         if count == 0:
             return None
     if type(adjoint) is Masked:
-        return Masked(adjoint.value, adjoint.mask & mask, adjoint.zeroed and zeroed)
-    return Masked(adjoint, mask, zeroed)
+        return Masked(adjoint.value, adjoint.mask & mask, adjoint.zeroed and zeroed, adjoint.exact and exact)
+    return Masked(adjoint, mask, zeroed, exact)
 
 
 def can_use(spec: Spec) -> bool:
@@ -190,4 +190,4 @@ def _narrow(term: Value, reached: Value) -> Value:
     if type(term) is Scattered:
         term.masks = [(index, weight != 0) for index, weight in reached.pieces]
         return term
-    return masked(term, dense(reached) != 0, zeroed=True)
+    return masked(term, dense(reached) != 0, zeroed=True, exact=type(term) is Masked)

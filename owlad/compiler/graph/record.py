@@ -58,6 +58,7 @@ class Recorder(Level):
     """The level of `trace` and `jit`: it adds a node to `nodes` for each op, and a guard for each branch."""
 
     differentiates = False
+    records = True
     keeps_sources = True
     advice = "\nUnder jit or trace the value would be frozen into the graph: make it a static argument instead."
 

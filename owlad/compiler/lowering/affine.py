@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from owlad.arrays.indices import is_basic
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering.ir import Ref
 from owlad.maths.forms import Selected, Source
@@ -64,6 +65,14 @@ def region(shape: Sequence[int], index: Index) -> list[tuple[range, int | None]]
             axes.append((range(shape[len(axes)])[part], result_axis))
         result_axis += 1
     return axes
+
+
+def are_apart(shape: Sequence[int], one: Index, other: Index) -> bool:
+    """Whether two indices are basic, and along some axis one ends before the other starts."""
+    if not (is_basic(one) and is_basic(other)):
+        return False
+    ends = [[sorted([*span[:1], *span[-1:]]) for span, _ in region(shape, index)] for index in (one, other)]
+    return any(not a or not b or a[1] < b[0] or b[1] < a[0] for a, b in zip(*ends, strict=True))
 
 
 def select(shape: Sequence[int], index: Index, point: Point) -> Point:

@@ -1,5 +1,6 @@
 """Build the statements of one graph, and keep track of where each node's entries are."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -51,6 +52,7 @@ class LoopBuilder:
     def __init__(self, program: Program, listing: Listing, target: Target, top: Scope, in_loop: bool = False) -> None:
         self.program, self.listing, self.target, self.top, self.in_loop = program, listing, target, top, in_loop
         self.kinds = dict.fromkeys(listing.inputs, Kind.GIVEN) | {x: classify(x, target) for x in listing.nodes}
+        self._form = functools.cache(c_expressions.form)
         self.cells: dict[Node, list[Operand]] = {}
         self.arrays: dict[Node, Ref] = {}
         self.held: dict[Node, Any] = {}
@@ -100,7 +102,7 @@ class LoopBuilder:
         if self.kinds[node] is Kind.GATHER:
             source, at = self.array(node.args[0], dense=True), self.positions[node](scope, point)
             return scope.emit("({0})[{1}]", [source.address(), at], node.dtype, node.source)
-        text, read = c_expressions.form(node)  # type: ignore[misc]
+        text, read = self._form(node)  # type: ignore[misc]
         operands = [scope.cast(self.broadcast(x, scope, point), dtype) for x, dtype in read]
         return operands[0] if text == "{0}" else scope.emit(text, operands, node.dtype, node.source)
 

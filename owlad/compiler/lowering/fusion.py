@@ -14,7 +14,7 @@ from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Routine, Run
 
 _MAX_DEPTH = 48
 _LARGE = 1 << 15
-_RECOMPUTE_LIMIT = 4
+_RECOMPUTE_LIMIT = 5
 
 
 class Kind(enum.Enum):
@@ -107,6 +107,15 @@ def classify(node: Node, target: Target) -> Kind:
     return Kind.MAP if c_expressions.form(node) else Kind.CALL
 
 
+def _is_cheaper_than_memory(node: Node, kinds: dict[Node, Kind]) -> bool:
+    """Whether a node is cheap arithmetic on a large array, or one step, such as a negation, from any array."""
+    form = c_expressions.form(node) if kinds[node] is Kind.MAP else None
+    if form and c_expressions.is_slow(form[0]):
+        return False
+    arrays = [kinds[x] for x in node.args if x.size > 1]
+    return node.size >= _LARGE or bool(form and "/" not in form[0] and len(arrays) == 1 and Kind.MAP not in arrays)
+
+
 def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> set[Node]:
     """The fusible nodes that get a loop and an array of their own.
 
@@ -122,8 +131,7 @@ def choose_stored(listing: Listing, kinds: dict[Node, Kind], target: Target) -> 
     for node in reversed(listing.nodes):
         kind, mine = kinds[node], sites.pop(node, set())
         if kind in FUSIBLE and node.size > target.unroll:
-            slow = kind is Kind.MAP and c_expressions.is_slow(c_expressions.form(node)[0])  # type: ignore[index]
-            limit = _RECOMPUTE_LIMIT if node.size >= _LARGE and not slow else 1
+            limit = _RECOMPUTE_LIMIT if len(mine) > 1 and _is_cheaper_than_memory(node, kinds) else 1
             if depth[node] > _MAX_DEPTH or (
                 kind is not Kind.VIEW and (node in forced or node in reread or len(mine) > limit)
             ):

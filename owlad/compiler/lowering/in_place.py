@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering import nests
@@ -19,16 +20,23 @@ def own_array(builder: LoopBuilder, node: Node) -> Ref | None:
     return array if not array.offset and array.at is None and is_dense(array, node.shape) else None
 
 
-def waiting(builder: LoopBuilder, buffer: Buffer, also: Collection[Node] = ()) -> list[Node]:
-    """The nodes that lie in `buffer` or are computed from it, and that a later node reads or that are in `also`."""
+def to_rescue(builder: LoopBuilder, buffer: Buffer, also: Collection[Node] = ()) -> list[Node]:
+    """The nodes to store elsewhere, so that `buffer` is not needed by any later node or by those in `also`.
+
+    A value that is still to be computed from the buffer is stored itself, or else what it reads is, if that is less.
+    """
     found = {x: None for x in builder.tenants[buffer] if builder.arrays[x].buffer is buffer}
-    queue = list(found)
+    queue, cheapest = list(found), {x: {x: None} for x in found}
     while queue:
         for user in builder.users[queue.pop()]:
             if builder.order[user] < builder.now and _is_fused(builder, user) and user not in found:
                 found[user] = None
                 queue.append(user)
-    return [x for x in found if x in also or _is_needed_later(builder, x)]
+    for node in sorted(found.keys() - cheapest.keys(), key=builder.order.__getitem__):
+        read = {x: None for operand in node.args for x in cheapest.get(operand, ())}
+        cheapest[node] = read if sum(x.size for x in read) < node.size else {node: None}
+    needed = [x for x in found if x in also or _is_needed_later(builder, x)]
+    return list({x: None for node in needed for x in cheapest[node]})
 
 
 def _is_fused(builder: LoopBuilder, node: Node) -> bool:
@@ -47,7 +55,7 @@ def claim(builder: LoopBuilder, node: Node, also: Collection[Node], budget: floa
     """
     if builder.is_small(node) or (array := own_array(builder, node)) is None:
         return None
-    rescued = waiting(builder, array.buffer, also)
+    rescued = to_rescue(builder, array.buffer, also)
     if sum(x.size for x in rescued) > budget:
         return None
     for x in rescued:
@@ -61,24 +69,27 @@ def claim_or_copy(builder: LoopBuilder, node: Node, also: Collection[Node]) -> R
     return claim(builder, node, also, node.size - 1) or builder.copy(node, builder.new_array(node.shape, node.dtype))
 
 
-def clashes(nest: Nest) -> list[Ref]:
-    """What a nest reads from the buffer that it writes, other than the very entry that it is about to write."""
-    return [x for x in nest.reads(nest.out.buffer) if nest.at is not None or x != nest.out]  # type: ignore[misc]
+def clashes(nest: Nest, is_fresh: bool) -> list[Any]:
+    """What a nest reads from the buffer that it writes.
+
+    It may read the very entry that it is about to write, if that `is_fresh`: if no earlier write has reached it.
+    """
+    return [x for x in nest.reads(nest.out.buffer) if not (is_fresh and nest.at is None and x == nest.out)]
 
 
-def staging_cost(nest: Nest) -> float:
+def staging_cost(nest: Nest, refs: Sequence[Any]) -> float:
     """The entries that `stage` would copy; infinite if it cannot tell which entries are read."""
-    return sum(math.prod(_reach(nest, x)) if type(x) is Ref else math.inf for x in clashes(nest))
+    return sum(math.prod(_reach(nest, x)) if type(x) is Ref else math.inf for x in refs)
 
 
 def _reach(nest: Nest, ref: Ref) -> list[int]:
     return [n if stride else 1 for n, stride in zip(nest.extents, ref.strides, strict=True)]
 
 
-def stage(builder: LoopBuilder, nest: Nest) -> None:
+def stage(builder: LoopBuilder, nest: Nest, refs: Sequence[Ref]) -> None:
     """Copy what clashes in a nest, such as the pivot's row and column, and let the nest read the copies."""
     out, copies = nest.out, {}
-    for ref in clashes(nest):
+    for ref in refs:
         copy = builder.new_array(shape := _reach(nest, ref), ref.buffer.dtype)
         builder.loop(shape, functools.partial(lambda ref, scope, point: scope.load(ref, point), ref), copy)
         copies[ref] = copy._replace(strides=tuple(s if n > 1 else 0 for s, n in zip(copy.strides, shape, strict=True)))
@@ -93,7 +104,7 @@ def store_over_operand(builder: LoopBuilder, node: Node) -> None:
     for buffer in dict.fromkeys(ref.buffer for ref in nest.refs()[1:]):
         if buffer in builder.owned and (buffer.dtype, buffer.size) == (node.dtype, node.size):
             same = nest.out._replace(buffer=buffer)
-            if all(x == same for x in nest.reads(buffer)) and not waiting(builder, buffer):
+            if all(x == same for x in nest.reads(buffer)) and not to_rescue(builder, buffer):
                 nest.out, out, builder.tenants[buffer] = same, out._replace(buffer=buffer), []
                 break
     builder.run(nest)

@@ -6,6 +6,7 @@ may run in parallel. A *form* is C text with {0}, {1}… in place of its operand
 """
 
 import enum
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -75,8 +76,13 @@ class Buffer:
     def name(self) -> str:
         """The C name of the memory that holds it."""
         if self.role in ("work", "constant"):
-            return f"{self.role}_{self.dtype}"
+            return _pool_name(self.role, self.dtype)
         return f"{_LETTERS.get(self.role, self.role)}{self.number}"
+
+
+@functools.cache
+def _pool_name(role: str, dtype: np.dtype) -> str:
+    return f"{role}_{dtype}"  # NumPy is slow to print a dtype.
 
 
 _LETTERS = {"input": "x", "output": "y", "variable": "v"}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.arrays.indices import covers
+from owlad.compiler.graph.editing import type_of
 from owlad.compiler.graph.nodes import Node
 from owlad.compiler.lowering import affine, c_expressions, in_place
 from owlad.compiler.lowering.affine import ZERO, Point
@@ -28,10 +29,11 @@ Box = tuple[range, ...]
 
 
 class Piece(NamedTuple):
-    """A value, and the entries that it goes to."""
+    """A value, the entries that it goes to, and the op that combines it with them unless it replaces them."""
 
     value: Node
     selected: Selection
+    combine: Op | None
 
     @property
     def size(self) -> int:
@@ -47,82 +49,89 @@ class Piece(NamedTuple):
         return box if all(span.step == 1 for span in box) else None
 
 
-def _indexed_values(node: Node) -> list[tuple[Index, Node]]:
-    """An array that is put together from others, as (index, value) in the order of writing."""
+def _writes(node: Node) -> list[tuple[Index, Node, Op | None]]:
+    """An array that is put together from others, as (index, value, combine) in the order of writing."""
     structure = node.spec.structure
     if type(structure) is Joined:
-        return list(zip(structure.places([x.shape for x in node.args], **node.kw), node.args, strict=True))
-    indices = indices_of(node)
-    return list(zip(indices if structure.adds else [(...,), *indices], node.args, strict=False))
+        indices, overwrites = structure.places([x.shape for x in node.args], **node.kw), len(node.args)
+    elif structure.adds:
+        indices = indices_of(node)
+        overwrites = node.kw.get("overwrites") or int(any(map(covers, indices[:1])))
+    else:
+        indices, overwrites = [(...,), *indices_of(node)], len(node.args)
+    return [(index, node.args[k], None if k < overwrites else add) for k, index in enumerate(indices)]
 
 
 def assemble(builder: LoopBuilder, node: Node) -> None:
     """Write, or for a scatter add, each piece into its place."""
-    pairs, combine = _indexed_values(node), add if getattr(node.spec.structure, "adds", False) else None
-    if builder.is_small(node) and all(is_constant(index) for index, _ in pairs):
-        _assemble_cells(builder, node, pairs, combine)
+    writes = _writes(node)
+    if builder.is_small(node) and all(is_constant(index) for index, _, _ in writes):
+        _assemble_cells(builder, node, writes)
         return
-    pieces = [Piece(x, select(builder, node.shape, index)) for index, x in pairs]
+    pieces = [Piece(x, select(builder, node.shape, index), combine) for index, x, combine in writes]
+    has_base = bool(writes) and covers(writes[0][0]) and type_of(node.args[0]) == type_of(node)
     pieces = [piece for piece in pieces if piece.size]
     gathers = len(pieces) <= _MOST_GATHERED and all(piece.box is not None for piece in pieces)
-    has_base = bool(pairs) and covers(pairs[0][0]) and node.args[0].type == node.type
-    out = _overwrite(builder, pieces, combine, gathers) if has_base and len(pieces) > 1 else None
+    out = _overwrite(builder, pieces, gathers) if has_base and len(pieces) > 1 else None
     if out is None:
         out = builder.new_array(node.shape, node.dtype)
         if gathers and node.size:
             for box in _core_and_frame(node.shape, pieces):
-                _fill(builder, out, box, pieces, combine)
+                _fill(builder, out, box, pieces)
         else:
-            if combine and not has_base:
+            if not pieces or pieces[0].combine:
                 builder.loop(node.shape, lambda scope, point: Literal(0, node.dtype), out)
-            for k, piece in enumerate(pieces):
-                _write(builder, out, piece, None if has_base and not k else combine)
+            for piece in pieces:
+                builder.loop(*_loop_for(builder, out, piece))
     builder.place(node, out)
 
 
-def _loop_for(builder: LoopBuilder, out: Ref, piece: Piece, combine: Op | None) -> tuple[Any, ...]:
+def _loop_for(builder: LoopBuilder, out: Ref, piece: Piece) -> tuple[Any, ...]:
     """The arguments of the `LoopBuilder.loop` that writes a piece."""
     selected, entry = piece.selected, functools.partial(builder.broadcast, piece.value)
     if selected.position is None:
-        return selected.shape, entry, selected.view(builder.top, out), combine
+        return selected.shape, entry, selected.view(builder.top, out), piece.combine
     extents = selected.shape or (1,)
-    return extents, entry, out._replace(strides=(0,) * len(extents)), combine, selected.position
+    return extents, entry, out._replace(strides=(0,) * len(extents)), piece.combine, selected.position
 
 
-def _write(builder: LoopBuilder, out: Ref, piece: Piece, combine: Op | None) -> None:
-    builder.loop(*_loop_for(builder, out, piece, combine))
-
-
-def _overwrite(builder: LoopBuilder, pieces: Sequence[Piece], combine: Op | None, gathers: bool) -> Ref | None:
+def _overwrite(builder: LoopBuilder, pieces: Sequence[Piece], gathers: bool) -> Ref | None:
     """Write over the first piece, which is the whole array, unless a new array would take fewer steps.
 
-    The next piece may be computed from the old entries, as in ``a[1:] -= a[0]``. Those after it are rescued.
+    A value may be computed from the old entries, as in ``a[1:] -= a[0]``. Before anything is written, a copy is made of
+    what it reads, or else of the value itself.
     """
-    base, first, *others = pieces
+    base, *others = pieces
     if (array := in_place.own_array(builder, base.value)) is None:
         return None
-    budget = base.size - 1 - gathers * (sum(piece.size for piece in pieces[1:]) - 1)
-    nest: Nest | None = None
-    if first.size > builder.target.unroll:
-        nest = builder.nest(*_loop_for(builder, array, first, combine))
-    staged = in_place.staging_cost(nest) if nest else 0
-    rescued = {piece.value for piece in (others if staged < first.value.size else pieces[1:])}
-    if not in_place.claim(builder, base.value, rescued, budget - (staged if staged < first.value.size else 0)):
+    budget: float = base.size - 1 - gathers * (sum(piece.size for piece in others) - 1)
+    planned: dict[int, tuple[Nest, list[Ref]]] = {}
+    for k, piece in enumerate(others[:_MOST_GATHERED]):
+        if piece.size > builder.target.unroll and budget >= 0:
+            nest = builder.nest(*_loop_for(builder, array, piece))
+            refs = in_place.clashes(nest, is_fresh=all(_are_apart(piece, earlier) for earlier in others[:k]))
+            if (cost := in_place.staging_cost(nest, refs)) < piece.value.size:
+                planned[k], budget = (nest, refs), budget - cost
+    if not in_place.claim(builder, base.value, {x.value for k, x in enumerate(others) if k not in planned}, budget):
         return None
-    if nest and first.value not in rescued:
-        in_place.stage(builder, nest)
-        builder.run(nest)
-    else:
-        _write(builder, array, first, combine)
-    for piece in others:
-        _write(builder, array, piece, combine)
+    for nest, refs in planned.values():
+        in_place.stage(builder, nest, refs)
+    for k, piece in enumerate(others):
+        if k in planned:
+            builder.run(planned[k][0])
+        else:
+            builder.loop(*_loop_for(builder, array, piece))
     return array
 
 
-def _assemble_cells(builder: LoopBuilder, node: Node, pairs: list[tuple[Index, Node]], combine: Op | None) -> None:
+def _are_apart(a: Piece, b: Piece) -> bool:
+    return bool(a.box and b.box) and affine.are_apart(a.selected.within, a.selected.basic, b.selected.basic)
+
+
+def _assemble_cells(builder: LoopBuilder, node: Node, writes: list[tuple[Index, Node, Op | None]]) -> None:
     top = builder.top
     cells: list[Any] = [None] * node.size
-    for index, x in pairs:
+    for index, x, combine in writes:
         targets = np.asarray(np.arange(node.size).reshape(node.shape)[index])
         for target, point in zip(targets.flat, points(targets.shape), strict=True):
             cell = top.cast(builder.broadcast(x, top, point), node.dtype)
@@ -145,23 +154,22 @@ def _core_and_frame(shape: Sequence[int], pieces: Sequence[Piece]) -> Iterator[B
         yield whole
         return
     yield tuple(core)
-    for k, n in enumerate(shape):
+    for k, n in reversed(list(enumerate(shape))):  # The ends of the core's rows come next, while those are in cache.
         yield from (
             (*core[:k], side, *whole[k + 1 :]) for side in (range(core[k].start), range(core[k].stop, n)) if side
         )
 
 
-def _fill(builder: LoopBuilder, out: Ref, box: Box, pieces: Sequence[Piece], combine: Op | None) -> None:
+def _fill(builder: LoopBuilder, out: Ref, box: Box, pieces: Sequence[Piece]) -> None:
     """Give the entries in `box` their values: in one pass from the pieces that cover it, and then from the others."""
     touching = [(piece, part) for piece in pieces if all(part := _overlap(box, piece.box or ()))]
-    covering = [k for k, (_, part) in enumerate(touching) if part == box]
-    if combine:
-        _gather(builder, out, box, [touching[k][0] for k in covering], None)
+    last = max((k for k, (piece, part) in enumerate(touching) if part == box and not piece.combine), default=0)
+    touching = touching[last:]
+    if all(piece.combine or part == box for piece, part in touching):
+        _gather(builder, out, box, [piece for piece, part in touching if part == box], None)
         touching = [(piece, part) for piece, part in touching if part != box]
-    elif covering:
-        touching = touching[covering[-1] :]
     for piece, part in touching:
-        _gather(builder, out, part, [piece], combine)
+        _gather(builder, out, part, [piece], piece.combine)
 
 
 def _overlap(a: Box, b: Box) -> Box:

@@ -14,6 +14,9 @@ Span = tuple[int, int]
 """The first and the last statement at which memory is in use, counted in the order of `walk`."""
 
 
+_SKEW = 136
+
+
 def drop_unused(steps: list[Statement]) -> None:
     """Remove values that are never used, and writes to work buffers and variables that are never read."""
     statements, size = list(walk(steps))[::-1], -1
@@ -115,7 +118,8 @@ class _Pool:
 
 
 def _padded(size: int) -> int:
-    return -(-max(size, 1) // 8) * 8
+    """Whole cache lines. Large arrays are skewed, so that those of one size do not compete for the same cache sets."""
+    return -(-max(size, 1) // 8) * 8 + (_SKEW if size >= 16 * _SKEW else 0)
 
 
 def _place(program: Program, spans: dict[Buffer, Span]) -> None:

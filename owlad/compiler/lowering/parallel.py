@@ -9,22 +9,25 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from owlad.compiler.lowering.ir import PLACES, Buffer, Nest, Ref, Stage, Statement, Target
+from owlad.compiler.lowering.ir import PLACES, Buffer, Check, Nest, Ref, Stage, Statement, Status, Target
 
 _MAX_PARTIALS = 1 << 20
 
 
-def _row(nest: Nest, ref: Ref) -> int | None:
-    """The length r such that item i of `nest` touches only entries i·r … (i + 1)·r of the buffer."""
-    if ref.at is not None:
-        return None
-    spans = [stride * (n - 1) for stride, n in zip(ref.strides[1:], nest.extents[1:], strict=True)]
+Rows = tuple[int, int] | None
+
+
+def _row(nest: Nest, ref: Ref) -> Rows:
+    """(r, s) such that item i of `nest` touches only entries s + i·r … s + (i + 1)·r of the buffer."""
+    spans, stride = [step * (n - 1) for step, n in zip(ref.strides[1:], nest.extents[1:], strict=True)], ref.strides[0]
     low, high = ref.offset + sum(min(s, 0) for s in spans), ref.offset + sum(max(s, 0) for s in spans)
-    return ref.strides[0] * (nest.extents[0] // nest.items) if low >= 0 and high < ref.strides[0] else None
+    if ref.at is not None or stride <= 0 or low // stride != high // stride:
+        return None
+    return stride * (nest.extents[0] // nest.items), low // stride * stride
 
 
-def _rows(nest: Nest) -> dict[Buffer, set[int | None]]:
-    rows: dict[Buffer, set[int | None]] = defaultdict(set)
+def _rows(nest: Nest) -> dict[Buffer, set[Rows]]:
+    rows: dict[Buffer, set[Rows]] = defaultdict(set)
     for x in nest.parameters():
         if type(x) in PLACES:
             rows[x.buffer].add(_row(nest, x) if type(x) is Ref else None)
@@ -41,7 +44,7 @@ class _Accesses:
     @staticmethod
     def _of(statement: Statement) -> tuple[list[Any], Any]:
         used = statement.uses()
-        return used, used[0] if statement.dtype is None else statement
+        return used, used[0] if statement.dtype is None and type(statement) in (Statement, Stage) else statement
 
     def add(self, statement: Statement) -> None:
         used, written = self._of(statement)
@@ -62,7 +65,7 @@ class _Stage:
         if first.reduces_items:
             self.parts = min(self.parts, math.isqrt(self.items), _MAX_PARTIALS // first.out.buffer.size)
         self.nests: list[Nest] = []
-        self.rows: dict[Buffer, set[int | None]] = defaultdict(set)
+        self.rows: dict[Buffer, set[Rows]] = defaultdict(set)
         self.inside, self.waiting = _Accesses(), _Accesses()
         self.later: list[Statement] = []
 
@@ -77,6 +80,9 @@ class _Stage:
             if self.rows.get(buffer) and (buffer in self.inside.written or buffer is nest.out.buffer)
         ]
         return all(len(rows) == 1 and None not in rows for rows in shared)
+
+    def must_precede(self, statement: Statement) -> bool:
+        return self.inside.must_precede(statement) or self.waiting.must_precede(statement)
 
     def add(self, nest: Nest) -> None:
         if nest.reduces_items:
@@ -111,7 +117,9 @@ def gather(statements: list[Statement], target: Target) -> None:
         for body in step.bodies:
             gather(body, target)
         nest = step.nests[0] if type(step) is Stage and not step.nests[0].serial else None
-        if type(step) not in (Statement, Stage):  # Nothing moves across a check, a loop or a branch.
+        waits = stage is not None and stage.must_precede(step)
+        is_test = type(step) is Check and step.status is not Status.ROUTINE  # It only reads, so it may be done early.
+        if type(step) not in (Statement, Stage) and (waits or not is_test):
             steps += [*(stage.close() if stage else ()), step]
             stage = None
         elif stage and nest and stage.admits(nest, step):
@@ -120,7 +128,7 @@ def gather(statements: list[Statement], target: Target) -> None:
             steps += stage.close() if stage else ()
             stage = fresh
             stage.add(nest)
-        elif stage and (stage.inside.must_precede(step) or stage.waiting.must_precede(step)):
+        elif stage and waits:
             stage.postpone(step)
         else:
             steps.append(step)

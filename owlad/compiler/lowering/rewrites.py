@@ -1,69 +1,19 @@
 """Rewrite a graph so that more of its writes can be done in place."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from owlad.arrays.indices import covers
 from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.graph.passes import without_dead_code
-from owlad.compiler.lowering.fusion import Kind, classify
 from owlad.compiler.lowering.ir import Target
+from owlad.compiler.lowering.sums import with_sums_merged
 from owlad.maths.forms import Rearranged, Written
-from owlad.maths.ops.arithmetic import add
-from owlad.maths.ops.index_operands import Index
 
 _MOST_MOVED = 64
 
 
 def prepared(listing: Listing, target: Target) -> Listing:
     """The graph as it is lowered."""
-    return _with_reads_first(_with_sums_merged(listing, target), target)
-
-
-def _is_scatter(node: Node) -> bool:
-    return type(node.spec.structure) is Written and node.spec.structure.adds
-
-
-def _with_sums_merged(listing: Listing, target: Target) -> Listing:
-    """Make ``a + scatter(pieces)`` one scatter, whose first piece is all of `a`. The others can be added in place."""
-    if not any(map(_is_scatter, listing.nodes)):
-        return listing
-    uses = Counter([*(x for node in listing.nodes for x in node.args), *listing.outputs])
-    new: dict[Node, Node] = {}
-    for node in listing.nodes:
-        args = [new.get(x, x) for x in node.args]
-        if node.spec is add.spec and node.size > target.unroll and {x.type for x in args} == {node.type}:
-            # A scatter that is also needed by itself stays, but adding a few entries again costs less than a pass.
-            flags = [
-                _is_scatter(x) and classify(x, target) is Kind.ASSEMBLE and (uses[old] == 1 or _is_sparse(x))
-                for x, old in zip(args, node.args, strict=True)
-            ]
-            if any(flags):
-                new[node] = _merged(node, args, flags)
-                continue
-        if args != list(node.args):
-            new[node] = Node(node.spec, args, node.kw, node.shape, node.dtype, node)
-    nodes, outputs = ([new.get(x, x) for x in xs] for xs in (listing.nodes, listing.outputs))
-    return without_dead_code(listing._replace(nodes=nodes, outputs=outputs))
-
-
-def _is_sparse(scatter: Node) -> bool:
-    return 4 * sum(x.size for x in scatter.args) < scatter.size
-
-
-def _merged(total: Node, terms: list[Node], are_scatters: list[bool]) -> Node:
-    whole: list[tuple[Index, Node]] = []
-    parts: list[tuple[Index, Node]] = []
-    arrays: list[Node] = []
-    for term, is_scatter in zip(terms, are_scatters, strict=True):
-        indices = term.kw["indices"] if is_scatter else [(...,)]
-        operands = term.args if is_scatter else [term]
-        for index, x in zip(indices, operands, strict=False):
-            (whole if covers(index) else parts).append((index, x))
-        arrays += operands[len(indices) :]
-    scatter = terms[are_scatters.index(True)]
-    kw = {**scatter.kw, "indices": tuple(index for index, _ in whole + parts)}
-    return Node(scatter.spec, [*(x for _, x in whole + parts), *arrays], kw, total.shape, total.dtype, scatter)
+    return _with_reads_first(with_sums_merged(listing, target), target)
 
 
 def _overwritten(node: Node) -> list[Node]:

@@ -23,7 +23,7 @@ from owlad.core.spec import Function
 from owlad.errors import CompileError
 from owlad.threads import compiled_threads
 
-TARGET = Target(largest_product=40_000, split_from=300_000, parts=128, largest_routine=32, hosted=True)
+TARGET = Target(largest_product=40_000, split_from=100_000, parts=128, largest_routine=32, hosted=True)
 WORK_PER_THREAD = 1_500_000
 """A stage starts one more thread for each such number of arithmetic operations."""
 

@@ -88,6 +88,14 @@ static void owlad_in_parallel(void (*part)(void *, long), void *arguments, long 
     struct owlad_job job = {part, arguments, parts, 0};
     pthread_t helpers[64];
     long started = 0;
+    if (useful == 1 || owlad_threads == 1) {
+        /* Each stage begins where the last one ended, since that part of its arrays is still in cache. */
+        static __thread int backwards;
+        int reverse = backwards = !backwards;
+        for (long i = 0; i < parts; i++)
+            part(arguments, reverse ? parts - 1 - i : i);
+        return;
+    }
     while (started + 1 < owlad_threads && started + 1 < useful && started < 64
            && !pthread_create(&helpers[started], 0, owlad_worker, &job))
         started++;

@@ -11,7 +11,7 @@ from owlad.builders.builtin import build_aiso, linear
 from owlad.builders.composite import implements
 from owlad.builders.fast_path import with_fast_path
 from owlad.core.broadcasting import filled, shape_of
-from owlad.core.level import bind
+from owlad.core.level import bind, recording
 from owlad.core.spec import Value
 from owlad.errors import IndexingError, ShapeError
 from owlad.maths.forms import Selected, Written
@@ -161,7 +161,13 @@ def _put_df(idxs: Any, cp: Value, args: Any, tangents: Any, indices: Any) -> Val
 def _put_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any) -> list[Value]:
     writes = writes_of(args[1:], indices)
     survivors = _survivors(cp.shape, writes)
-    return [masked(getitem(ca, writes[i - 1][0]) if i else ca, survivors[i]) for i in idxs]
+
+    def rest() -> Value:
+        if isinstance(ca, Traced) and recording():  # Compiled code writes these zeros in place, and needs no mask.
+            return masked(put(ca, [(index, 0) for index, _ in writes]), survivors[0], zeroed=True, exact=True)
+        return masked(ca, survivors[0])
+
+    return [masked(getitem(ca, writes[i - 1][0]), survivors[i]) if i else rest() for i in idxs]
 
 
 def _survivors(shape: tuple[int, ...], writes: Pieces) -> list[Value]:
