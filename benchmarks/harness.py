@@ -16,12 +16,17 @@ class Seconds(float):
     """What a function returns when it has timed itself."""
 
 
+class Bytes(float):
+    """What a function returns when it has measured its own peak memory."""
+
+
 @dataclass
 class Peer:
     """A contender. `make()` imports and prepares it, and gives the function to time.
 
     `bar` is the largest ratio of owlad's time to this one's that we accept. `agrees` is false for a
-    peer that computes something else, such as the same workload at another size.
+    peer that computes something else, such as the same workload at another size. A time within `allowance`
+    seconds is accepted whatever its ratio.
     """
 
     name: str
@@ -29,6 +34,7 @@ class Peer:
     bar: float | None = None
     memory_bar: float | None = None
     agrees: bool = True
+    allowance: float = 0
 
 
 @dataclass
@@ -68,7 +74,7 @@ def _seconds(run, calls):
     start = time.perf_counter()
     for _ in range(calls):
         result = run()
-    return result if isinstance(result, Seconds) else (time.perf_counter() - start) / calls
+    return result if isinstance(result, (Seconds, Bytes)) else (time.perf_counter() - start) / calls
 
 
 def _peak_bytes(run):
@@ -108,7 +114,10 @@ def measure(row, tiny=False):
 
     results = []
     for peer, run, theirs in zip(peers, runs[1:], others, strict=True):
-        results.append(Result(row.kind, row.workload, peer.name, "time", mine, theirs, peer.bar))
+        bar = peer.bar and max(peer.bar, peer.allowance / theirs)
+        results.append(
+            Result(row.kind, row.workload, peer.name, "memory" if type(ours) is Bytes else "time", mine, theirs, bar)
+        )
         if peer.memory_bar:
             sizes = _peak_bytes(runs[0]), _peak_bytes(run)
             results.append(Result(row.kind, row.workload, peer.name, "memory", *sizes, peer.memory_bar))
