@@ -5,15 +5,15 @@ import numpy as np
 
 def plain_fori_loop(lower, upper, body, carry):
     for i in range(lower, upper):
-        carry = body(np.int64(i), tuple(np.array(x) for x in carry))
+        carry = body(np.int64(i), tuple(np.copy(x) if np.ndim(x) else x for x in carry))
     return carry
 
 
 def plain_cond(predicate, if_true, if_false, *operands):
-    return (if_true if predicate else if_false)(*(np.array(x) for x in operands))
+    return (if_true if predicate else if_false)(*(np.copy(x) if np.ndim(x) else x for x in operands))
 
 
-def random_flow(seed, fori_loop, cond):
+def random_flow(seed, fori_loop, cond, depth=2, blocks=1):
     """A function of three square matrices, a vector of indices and an index, and two sets of arguments for it."""
     n = int(np.random.default_rng(seed).choice([2, 4, 5, 9, 19]))
 
@@ -87,8 +87,8 @@ def random_flow(seed, fori_loop, cond):
 
     def f(a, b, c, picks, i):
         state = a, b, c
-        for k in range(3):
-            state = block([seed, k], 3, *state, picks, i)
+        for k in range(blocks):
+            state = block([seed, k], depth, *state, picks, i)
         return sum(np.sum(np.sin(x + k)) for k, x in enumerate(state)), state
 
     draw = np.random.default_rng(seed + 1)

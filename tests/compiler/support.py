@@ -8,7 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from owlad.compiler.runtime import toolchain
+import owlad
+from owlad.compiler.emit import reroll
+from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.lowering import fusion, nests
+from owlad.compiler.runtime import cpu, toolchain
 from owlad.core.spec import BUILTIN
 from owlad.transforms.trees import flatten
 
@@ -38,8 +42,9 @@ def build_source(source, folder, flags, like):
         [*toolchain.compiler(), *flags, "-shared", "-fPIC", code, "-o", library, "-lm"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    size = re.search(r"\((\d+) bytes\)", source)
-    function, work = ctypes.CDLL(str(library)).exported, np.empty(int(size[1]) // 8 + 9 if size else 0)
+    sizes = re.search(r"\((\d+) bytes(?:, and (\d+) for each)?", source)
+    size = int(sizes[1]) + 1024 * int(sizes[2] or 0) if sizes else 0
+    function, work = ctypes.CDLL(str(library)).exported, np.empty(size // 8 + 9)
 
     def run(args):
         outputs = [np.empty_like(y, order="C") for y in flatten(like)[0]]
@@ -106,11 +111,30 @@ def random_program(seed):
     return f, [(draw.uniform(-1, 1, sizes), draw.uniform(-1, 1, sizes[1])) for _ in range(2)]
 
 
+def take_the_paths_of_large_programs(monkeypatch):
+    """Make small arrays and short lists of statements take the paths that large ones do."""
+    monkeypatch.setattr(cpu, "TARGET", cpu.TARGET._replace(largest_product=50, split_from=0, parts=3))
+    monkeypatch.setattr(cpu, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(nests, "_FEW_ITEMS", 3)
+    monkeypatch.setattr(nests, "_MOST_SIZES", 1)
+    monkeypatch.setattr(fusion, "_LARGE", 0)
+    monkeypatch.setattr(reroll, "_ROLL_FROM", 0)
+    monkeypatch.setattr(reroll, "_LONGEST_BODY", 60)
+    monkeypatch.setattr(reroll, "_LEAST_SAVING", 1)
+    monkeypatch.setattr(reroll, "_LONGEST_BLOCK", 23)
+
+
+def compiled(f, *args):
+    """`f` as the C backend builds it, from leaves to a list of leaves, with nothing to fall back on."""
+    return cpu.function(for_backend(owlad.trace(f, *args)._listing))
+
+
 def every_c_form(a, b):
     """By label, the result of each elementwise op that has a C expression or a decomposition."""
     specs = [spec for spec in BUILTIN.values() if spec.pointwise and (spec.c or spec.decomposition)]
     others = ("cast", "where", "invert", "alarm", "watch")
     specs = [spec for spec in specs if spec.label not in others and "bitwise" not in spec.label]
+    specs = [spec for spec in specs if "owlad.scipy" not in getattr(spec.ff, "__module__", "")]  # They take keywords.
     counts = [getattr(spec.ff, "nin", None) or spec.ff.__code__.co_argcount for spec in specs]
     operands = a, b, np.hypot(a, b)
     return {spec.label: spec.op(*operands[:count]) for spec, count in zip(specs, counts, strict=True)}
