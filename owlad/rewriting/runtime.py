@@ -103,7 +103,7 @@ def _resolve_function(f: Any) -> Function:
     if (twin := redirected(f)) is not f:
         return twin
     module = f.__globals__.get("__name__") or ""
-    if module.startswith("owlad."):
+    if module.startswith("owlad.") and id(f) not in TABLE:
         return functools.partial(_hand_over, f) if module.startswith(_DRIVERS) and "spec" not in f.__dict__ else f
     if not is_library(module):
         return f if id(f.__code__) in PROVENANCE else around_twins(f)

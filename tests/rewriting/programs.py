@@ -342,7 +342,7 @@ def callbacks(x):
 @program
 def threads(x):
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        return pool.submit(first, x).result()
+        return pool.submit(first, x).result() + sum(pool.map(second, [x, -x]))
 
 
 @program

@@ -162,6 +162,7 @@ def bisect(x, tolerance):
         lambda x: bisect(x, 1e-12),
         lambda x: bisect(x, 1e-4),
         lambda x: round(x, 12),
+        lambda x: np.full(2, x).round(decimals=14)[0],
         lambda x: float(str(x)),
     ],
 )

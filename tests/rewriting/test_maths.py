@@ -8,6 +8,7 @@ import pytest
 import scipy.linalg
 import scipy.optimize
 import scipy.sparse
+import scipy.stats
 from scipy.integrate import trapezoid
 
 import owlad
@@ -78,6 +79,11 @@ def test_scipy_is_reached_through_its_own_names():
         return scipy.linalg.solve(a, np.ones(2))[0] + trapezoid([x, x * x]) + scipy.sparse.issparse(a)
 
     check(f)
+
+
+def test_the_private_methods_of_the_normal_distribution():
+    norm = scipy.stats.norm
+    check(lambda x: norm._pdf(x) + norm._logpdf(x) + norm._cdf(x) + 2 * norm._sf(x) + norm._logcdf(x) + norm._ppf(x))
 
 
 def test_scipy_and_compiled_code_get_real_arrays_when_nothing_is_traced():

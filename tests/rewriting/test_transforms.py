@@ -204,3 +204,17 @@ def test_an_error_that_it_does_not_cure_does_not_name_it():
     with pytest.raises(TracingError, match="plain array") as caught:
         grad(traceable(f))(0.5)
     assert "traceable" not in str(caught.value) and not shared.any()
+
+
+def test_a_compiled_loop_may_use_math():
+    def step(y, t):
+        return y + 0.1 * math.log(2 + math.sin(y * t)) / math.sqrt(1 + y), None
+
+    def looped(y):
+        for t in np.arange(5.0):
+            y, _ = step(y, t)
+        return y
+
+    f = traceable(lambda y: owlad.scan(step, y, np.arange(5.0))[0])
+    for g in (grad(f), jit(grad(f))):
+        np.testing.assert_allclose([g(0.7), g(0.2)], [differences(looped, y)[0] for y in (0.7, 0.2)], rtol=1e-8)

@@ -170,7 +170,7 @@ def _is_fine_rounding(result: Any, x: Any, decimals: Any = 0, *_: Any, ndigits: 
     return (decimals or ndigits or 0) > 4  # Then it is meant to remove noise, and not to make steps.
 
 
-for _builtin in (round, np.round, np.around):
+for _builtin in (round, np.round, np.around, Handle.round):
     _tying(_builtin, _is_fine_rounding)
 for _builtin in (np.array_equal, np.array_equiv, np.allclose, np.isclose):
     _tying(_builtin, lambda result, *args, **kw: np.any(glance(result)))

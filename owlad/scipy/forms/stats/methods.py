@@ -12,7 +12,7 @@ from owlad.maths.ops.assertions import within
 from owlad.rewriting.table import replacement
 from owlad.scipy.forms.stats import evaluation
 from owlad.scipy.forms.stats.member import Member, as_double
-from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.covering import covers, passes, unsupported
 
 _FROZEN = {rv_continuous: type(scipy.stats.norm()), rv_discrete: type(scipy.stats.poisson(1))}
 
@@ -116,3 +116,7 @@ for _kind, _at_point, _densities in ((rv_continuous, _at_x, _CONTINUOUS), (rv_di
 
 covers(rv_continuous.nnlf, listed=False)(_nnlf)
 covers(rv_continuous.freeze, rv_continuous.__call__, listed=False)(_freeze)
+
+
+# Packages call these to skip the checks of the arguments, as statsmodels' probit model does.
+passes(*(getattr(type(scipy.stats.norm), f"_{name}") for name in ("pdf", "logpdf", "cdf", "logcdf", "sf", "ppf")))
