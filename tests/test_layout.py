@@ -19,7 +19,7 @@ ORDER = [
     *("scipy", "control", "distributed", "teaching"),
 ]
 STAGES = {
-    "compiler": ["graph", "lowering", "emit", "runtime", "flow", "api"],
+    "compiler": ["graph", "lowering", "emit", "runtime", "flow", "plain", "api"],
     "maths": ["ops", "numpy_api"],
     "linalg": ["kernels", "direct", "spectral", "equations"],
 }

@@ -9,7 +9,6 @@ import math
 import operator
 import warnings
 from collections import deque
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -45,8 +44,8 @@ from owlad.tracing.traced import Traced
 _NUMPY_METHODS = "numpy._core._methods"
 _REPEATABLE = (list, tuple, str, bytes, deque)
 
-BEFORE_WRITE: ContextVar[Callable[["Array"], None] | None] = ContextVar("owlad_before_write", default=None)
-"""Is given each array before a write to it. So the arrays that a loop's body updates can be found."""
+WRITE_WATCHERS: ContextVar[tuple[Function, ...]] = ContextVar("owlad_write_watchers", default=())
+"""Each is given an array before a write to it. So the arrays that a loop's body updates can be found."""
 
 _HANDLES = Level(math.inf)
 _HANDLES.open = False  # So `live` steps through a handle, as it does through a closed level.
@@ -342,8 +341,8 @@ class Array(ArrayAttributes, Handle):
         """Store a value that already has the shape and dtype of the entries at a plain `index`. Hold WRITING."""
         if self._memory is not None:
             check_writeable(self._memory.layout)
-        if note := BEFORE_WRITE.get():
-            note(self)
+        for watcher in WRITE_WATCHERS.get():
+            watcher(self)
         if type(self._log) is SharedBuffer and isinstance(value, Traced):
             self._stop_sharing()
         if covers(index) and type(self._log) is not SharedBuffer and _laid_out_alike(value, self._value):

@@ -39,7 +39,7 @@ class Redirect:
         self.runtime = runtime
         heights: dict[int, int] = {}
         results: dict[int, Any] = {}
-        for node in reversed(_inside_functions(tree)):  # Children come before their parents.
+        for node in reversed(inside_functions(tree)):  # Children come before their parents.
             heights[id(node)] = 1 + max((heights.get(id(child), 0) for child in ast.iter_child_nodes(node)), default=0)
             replace_children(node, lambda child: results.get(id(child), child))
             rule = getattr(self, f"on_{type(node).__name__}", None)
@@ -144,7 +144,7 @@ class Redirect:
         node.decorator_list = [self._hook("resolve", x, x) for x in node.decorator_list]
 
 
-def _inside_functions(tree: ast.Module) -> list[ast.AST]:
+def inside_functions(tree: ast.Module) -> list[ast.AST]:
     """The functions, and the nodes that run in their frames, parents first. A class's own statements are left out."""
     found: list[ast.AST] = []
     pending: list[tuple[ast.AST, bool]] = [(tree, False)]

@@ -32,6 +32,10 @@ class Hooks:
     """The class `Row`."""
     with_labels: Function
     """``with_labels(ufunc, *operands)``, where an operand has pandas' labels."""
+    recorded: Callable[[Function], Function]
+    """The function to call in place of a user's. While a graph is recorded, that one's loops become ops."""
+    checkpoint: Function
+    """``checkpoint(f, args, kw)``: the call as an op of the graph that is being recorded, or else NotImplemented."""
 
 
 HOOKS = Hooks()

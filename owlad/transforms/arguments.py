@@ -15,6 +15,7 @@ from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.modes.batch import Batched
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable
 from owlad.tracing.foreign_operands import ORDINARY, has_own_arithmetic
+from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 from owlad.transforms.plain_check import run_checked
 from owlad.transforms.trees import LEAF, Structure, flatten, leaves_like
@@ -157,7 +158,7 @@ class Call:
         tree: Any = handles[0] if self.structure is LEAF else self.structure.build(handles)
         for k, i in enumerate(self.argnums):
             args[i] = tree[k] if self.several else tree
-        return self.f(*args, **self.kw)
+        return HOOKS.recorded(self.f)(*args, **self.kw)
 
     def __call__(self, *values: Value) -> list[Value]:
         leaves, self.outputs = flatten(self.run(values))

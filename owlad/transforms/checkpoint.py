@@ -26,6 +26,7 @@ from owlad.modes.taylor import expand
 from owlad.tracing.constants.copies import same_bits
 from owlad.tracing.doubts import pass_outwards
 from owlad.tracing.foreign_operands import has_labels
+from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import BYTES_PER_COST, LARGE, Lifted, agree, labelled_like, restrict
 from owlad.transforms.capture.provenance import FirstRun, Rerun, Run, usable_later
@@ -229,6 +230,8 @@ def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: di
 def _checkpointed(f: Function, /, *args: Any, **kw: Any) -> Any:
     if (notes := _notes(f)) is None:
         return f(*args, **kw)
+    if (result := HOOKS.checkpoint(f, args, kw)) is not NotImplemented:
+        return result
     call = f, args, tuple(kw.items())
     trial = _Trial(call, notes.skip)
     if not trial.usable:

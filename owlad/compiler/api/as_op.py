@@ -120,11 +120,12 @@ class AsOp:
         def is_pure() -> bool:
             return random_states(search.generators) == generators and guard.is_only_filled(roots)
 
+        owner = None if self.backend == "cuda" else roots
         COLLECTOR.set(Avoided(order))
         np.seterr(all="ignore")
         recording: Recording | None = None
         with contextlib.suppress(Exception):  # The function itself will raise it again, if the fault is its own.
-            recording = record_call("jit", name_of(self.f), call, examples, pinned, is_pure, call.as_arrays)
+            recording = record_call("jit", name_of(self.f), call, examples, pinned, is_pure, call.as_arrays, owner)
         self._is_impure |= not is_pure()
         if recording is None or self._is_impure or not recording.faithful or call.wrote or call.finishers:
             saved.restore()

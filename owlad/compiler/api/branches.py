@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.compiler.api.carries import Checks, finished, own_copy
-from owlad.compiler.api.unrolling import any_batched, is_recording, note_unrolled
+from owlad.compiler.api.carries import Checks, finished
 from owlad.compiler.flow.attempts import Kind, as_kind
 from owlad.compiler.flow.bodies import BODY, Unrecordable, require
 from owlad.compiler.flow.recording import Arm, choose
+from owlad.compiler.flow.stand_ins import own_copy
+from owlad.compiler.flow.unrolling import any_batched, blame_outer_body, is_recording
+from owlad.compiler.plain.calls import resolve
 from owlad.core.spec import Function, Value
 from owlad.errors import BranchError, ShapeError
 from owlad.tracing.doubts import refused
@@ -45,7 +47,7 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
             return _recorded(checks, pred, [false_fun, true_fun], operands, state)
         except Unrecordable as cause:
             state.restore()
-            note_unrolled(checks.source, cause)
+            blame_outer_body(cause)
             if any_batched([pred]):
                 message = "cond: the items of a batch may take different branches, so both must be recorded, but"
                 raise refused(BranchError(f"{message} {cause.reason}.")) from cause.error
@@ -73,7 +75,7 @@ def _recorded(checks: Checks, pred: Value, functions: list[Function], operands: 
     arms = []
     for i, f in enumerate(functions):
         try:
-            arms.append(Arm(functools.partial(run, f)))
+            arms.append(Arm(functools.partial(run, resolve(f))))
         except Unrecordable as cause:
             if isinstance(cause.error, ShapeError) and str(cause.error).startswith(checks.place):
                 raise cause.error from None
@@ -89,5 +91,5 @@ def _recorded(checks: Checks, pred: Value, functions: list[Function], operands: 
     def join(first: list[Kind], second: list[Kind]) -> list[Kind]:
         return checks.joined("the result", structures[0], first, second, _DIFFERS)
 
-    results, _ = choose(as_kind(pred, Kind((), np.dtype(bool))), arms, join)
+    results = choose(as_kind(pred, Kind((), np.dtype(bool))), arms, join)
     return structures[0].build(map(finished, results))

@@ -15,6 +15,7 @@ from owlad.arrays.conversion import holds_traced, value_of
 from owlad.arrays.handles import Array
 from owlad.compiler.api.guards.kinds import instance_dict, is_table
 from owlad.compiler.api.signatures import Arguments, has_own_meaning
+from owlad.compiler.plain.calls import resolve
 from owlad.core.level import Layer, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, TracingError
@@ -76,7 +77,7 @@ class PythonCall:
         """The function's result, and whether it changed a list, a dict or a dataclass among its arguments."""
         static, (positional, keywords) = self.arguments.static, self.arguments.with_values(values)
         before = _contents(positional) + _contents(keywords)
-        result = self.f(*[static.get(i, x) for i, x in enumerate(positional)], **keywords)
+        result = resolve(self.f)(*[static.get(i, x) for i, x in enumerate(positional)], **keywords)
         after = _contents(positional) + _contents(keywords)
         return result, len(before) != len(after) or not all(map(operator.is_, before, after))
 

@@ -6,26 +6,16 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import pack, value_of
-from owlad.arrays.handles import Array, hold
-from owlad.compiler.api.stand_ins import PythonNumber
-from owlad.compiler.flow.attempts import PYTHON_SCALARS, Kind, kind_of
+from owlad.arrays.handles import hold
+from owlad.compiler.flow.attempts import Kind, is_number, kind_of
 from owlad.compiler.graph.record import Recorded
 from owlad.core.hooks import Source
 from owlad.core.spec import Value
 from owlad.errors import ShapeError
 from owlad.tracing.callers import user_source
 from owlad.tracing.traced import Traced
-from owlad.transforms.arguments import is_long_int, numeric, release
+from owlad.transforms.arguments import numeric, release
 from owlad.transforms.trees import Structure, flatten, leaves_like
-
-
-def own_copy(x: Any) -> Any:
-    """`x` as the user's code gets it. An array is a new one, so that a write to it changes nothing else."""
-    if type(x) is np.ndarray:
-        return hold(x.copy("K"))
-    if type(x) is Recorded and x.weak and x.dtype.kind != "c":
-        return PythonNumber(x, guarded=True)
-    return own_copy(x.primal) if issubclass(type(x), Array) else hold(x)
 
 
 def finished(x: Value) -> Value:
@@ -50,7 +40,7 @@ class Checks:
 
     def numbers(self, what: str, leaves: Sequence[Any]) -> list[Value]:
         """The leaves, as numbers and arrays. Handles and Python's scalars stay as they are."""
-        return [x if _is_number(x) else self._converted(what, x) for x in leaves]
+        return [x if is_number(x) else self._converted(what, x) for x in leaves]
 
     def _converted(self, what: str, x: Any) -> Value:
         value = numeric(self.name, what, x)
@@ -85,23 +75,17 @@ class Checks:
     def predicate(self, what: str, x: Any) -> Value:
         """`x`, which must be one boolean."""
         x = pack(x)
-        if not _is_number(x) or (kind := kind_of(x))[:2] != ((), bool):
-            found = kind if _is_number(x) else "None" if x is None else f"a {type(x).__name__}"
+        if not is_number(x) or (kind := kind_of(x))[:2] != ((), bool):
+            found = kind if is_number(x) else "None" if x is None else f"a {type(x).__name__}"
             raise self.error(f"{what} must be one boolean, but it is {found}. Use a comparison, np.all or np.any.")
         return x
 
     def integer(self, what: str, x: Any) -> Value:
         """`x`, which must be one integer."""
-        if not _is_number(x) or (kind := kind_of(x)).shape or kind.dtype.kind not in "iu":
-            found = kind if _is_number(x) else f"a {type(x).__name__}"
+        if not is_number(x) or (kind := kind_of(x)).shape or kind.dtype.kind not in "iu":
+            found = kind if is_number(x) else f"a {type(x).__name__}"
             raise self.error(f"{what} must be one integer, but it is {found}. Use int(x), or x.astype(int).")
         return x if isinstance(x, Traced) else int(x)
-
-
-def _is_number(x: Any) -> bool:
-    if type(x) in PYTHON_SCALARS:
-        return not is_long_int(x)
-    return isinstance(x, Traced) or ((type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biufc")
 
 
 def _outline(structure: Structure) -> Any:

@@ -30,9 +30,10 @@ from owlad.compiler.api.variants import (
 from owlad.compiler.graph.editing import has_nested
 from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.postponed import CAREFUL, carefully
+from owlad.compiler.plain.calls import resolve
 from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.effects import EFFECT_LOG, EffectLog
-from owlad.core.hooks import WATCHER
+from owlad.core.hooks import WATCHER, Source
 from owlad.core.level import OPEN_LEVELS, running
 from owlad.core.spec import Function, Value
 from owlad.errors import CompileError, TracingError
@@ -78,6 +79,7 @@ class Dispatcher:
         self.by_kinds: dict[Hashable, States] = {}
         self.traces_tables: bool | None = None
         """Whether the entries of pandas tables are traced. It is None until that has been tried."""
+        self.unrolled: dict[Source, str] = {}
         self.has_effects = False
         self.has_warned_of_writes = False
         self.lock = threading.Lock()
@@ -85,7 +87,7 @@ class Dispatcher:
     def call(self, args: tuple[Any, ...], kw: dict[str, Any], log: EffectLog | None = None) -> Any:
         """``f(*args, **kw)``. If a guard fails after an op with an effect has run, the `log` replays that op."""
         if OPEN_LEVELS.get() and running():
-            return self.f(*args, **kw) if (result := self.as_op.call(args, kw)) is AS_PYTHON else result
+            return resolve(self.f)(*args, **kw) if (result := self.as_op.call(args, kw)) is AS_PYTHON else result
         if WATCHER.get():
             return self._eagerly(split(args, kw, self.static))
         if self.has_effects and log is None:
@@ -224,7 +226,8 @@ class Dispatcher:
         call = PythonCall(self.f, arguments)
 
         def record(call: PythonCall = call) -> Recording:
-            return record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays)
+            owner = None if self.backend == "cuda" else roots
+            return record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays, owner)
 
         if arguments.tables:
             real, recording = record_and_compare(
@@ -236,6 +239,7 @@ class Dispatcher:
         else:
             recording = record()
         self._warn_of_writes(call)
+        self.unrolled |= recording.unrolled
         if recording.pinned:
             entry.integers = {i: values[i] for i in integer_places(values)}
         changes = before.changes(roots)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from owlad.compiler.api.dispatch import Dispatcher
+from owlad.compiler.graph.record import describe_unrolled
 from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError
@@ -19,13 +20,19 @@ class Jitted(FunctionLike):
         functools.update_wrapper(self, f, updated=())
         self.__name__ = name_of(f)
         self._settings = backend, static
-        self._call = Dispatcher(f, backend, static).call
+        self._dispatcher = Dispatcher(f, backend, static)
+        self._call = self._dispatcher.call
 
     def __call__(self, /, *args: Any, **kw: Any) -> Any:
         return self._call(args, kw)
 
     def __repr__(self) -> str:
         return f"<jit of {self.__name__}>"
+
+    @property
+    def unrolled(self) -> list[str]:
+        """For each loop that has run as Python in the recordings so far, a sentence with its line and the reason."""
+        return describe_unrolled(self._dispatcher.unrolled)
 
     @property
     def wrapped(self) -> Function:

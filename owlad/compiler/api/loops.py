@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.compiler.api.carries import Checks, finished, own_copy
-from owlad.compiler.api.stand_ins import counter
-from owlad.compiler.api.unrolling import any_batched, is_recording, note_unrolled
+from owlad.compiler.api.carries import Checks, finished
 from owlad.compiler.flow.attempts import Kind, as_kind, kind_of
 from owlad.compiler.flow.bodies import Unrecordable
-from owlad.compiler.flow.ops import zeros_like
 from owlad.compiler.flow.recording import ENDLESS, Step
+from owlad.compiler.flow.stand_ins import counter, own_copy
+from owlad.compiler.flow.unrolling import any_batched, blame_outer_body, is_recording, note_unrolled
 from owlad.compiler.graph.postponed import harmless
+from owlad.compiler.plain.calls import resolve
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import BranchError, ShapeError
-from owlad.maths.ops.indexing import getitem, put
+from owlad.maths.ops.indexing import getitem
+from owlad.tracing.callers import warn
 from owlad.tracing.doubts import refused
 from owlad.transforms.arguments import check_callable
 from owlad.transforms.trees import Structure
 
 _CHANGES = "is {} before a step, and {} after it. Give `init` the shape and the dtype that the body gives."
+_LONG = 1000  # The number of steps from which unrolling is worth a warning.
 _KEEP = "The body must return a carry like `init`."
 
 
@@ -65,12 +67,16 @@ class _Carry:
 
     def gives_up(self, cause: Unrecordable, steps: Value = 0, controls: Values = ()) -> None:
         """Prepare to run the loop as Python, which cannot follow `controls` that are batched."""
-        note_unrolled(self.checks.source, cause, self.checks.name, steps)
+        blame_outer_body(cause)
+        note_unrolled(self.checks.source, cause.reason)
         if isinstance(cause.error, ShapeError) and str(cause.error).startswith(self.checks.place):
             raise cause.error
         if any_batched(controls):
             message = f"{self.checks.name}: the items of a batch may stop at different steps, so the body must be "
             raise refused(BranchError(f"{message}recorded once, but {cause.reason}.")) from cause.error
+        if type(steps) is int and steps >= _LONG and cause.error is None:
+            message = f"this {self.checks.name} of {steps:,} steps is unrolled, which is slow, because {cause.reason}"
+            warn(f"jit: {message}.", RuntimeWarning)
 
 
 def fori_loop(lower: Any, upper: Any, body: Function, init: Any) -> Any:
@@ -86,7 +92,7 @@ def fori_loop(lower: Any, upper: Any, body: Function, init: Any) -> Any:
     12.0
     """
     check_callable("fori_loop", body)
-    carry = _Carry("fori_loop", init)
+    carry, body = _Carry("fori_loop", init), resolve(body)
     lower, upper = carry.checks.integer("lower", lower), carry.checks.integer("upper", upper)
     if is_recording() or any_batched([lower, upper]):
         count = _as_count(upper) - _as_count(lower)
@@ -124,7 +130,7 @@ def while_loop(cond: Function, body: Function, init: Any) -> Any:
     """
     check_callable("while_loop", cond)
     check_callable("while_loop", body)
-    carry, may_record = _Carry("while_loop", init), is_recording()
+    carry, may_record, cond, body = _Carry("while_loop", init), is_recording(), resolve(cond), resolve(body)
 
     def test(tree: Any) -> Value:
         return carry.checks.predicate("what `cond` returns", cond(tree))
@@ -177,7 +183,7 @@ def scan(f: Function, init: Any, xs: Any = None, length: int | None = None, reve
     """
     check_callable("scan", f)
     carry = _Carry("scan", init)
-    rows = _Rows(carry, f, xs)
+    rows = _Rows(carry, resolve(f), xs)
     steps = rows.count(length)
     if is_recording() or not steps:
         try:
@@ -248,15 +254,7 @@ def _recorded_scan(carry: _Carry, rows: _Rows, steps: int, reverse: bool) -> tup
         tree, ys = rows.step(carry.given(values), row)
         return list(map(value_of, [*carry.leaves_of(tree), *ys]))
 
-    recorded = Step(step, list(map(value_of, carry.leaves)), carry.join, rows.f)
-    body, count = recorded.attempt.body, len(carry.leaves)
+    recorded, count = Step(step, list(map(value_of, carry.leaves)), carry.join, rows.f), len(carry.leaves)
+    lasts = recorded.repeat(steps, place=places[-1])
     assert rows.outputs is not None
-    firsts = [zeros_like(kind_of(y), steps) for y in recorded.extras]
-    if not steps:
-        return carry.result(list(map(as_kind, recorded.init, recorded.kinds))), rows.outputs.build(
-            map(finished, firsts)
-        )
-    inputs = list(map(body.input, firsts))
-    outputs = body.within(lambda: [put(a, [((places[-1],), y)]) for a, y in zip(inputs, recorded.extras, strict=True)])
-    lasts = recorded.repeat(steps, more=list(zip(firsts, inputs, outputs, strict=True)))
     return carry.result(lasts[:count]), rows.outputs.build(map(finished, lasts[count:]))

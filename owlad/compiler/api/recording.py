@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.compiler.api.calls import finish
-from owlad.compiler.api.stand_ins import stand_in
+from owlad.compiler.flow.stand_ins import stand_in
 from owlad.compiler.graph.digests import digest
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.graph.postponed import carefully
+from owlad.compiler.graph.postponed import CAREFUL, carefully
 from owlad.compiler.graph.record import Original, Recorder, record
+from owlad.compiler.plain.conversion import converting
 from owlad.core.effects import EFFECT_LOG, EffectLog
 from owlad.core.hooks import Source
 from owlad.core.level import peek
@@ -79,22 +80,30 @@ def record_call(
     pinned: Collection[int],
     may_repeat: Callable[[], bool],
     as_arrays: Function = lambda result: result,
+    owner: Any = None,
 ) -> Recording:
     """Record ``as_arrays(f(*values))``. The numbers at the positions `pinned` are passed as they are, under a guard.
 
     Code that is written in C, such as NumPy's for a seed, takes no stand-in for an int. So if the call raises, and
     `may_repeat` says that it has changed nothing, it is made once more with every integer pinned. Before that,
     it is made with each loop run at once, since the error may be that of a loop which ran later than it was called.
+
+    If there is an `owner`, which leads to the state that `f` can change, plain loops and branches are converted.
     """
 
     def attempt(pinned: Collection[int]) -> Recording:
+        return once(pinned) if owner is None else converting(functools.partial(once, pinned), owner)
+
+    def once(pinned: Collection[int]) -> Recording:
+        log.position = start
         call, level = _StandInCall(transform, f, values, pinned, as_arrays), Recorder()
+        level.nests = owner is not None
         products: list[None] = []
         token = LARGE_PRODUCTS.set(products)
         try:
             listing, results, faithful = record(name, call, values, level)
         finally:
-            postponed.append(bool(level.postponed.nodes))
+            postponed.append(bool(level.postponed.nodes) and not CAREFUL.get())
             LARGE_PRODUCTS.reset(token)
         # The level lives for as long as the user keeps any value that it traced, so it must not hold these arrays.
         originals, level.originals = level.originals, {}
@@ -105,16 +114,17 @@ def record_call(
 
     postponed: list[bool] = []
     with effect_log() as log:
+        start = log.position
         try:
             return attempt(pinned)
         except Exception as error:
             everything = {*pinned, *integer_places(values)}
-            is_hopeless = len(everything) == len(pinned) and not postponed[0]
+            is_hopeless = len(everything) == len(pinned) and not postponed[-1]
             if isinstance(error, (CompileError, Warning)) or is_hopeless or not may_repeat():
                 raise
-        log.rewind()
-        if postponed[0]:
-            return carefully(record_call, transform, name, f, values, pinned, may_repeat, as_arrays)
+        log.position = start
+        if postponed[-1]:
+            return carefully(record_call, transform, name, f, values, pinned, may_repeat, as_arrays, owner)
         return attempt(everything)
 
 

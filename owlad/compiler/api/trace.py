@@ -1,5 +1,7 @@
 """`trace`, and the graph that it gives."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,21 @@ from owlad.compiler.emit import c_file, cuda_file, python_file
 from owlad.compiler.emit.escaping import dot_string, identifier, one_line, quote_source
 from owlad.compiler.emit.naming import check_name
 from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.flow.written_out import written_out
 from owlad.compiler.graph.blocks import form_of
-from owlad.compiler.graph.nodes import CONSTANT, Listing, Node
-from owlad.compiler.graph.passes import optimise
+from owlad.compiler.graph.editing import has_nested
+from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
+from owlad.compiler.graph.passes import optimise, without_dead_code
+from owlad.compiler.graph.postponed import carefully
+from owlad.compiler.graph.record import describe_unrolled
+from owlad.compiler.plain.calls import resolve
 from owlad.core.level import known
-from owlad.core.spec import Function, Value
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
 from owlad.tracing.callers import warn
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import TypedCall, check_callable, name_of, numeric, release
+from owlad.transforms.capture.saved_state import SavedState
 from owlad.transforms.trees import Structure, leaves_like
 
 
@@ -31,6 +39,11 @@ class Graph:
     function. Where the function branched on a value, the graph holds a guard, and raises on
     inputs that would take the other branch.
     """
+
+    unrolled: Sequence[str] = ()
+    """For each of the function's loops that ran as Python, a sentence with its line and the reason."""
+
+    _examples: Values = ()
 
     def __init__(self, listing: Listing, arguments: Structure, results: Structure) -> None:
         self._listing, self._arguments, self._results = listing, arguments, results
@@ -79,6 +92,8 @@ class Graph:
         listing = for_backend(self._listing)
         if language == "numpy":
             return python_file.module(listing, self._arguments, self._results, name)
+        if language == "cuda" and has_nested(listing):
+            listing = written_out(listing, self._examples)
         emitter = c_file if language == "c" else cuda_file
         return emitter.standalone(listing, name or identifier(f"owlad {listing.name}"))
 
@@ -122,8 +137,8 @@ class Graph:
 def trace(f: Function, *args: Any) -> Graph:
     """Record `f` on example arguments, as an optimised `Graph`.
 
-    Every argument is traced in its own dtype. Python's loops are unrolled, up to 250,000 nodes,
-    and the values that `f` captures are copied into the graph as they are now.
+    Every argument is traced in its own dtype. A loop that cannot be one op is unrolled, up to
+    250,000 nodes, and the values that `f` captures are copied into the graph as they are now.
 
     Examples
     --------
@@ -146,18 +161,39 @@ def trace(f: Function, *args: Any) -> Graph:
         )
 
     def on_leaves(*values: Value) -> Any:
-        return f(*call.structure.build(values))
+        return resolve(f)(*call.structure.build(values))
 
     pinned, guard = set(), None
     if integer_places(examples):
         guard = Guard(search := Search([f], [name_of(f)]))
         pinned = {i for i, x in enumerate(examples) if type(x) is int and int in search.exact_types}
-    recording = record_call(
-        "trace", name_of(f), on_leaves, examples, pinned, lambda: guard is None or guard.is_only_filled([f])
-    )
+
+    def may_repeat() -> bool:
+        return guard is None or guard.is_only_filled([f])
+
+    record = functools.partial(record_call, "trace", name_of(f), on_leaves, examples, pinned, may_repeat, owner=f)
+    state, recording = SavedState(f), record()
+    values = [np.array(x)[()] for x in examples] if has_nested(recording.listing) else []
+    if any(node.stays and form_of(node) for node in recording.listing.nodes) and not _passes(recording.listing, values):
+        state.restore()
+        recording = carefully(record)
     if not recording.faithful:
         raise CompileError(
             "trace: the function caught an op's exception, or an error that a traced value caused, "
             "which a graph cannot do. Branch with `if`, and give traced values only to NumPy's and owlad's functions."
         )
-    return Graph(optimise(recording.listing), call.structure, recording.outputs)
+    graph = Graph(optimise(recording.listing), call.structure, recording.outputs)
+    graph.unrolled, graph._examples = describe_unrolled(recording.unrolled), values
+    return graph
+
+
+def _passes(listing: Listing, values: Values) -> bool:
+    """Whether these values pass the guards inside a graph's loops, which have not run yet."""
+    if any(node.spec.effect for node in listing.nodes):
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            without_dead_code(listing._replace(outputs=[])).run(values)
+    except GuardError:
+        return False
+    return True

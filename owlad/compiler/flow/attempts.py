@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.arrays.handles import BEFORE_WRITE, Array
-from owlad.compiler.flow.bodies import Body, Unrecordable, example_of
+from owlad.arrays.handles import WRITE_WATCHERS, Array
+from owlad.compiler.flow.bodies import BODY, Body, Unrecordable, example_of
 from owlad.compiler.flow.kinks import Avoided, Switches
 from owlad.compiler.graph.blocks import Form
 from owlad.compiler.graph.digests import digest, of_constant
@@ -23,6 +23,8 @@ from owlad.core.broadcasting import cast
 from owlad.core.level import Layer, open_levels
 from owlad.core.spec import Function, Value
 from owlad.kinks.checks import COLLECTOR
+from owlad.tracing.foreign_operands import has_labels
+from owlad.transforms.arguments import is_long_int
 
 PYTHON_SCALARS = (float, int, bool, complex)
 
@@ -44,6 +46,15 @@ class Kind(NamedTuple):
         dtype = np.result_type(*[kind.dtype.type(0).item() if kind.weak else kind.dtype for kind in (self, other)])
         fits = all(kind.weak or kind.dtype == dtype for kind in (self, other))
         return Kind(self.shape, dtype, self.weak and other.weak) if fits else None
+
+
+def is_number(x: Any) -> bool:
+    """Whether `x` is a number or an array of numbers that a graph can hold."""
+    if type(x) in PYTHON_SCALARS:
+        return not is_long_int(x)
+    if isinstance(x, Layer):
+        return not has_labels(x)
+    return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biufc"
 
 
 def kind_of(x: Value) -> Kind:
@@ -78,10 +89,10 @@ class Attempt:
         self._first: dict[int, tuple[Array, Value]] = {id(a): (a, a.primal) for a in arrays}
         self._touched: dict[int, Array] = {}
         doubts = [(level, copy.copy(level.doubts)) for level in open_levels()]
-        inputs = [body.input(*example) for example in examples]
+        inputs = self.inputs = [body.input(*example) for example in examples]
         self.array_inputs = {id(a): body.input(example_of(a)) for a in arrays}
         self.switches = Switches(body)
-        token, collector = BEFORE_WRITE.set(self._note), COLLECTOR.get()
+        token, collector = WRITE_WATCHERS.set((*WRITE_WATCHERS.get(), self._note)), COLLECTOR.get()
         COLLECTOR.set(collector if type(collector) is Avoided else self.switches)
         try:
             for a in arrays:
@@ -95,7 +106,7 @@ class Attempt:
                 raise Unrecordable(f"recording it raised {type(error).__name__}: {first_line:.200}", error) from error
             raise
         finally:
-            BEFORE_WRITE.reset(token)
+            WRITE_WATCHERS.reset(token)
             COLLECTOR.set(collector)
             for a, value in self._first.values():
                 a.rebind(value)
@@ -103,7 +114,7 @@ class Attempt:
     def _run(self, f: Function, inputs: list[Value]) -> None:
         body = self.body
         self.results = list(map(body.inside, f(*inputs)))
-        self.written = {key: (a, body.inside(a.primal)) for key, a in self._touched.items()}
+        self.written = {key: (a, a.primal) for key, a in self._touched.items()}
         doubts = body.doubts
         if not body.faithful or (doubts and (doubts.refusal or doubts.blind_spot or doubts.complex_objects)):
             body.object_to("follows an error that was caught, or code that owlad cannot see into")
@@ -111,6 +122,8 @@ class Attempt:
             raise body.objection
 
     def _note(self, a: Array) -> None:
+        if BODY.get() is not self.body:  # An inner attempt will undo this write.
+            return
         if id(a) not in self._first:
             if a.is_shared:
                 raise self.body.object_to("writes to an array that shares its memory with a plain one")
@@ -119,6 +132,11 @@ class Attempt:
                 return
             self._first[id(a)] = a, value
         self._touched[id(a)] = a
+        self.body.ages.note(a)
+
+    def captured(self) -> list[Array]:
+        """The arrays that were written to, and are known to have been there before."""
+        return [a for a, _ in self.written.values() if self.body.ages.is_older(a, self.body)]
 
     def nodes(self, values: Sequence[Value], kinds: Sequence[Kind]) -> list[Node]:
         """The nodes of these values, converted to these kinds."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from owlad.compiler.flow.ages import Ages
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, INPUT, PICK, Listing, Node
 from owlad.compiler.graph.passes import optimise, without_dead_code
 from owlad.compiler.graph.postponed import CAREFUL, guessed, harmless
@@ -66,11 +67,18 @@ class Body(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.parent = BODY.get()
+        outermost = next((level for level in open_levels() if isinstance(level, Recorder)), self)
+        self.ages: Ages = outermost.shared.setdefault(Ages, Ages())
         self.inputs: list[Node] = []
         self.varying: set[Node] = set()
         self.objection: Unrecordable | None = None
         self._captured: dict[Any, Node] = {}
         self._large: dict[Node, np.ndarray] = {}
+
+    @property
+    def has_captured(self) -> bool:
+        """Whether the code has used a traced value from outside."""
+        return bool(self._captured)
 
     def input(self, example: Value, weak: bool = False) -> Recorded:
         """A new input, whose value may differ from step to step."""

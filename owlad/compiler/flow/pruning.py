@@ -30,18 +30,20 @@ def pruned(listing: Listing) -> Listing:
     if not operands:
         return listing._replace(nodes=nodes[::-1])
 
-    def narrowed(draft: Draft, node: Node, args: list[Node]) -> Any:
+    def replace(draft: Draft, node: Node, args: list[Node]) -> Any:
         if node not in operands:
             return None
         form, kept = form_of(node), operands[node]
         results = [i - 1 for i in kept if 0 < i <= form.carries] if type(form) is Loop else sorted(used[node])
-        ys = draft.run(_narrowed(form, tuple(kept), tuple(results)), [args[i] for i in kept])
+        ys = draft.run(narrowed(form, tuple(kept), tuple(results)), [args[i] for i in kept])
         return dict(zip(results, ys, strict=True))
 
-    return rewritten(listing._replace(nodes=nodes[::-1]), narrowed)
+    return rewritten(listing._replace(nodes=nodes[::-1]), replace)
 
 
-def _narrowed(form: Form, operands: Sequence[int], results: Sequence[int]) -> Form:
+def narrowed(form: Form, operands: Sequence[int], results: Sequence[int]) -> Form:
+    """The form with only these results, and only these operands, which must be all that they need."""
+
     def narrow(graph: Listing) -> Listing:
         inputs, outputs = [graph.inputs[i] for i in operands], [graph.outputs[j] for j in results]
         return pruned(graph._replace(outputs=outputs))._replace(inputs=inputs)

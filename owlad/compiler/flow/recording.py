@@ -1,6 +1,6 @@
 """Record a loop or a branch from its Python, and apply the op. Each raises `Unrecordable` if it must run as Python."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,29 @@ from owlad.arrays.write_log import WRITING
 from owlad.compiler.flow.attempts import Attempt, Kind, as_kind, kind_of, outline
 from owlad.compiler.flow.bodies import Unrecordable, example_of, identity
 from owlad.compiler.flow.kinks import NONE_MET, check_switches
-from owlad.compiler.flow.ops import apply
+from owlad.compiler.flow.ops import apply, zeros_like
+from owlad.compiler.flow.pruning import narrowed, without_guard
 from owlad.compiler.graph.blocks import Branch, Form, Loop
-from owlad.compiler.graph.editing import new_inputs, type_of
+from owlad.compiler.graph.dependence import as_set, members, sources, union
+from owlad.compiler.graph.editing import new_inputs, rewritten, type_of
 from owlad.compiler.graph.nodes import GuardError, Listing
+from owlad.compiler.graph.record import Recorder
 from owlad.core.level import Layer, live, open_levels
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import TracingError
+from owlad.maths.ops.indexing import put
+from owlad.modes.reverse import DR
+from owlad.tracing.callers import user_source
+from owlad.tracing.layers import levels_of
 from owlad.transforms.capture.saved_state import SavedState
 
 ENDLESS = np.int64(2**63 - 1)
 """The count of a loop that only its test can end."""
 
 _MOST_ATTEMPTS = 8
+
+Slots = Sequence[tuple[Value, Value, Value]]
+"""Parts of a carry, each as its first value, its input and its output."""
 
 Join = Callable[[list[Kind], list[Kind]], list[Kind]]
 """Gives the kinds that serve for two lists of values, or raises an error that says where they differ."""
@@ -31,8 +41,9 @@ Join = Callable[[list[Kind], list[Kind]], list[Kind]]
 class Step:
     """The body of a loop: ``f(step, *carry)`` gives the next carry, and then any `extras`.
 
-    It is recorded until the kinds of the carry, and the captured arrays that it writes to, have settled. Unless the
-    code is known to be pure, `owner` is the user's function, and two recordings in a row must also agree.
+    It is recorded until the kinds of the carry, and the captured arrays that it writes to, have settled. That takes
+    two recordings at least. Unless the code is known to be pure, `owner` is the user's function, and the last two
+    must agree.
     """
 
     def __init__(self, f: Function, init: Values, join: Join, owner: Any = None) -> None:
@@ -49,7 +60,7 @@ class Step:
                     outlines.append(self._outline())
                     if state.has_new_numbers():
                         raise Unrecordable("it draws random numbers, or changes numbers that it does not carry")
-                if is_settled and (state is None or (len(outlines) > 1 and outlines[-1] == outlines[-2])):
+                if is_settled and len(attempts) > 1 and outlines[-1:] == outlines[-2:-1]:
                     break
             else:
                 raise self._unsettled(state, outlines)
@@ -64,13 +75,11 @@ class Step:
         """Make one more attempt, and say whether it found nothing new."""
         examples = [(example_of(as_kind(example_of(x), k)), k.weak) for x, k in zip(self.init, self.kinds, strict=True)]
         attempt = self.attempt = Attempt(self._f, [(np.int64(0), True), *examples], self.arrays)
-        written, given = attempt.written, {id(a) for a in self.arrays}
-        if attempts:  # An array that no earlier attempt wrote to is the body's own.
-            written = {key: pair for key, pair in written.items() if any(key in other.written for other in attempts)}
+        given = set(map(id, self.arrays))
+        self.arrays = attempt.captured() if attempts else [a for a, _ in attempt.written.values()]
         attempts.append(attempt)
-        self.arrays = [a for a, _ in written.values()]
         kinds, self.kinds = self.kinds, self._join(self.kinds, list(map(kind_of, attempt.results[: len(self.init)])))
-        return kinds == self.kinds and given >= written.keys()
+        return kinds == self.kinds and given.issuperset(map(id, self.arrays))
 
     def _unsettled(self, state: SavedState | None, outlines: list[Hashable]) -> BaseException:
         if state is not None:  # Running it as Python is right only if the attempts can be undone.
@@ -96,20 +105,60 @@ class Step:
         inputs = [*body.inputs[: 1 + len(self.init)], *[attempt.array_inputs[key].node for key in arrays]]
         return outline(*body.closed(attempt.nodes(values, list(map(kind_of, values))), inputs))
 
+    def reads_traced(self, count: Value) -> bool:
+        """Whether anything that the loop reads is traced."""
+        values = [count, *self.init, *map(live, self.arrays)]
+        return self.attempt.body.has_captured or any(isinstance(x, Layer) for x in values)
+
+    def count_steps(self, count: Value, tested: bool) -> int:
+        """The number of steps that the loop takes, under a guard unless it is a constant."""
+        if tested:
+            body = self.attempt.body
+            steps = body.input(np.int64(0))
+            form, operands, places, _ = self._loop(
+                count, tested, [(np.int64(0), steps, body.within(lambda: steps + 1))]
+            )
+            place = places.index(len(self.init))
+            count = _constants(form, operands, [place]).get(place)
+            count = apply_recorded(form, operands)[place] if count is None else count
+        return max(int(count), 0)
+
     def repeat(
-        self, count: Value, tested: bool = False, more: Sequence[tuple[Value, Value, Value]] = ()
+        self, count: Value, tested: bool = False, place: Value = None, constants: Collection[int] | None = None
     ) -> list[Value]:
-        """Apply the loop, and give its last carry. `more` of a carry is given as first values, inputs and outputs."""
+        """Apply the loop. Gives its last carry, and the stack of each extra, whose row is the step or `place`.
+
+        Those results at the positions `constants` that depend on nothing traced are computed now, and are plain.
+        """
         attempt, body = self.attempt, self.attempt.body
-        own = zip(map(as_kind, self.init, self.kinds), body.inputs[1:], attempt.results, strict=False)
-        arrays = [(live(a), attempt.array_inputs[id(a)].node, attempt.written[id(a)][1]) for a in self.arrays]
-        count_of_results = len(self.init) + len(more)
+        empty = [zeros_like(kind_of(y), count) for y in self.extras] if self.extras and count else []
+        stacks, index = list(map(body.input, empty)), (attempt.inputs[0] if place is None else place,)
+        filled = body.within(lambda: [put(a, [(index, y)]) for a, y in zip(stacks, self.extras, strict=False)])
+        more = list(zip(empty, stacks, filled, strict=True))
         if attempt.switches.found:
             kinks = list(map(body.input, NONE_MET))
-            more = [*more, *zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)]
-        slots = [*own, *[(first, x.node, y) for first, x, y in more], *arrays]
-        firsts, inputs, ys = ([slot[i] for slot in slots] for i in range(3))
-        outputs = attempt.nodes(ys, [Kind(*type_of(x)) for x in inputs])
+            more += zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)
+        form, operands, places, lasts = self._loop(count, tested, more)
+        results = dict(enumerate(apply_recorded(form, operands)))
+        if constants is not None:
+            wanted = {*constants, *range(len(lasts) - len(self.arrays), len(lasts))}
+            results |= _constants(form, operands, [j for j, k in enumerate(places) if k in wanted])
+        for j, k in enumerate(places):
+            lasts[k] = results[j]
+        lasts = finish(lasts, len(self.init) + len(stacks), self.arrays)
+        return lasts if stacks else [*lasts, *[np.zeros((0, *np.shape(y)), kind_of(y).dtype) for y in self.extras]]
+
+    def _loop(self, count: Value, tested: bool, more: Slots) -> tuple[Loop, list[Value], list[int], list[Value]]:
+        """The form and its operands; the slot of each of its results; and the first value of every slot.
+
+        The slots are the carry, then `more`, and then the captured arrays.
+        """
+        attempt, body = self.attempt, self.attempt.body
+        own = zip(map(as_kind, self.init, self.kinds), attempt.inputs[1:], attempt.results, strict=False)
+        arrays = [(live(a), attempt.array_inputs[id(a)], attempt.written[id(a)][1]) for a in self.arrays]
+        slots = [*own, *more, *arrays]
+        firsts, inputs = [slot[0] for slot in slots], [slot[1].node for slot in slots]
+        outputs = attempt.nodes([slot[2] for slot in slots], [Kind(*type_of(x)) for x in inputs])
 
         # What the body passes on unchanged is no part of the carry.
         moving = [k for k, (x, y) in enumerate(zip(inputs, outputs, strict=True)) if x is not y or (tested and not k)]
@@ -120,23 +169,44 @@ class Step:
             [outputs[k] for k in moving], [body.inputs[0], *[inputs[k] for k in order]], is_sure_to_run
         )
         operands = [as_kind(count, Kind((), np.dtype(np.int64))), *[firsts[k] for k in order], *captured]
-        results = dict(zip(moving, _apply(Loop(graph, tested, most), operands), strict=True))
-        lasts = [results.get(k, first) for k, first in enumerate(firsts)]
-        return _finish(lasts, count_of_results, self.arrays)
+        return Loop(graph, tested, most), operands, moving, firsts
 
 
-def _apply(form: Form, operands: Values) -> list[Value]:
-    """Apply a form. If it runs at once and one of its guards fails, the caller is to run the Python instead."""
-    faithful = [(level, level.faithful) for level in open_levels()]
+def _constants(loop: Loop, operands: Values, places: Sequence[int]) -> dict[int, Value]:
+    """By position, those of a loop's results at `places` that depend on no traced operand."""
+    traced, results = as_set(i for i, x in enumerate(operands) if isinstance(x, Layer)), sources(loop).results
+    kept = list(members(union(results[j] for j in places if not results[j] & traced)))
+    if not kept:
+        return {}
+    carry = [i - 1 for i in kept if 0 < i <= loop.carries]
+    part = narrowed(loop.map(lambda body: rewritten(body, without_guard)), tuple(kept), tuple(carry))
+    return dict(zip(carry, apply(part, [operands[i] for i in kept]), strict=True))
+
+
+def apply_recorded(form: Form, operands: Values) -> list[Value]:
+    """Apply a form that has just been recorded. If it runs at once and a guard fails, the Python must run instead."""
+    levels = open_levels()
+    if recorder := next((level for level in levels if isinstance(level, Recorder)), None):
+        form = recorder.shared.setdefault((form, user_source()), form)  # Equal forms share their derivatives.
+    faithful = [level.faithful for level in levels]
     try:
-        return apply(form, operands)
+        results = apply(form, operands)
     except GuardError as error:
-        for level, flag in faithful:
+        for level, flag in zip(levels, faithful, strict=True):
             level.faithful = flag
         raise Unrecordable("a step raises an error, or needs Python's own arithmetic") from error
+    inputs = [[operands[i] for i in members(bits)] for bits in sources(form, smoothly=True).results]
+    return list(map(_without_idle_levels, results, inputs))
 
 
-def _finish(results: list[Value], count: int, arrays: Sequence[Array]) -> list[Value]:
+def _without_idle_levels(y: Value, inputs: Values) -> Value:
+    """A result without the tapes that trace none of the operands behind it. So a clock stays a plain number."""
+    while type(y) is DR and not any(y.level in levels_of(x) for x in inputs):
+        y = y.primal
+    return y
+
+
+def finish(results: list[Value], count: int, arrays: Sequence[Array]) -> list[Value]:
     """The first `count` results. The last ones are stored in the `arrays`, and any between tell of kinks."""
     with WRITING:
         for a, value in zip(reversed(arrays), reversed(results), strict=False):
@@ -147,19 +217,22 @@ def _finish(results: list[Value], count: int, arrays: Sequence[Array]) -> list[V
 
 
 class Arm:
-    """One arm of a branch: ``f()`` gives its results. `arrays` has, by id, the captured arrays that it writes to."""
+    """One arm of a branch: ``f()`` gives its results. `arrays` has, by id, the captured arrays that it writes to.
 
-    def __init__(self, f: Function) -> None:
+    It runs again if that is needed to tell what it has captured, or if ``is_sure()`` says so.
+    """
+
+    def __init__(self, f: Function, is_sure: Callable[[], bool] = lambda: True) -> None:
         self.attempt = first = Attempt(f, [])
-        if first.written:
+        if len(first.captured()) < len(first.written) or not is_sure():
             self.attempt = Attempt(f, [])
-        self.arrays = {key: a for key, (a, _) in self.attempt.written.items() if key in first.written}
+        self.arrays = {id(a): a for a in self.attempt.captured()}
         for attempt in (first, self.attempt):
             attempt.release(list(self.arrays.values()))
 
 
-def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> tuple[list[Value], list[Kind]]:
-    """Apply the branch whose arm for False is the first. Gives its results, and their kinds."""
+def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> list[Value]:
+    """Apply the branch whose arm for False is the first. Gives its results."""
     kinds = join(*[list(map(kind_of, arm.attempt.results)) for arm in arms])
     arrays = list((arms[0].arrays | arms[1].arrays).values())
     graphs, has_kinks = [], any(arm.attempt.switches.found for arm in arms)
@@ -177,5 +250,5 @@ def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> tuple[list[Valu
         inputs = [own.get(k) or new_inputs([(x.shape, x.dtype)])[0] for k, x in operands.items()]
         return graph._replace(inputs=[*new_inputs([((), np.dtype(bool))]), *inputs])
 
-    results = _apply(Branch(tuple(widened(*pair) for pair in graphs)), [predicate, *operands.values()])
-    return _finish(results, len(kinds), arrays), kinds
+    results = apply_recorded(Branch(tuple(widened(*pair) for pair in graphs)), [predicate, *operands.values()])
+    return finish(results, len(kinds), arrays)

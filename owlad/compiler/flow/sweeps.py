@@ -8,6 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
 from owlad.compiler.flow.halves import A_STACK, Halves
 from owlad.compiler.flow.pruning import pruned
 from owlad.compiler.flow.residuals import USUAL_STEPS, computed_from, nbytes
@@ -129,7 +131,10 @@ def _without_totals(joint: Listing, has_totals: Sequence[bool]) -> Listing:
 
 
 class _CallSweeps:
-    """A call's joint graph is written out whole. What it repeats of the call is then merged with that."""
+    """A call's joint graph is written out whole. What it repeats of the call is then merged with that.
+
+    For a checkpoint that must not happen, so it stands in a branch that is always taken.
+    """
 
     def __init__(self, draft: Draft, form: Adjoint, operands: list[Node], has_totals: list[bool]) -> None:
         self.draft, self.form, self.operands = draft, form, operands
@@ -137,7 +142,13 @@ class _CallSweeps:
 
     def backward(self, seeds: list[Node], totals: Totals) -> list[Node]:
         operands = [*self.operands, *seeds, *filter(None, totals)]
-        return self.draft.splice(self.joint, operands)[len(self.form.of.outputs) :]
+        backward = self.joint._replace(outputs=self.joint.outputs[len(self.form.of.outputs) :])
+        if not cast(Call, self.form.of).is_checkpoint:
+            return self.draft.splice(backward, operands)
+        never, inputs = Draft(), [*new_inputs([((), np.dtype(bool))]), *backward.inputs]
+        zeros = never.listing("never", inputs, [never.zeros(type_of(y)) for y in backward.outputs])
+        branch = Branch((zeros, backward._replace(inputs=inputs)))
+        return self.draft.run(branch, [self.draft.constant(np.True_), *operands])
 
 
 class _LoopSweeps:

@@ -125,10 +125,11 @@ class Branch(Form):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Call(Form):
-    """The outputs of `graph`, which one of jit's backends computes."""
+    """The outputs of `graph`, which one of jit's backends computes. The adjoint of a checkpoint runs it again."""
 
     graph: Listing
     backend: str
+    is_checkpoint: bool = False
 
     @property
     def graphs(self) -> Sequence[Listing]:

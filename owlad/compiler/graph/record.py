@@ -1,5 +1,6 @@
 """The level that records a graph. It runs each op on example values, which gives every shape."""
 
+import collections
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -60,6 +61,7 @@ class Recorder(Level):
     differentiates = False
     records = True
     keeps_sources = True
+    nests = True  # Whether the graph may have loops, branches and calls that the user has not asked for.
     advice = "\nUnder jit or trace the value would be frozen into the graph: make it a static argument instead."
 
     def __init__(self) -> None:
@@ -67,9 +69,15 @@ class Recorder(Level):
         self.nodes: list[Node] = []
         self.postponed = Postponed()
         self.unrolled: dict[Source, str] = {}  # Why each loop that ran as Python was not recorded as one op.
+        self.declined: collections.Counter[Source] = collections.Counter()  # How much each has failed to be, here.
+        self.shared: dict[Any, Any] = {}  # What the inner graphs of this recording have in common.
         self.originals: dict[Node, Original] = {}
         self._snapshots = Snapshots()
         self._constants: dict[Any, tuple[Node, Value]] = {}
+
+    def close(self, outside: tuple[Level, ...]) -> None:
+        self.shared = {}
+        super().close(outside)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         if spec.pointwise and any(self.owns(x) and x.weak and x.pinned for x in args):  # It is now a constant.
@@ -129,8 +137,9 @@ class Recorder(Level):
     def _add(self, spec: Spec, operands: Sequence[Node], kw: Keywords, out: Value = None) -> Node:
         if len(self.nodes) >= MAX_NODES:
             raise CompileError(
-                f"The graph has passed its limit of {MAX_NODES:,} nodes, since Python's loops are unrolled. "
-                "Write the loop with owlad.scan or owlad.fori_loop, or use whole-array operations."
+                f"The graph has passed its limit of {MAX_NODES:,} nodes, since a loop in Python is unrolled. "
+                "Write it with owlad.scan or owlad.fori_loop, or use whole-array operations."
+                + "".join(f"\n{line}" for line in describe_unrolled(self.unrolled))
             )
         node = Node(spec, operands, kw, getattr(out, "shape", ()), getattr(out, "dtype", None))
         node.source, node.backward = user_source(), SWEEPING.get() is not None
@@ -196,6 +205,13 @@ class Recorder(Level):
             "A value was used after the jit or trace that recorded it had returned. "
             "Return it from the function, instead of storing it outside."
         )
+
+
+def describe_unrolled(reasons: dict[Source, str]) -> list[str]:
+    """A sentence for each loop that ran as Python."""
+    return [
+        f'File "{file}", line {line}: the loop runs as Python, because {why}.' for (file, line), why in reasons.items()
+    ]
 
 
 def _takes_mixed_types(ff: Function) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.handles import Scalar
+from owlad.arrays.handles import Array, Scalar, hold
 from owlad.compiler.flow.bodies import BODY, require
 from owlad.compiler.graph.record import Recorded
 from owlad.core.level import known, live, peek
@@ -139,6 +139,22 @@ def stand_in(x: Value, pinned: bool, guarded: bool) -> Any:
         return x if x.dtype.kind == "f" else x.primal.item()
     number = PythonNumber(x.primal, guarded) if x.primal.weak else NumPyNumber(x.primal)
     return number.pin() if pinned else number
+
+
+def as_python_number(x: Value) -> Any:
+    """A value that Python would have as an int, a float or a bool. One with a derivative is a NumPy scalar instead."""
+    if type(x) is Recorded and not x.shape and x.dtype in (int, float, bool):
+        return PythonNumber(Recorded(x.primal, x.node, x.level, weak=True), guarded=True)
+    return x.item() if isinstance(x, np.generic) else hold(x)
+
+
+def own_copy(x: Any) -> Any:
+    """`x` as the body of a loop or a branch gets it. An array is a new one, so that a write changes nothing else."""
+    if type(x) is np.ndarray:
+        return hold(x.copy("K"))
+    if type(x) is Recorded and x.weak:
+        return as_python_number(x) if x.dtype.kind != "c" else hold(x)
+    return own_copy(x.primal) if issubclass(type(x), Array) else hold(x)
 
 
 def counter(step: Recorded, start: Any, stride: int, stop: Any) -> Value:

@@ -1,0 +1,200 @@
+"""Decide what runs in place of a callable while a graph is recorded: its rewritten twin, a traced form, or itself."""
+
+import builtins
+import cmath
+import collections
+import contextlib
+import copy
+import dataclasses
+import functools
+import math
+import types
+from typing import Any
+
+import numpy as np
+
+from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import Scalar
+from owlad.compiler.flow.bodies import BODY, require
+from owlad.compiler.flow.stand_ins import as_python_number
+from owlad.compiler.plain.branches import is_open, pick
+from owlad.compiler.plain.collected import GATHERING, gathered
+from owlad.compiler.plain.conversion import CONVERSION
+from owlad.compiler.plain.journal import JOURNALS, has_operators, is_users, refuse, seen, watch
+from owlad.core.level import Layer
+from owlad.core.spec import Function
+from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table.)
+from owlad.rewriting.engine.rewrite import Rewrite, is_library
+from owlad.rewriting.objects import INTERCEPTED, member
+from owlad.rewriting.table import registered, replacement, replaces
+from owlad.tracing.callers import package_of
+from owlad.tracing.rewritten import PROVENANCE
+from owlad.transforms.arguments import name_of
+from owlad.transforms.wrappers import FunctionLike, Transformed
+
+watched: Rewrite = NotImplemented
+"""The rewrite. owlad/compiler/plain/hooks.py sets it, since each of the two needs the other."""
+
+_PURE_NAMES = """abs all any bool callable complex dict divmod enumerate filter float frozenset getattr hasattr id int
+isinstance issubclass len list map max min pow range reversed round set slice sorted str sum tuple type zip"""
+_PURE = {id(getattr(builtins, name)) for name in _PURE_NAMES.split()}
+_PURE |= set(map(id, [copy.copy, dataclasses.replace, functools.partial, functools.reduce, types.SimpleNamespace]))
+_PURE_PACKAGES = frozenset({"numpy", "scipy", "owlad", "math", "cmath", "_operator", "itertools"})
+_WITH_EFFECTS = (
+    "random",
+    "rvs",
+    "qmc",
+    "io",
+    "_npyio_impl",
+    "save",
+    "seterr",
+    "set_print",
+    "tofile",
+    "dump",
+    "setflags",
+)
+_CONTAINERS = (list, tuple, dict, set, frozenset, str, float, int, complex, range, collections.deque)
+
+
+def resolve(g: Any) -> Any:
+    """What to call in place of `g`."""
+    if (conversion := CONVERSION.get()) is None:
+        return g
+    if conversion.has_collected and id(g) in _GATHERING:
+        return _GATHERING[id(g)]
+    if (form := _IN_A_BODY.get(id(g)) if BODY.get() else None) or (form := _ANYWHERE.get(id(g))):
+        return form
+    twin = _twin(g)
+    if twin is g and JOURNALS.get() and not _is_pure(g):
+        refuse(f"calls {name_of(g)}, which may have an effect")
+    if twin is g and BODY.get() and package_of(getattr(g, "__module__", None)) == "numpy":
+        return registered(g) or g  # A number that was plain may now be traced, as in np.array([t, 1.0]).
+    return twin
+
+
+def _twin(g: Any) -> Any:
+    """`g`, with the user's code that it runs rewritten."""
+    kind = type(g)
+    if kind is types.FunctionType:
+        with contextlib.suppress(SyntaxError, RecursionError):
+            return g if registered(g) else watched(g)
+    elif kind is types.MethodType:
+        return g if (function := _twin(g.__func__)) is g.__func__ else types.MethodType(function, g.__self__)
+    elif issubclass(kind, FunctionLike):
+        return g.around(resolve) if issubclass(kind, Transformed) else g
+    elif kind is functools.partial:
+        args, kw = map(argument, g.args), {name: argument(x) for name, x in g.keywords.items()}
+        return functools.partial(resolve(g.func), *args, **kw)
+    elif is_users(g) and type(called := member(kind, "__call__")) is types.FunctionType:
+        return g if (function := _twin(called)) is called else types.MethodType(function, g)
+    elif JOURNALS.get() and kind is type and type(member(g, "__init__")) is types.FunctionType:
+        is_plain = g.__new__ is object.__new__ and not has_operators(g) and _is_watched(_twin(g.__init__))
+        return functools.partial(_construct, g) if is_plain else g
+    return g
+
+
+def _construct(kind: Any, /, *args: Any, **kw: Any) -> Any:
+    _twin(kind.__init__)(x := object.__new__(kind), *args, **kw)
+    return x
+
+
+def _is_pure(g: Any) -> bool:
+    """Whether a callable is watched already, or changes nothing but its arguments, which are watched."""
+    owner = getattr(g, "__self__", None)
+    if _is_watched(getattr(g, "__func__", g)) or (is_users(g) and _is_watched(member(type(g), "__call__"))):
+        return True
+    if id(g) in _PURE or isinstance(g, np.ufunc) or type(owner) is np.ufunc or issubclass(type(g), FunctionLike):
+        return True
+    if isinstance(g, type) and (issubclass(g, BaseException) or _is_record(g)):
+        return True
+    if type(g) is types.FunctionType and g.__code__.co_name == "_replace":
+        return True
+    subject = g if owner is None or type(owner) is types.ModuleType else owner
+    module = getattr(subject, "__module__", None) if subject is g else type(subject).__module__
+    if type(g) is types.FunctionType:
+        module = g.__globals__.get("__name__")
+    words = [*(module or "").split("."), name_of(g)]
+    has_effect = any(word.lstrip("_").startswith(_WITH_EFFECTS) or word in _WITH_EFFECTS for word in words)
+    is_method = isinstance(owner, _CONTAINERS) and (type(g) is types.BuiltinMethodType or name_of(g) == "_replace")
+    return is_method or (package_of(module) in _PURE_PACKAGES and not has_effect)
+
+
+def _is_watched(f: Any) -> bool:
+    found = PROVENANCE.get(id(f.__code__)) if type(f) is types.FunctionType else None
+    return found is not None and watched in found.rewrites
+
+
+def _is_record(kind: Any) -> bool:
+    """Whether a class is a named tuple or a dataclass that runs none of the user's code when it is made."""
+    is_dataclass = dataclasses.is_dataclass(kind) and not hasattr(kind, "__post_init__")
+    constructor = kind.__init__ if is_dataclass else kind.__new__ if hasattr(kind, "_fields") else None
+    return getattr(getattr(constructor, "__code__", None), "co_filename", "") == "<string>" and not has_operators(kind)
+
+
+def argument(x: Any) -> Any:
+    """The hook for an argument. A library may call it, so a function must be watched too."""
+    if not JOURNALS.get():
+        return x
+    is_function = type(x) in (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
+    return resolve(x) if is_function else seen(x)
+
+
+def attribute(x: Any, name: str, is_read: bool) -> Any:
+    """The hook for an object whose attribute is used."""
+    if not JOURNALS.get():
+        return x
+    found = member(type(x), name) if not is_library(type(x).__module__) and name in INTERCEPTED[type(x)] else None
+    if is_read and isinstance(found, property) and found.fget is not None:
+        return types.SimpleNamespace(**{name: resolve(found.fget)(x)})
+    if type(INTERCEPTED[type(x)]) is not frozenset and not dataclasses.is_dataclass(x):
+        refuse(f"uses a {type(x).__name__}, whose attributes may have effects")
+    if (found is not None and type(found) is not types.FunctionType) or not (is_read or is_users(x)):
+        refuse(f"uses the attribute {name} of a {type(x).__name__}, which may have an effect")
+    watch(x, is_read=name != "append")
+    if not is_read:  # `x.a += b` may change the array or the list that it finds there.
+        watch(getattr(x, name, None))
+    return x
+
+
+def _standing_for(g: Any, form: Function) -> Function:
+    """``form(g, ...)`` as a stand-in for `g`. Under `traceable`, that is given the traced form of `g` instead."""
+    stand_in = functools.partial(form, g)
+    replaces(stand_in)(lambda *args, **kw: form(replacement(g) or g, *args, **kw))
+    return stand_in
+
+
+def _of_numbers(g: Any, traced: Function, *args: Any, **kw: Any) -> Any:
+    """A function of `math`, on what would have been a plain number. Where Python would raise, a guard fails."""
+    if not any(isinstance(x, Layer) for x in args):
+        return g(*args, **kw)
+    result = traced(*args, **kw)
+    if isinstance(result, Scalar) and g is not float and result.dtype.kind in "fc":
+        require(np.isfinite(result))
+    return as_python_number(value_of(result)) if isinstance(result, Scalar) else result
+
+
+def _integer(rounded: Function, x: Any) -> Any:
+    if x.dtype.kind == "f":
+        require(np.abs(value_of(x)) < 2.0**62)
+    return Scalar((rounded(value_of(x)) if x.dtype.kind == "f" else value_of(x)).astype(np.int64).reshape(()))
+
+
+def _extreme(prefers: Function, g: Any, *args: Any, **kw: Any) -> Any:
+    """`min` or `max` of several numbers, which Python finds by an `if` for each."""
+    if kw or len(args) < 2 or not any(map(is_open, args)):
+        return g(*args, **kw)
+    return functools.reduce(lambda best, x: pick(prefers(x, best), lambda: x, lambda: best)(), args)
+
+
+_ANYWHERE = {
+    id(max): _standing_for(max, functools.partial(_extreme, lambda x, best: x > best)),
+    id(min): _standing_for(min, functools.partial(_extreme, lambda x, best: x < best)),
+}
+_GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, how in GATHERING.items()}
+
+_ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
+_IN_A_BODY = {
+    id(g): functools.partial(_of_numbers, g, functools.partial(_integer, _ROUNDINGS[g]) if g in _ROUNDINGS else form)
+    for g in [float, int, *filter(callable, [*vars(math).values(), *vars(cmath).values()])]
+    if (form := registered(g)) or g in _ROUNDINGS
+}

@@ -1,0 +1,225 @@
+"""Record a plain loop as one op, which carries the variables that it rebinds and the ends of lists that it fills."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from owlad.arrays.handles import hold
+from owlad.compiler.flow.attempts import Kind, kind_of
+from owlad.compiler.flow.bodies import BODY, Unrecordable, require
+from owlad.compiler.flow.recording import Step
+from owlad.compiler.flow.stand_ins import own_copy
+from owlad.compiler.plain.branches import truth
+from owlad.compiler.plain.collected import rows_of
+from owlad.compiler.plain.conversion import Conversion
+from owlad.compiler.plain.journal import Journal
+from owlad.compiler.plain.jumps import RESULT
+from owlad.compiler.plain.names import Names
+from owlad.compiler.plain.variables import (
+    Changes,
+    Site,
+    Tree,
+    Variables,
+    as_users,
+    described,
+    has_repeats,
+    joined,
+    tree_of,
+)
+from owlad.core.hooks import Source
+from owlad.core.level import Layer
+from owlad.core.spec import Function, Value
+from owlad.errors import ArgumentTypeError
+
+_MOST_PLANS = 5
+UNTRACED = "nothing in it is traced"
+
+
+class _Replan(BaseException):
+    """More has been learnt of what the loop carries, so the recording starts again."""
+
+
+class _Growing(NamedTuple):
+    """A list that each step appends to. It may read the last `depth` of the earlier items."""
+
+    items: list[Any]
+    depth: int
+
+
+def _set_tails(tails: list[tuple[list[Any], list[Any]]]) -> None:
+    for items, tail in tails:
+        items[-len(tail) :] = tail
+
+
+class PlainLoop:
+    """One attempt to convert a loop. `body` takes ``item(step)``, if there is one. `test` says whether to go on."""
+
+    def __init__(
+        self, conversion: Conversion, source: Source, site: Site, body: Function, test: Any, item: Function | None
+    ) -> None:
+        self.conversion, self.source, self.site = conversion, source, site
+        self.body, self.test, self.item = body, test, item
+        self.variables = Variables([body, test], site.assigned)
+        self.firsts: dict[Hashable, Tree] = {}
+        self.growing: dict[int, _Growing] = {}
+        self.unchanged: set[str] = set()  # The variables that keep their objects, as `x` does in ``x += v``.
+        self.needs_a_step = False
+
+    def run(self, count: Value, goes_on: Value) -> None:
+        """Apply the op and assign the variables, or raise `Unrecordable` with nothing changed."""
+        self.tests = [] if goes_on is None else [goes_on]
+        before = self.variables.before
+        try:
+            self.firsts = {name: tree_of(before[name]) for name in self.site.read_first if name in before}
+        except ArgumentTypeError as error:
+            raise Unrecordable(str(error)) from error
+        for _ in range(_MOST_PLANS):
+            self.firsts |= {key: tree_of(items[-depth:]) for key, (items, depth) in self.growing.items() if depth}
+            try:
+                step = Step(self._step, [*self.tests, *self._flat(self.firsts)], self._join)
+            except _Replan:
+                continue
+            return self._apply(step, count)
+        raise Unrecordable("what it carries keeps changing")
+
+    def _flat(self, trees: dict[Hashable, Tree], field: str = "values") -> list[Any]:
+        return [x for name in self.firsts for x in getattr(trees[name], field)]
+
+    def _built(self, numbers: list[Any]) -> dict[Any, Any]:
+        remaining = iter(numbers)
+        return {name: tree.with_numbers([next(remaining) for _ in tree.numbers]) for name, tree in self.firsts.items()}
+
+    def _join(self, first: list[Kind], second: list[Kind]) -> list[Kind]:
+        names = [".test"] * len(self.tests) + [name for name, tree in self.firsts.items() for _ in tree.numbers]
+        values = [*self.tests, *self._flat(self.firsts)]
+        return [
+            a if a == b else joined(name, a, b, [x]) for name, a, b, x in zip(names, first, second, values, strict=True)
+        ]
+
+    def _step(self, number: Value, *values: Value) -> list[Value]:
+        self.inputs = list(map(own_copy, values[len(self.tests) :]))
+        given, journal = self._built(self.inputs), Journal(list(self.growing))
+        tails = [(items, items[-depth:]) for items, depth in self.growing.values() if depth]
+        for x in self.variables.named:
+            journal.body.ages.note(x, before=journal.body)
+        try:
+            self.variables.write({name: self.variables.before[name] for name in self.unchanged} | given)
+            _set_tails([(items, given[id(items)]) for items, _ in tails])
+            for x in [x for value in given.values() for x in tree_of(value).mutable]:
+                journal.body.ages.note(x, before=journal.body)
+                journal.watch(x)
+            tests = journal.run(self._run, number)
+            self._take_results(journal, given)
+        finally:
+            journal.undo()
+            _set_tails(tails)
+            self.variables.write(self.variables.before)
+        return [*tests, *self._flat(self.lasts), *[x for _, tree in self.appended for x in tree.values]]
+
+    def _run(self, number: Value) -> list[Value]:
+        self.body(*[self.item(number)] if self.item else [])
+        return [truth(self.test())] if self.tests else []
+
+    def _take_results(self, journal: Journal, given: dict[Any, Any]) -> None:
+        """Find the next carry and the appended items, at the end of a step."""
+        values, is_new = self.variables.read(), False
+        if any(values.get(name) is not self.variables.before[name] for name in self.unchanged):
+            raise Changes("what it carries keeps changing")
+        self.appended: list[tuple[list[Any], Tree]] = []
+        for holder in journal.changed():
+            if journal.body.ages.is_older(holder.owner, journal.body):
+                is_new |= self._take_list(journal, holder.owner, holder.before)
+        for name in {*self.site.read_first, *self.site.read_after} & values.keys() - self.unchanged:
+            if name not in self.firsts:
+                self._add_result(name, tree_of(values[name]))
+                is_new = True
+            elif values[name] is given[name] and name in self.variables.before:
+                self.unchanged.add(name)
+                del self.firsts[name]
+                is_new = True
+        if is_new:
+            raise _Replan
+        values |= {key: items[-depth:] for key, (items, depth) in self.growing.items() if depth}  # type: ignore[misc]
+        self.lasts = {name: tree_of(values[name]) for name in self.firsts}
+        for name, tree in self.lasts.items():
+            if not tree.is_like(self.firsts[name]):
+                raise Changes(f"{described(name)} changes in more than its numbers")
+        trees = [*self.lasts.values(), *[tree for _, tree in self.appended]]
+        if has_repeats(trees) or any(
+            journal.body.ages.is_older(x, journal.body) for tree in trees for x in tree.mutable
+        ):
+            raise Unrecordable("it passes on a list, a dict or a dataclass that has several names")
+        for x in [x for tree in trees for x in tree.mutable]:
+            journal.body.ages.note(x)
+        self.names = Names(
+            self.conversion, journal, self.inputs, [tree.leaves[i] for tree in trees for i in tree.numbers]
+        )
+
+    def _take_list(self, journal: Journal, items: Any, before: Any) -> bool:
+        """Note what the step has appended to a list, and say whether the plan has changed."""
+        key = id(items)
+        only_grew = type(items) is list and len(items) > len(before) and all(map(lambda a, b: a is b, items, before))
+        if not only_grew:
+            raise Unrecordable(f"it changes a {type(items).__name__} that was there before")
+        if key not in self.growing or self.growing[key].depth < journal.depths[key]:
+            depth = journal.depths[key]
+            self.growing[key] = _Growing(items, depth)
+            return True
+        if key in journal.read or (key in journal.counted and len(items) != len(before) + 1):
+            raise Unrecordable("it reads a list that it appends to, other than the last few items")
+        self.appended += [(items, tree_of(x)) for x in items[len(before) :]]
+        return False
+
+    def _add_result(self, name: str, tree: Tree) -> None:
+        """Carry a variable that the step assigns without reading it."""
+        if name in self.site.read_first and name != RESULT:
+            raise Changes(f"{described(name)} has no value before the first step")
+        first = tree_of(self.variables.before.get(name))
+        kinds = [list(map(kind_of, each.values)) for each in (first, tree)]
+        if name not in self.variables.before or not first.is_like(tree) or kinds[0] != kinds[1]:
+            first, self.needs_a_step = tree.blank(), self.needs_a_step or name != RESULT
+        self.firsts[name] = first
+
+    def _apply(self, step: Step, count: Value) -> None:
+        if not step.reads_traced(count):
+            raise Unrecordable(UNTRACED)
+        firsts = [tree.leaves[i] for tree in self.firsts.values() for i in tree.numbers]
+        self.names.check(firsts, step.arrays)
+        if self.needs_a_step:
+            self._require_a_step(count)
+        tested, skip = bool(self.tests), len(self.tests)
+        if self.appended and (tested or type(count) is not int):
+            count, tested = step.count_steps(count, tested), False
+        names = [name for name, tree in self.firsts.items() for _ in tree.numbers]
+        used = [
+            k for k, name in enumerate([*names, *[None] * len(step.extras)]) if name in (None, *self.site.read_after)
+        ]
+        ys = step.repeat(count, tested, constants=[skip + k for k in used])[skip:]
+        results = list(map(as_users, ys, step.kinds[skip:]))
+        columns = [hold(y) if isinstance(y, Layer) else y for y in ys[len(firsts) :]]
+        self.names.settle([*results, *columns], firsts, count if type(count) is int and not tested else 0, self.source)
+        new = {name: x for name, x in self._built(results).items() if type(name) is str}
+        self.variables.write(self.variables.before | new)
+        self._extend(columns, list(map(kind_of, step.extras)), count)
+        self.conversion.note(self.source, new.values())
+
+    def _require_a_step(self, count: Value) -> None:
+        for condition in (count > 0, *self.tests):
+            if BODY.get() is not None:
+                require(condition)
+            elif not condition:
+                raise Unrecordable("it takes no step")
+
+    def _extend(self, columns: list[Any], kinds: list[Kind], count: int) -> None:
+        """Append the items of every step to the lists."""
+        rows = iter(map(rows_of, columns, kinds))
+        lists: dict[int, list[Any]] = {}
+        for items, tree in self.appended:
+            parts = [next(rows) for _ in tree.numbers]
+            if tree.structure.kind is None and parts:
+                new = parts[0]
+            else:
+                new = [tree.with_numbers([part[i] for part in parts]) for i in range(count)]
+            lists.setdefault(id(items), []).append(new)
+        for key, each in lists.items():
+            self.growing[key].items.extend([x for row in zip(*each, strict=True) for x in row])
+        self.conversion.has_collected |= bool(lists)

@@ -1,0 +1,109 @@
+"""Offer a plain `for` or `while` to the graph. If its first steps differ from the rest, those run as Python."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from owlad.compiler.flow.bodies import BODY, Unrecordable
+from owlad.compiler.flow.recording import ENDLESS
+from owlad.compiler.flow.unrolling import blame_outer_body, innermost_recorder, note_unrolled
+from owlad.compiler.plain.branches import is_open, truth
+from owlad.compiler.plain.carrying import UNTRACED, PlainLoop
+from owlad.compiler.plain.conversion import active
+from owlad.compiler.plain.sequences import Items, items_of
+from owlad.compiler.plain.variables import Changes, Site
+from owlad.core.spec import Function, Value
+from owlad.tracing.callers import user_source
+
+SHORT = 8
+"""A loop of at most this many steps is unrolled, unless it may break. That gives quicker code."""
+
+_MOST_PEELED, _PATIENCE = 2, 30
+
+
+class _Offer:
+    """The offers of one run of one loop. `is_open` says whether another is worth making."""
+
+    def __init__(self, site: Any, body: Function, test: Function | None) -> None:
+        self.site, self.body, self.test, self.failures = Site(*site), body, test, 0
+        self.conversion, self.source = active(), user_source()
+        self.is_open = self.conversion is not None and self.source not in self.conversion.barred
+        self.is_open = self.is_open and innermost_recorder().declined[self.source] < _PATIENCE
+
+    def make(self, count: Value, item: Function | None, goes_on: Value) -> bool:
+        """Try to run the remaining steps as one op, and say whether that has been done."""
+        assert self.conversion is not None
+        try:
+            PlainLoop(self.conversion, self.source, self.site, self.body, self.test, item).run(count, goes_on)
+        except Unrecordable as cause:
+            blame_outer_body(cause)
+            note_unrolled(self.source, cause.reason)
+            self.failures += 1
+            self.is_open = self.failures <= _MOST_PEELED and (type(cause) is Changes or cause.error is not None)
+            self.is_open &= BODY.get() is None or type(count) is int  # A body cannot branch on a traced count.
+            if not self.is_open:  # Where nothing was traced, the next call may well be different.
+                innermost_recorder().declined[self.source] += 1 if cause.reason == UNTRACED else _PATIENCE // 3
+            return False
+        note_unrolled(self.source, None)
+        return True
+
+
+def steps(iterable: Any, site: Any, body: Function, test: Function | None, breaks: bool) -> Any:
+    """The items of a `for` that Python is to run itself. It gives none for the steps that have become an op."""
+    if (offer := _Offer(site, body, test)).is_open:
+        if (items := items_of(iterable)) is None:
+            note_unrolled(offer.source, f"it goes over a {type(iterable).__name__}")
+        elif breaks or type(items.count) is not int or items.count > SHORT:
+            return _steps(offer, items)
+        else:
+            note_unrolled(offer.source, "it is short")
+    return iterable
+
+
+def _steps(offer: _Offer, items: Items) -> Iterator[Any]:
+    remaining = None
+    for done in itertools.count():
+        count = items.count - done if done else items.count
+        if not offer.is_open or (type(count) is int and count < 2):
+            break
+        if offer.make(count, lambda i, done=done: items.at(i + done if done else i), np.True_ if offer.test else None):
+            return
+        remaining = remaining or iter(items)
+        yield from itertools.islice(remaining, 1)
+    yield from remaining or items
+
+
+def run_for(iterable: Any, site: Any, body: Function, test: Function | None, breaks: bool) -> None:
+    """A `for` inside a body that is being recorded."""
+    for item in steps(iterable, site, body, test, breaks):
+        body(item)
+        if test is not None and not test():
+            break
+
+
+class WhileLoop(_Offer):
+    """One run of a `while`. It is offered once its test is traced, or it has run for a few steps."""
+
+    def __init__(self, site: Any, body: Function, test: Function, breaks: bool) -> None:
+        super().__init__(site, body, test)
+        self.plain_steps = 0 if breaks else SHORT
+
+
+def goes_on(loop: WhileLoop, test: Any) -> Any:
+    """The hook for the test of a `while`. It gives False once the remaining steps have become an op."""
+    if not loop.is_open:
+        return test
+    if not is_open(test):
+        loop.plain_steps -= 1
+        if not (test := bool(test)) or loop.plain_steps >= 0:
+            return test
+    return not loop.make(ENDLESS if is_open(test) else int(ENDLESS), None, truth(test)) and test
+
+
+def run_while(site: Any, body: Function, test: Function, breaks: bool) -> None:
+    """A `while` inside a body that is being recorded."""
+    loop = WhileLoop(site, body, test, breaks)
+    while goes_on(loop, test()):
+        body()
