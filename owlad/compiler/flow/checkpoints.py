@@ -24,7 +24,8 @@ def _as_call(f: Function, args: Any, kw: Keywords) -> Any:
     """
     if (recorder := innermost_recorder()) is None or not recorder.nests:
         return NotImplemented
-    state, found = SavedState((f, args, kw)), []
+    state = SavedState((f, args, kw))
+    found: list[Any] = []
 
     def run() -> list[Value]:
         leaves, structure = flatten(f(*args, **kw))

@@ -190,7 +190,7 @@ def _branch(
             pairs[name] = _pair(name, [arm.trees.get(name) for arm in arms])
     slots = [(name, k) for name, (a, b) in pairs.items() for k in range(len(a.numbers)) if not _is_same(a, b, k)]
     columns = [[tree.values[k] for tree in pairs[name]] for name, k in slots]
-    kinds = [joined(name, *map(kind_of, values), values) for (name, _), values in zip(slots, columns, strict=True)]
+    kinds = [joined(name, kind_of(a), kind_of(b), [a, b]) for (name, _), (a, b) in zip(slots, columns, strict=True)]
     for position, arm in enumerate(arms):
         arm.arm.attempt.results = [values[position] for values in columns]
     ys = choose(predicate, [arm.arm for arm in arms], lambda first, second: kinds)

@@ -62,8 +62,8 @@ def resolve(g: Any) -> Any:
         return g
     if conversion.has_collected and id(g) in _GATHERING:
         return _GATHERING[id(g)]
-    if (form := _IN_A_BODY.get(id(g)) if BODY.get() else None) or (form := _ANYWHERE.get(id(g))):
-        return form
+    if id(g) in _ANYWHERE or (id(g) in _IN_A_BODY and BODY.get()):
+        return _ANYWHERE.get(id(g)) or _IN_A_BODY[id(g)]
     twin = _twin(g)
     if twin is g and JOURNALS.get() and not _is_pure(g):
         refuse(f"calls {name_of(g)}, which may have an effect")
@@ -193,8 +193,6 @@ _ANYWHERE = {
 _GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, how in GATHERING.items()}
 
 _ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
-_IN_A_BODY = {
-    id(g): functools.partial(_of_numbers, g, functools.partial(_integer, _ROUNDINGS[g]) if g in _ROUNDINGS else form)
-    for g in [float, int, *filter(callable, [*vars(math).values(), *vars(cmath).values()])]
-    if (form := registered(g)) or g in _ROUNDINGS
-}
+_FORMS: dict[Any, Any] = {g: registered(g) for g in [float, *vars(math).values(), *vars(cmath).values()] if callable(g)}
+_FORMS |= {g: functools.partial(_integer, rounded) for g, rounded in _ROUNDINGS.items()}
+_IN_A_BODY = {id(g): functools.partial(_of_numbers, g, form) for g, form in _FORMS.items() if form}

@@ -1,6 +1,5 @@
 """Record a plain loop as one op, which carries the variables that it rebinds and the ends of lists that it fills."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from owlad.arrays.handles import hold
@@ -59,7 +58,7 @@ class PlainLoop:
         self.conversion, self.source, self.site = conversion, source, site
         self.body, self.test, self.item = body, test, item
         self.variables = Variables([body, test], site.assigned)
-        self.firsts: dict[Hashable, Tree] = {}
+        self.firsts: dict[Any, Tree] = {}
         self.growing: dict[int, _Growing] = {}
         self.unchanged: set[str] = set()  # The variables that keep their objects, as `x` does in ``x += v``.
         self.needs_a_step = False
@@ -81,8 +80,8 @@ class PlainLoop:
             return self._apply(step, count)
         raise Unrecordable("what it carries keeps changing")
 
-    def _flat(self, trees: dict[Hashable, Tree], field: str = "values") -> list[Any]:
-        return [x for name in self.firsts for x in getattr(trees[name], field)]
+    def _flat(self, trees: dict[Any, Tree]) -> list[Any]:
+        return [x for name in self.firsts for x in trees[name].values]
 
     def _built(self, numbers: list[Any]) -> dict[Any, Any]:
         remaining = iter(numbers)

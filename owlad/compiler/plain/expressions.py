@@ -24,23 +24,24 @@ class Watch:
     """Rewrites the functions in a module, so that they call the hooks of `runtime`."""
 
     def __init__(self, tree: ast.Module, runtime: ModuleType) -> None:
-        self.runtime, self._hooks = runtime, {}
+        self.runtime = runtime
+        self._reads: dict[int, ast.expr] = {}  # By id, the calls of `seen`. Holding them keeps the ids their own.
         results: dict[int, Any] = {}
         for node in reversed(inside_functions(tree)):  # Children come before their parents.
             replace_children(node, lambda child: results.get(id(child), child))
             new = getattr(self, f"on_{type(node).__name__}", lambda node: None)(node) or node
-            is_read = isinstance(node, _READS) and isinstance(node.ctx, ast.Load) and not is_hook(node)
-            results[id(node)] = self._hook("seen", node) if is_read and not _is_hidden(node) else new
+            if isinstance(node, _READS) and isinstance(node.ctx, ast.Load) and not (is_hook(node) or _is_hidden(node)):
+                new = self._hook("seen", node)
+                self._reads[id(new)] = new
+            results[id(node)] = new
 
     def _hook(self, name: str, first: ast.expr, *args: Any) -> ast.expr:
         parts = [x if isinstance(x, ast.expr) else ast.Constant(x) for x in args]
-        call = ast.copy_location(hook(self.runtime, name, first, *parts), first)
-        self._hooks[id(call)] = call, name
-        return call
+        return ast.copy_location(hook(self.runtime, name, first, *parts), first)
 
-    def _bare(self, node: ast.expr) -> ast.expr:
+    def _bare(self, node: Any) -> ast.expr:
         """An expression without the `seen` around it."""
-        return node.args[0] if self._hooks.get(id(node), ("", ""))[1] == "seen" else node  # type: ignore[attr-defined]
+        return node.args[0] if id(node) in self._reads else node
 
     def on_Call(self, node: ast.Call) -> None:
         if is_hook(node.func):

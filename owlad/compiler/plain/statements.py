@@ -157,7 +157,8 @@ class _Function:
 
     def _site(self, block: Block, first: Names, after: Names) -> ast.expr:
         names = self._assigned(block)
-        return ast.Constant(tuple(tuple(sorted(part)) for part in (names, names & first, names & after)))
+        site: Any = tuple(tuple(sorted(part)) for part in (names, names & first, names & after))
+        return ast.Constant(site)
 
     def _define(self, name: str, block: Block, end: Names, takes_item: bool = False) -> ast.stmt:
         """A block without jumps as a function, in which the loops and branches are functions too."""
