@@ -171,8 +171,10 @@ class Body(Recorder):
         return self.outside(self.postponed.value, x.node)
 
     def known(self, x: Value) -> Value:
+        branch = self.unrolled.get(user_source())
+        cause = f"branches in Python, since {branch}" if branch else "needs the plain value of something that changes"
         try:
-            x.primal = self.outside(known, self._before(x, "needs the plain value of something that changes"))
+            x.primal = self.outside(known, self._before(x, cause))
         except Exception as error:
             raise self.object_to(f"needs a plain value: {error}") from error
         x.pinned = True

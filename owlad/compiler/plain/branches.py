@@ -129,7 +129,7 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
         return {RESULT: functions[1 - arm.position]()}
     except Unrecordable as cause:
         blame_outer_body(cause)
-        conversion.barred |= {} if in_body else {source: ""}
+        (body.unrolled if (body := BODY.get()) else conversion.barred)[source] = cause.reason
         return None
     finally:
         conversion.open_arms.pop()

@@ -16,7 +16,7 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Scalar
 from owlad.compiler.flow.bodies import BODY, require
-from owlad.compiler.flow.stand_ins import as_python_number
+from owlad.compiler.flow.stand_ins import PythonNumber, as_python_number
 from owlad.compiler.plain.branches import is_open, pick
 from owlad.compiler.plain.collected import GATHERING, gathered
 from owlad.compiler.plain.conversion import CONVERSION
@@ -36,7 +36,7 @@ watched: Rewrite = NotImplemented
 """The rewrite. owlad/compiler/plain/hooks.py sets it, since each of the two needs the other."""
 
 _PURE_NAMES = """abs all any bool callable complex dict divmod enumerate filter float frozenset getattr hasattr id int
-isinstance issubclass len list map max min pow range reversed round set slice sorted str sum tuple type zip"""
+isinstance issubclass len list map max min pow range reversed round set slice sorted sum tuple type zip"""
 _PURE = {id(getattr(builtins, name)) for name in _PURE_NAMES.split()}
 _PURE |= set(map(id, [copy.copy, dataclasses.replace, functools.partial, functools.reduce, types.SimpleNamespace]))
 _PURE_PACKAGES = frozenset({"numpy", "scipy", "owlad", "math", "cmath", "_operator", "itertools"})
@@ -62,8 +62,8 @@ def resolve(g: Any) -> Any:
         return g
     if conversion.has_collected and id(g) in _GATHERING:
         return _GATHERING[id(g)]
-    if id(g) in _ANYWHERE or (id(g) in _IN_A_BODY and BODY.get()):
-        return _ANYWHERE.get(id(g)) or _IN_A_BODY[id(g)]
+    if id(g) in _ANYWHERE or (id(g) in _OF_NUMBERS and (conversion.done or BODY.get())):
+        return _ANYWHERE.get(id(g)) or _OF_NUMBERS[id(g)]
     twin = _twin(g)
     if twin is g and JOURNALS.get() and not _is_pure(g):
         refuse(f"calls {name_of(g)}, which may have an effect")
@@ -116,6 +116,8 @@ def _is_pure(g: Any) -> bool:
     words = [*(module or "").split("."), name_of(g)]
     has_effect = any(word.lstrip("_").startswith(_WITH_EFFECTS) or word in _WITH_EFFECTS for word in words)
     is_method = isinstance(owner, _CONTAINERS) and (type(g) is types.BuiltinMethodType or name_of(g) == "_replace")
+    if type(owner) is str and name_of(g).startswith("format"):  # A traced number's text would be its example's.
+        return False
     return is_method or (package_of(module) in _PURE_PACKAGES and not has_effect)
 
 
@@ -163,12 +165,14 @@ def _standing_for(g: Any, form: Function) -> Function:
     return stand_in
 
 
-def _of_numbers(g: Any, traced: Function, *args: Any, **kw: Any) -> Any:
+def _of_numbers(traced: Function, g: Any, *args: Any, **kw: Any) -> Any:
     """A function of `math`, on what would have been a plain number. Where Python would raise, a guard fails."""
-    if not any(isinstance(x, Layer) for x in args):
+    if not any(isinstance(x, Layer) if BODY.get() else type(x) is PythonNumber for x in args):
+        return g(*args, **kw)
+    if not BODY.get() and g in _ROUNDINGS:  # Outside a body, a guard can pin the result.
         return g(*args, **kw)
     result = traced(*args, **kw)
-    if isinstance(result, Scalar) and g is not float and result.dtype.kind in "fc":
+    if isinstance(result, Scalar) and traced is not _FORMS[float] and result.dtype.kind in "fc":
         require(np.isfinite(result))
     return as_python_number(value_of(result)) if isinstance(result, Scalar) else result
 
@@ -195,4 +199,4 @@ _GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, h
 _ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
 _FORMS: dict[Any, Any] = {g: registered(g) for g in [float, *vars(math).values(), *vars(cmath).values()] if callable(g)}
 _FORMS |= {g: functools.partial(_integer, rounded) for g, rounded in _ROUNDINGS.items()}
-_IN_A_BODY = {id(g): functools.partial(_of_numbers, g, form) for g, form in _FORMS.items() if form}
+_OF_NUMBERS = {id(g): _standing_for(g, functools.partial(_of_numbers, form)) for g, form in _FORMS.items() if form}

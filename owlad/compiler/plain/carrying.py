@@ -166,6 +166,9 @@ class PlainLoop:
         if key in journal.read or (key in journal.counted and len(items) != len(before) + 1):
             raise Unrecordable("it reads a list that it appends to, other than the last few items")
         self.appended += [(items, tree_of(x)) for x in items[len(before) :]]
+        for _, tree in self.appended:
+            if any(not (x is None or type(x) is str or i in tree.numbers) for i, x in enumerate(tree.leaves)):
+                raise Unrecordable("it appends objects that are not numbers or arrays")
         return False
 
     def _add_result(self, name: str, tree: Tree) -> None:

@@ -87,6 +87,13 @@ class Watch:
         for item in node.items:
             item.context_expr = self._hook("entered", item.context_expr)
 
+    def on_FormattedValue(self, node: ast.FormattedValue) -> None:
+        node.value = self._hook("as_text", node.value)
+
+    def on_BinOp(self, node: ast.BinOp) -> None:
+        if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant) and type(node.left.value) is str:
+            node.right = self._hook("as_text", node.right)
+
     def on_Assert(self, node: ast.Assert) -> None:
         node.test = self._hook("holds", node.test)
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from owlad.arrays.conversion import SCALARS
+from owlad.arrays.conversion import SCALARS, holds_traced
 from owlad.compiler.flow.bodies import BODY, Body
 from owlad.compiler.plain.conversion import root_of
 from owlad.core.level import Layer
@@ -156,6 +156,18 @@ def seen(x: Any) -> Any:
         if has_operators(type(x)):
             refuse(f"uses a {type(x).__name__}, whose special methods may have effects")
         watch(x)
+    return x
+
+
+def raises() -> NoReturn:
+    """What stands for a `raise` statement in a body."""
+    raise RuntimeError("a step would raise an error")
+
+
+def as_text(x: Any) -> Any:
+    """The hook for a value that is formatted. The text of a traced one would be that of its example."""
+    if JOURNALS.get() and holds_traced(x):
+        refuse("writes a traced value as text")
     return x
 
 

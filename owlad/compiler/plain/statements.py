@@ -35,7 +35,7 @@ from owlad.compiler.plain.liveness import SCOPES, Exits, Names, at_each_step, li
 from owlad.rewriting.engine.rewrite import hook
 from owlad.rewriting.engine.trees import copied
 
-_SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr, ast.Pass, ast.Raise, ast.Assert, ast.FunctionDef)
+_SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr, ast.Pass, ast.Assert, ast.FunctionDef)
 _SEES_VARIABLES = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
 _MOST_STATEMENTS = 3000
 """The most statements that are copied in one function."""
@@ -182,6 +182,8 @@ class _Function:
             return [*definitions, ast.Expr(hook(self.runtime, name, *arguments))]
         if isinstance(statement, ast.AnnAssign):
             return self._as_calls(ast.Assign([statement.target], statement.value), after) if statement.value else []
+        if isinstance(statement, ast.Raise):  # The error is never seen: a step that would raise it runs as Python.
+            return [ast.Expr(hook(self.runtime, "raises"))]
         if stores([statement]) & self.outside:
             return [ast.Expr(hook(self.runtime, "refuse", ast.Constant("assigns a variable outside its function")))]
         if not isinstance(statement, _SIMPLE) or "super" in loads(statement):
