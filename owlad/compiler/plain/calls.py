@@ -21,6 +21,7 @@ from owlad.compiler.plain.branches import is_open, pick
 from owlad.compiler.plain.collected import GATHERING, gathered
 from owlad.compiler.plain.conversion import CONVERSION
 from owlad.compiler.plain.journal import JOURNALS, has_operators, is_users, refuse, seen, watch
+from owlad.compiler.plain.spans import Span
 from owlad.core.level import Layer
 from owlad.core.spec import Function
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table.)
@@ -183,6 +184,12 @@ def _integer(rounded: Function, x: Any) -> Any:
     return Scalar((rounded(value_of(x)) if x.dtype.kind == "f" else value_of(x)).astype(np.int64).reshape(()))
 
 
+def _total(g: Any, items: Any, /, *start: Any, **kw: Any) -> Any:
+    return (
+        items.sum(0) if type(items) is Span and not (start or kw) else gathered(GATHERING[sum], g, items, *start, **kw)
+    )
+
+
 def _extreme(prefers: Function, g: Any, *args: Any, **kw: Any) -> Any:
     """`min` or `max` of several numbers, which Python finds by an `if` for each."""
     if kw or len(args) < 2 or not any(map(is_open, args)):
@@ -191,10 +198,11 @@ def _extreme(prefers: Function, g: Any, *args: Any, **kw: Any) -> Any:
 
 
 _ANYWHERE = {
+    id(sum): _standing_for(sum, _total),
     id(max): _standing_for(max, functools.partial(_extreme, lambda x, best: x > best)),
     id(min): _standing_for(min, functools.partial(_extreme, lambda x, best: x < best)),
 }
-_GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, how in GATHERING.items()}
+_GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, how in GATHERING.items() if g is not sum}
 
 _ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
 _FORMS: dict[Any, Any] = {g: registered(g) for g in [float, *vars(math).values(), *vars(cmath).values()] if callable(g)}

@@ -1,7 +1,9 @@
 """Index plain arrays and lists by a loop's counter, and take slices whose ends move with it."""
 
 import collections
+import functools
 import operator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,9 @@ from owlad.compiler.graph.nodes import CONSTANT, Node
 from owlad.compiler.plain.collected import column_of
 from owlad.compiler.plain.conversion import CONVERSION
 from owlad.compiler.plain.journal import JOURNALS, seen, watch
+from owlad.compiler.plain.spans import Extent, Span
 from owlad.core.level import Layer, live
+from owlad.core.spec import Value
 from owlad.maths.ops.indexing import getitem
 from owlad.tracing.registry import HOOKS
 
@@ -31,10 +35,10 @@ def indexed(x: Any) -> Any:
 class _Indexed:
     """Stands for an array, a list, a tuple or a dict during one subscript."""
 
-    __slots__ = ("target",)
+    __slots__ = ("last", "target")
 
     def __init__(self, target: Any) -> None:
-        self.target = target
+        self.target, self.last = target, None
 
     def __getitem__(self, index: Any) -> Any:
         x = self.target
@@ -45,11 +49,17 @@ class _Indexed:
             return column_of(x)(value_of(index)) if _moves(index) and type(index) is not slice else seen(x[index])
         if type(x) is dict or not _moves(index) or (type(x) is np.ndarray and x.dtype.kind not in "biufc"):
             return seen(x[index])
-        return entry(x, index)
+        self.last = entry(x, index)
+        return self.last
 
     def __setitem__(self, index: Any, value: Any) -> None:
         watch(x := self.target)
-        x[_without_windows(x.shape, index) if issubclass(type(x), Array) and _moves(index) else index] = value
+        if not (issubclass(type(x), Array) and _moves(index)):
+            x[index] = value
+        elif (span := _span(x, index)) is None:
+            x[_without_windows(x.shape, index)] = value
+        elif value is not self.last:  # Otherwise this ends ``x[i:] += v``, which has written through the span.
+            span.assign(value)
 
     def __delitem__(self, index: Any) -> None:
         watch(self.target)
@@ -68,6 +78,8 @@ def _moves(index: Any) -> bool:
 
 def entry(x: Any, index: Any) -> Any:
     """``x[index]``, for a traced index. Of a plain array it gives a copy, so that must not be written to."""
+    if (span := _span(x, index)) is not None:
+        return span
     new = _without_windows(x.shape, index)
     if type(x) is not np.ndarray:
         return x[index] if new is index else HOOKS.row(x, new, getitem(live(x), new))
@@ -77,16 +89,46 @@ def entry(x: Any, index: Any) -> Any:
     return result
 
 
+def _moving_slices(shape: tuple[int, ...], index: Any) -> dict[int, int | None]:
+    """By position, the length of each slice that moves, if that is fixed. The rest of the index must be as simple."""
+    parts = index if type(index) is tuple else (index,)
+    is_simple = all(type(part) in (slice, int) or issubclass(type(part), (Scalar, np.integer)) for part in parts)
+    moving = [k for k, part in enumerate(parts) if type(part) is slice and _moves(part)]
+    return {k: _length(parts[k]) for k in moving} if is_simple and len(parts) <= len(shape) else {}
+
+
+def _span(x: Any, index: Any) -> Span | None:
+    """``x[index]``, if it has a slice whose length changes."""
+    parts, lengths = list(index if type(index) is tuple else (index,)), _moving_slices(x.shape, index)
+    if None not in lengths.values() or any(parts[k].step is not None for k in lengths):
+        return None
+    parts += [slice(None)] * (x.ndim - len(parts))
+    extents = [
+        _extent(part, x.shape[k]) if k in lengths else None for k, part in enumerate(parts) if type(part) is slice
+    ]
+    whole = tuple(slice(None) if k in lengths else live(part) for k, part in enumerate(parts))
+    write = None if type(x) is np.ndarray else functools.partial(x.__setitem__, whole)
+    return Span(lambda: getitem(live(x), whole), tuple(extents), write)
+
+
+def _extent(part: slice, size: int) -> Extent:
+    def place(end: Any, default: int) -> tuple[Hashable, Value]:
+        if not _moves(end):
+            position = default if end is None else slice(end, None).indices(size)[0]
+            return position, position
+        terms, end = _affine(end), value_of(end).astype(np.int64)
+        return frozenset((x, n) for x, n in terms.items() if n), np.clip(end + size * (end < 0), 0, size)
+
+    (first, start), (last, stop) = place(part.start, 0), place(part.stop, size)
+    return Extent((first, last, size), start, stop, size)
+
+
 def _without_windows(shape: tuple[int, ...], index: Any) -> Any:
     """An index, with arrays in place of its slices if one of them moves and keeps its length, as in x[i : i + 3]."""
-    parts = list(index if type(index) is tuple else (index,))
+    parts, lengths = list(index if type(index) is tuple else (index,)), _moving_slices(shape, index)
+    if not lengths or None in lengths.values():
+        return index
     slices = [k for k, part in enumerate(parts) if type(part) is slice]
-    is_simple = all(type(part) in (slice, int) or issubclass(type(part), (Scalar, np.integer)) for part in parts)
-    if not is_simple or len(parts) > len(shape) or not any(_moves(parts[k]) for k in slices):
-        return index
-    lengths = {k: _length(parts[k]) for k in slices if _moves(parts[k])}
-    if None in lengths.values():
-        return index
     for rank, k in enumerate(slices):
         part = parts[k]
         if k in lengths:
