@@ -29,7 +29,7 @@ from owlad.core.level import Layer
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError
 
-_MOST_PLANS = 5
+_MOST_PLANS, _FEW_STEPS = 5, 1024
 UNTRACED = "nothing in it is traced"
 
 
@@ -66,6 +66,7 @@ class PlainLoop:
     def run(self, count: Value, goes_on: Value) -> None:
         """Apply the op and assign the variables, or raise `Unrecordable` with nothing changed."""
         self.tests = [] if goes_on is None else [goes_on]
+        self.is_cheap_to_unroll = BODY.get() is None and type(count) is int and count <= _FEW_STEPS
         before = self.variables.before
         try:
             self.firsts = {name: tree_of(before[name]) for name in self.site.read_first if name in before}
@@ -96,7 +97,7 @@ class PlainLoop:
 
     def _step(self, number: Value, *values: Value) -> list[Value]:
         self.inputs = list(map(own_copy, values[len(self.tests) :]))
-        given, journal = self._built(self.inputs), Journal(list(self.growing))
+        given, journal = self._built(self.inputs), Journal(list(self.growing), self.is_cheap_to_unroll)
         tails = [(items, items[-depth:]) for items, depth in self.growing.values() if depth]
         for x in self.variables.named:
             journal.body.ages.note(x, before=journal.body)

@@ -10,11 +10,12 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Array, Scalar, hold
+from owlad.arrays.indices import covers
 from owlad.compiler.flow.bodies import BODY, require
 from owlad.compiler.graph.nodes import CONSTANT, Node
 from owlad.compiler.plain.collected import column_of
 from owlad.compiler.plain.conversion import CONVERSION
-from owlad.compiler.plain.journal import JOURNALS, seen, watch
+from owlad.compiler.plain.journal import JOURNALS, refuse, seen, watch
 from owlad.compiler.plain.spans import Extent, Span
 from owlad.core.level import Layer, live
 from owlad.core.spec import Value
@@ -102,13 +103,15 @@ def _span(x: Any, index: Any) -> Span | None:
     parts, lengths = list(index if type(index) is tuple else (index,)), _moving_slices(x.shape, index)
     if None not in lengths.values() or any(parts[k].step is not None for k in lengths):
         return None
+    if len(lengths) > 1 and any(journal.is_cheap_to_unroll for journal in JOURNALS.get()[-1:]):
+        refuse("takes a block that shrinks both ways, for which unrolling does less work")
     parts += [slice(None)] * (x.ndim - len(parts))
     extents = [
         _extent(part, x.shape[k]) if k in lengths else None for k, part in enumerate(parts) if type(part) is slice
     ]
     whole = tuple(slice(None) if k in lengths else live(part) for k, part in enumerate(parts))
     write = None if type(x) is np.ndarray else functools.partial(x.__setitem__, whole)
-    return Span(lambda: getitem(live(x), whole), tuple(extents), write)
+    return Span(lambda: live(x) if covers(whole) else getitem(live(x), whole), tuple(extents), write)
 
 
 def _extent(part: slice, size: int) -> Extent:

@@ -84,12 +84,15 @@ class Journal:
         By the id of a list, how many of the items that it had at the start were read, counting from the end.
     growing
         The ids of the lists that are known to gain items at each step.
+    counted
+        The ids of those of them that it has indexed by the loop's counter.
     """
 
-    def __init__(self, growing: Sequence[int] = ()) -> None:
+    def __init__(self, growing: Sequence[int] = (), is_cheap_to_unroll: bool = False) -> None:
         body = BODY.get()
         assert body is not None
         self.body: Body = body
+        self.is_cheap_to_unroll = is_cheap_to_unroll
         self.holders: dict[int, Holder] = {}
         self.arrays: dict[int, Any] = {}
         self.read: set[int] = set()
