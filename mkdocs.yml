@@ -61,6 +61,7 @@ nav:
       - Neural networks: nn.md
       - Checkpoints: checkpoint.md
       - Compiling: compiling.md
+      - Loops and branches: loops.md
       - Several processes: distributed.md
       - Writing an op: ops.md
       - Teaching: teaching.md

@@ -37,7 +37,7 @@ from owlad.tracing.doubts import inspected, refused
 from owlad.tracing.foreign_operands import ORDINARY, has_labels, takes_over
 from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import HOOKS, NUMPY
-from owlad.tracing.rewritten import PROVENANCE
+from owlad.tracing.rewritten import REDIRECTED
 from owlad.tracing.ties import note_comparison, note_text
 from owlad.tracing.traced import Traced
 
@@ -94,14 +94,14 @@ class Handle(Traced):
         """As in NumPy, a number differs from None and from any text: ``if tolerance == "auto"``."""
         if self._never_equals(other):
             return np.zeros(self.shape, bool)[()]
-        if PROVENANCE:
+        if REDIRECTED:
             note_comparison(self, other)
         return super().__eq__(other)
 
     def __ne__(self, other: Value) -> Value:
         if self._never_equals(other):
             return ~(self == other)
-        if PROVENANCE:
+        if REDIRECTED:
             note_comparison(self, other)
         return super().__ne__(other)
 
@@ -129,7 +129,7 @@ def _comparison(method: Function) -> Function:
                 TracingError("An optimiser of SciPy's compared traced values, which would lose their derivatives."),
                 self,
             )
-        if PROVENANCE:
+        if REDIRECTED:
             note_comparison(self, other)
         return method(self, other)
 

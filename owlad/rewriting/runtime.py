@@ -47,7 +47,7 @@ def _transform(tree: ast.Module) -> None:
     Redirect(tree, sys.modules[__name__])
 
 
-redirected = Rewrite(_transform, order=100)
+redirected = Rewrite(_transform, order=100, redirects=True)
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
 _NAMES = [*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge", "eq", "ne"]

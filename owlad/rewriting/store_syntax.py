@@ -5,7 +5,7 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from owlad.rewriting.engine.rewrite import hook
+from owlad.rewriting.engine.rewrite import hook, unhooked
 from owlad.rewriting.engine.trees import is_scope, replace_children
 
 _WRITERS = ("at", "copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
@@ -28,7 +28,7 @@ def _notes(runtime: ModuleType, node: ast.AST) -> list[ast.stmt]:
     if isinstance(node, ast.Global):
         calls = [hook(runtime, "note_store", hook(runtime, "current_globals"), ast.Constant(x)) for x in node.names]
         return [ast.Expr(call) for call in calls]
-    if not isinstance(node, ast.Nonlocal):
+    if not isinstance(node, ast.Nonlocal) or getattr(node, "is_shared", False):  # Another rewrite's, for locals.
         return []
     # Only a function that names a variable leads to its cell. A lambda could be taken for one of the user's.
     naming: Any = ast.parse(f"def _(): return {', '.join(node.names)}").body[0]
@@ -52,7 +52,7 @@ def _prepared(runtime: ModuleType, variables: set[str], statement: ast.AST) -> A
     """A statement, after those that prepare the arrays which it may write into."""
     before: list[ast.stmt] = []
     for array in _written(statement):
-        variable = array.value if isinstance(array, ast.Attribute) else array
+        variable = unhooked(array.value) if isinstance(array, ast.Attribute) else array
         if not isinstance(variable, ast.Name) or _rebinds(statement, variable.id):
             continue
         value = ast.Name(variable.id, ast.Load())
@@ -72,14 +72,15 @@ def _written(statement: ast.AST) -> list[ast.expr]:
         places = [part for part in parts if isinstance(part, ast.Subscript)]
     elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
         places = [keyword.value for keyword in call.keywords if keyword.arg == "out"]
-        if isinstance(call.func, ast.Attribute) and call.func.attr in _WRITERS:
-            places += [call.func.value, *call.args[:1]]
+        if isinstance(function := unhooked(call.func), ast.Attribute) and function.attr in _WRITERS:
+            places += [function.value, *call.args[:1]]
     else:
         return []
     return [_without_subscripts(place) for place in places]
 
 
 def _without_subscripts(node: ast.expr) -> ast.expr:
+    node = unhooked(node)
     return _without_subscripts(node.value) if isinstance(node, ast.Subscript) else node
 
 

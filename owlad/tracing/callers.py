@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from owlad.core.hooks import SWEEPING, Source
 from owlad.errors import DerivativeWarning
-from owlad.tracing.rewritten import PROVENANCE, as_written
+from owlad.tracing.rewritten import REDIRECTED, home_of
 
 _FOREIGN = frozenset({"scipy", "pandas", "sklearn", "matplotlib", "h5py", "xarray", "control", "torch", "numba"})
 _PERCENT = next(bytes([i.opcode, i.arg or 0]) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")
@@ -23,7 +23,7 @@ _PERCENT = next(bytes([i.opcode, i.arg or 0]) for i in dis.get_instructions(lamb
 def module_of(frame: FrameType) -> str:
     """The name of the module whose code a frame runs. A library's code that was rewritten counts as the user's."""
     name = frame.f_globals.get("__name__") or ""
-    return f"rewritten {name}" if id(frame.f_code) in PROVENANCE and is_foreign(name) else name
+    return f"rewritten {name}" if id(frame.f_code) in REDIRECTED and is_foreign(name) else name
 
 
 @functools.cache
@@ -47,7 +47,7 @@ def rewritten_caller() -> tuple[int, int] | None:
     frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_globals.get("__package__") in ("owlad.tracing", "owlad.arrays"):
         frame = frame.f_back
-    return (id(frame.f_code), frame.f_lasti) if id(frame.f_code) in PROVENANCE else None
+    return (id(frame.f_code), frame.f_lasti) if id(frame.f_code) in REDIRECTED else None
 
 
 def _outside(*packages: str) -> tuple[FrameType, int]:
@@ -82,7 +82,7 @@ def user_position() -> Position:
     """The instruction of the user's that is running."""
     frame, _ = _outside("owlad", "numpy")
     span = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    return Position(as_written(frame.f_code), span)
+    return Position(home_of(frame.f_code), span)
 
 
 def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:

@@ -17,16 +17,29 @@ class ByCode(dict[int, Any]):
 
 
 class Provenance(NamedTuple):
-    """The code that a user wrote, and the rewrites that were applied to it."""
+    """The code that a user wrote, and the rewrites that were applied to it.
+
+    A function that a rewrite has added stands for itself, and its `home` is the written code that it is a part of.
+    """
 
     code: CodeType
+    home: CodeType
     rewrites: frozenset[Hashable]
 
 
 PROVENANCE = ByCode()
+
+REDIRECTED = ByCode()
+"""The code that `traceable` has rewritten."""
 
 
 def as_written(code: CodeType) -> CodeType:
     """The code that `code` was rewritten from, or else itself. Both read the same variables, at the same places."""
     found = PROVENANCE.get(id(code))
     return code if found is None else found.code
+
+
+def home_of(code: CodeType) -> CodeType:
+    """The written code whose lines `code` runs."""
+    found = PROVENANCE.get(id(code))
+    return code if found is None else found.home

@@ -16,7 +16,7 @@ from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
 from owlad.tracing.callers import is_foreign, module_of, package_of
 from owlad.tracing.doubts import Doubts
-from owlad.tracing.rewritten import PROVENANCE
+from owlad.tracing.rewritten import REDIRECTED
 from owlad.tracing.traced import Traced
 
 _OBJECT_ARRAY = re.compile(
@@ -127,10 +127,10 @@ def with_cure(error: Exception, frames: list[FrameType]) -> Exception:
     if "owlad.scipy.frame.routing" in modules:  # The call has no form to reach.
         return error
     own = [frame for frame in frames if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")]
-    in_force = "owlad.rewriting.runtime" in modules or any(id(frame.f_code) in PROVENANCE for frame in frames)
+    in_force = "owlad.rewriting.runtime" in modules or any(id(frame.f_code) in REDIRECTED for frame in frames)
     if frames and not in_force and _CURE not in message:
         error.args = (f"{message}\n{_CURE}",)
-    elif in_force and own and id(own[-1].f_code) not in PROVENANCE:
+    elif in_force and own and id(own[-1].f_code) not in REDIRECTED:
         error.args = (f"{message}\n`{own[-1].f_code.co_qualname}` {_NOT_REACHED}",)
     return error
 

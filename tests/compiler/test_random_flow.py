@@ -1,5 +1,7 @@
 """Random programs with loops, branches, calls, writes, aliases and side effects are held to plain Python."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,7 @@ def test_higher_orders_and_batches(seed, tmp_path):
 
 
 def test_both_paths_are_taken(tmp_path):
-    graphs = [check(seed, tmp_path, False, "numpy") for seed in range(56, 68)]
-    assert sum("adjoint(" in str(graph) for graph in graphs) >= 6
-    assert sum(any("short" not in line for line in graph.unrolled) for graph in graphs) >= 2
+    programs = [random_module(seed, tmp_path, False).program for seed in range(10, 30)]
+    graphs = [owlad.trace(functools.partial(f, ops=IN_OWLAD, log=[]), POINTS[0]) for f in programs]
+    assert sum("loop(" in str(graph) for graph in graphs) >= 6
+    assert sum(any("short" not in line for line in graph.unrolled) for graph in graphs) >= 3

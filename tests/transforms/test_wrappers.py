@@ -129,9 +129,11 @@ def test_any_keyword_reaches_the_users_function():
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_graph_can_be_copied_and_pickled(clone):
     def f(x):
-        for _ in range(1000):  # Longer than the limit on recursion.
-            x = x + 0.001
-        return np.sum(np.linalg.eigh(np.diag(x))[0][1:] ** 2) if x[0] > 0 else 0.0
+        for step in iter([0.0005] * 1000):  # It is unrolled, and longer than the limit on recursion.
+            x = x + step
+        for _ in range(1000):
+            x = x + 0.0005
+        return np.sum(np.linalg.eigh(np.diag(x))[0][1:] ** 2) if bool(x[0] > 0) else 0.0
 
     graph = clone(owlad.trace(f, np.array([1.0, 2.0, 3.0])))
     np.testing.assert_allclose(owlad.grad(graph)(np.array([1.0, 4.0, 3.0])), [0, 10, 8])

@@ -25,6 +25,7 @@ from owlad.compiler.flow.ops import apply
 from owlad.compiler.graph.blocks import Call, all_nodes
 from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.passes import optimise
+from owlad.core.effects import EFFECTS_BARRED
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Layer, open_levels, peek
 from owlad.core.spec import Function, Value, Values
@@ -77,8 +78,7 @@ class AsOp:
         if (state := self._state(arguments)) is None:
             return AS_PYTHON
         order = min(order_of(levels), 2)
-        signature = order, arguments.signature, *[(x.shape, x.dtype) for x in traced]
-        if (entry := state.entry(signature)) is None:
+        if (entry := state.entry((order, arguments.signature))) is None:
             return AS_PYTHON
         for path in entry.variants:
             with contextlib.suppress(GuardError):
@@ -121,6 +121,7 @@ class AsOp:
             return random_states(search.generators) == generators and guard.is_only_filled(roots)
 
         owner = None if self.backend == "cuda" else roots
+        EFFECTS_BARRED.set(True)
         COLLECTOR.set(Avoided(order))
         np.seterr(all="ignore")
         recording: Recording | None = None

@@ -11,8 +11,9 @@ from owlad.compiler.flow.attempts import Kind, as_kind
 from owlad.compiler.flow.bodies import BODY, Unrecordable, require
 from owlad.compiler.flow.recording import Arm, choose
 from owlad.compiler.flow.stand_ins import own_copy
-from owlad.compiler.flow.unrolling import any_batched, blame_outer_body, is_recording
+from owlad.compiler.flow.unrolling import any_batched, blame_outer_body
 from owlad.compiler.plain.calls import resolve
+from owlad.core.level import recording
 from owlad.core.spec import Function, Value
 from owlad.errors import BranchError, ShapeError
 from owlad.tracing.doubts import refused
@@ -41,7 +42,7 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
     check_callable("cond", false_fun)
     checks = Checks("cond")
     pred = value_of(checks.predicate("the predicate", pred))
-    if isinstance(pred, Traced) and (is_recording() or any_batched([pred])):
+    if isinstance(pred, Traced) and (recording() or any_batched([pred])):
         state = SavedState((true_fun, false_fun))
         try:
             return _recorded(checks, pred, [false_fun, true_fun], operands, state)

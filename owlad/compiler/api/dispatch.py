@@ -1,5 +1,6 @@
 """Decide how each call of a jitted function runs: as code already compiled, as a new recording, or eagerly."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Hashable, Sequence
@@ -295,7 +296,8 @@ class Dispatcher:
                 with self.lock:  # After the first, this is most likely a copy of a variant that has just failed.
                     entry = state.entries[arguments.signature]
                     entry.variants = entry.variants[1:] or entry.variants
-                return carefully(self._compile, arguments, None, states, state)
+                with contextlib.suppress(CompileError):  # The loop may be too long to unroll.
+                    return carefully(self._compile, arguments, None, states, state)
         except _ERRORS_OF_OPS:
             pass
         return self._eagerly(arguments)

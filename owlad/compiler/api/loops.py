@@ -15,9 +15,10 @@ from owlad.compiler.flow.attempts import Kind, as_kind, kind_of
 from owlad.compiler.flow.bodies import Unrecordable
 from owlad.compiler.flow.recording import ENDLESS, Step
 from owlad.compiler.flow.stand_ins import counter, own_copy
-from owlad.compiler.flow.unrolling import any_batched, blame_outer_body, is_recording, note_unrolled
+from owlad.compiler.flow.unrolling import any_batched, blame_outer_body, note_unrolled
 from owlad.compiler.graph.postponed import harmless
 from owlad.compiler.plain.calls import resolve
+from owlad.core.level import recording
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import BranchError, ShapeError
 from owlad.maths.ops.indexing import getitem
@@ -94,7 +95,7 @@ def fori_loop(lower: Any, upper: Any, body: Function, init: Any) -> Any:
     check_callable("fori_loop", body)
     carry, body = _Carry("fori_loop", init), resolve(body)
     lower, upper = carry.checks.integer("lower", lower), carry.checks.integer("upper", upper)
-    if is_recording() or any_batched([lower, upper]):
+    if recording() or any_batched([lower, upper]):
         count = _as_count(upper) - _as_count(lower)
 
         def step(number: Value, *values: Value) -> list[Value]:
@@ -130,7 +131,7 @@ def while_loop(cond: Function, body: Function, init: Any) -> Any:
     """
     check_callable("while_loop", cond)
     check_callable("while_loop", body)
-    carry, may_record, cond, body = _Carry("while_loop", init), is_recording(), resolve(cond), resolve(body)
+    carry, may_record, cond, body = _Carry("while_loop", init), recording(), resolve(cond), resolve(body)
 
     def test(tree: Any) -> Value:
         return carry.checks.predicate("what `cond` returns", cond(tree))
@@ -185,7 +186,7 @@ def scan(f: Function, init: Any, xs: Any = None, length: int | None = None, reve
     carry = _Carry("scan", init)
     rows = _Rows(carry, resolve(f), xs)
     steps = rows.count(length)
-    if is_recording() or not steps:
+    if recording() or not steps:
         try:
             return _recorded_scan(carry, rows, steps, reverse)
         except Unrecordable as cause:

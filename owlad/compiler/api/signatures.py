@@ -81,7 +81,7 @@ def split(
         if _is_traceable(x):
             places.append(i)
             values.append(x)
-            keys.append(quick_signature((x,)))
+            keys.append((x.shape, x.dtype) if isinstance(x, Traced) else quick_signature((x,)))
         elif trace_tables and (entries := entries_of(leaf)) is not None:
             tables = tables or Tables()
             places.append(i)

@@ -5,8 +5,6 @@ results of the loop or the branch. An array that the code makes for itself is an
 """
 
 import copy
-import enum
-import numbers
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +23,7 @@ from owlad.core.spec import Function, Value
 from owlad.kinks.checks import COLLECTOR
 from owlad.tracing.foreign_operands import has_labels
 from owlad.transforms.arguments import is_long_int
+from owlad.transforms.capture.provenance import fingerprint
 
 PYTHON_SCALARS = (float, int, bool, complex)
 
@@ -163,5 +162,4 @@ def _outline(x: Any) -> Any:
         return tuple(digest(graph, _outline) for graph in x.graphs)
     if type(x) in (dict, tuple, list):
         return tuple(map(_outline, x.items() if type(x) is dict else x))
-    is_data = isinstance(x, (numbers.Number, str, slice, enum.Enum, np.dtype, np.generic, np.ndarray))
-    return of_constant(x) if is_data else type(x)
+    return fingerprint(x, set())

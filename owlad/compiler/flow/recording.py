@@ -30,6 +30,7 @@ ENDLESS = np.int64(2**63 - 1)
 """The count of a loop that only its test can end."""
 
 _MOST_ATTEMPTS = 8
+_MOST_COUNTED = np.int64(10**7)  # A loop that only an error ends must not be counted for ever.
 
 Slots = Sequence[tuple[Value, Value, Value]]
 """Parts of a carry, each as its first value, its input and its output."""
@@ -110,8 +111,8 @@ class Step:
         values = [count, *self.init, *map(live, self.arrays)]
         return self.attempt.body.has_captured or any(isinstance(x, Layer) for x in values)
 
-    def count_steps(self, count: Value, tested: bool) -> int:
-        """The number of steps that the loop takes, under a guard unless it is a constant."""
+    def count_steps(self, count: Value, tested: bool, may_guard: bool) -> int | None:
+        """The number of steps that the loop takes. If that is no constant it needs a guard, or else is None."""
         if tested:
             body = self.attempt.body
             steps = body.input(np.int64(0))
@@ -119,9 +120,12 @@ class Step:
                 count, tested, [(np.int64(0), steps, body.within(lambda: steps + 1))]
             )
             place = places.index(len(self.init))
-            count = _constants(form, operands, [place]).get(place)
-            count = apply_recorded(form, operands)[place] if count is None else count
-        return max(int(count), 0)
+            limit = operands[0] if isinstance(count, Layer) else min(operands[0], _MOST_COUNTED)
+            found = _constants(form, [limit, *operands[1:]], [place]).get(place, _MOST_COUNTED)
+            if found < _MOST_COUNTED:
+                return int(found)
+            count = apply_recorded(form, operands)[place] if may_guard else None
+        return max(int(count), 0) if may_guard else None
 
     def repeat(
         self, count: Value, tested: bool = False, place: Value = None, constants: Collection[int] | None = None

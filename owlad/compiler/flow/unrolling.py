@@ -10,16 +10,18 @@ from owlad.core.level import Layer, open_levels
 from owlad.core.spec import Value
 from owlad.modes.batch import Batch
 from owlad.tracing.layers import levels_of
-
-
-def is_recording() -> bool:
-    """Whether a graph is being recorded."""
-    return any(isinstance(level, Recorder) for level in open_levels())
+from owlad.transforms.capture.provenance import Run
 
 
 def innermost_recorder() -> Any:
-    """The level of the graph that is being recorded, or None."""
-    return next((level for level in reversed(open_levels()) if isinstance(level, Recorder)), None)
+    """The level of the graph that is being recorded, if it may have nested nodes that the user has not asked for.
+
+    It may not inside a `checkpoint` that compares two runs op by op.
+    """
+    levels = open_levels()
+    if any(isinstance(level, Run) for level in levels):
+        return None
+    return next((level for level in reversed(levels) if isinstance(level, Recorder) and level.nests), None)
 
 
 def any_batched(values: Iterable[Value]) -> bool:

@@ -1,5 +1,6 @@
 """A plain `if`, conditional expression, `and` or `or` on a recorded value, as a branch of the graph."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from owlad.compiler.flow.bodies import BODY, Unrecordable, require
 from owlad.compiler.flow.recording import Arm, choose
 from owlad.compiler.flow.stand_ins import PythonNumber, as_python_number
 from owlad.compiler.flow.unrolling import blame_outer_body
+from owlad.compiler.graph.record import Recorded
 from owlad.compiler.plain.conversion import CONVERSION, Conversion, Misconverted, active
 from owlad.compiler.plain.journal import JOURNALS, Journal, refuse
 from owlad.compiler.plain.jumps import RESULT
@@ -30,6 +32,7 @@ from owlad.core.hooks import Source
 from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Value
 from owlad.tracing.callers import user_source
+from owlad.tracing.rewritten import REDIRECTED
 
 _MOST_BRANCHES = 64
 """The most times that one `if` is converted outside any loop op. After that it takes guards, which cost less."""
@@ -59,9 +62,9 @@ def holds(test: Any) -> Any:
     return True
 
 
-def negate(x: Any) -> Any:
-    """``not x``."""
-    return as_python_number(np.logical_not(truth(x))) if is_open(x) else not x
+def negate(x: Any, is_true: Function) -> Any:
+    """``not x``. Here and below, `is_true` is `bool` as the user's own code would apply it."""
+    return as_python_number(np.logical_not(truth(x))) if is_open(x) else not is_true(x)
 
 
 def exact(x: Any) -> Any:
@@ -77,21 +80,21 @@ def exact(x: Any) -> Any:
     return x
 
 
-def pick(test: Any, then: Function, otherwise: Function) -> Function:
+def pick(test: Any, is_true: Function, then: Function, otherwise: Function) -> Function:
     """A function that gives ``then() if test else otherwise()``."""
     if is_open(test) and (results := _converted(test, Site(*_EXPRESSION), [otherwise, then])) is not None:
         return lambda: results[RESULT]
-    return then if test else otherwise
+    return then if is_true(test) else otherwise
 
 
-def both(first: Any, second: Function) -> Function:
+def both(first: Any, is_true: Function, second: Function) -> Function:
     """A function that gives ``first and second()``."""
-    return pick(first, second, lambda: first)
+    return pick(first, is_true, second, lambda: first)
 
 
-def either(first: Any, second: Function) -> Function:
+def either(first: Any, is_true: Function, second: Function) -> Function:
     """A function that gives ``first or second()``."""
-    return pick(first, lambda: first, second)
+    return pick(first, is_true, lambda: first, second)
 
 
 def offer(test: Any, site: Any, then: Function, otherwise: Function) -> bool:
@@ -121,6 +124,9 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     if source in conversion.barred or is_recursive or (not in_body and conversion.done[source] >= _MOST_BRANCHES):
         return None
     variables, predicate = Variables(functions, site.assigned), truth(test)
+    if not in_body and id(functions[1].__code__) in REDIRECTED and _tests_equality(predicate):
+        return None  # Under `traceable`, the path for a special point is checked when it is recorded.
+    conversion.has_tried = True
     conversion.open_arms.append(key)
     try:
         results = _branch(conversion, source, predicate, site, functions, variables)
@@ -136,6 +142,17 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     variables.write(variables.before | results)
     conversion.note(source, results.values(), is_branch=not in_body)
     return results
+
+
+def _tests_equality(predicate: Value) -> bool:
+    """Whether a boolean comes from a test of whether two floats are equal."""
+    pending = [predicate.node] if type(predicate) is Recorded else []
+    while pending:
+        node = pending.pop()
+        if node.spec.operator in (operator.eq, operator.ne) and any(x.dtype.kind in "fc" for x in node.args):
+            return True
+        pending += [x for x in node.args if x.dtype == bool and node.spec.pointwise]
+    return False
 
 
 class _PlainArm:

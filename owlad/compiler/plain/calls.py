@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import functools
 import math
+import operator
 import types
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Scalar
+from owlad.compiler.flow.attempts import is_number
 from owlad.compiler.flow.bodies import BODY, require
 from owlad.compiler.flow.stand_ins import PythonNumber, as_python_number
 from owlad.compiler.plain.branches import is_open, pick
@@ -174,7 +176,7 @@ def _of_numbers(traced: Function, g: Any, *args: Any, **kw: Any) -> Any:
         return g(*args, **kw)
     result = traced(*args, **kw)
     if isinstance(result, Scalar) and traced is not _FORMS[float] and result.dtype.kind in "fc":
-        require(np.isfinite(result))
+        require(functools.reduce(operator.or_, [~np.isfinite(x) for x in args if is_number(x)], np.isfinite(result)))
     return as_python_number(value_of(result)) if isinstance(result, Scalar) else result
 
 
@@ -194,7 +196,7 @@ def _extreme(prefers: Function, g: Any, *args: Any, **kw: Any) -> Any:
     """`min` or `max` of several numbers, which Python finds by an `if` for each."""
     if kw or len(args) < 2 or not any(map(is_open, args)):
         return g(*args, **kw)
-    return functools.reduce(lambda best, x: pick(prefers(x, best), lambda: x, lambda: best)(), args)
+    return functools.reduce(lambda best, x: pick(prefers(x, best), bool, lambda: x, lambda: best)(), args)
 
 
 _ANYWHERE = {

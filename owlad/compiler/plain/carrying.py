@@ -190,8 +190,8 @@ class PlainLoop:
         if self.needs_a_step:
             self._require_a_step(count)
         tested, skip = bool(self.tests), len(self.tests)
-        if self.appended and (tested or type(count) is not int):
-            count, tested = step.count_steps(count, tested), False
+        if (steps := step.count_steps(count, tested, may_guard=bool(self.appended))) is not None:
+            count, tested = steps, False
         names = [name for name, tree in self.firsts.items() for _ in tree.numbers]
         used = [
             k for k, name in enumerate([*names, *[None] * len(step.extras)]) if name in (None, *self.site.read_after)

@@ -14,7 +14,7 @@ import numpy as np
 
 from owlad.arrays.handles import WRITE_WATCHERS, Array
 from owlad.compiler.flow.bodies import BODY, Body
-from owlad.compiler.flow.unrolling import is_recording
+from owlad.compiler.flow.unrolling import innermost_recorder
 from owlad.compiler.graph.nodes import INPUT, GuardError, Node
 from owlad.compiler.graph.record import Recorded
 from owlad.core.hooks import Source
@@ -75,7 +75,7 @@ class Conversion:
         self.branches: set[Source] = set()
         self.results: dict[int, tuple[Any, Source]] = {}
         self.open_arms: list[Any] = []
-        self.has_collected = False
+        self.has_collected = self.has_tried = False
         self._links: dict[int, list[tuple[Any, Source, Body | None]]] = collections.defaultdict(list)
         self._plain: list[tuple[np.ndarray, np.ndarray, Source]] = []
 
@@ -122,7 +122,7 @@ CONVERSION: ContextVar[Conversion | None] = ContextVar("owlad_conversion", defau
 def active() -> Conversion | None:
     """The conversion in force, if a graph is being recorded here."""
     conversion = CONVERSION.get()
-    return conversion if conversion is not None and is_recording() else None
+    return conversion if conversion is not None and innermost_recorder() is not None else None
 
 
 def converting(record: Callable[[], Any], owner: Any) -> Any:
@@ -130,26 +130,21 @@ def converting(record: Callable[[], Any], owner: Any) -> Any:
     state, first_error = SavedState(owner), None
     barred: dict[Source, str] = {}
     loops: set[Source] = set()
-    for run in range(_MOST_RUNS + 1):
+    for _ in range(_MOST_RUNS):
         conversion = Conversion(barred)
-        tokens = (
-            CONVERSION.set(conversion if run < _MOST_RUNS else None),
-            WRITE_WATCHERS.set((conversion.before_write,)),
-        )
+        tokens = CONVERSION.set(conversion), WRITE_WATCHERS.set((conversion.before_write,))
         try:
-            recording = record()
+            result = record()
             conversion.check()
-            if recording.faithful or not conversion.done:
-                return recording._replace(
-                    unrolled=recording.unrolled | {site: barred[site] for site in barred.keys() & loops}
-                )
+            if result.faithful or not conversion.done:
+                return result._replace(unrolled=result.unrolled | {x: barred[x] for x in barred.keys() & loops})
             barred |= _suspects(conversion, "the function catches an error afterwards")
         except Misconverted as error:
             barred[error.site] = "its results may share memory with arrays that are written to afterwards"
         except Exception as error:
             if first_error is not None and isinstance(error, CompileError):  # It is too long to run as Python.
                 raise first_error from None
-            if not conversion.done or isinstance(error, (GuardError, CompileError, Warning)):
+            if not conversion.has_tried or isinstance(error, (GuardError, CompileError, Warning)):
                 raise
             first_error = first_error or error
             barred |= _suspects(conversion, f"the function then raised {type(error).__name__}")
@@ -158,7 +153,13 @@ def converting(record: Callable[[], Any], owner: Any) -> Any:
             WRITE_WATCHERS.reset(tokens[1])
         loops |= conversion.done.keys() - conversion.branches
         state.restore()
-    raise AssertionError("the last run converts nothing")
+        if not conversion.done:
+            break
+    token = CONVERSION.set(None)
+    try:
+        return record()
+    finally:
+        CONVERSION.reset(token)
 
 
 def _suspects(conversion: Conversion, reason: str) -> dict[Source, str]:

@@ -2,7 +2,7 @@
 
     x, x.a, x[i]        seen(x), attribute(x, "a").a, indexed(x)[i]
     g(x)                resolve(g)(argument(x))
-    a if c else b       pick(c, lambda: a, lambda: b)()               likewise `and`, `or`, `not` and a < x < b
+    a if c else b       pick(c, bool, lambda: a, lambda: b)()        likewise `and`, `or`, `not` and a < x < b
 
 While no body is being recorded, each hook gives back what it was given.
 """
@@ -98,12 +98,16 @@ class Watch:
         node.test = self._hook("holds", node.test)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> ast.expr | None:
-        return ast.copy_location(self._hook("negate", node.operand), node) if isinstance(node.op, ast.Not) else None
+        return (
+            ast.copy_location(self._hook("negate", node.operand, _is_true(node)), node)
+            if isinstance(node.op, ast.Not)
+            else None
+        )
 
     def on_IfExp(self, node: ast.IfExp) -> ast.expr | None:
         if not _can_wait(node.body, node.orelse):
             return None
-        return _called(self._hook("pick", node.test, _later(node.body), _later(node.orelse)), node)
+        return _called(self._hook("pick", node.test, _is_true(node), _later(node.body), _later(node.orelse)), node)
 
     def on_BoolOp(self, node: ast.BoolOp) -> ast.expr | None:
         if not _can_wait(*node.values[1:]) or len(node.values) > 8:
@@ -111,7 +115,8 @@ class Watch:
         *others, result = node.values
         for value in reversed(others):
             result = _called(
-                self._hook("both" if isinstance(node.op, ast.And) else "either", value, _later(result)), node
+                self._hook("both" if isinstance(node.op, ast.And) else "either", value, _is_true(node), _later(result)),
+                node,
             )
         return result
 
@@ -139,10 +144,17 @@ def _can_wait(*nodes: ast.expr) -> bool:
     return not (pauses or stores(nodes) or loads(*nodes) & {"super", "locals", "vars", "eval"})
 
 
-def _later(body: ast.expr) -> ast.expr:
-    """``lambda: body``. It is put on line 0, so that it is not taken for a lambda of the user's."""
-    parameters = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
-    return ast.Lambda(parameters, body, lineno=0, col_offset=0, end_lineno=0, end_col_offset=0)
+def _later(body: ast.expr, *names: str) -> ast.expr:
+    """``lambda *names: body``. It is put on line 0, so that it is not taken for a lambda of the user's."""
+    place: Any = dict.fromkeys(["lineno", "col_offset", "end_lineno", "end_col_offset"], 0)
+    args = [ast.arg(name, **place) for name in names]
+    return ast.Lambda(
+        ast.arguments(posonlyargs=[], args=args, kwonlyargs=[], kw_defaults=[], defaults=[]), body, **place
+    )
+
+
+def _is_true(like: ast.AST) -> ast.expr:
+    return _later(ast.copy_location(ast.IfExp(load(".x"), ast.Constant(True), ast.Constant(False)), like), ".x")
 
 
 def _called(function: ast.expr, like: ast.AST) -> ast.expr:

@@ -23,7 +23,7 @@ SHORT = 8
 _MOST_PEELED, _PATIENCE = 2, 30
 
 
-class _Offer:
+class Offer:
     """The offers of one run of one loop. `is_open` says whether another is worth making."""
 
     def __init__(self, site: Any, body: Function, test: Function | None) -> None:
@@ -35,6 +35,7 @@ class _Offer:
     def make(self, count: Value, item: Function | None, goes_on: Value) -> bool:
         """Try to run the remaining steps as one op, and say whether that has been done."""
         assert self.conversion is not None
+        self.conversion.has_tried = True
         try:
             PlainLoop(self.conversion, self.source, self.site, self.body, self.test, item).run(count, goes_on)
         except Unrecordable as cause:
@@ -50,19 +51,22 @@ class _Offer:
         return True
 
 
-def steps(iterable: Any, site: Any, body: Function, test: Function | None, breaks: bool) -> Any:
-    """The items of a `for` that Python is to run itself. It gives none for the steps that have become an op."""
-    if (offer := _Offer(site, body, test)).is_open:
+def steps(iterable: Any, site: Any, body: Function, test: Function | None) -> Any:
+    """The items of a `for` that Python is to run itself. It gives none for the steps that have become an op.
+
+    There is a `test` if the loop may break.
+    """
+    if (offer := Offer(site, body, test)).is_open:
         if (items := items_of(iterable)) is None:
             note_unrolled(offer.source, f"it goes over a {type(iterable).__name__}")
-        elif breaks or type(items.count) is not int or items.count > SHORT:
+        elif test or type(items.count) is not int or items.count > SHORT:
             return _steps(offer, items)
         else:
             note_unrolled(offer.source, "it is short")
     return iterable
 
 
-def _steps(offer: _Offer, items: Items) -> Iterator[Any]:
+def _steps(offer: Offer, items: Items) -> Iterator[Any]:
     remaining = None
     for done in itertools.count():
         count = items.count - done if done else items.count
@@ -75,35 +79,23 @@ def _steps(offer: _Offer, items: Items) -> Iterator[Any]:
     yield from remaining or items
 
 
-def run_for(iterable: Any, site: Any, body: Function, test: Function | None, breaks: bool) -> None:
+def run_for(iterable: Any, site: Any, body: Function, test: Function | None) -> None:
     """A `for` inside a body that is being recorded."""
-    for item in steps(iterable, site, body, test, breaks):
+    for item in steps(iterable, site, body, test):
         body(item)
         if test is not None and not test():
             break
 
 
-class WhileLoop(_Offer):
-    """One run of a `while`. It is offered once its test is traced, or it has run for a few steps."""
-
-    def __init__(self, site: Any, body: Function, test: Function, breaks: bool) -> None:
-        super().__init__(site, body, test)
-        self.plain_steps = 0 if breaks else SHORT
-
-
-def goes_on(loop: WhileLoop, test: Any) -> Any:
+def goes_on(offer: Offer, test: Any) -> Any:
     """The hook for the test of a `while`. It gives False once the remaining steps have become an op."""
-    if not loop.is_open:
+    if not offer.is_open or not (is_open(test) or (test := bool(test))):
         return test
-    if not is_open(test):
-        loop.plain_steps -= 1
-        if not (test := bool(test)) or loop.plain_steps >= 0:
-            return test
-    return not loop.make(ENDLESS if is_open(test) else int(ENDLESS), None, truth(test)) and test
+    return not offer.make(ENDLESS if is_open(test) else int(ENDLESS), None, truth(test)) and test
 
 
-def run_while(site: Any, body: Function, test: Function, breaks: bool) -> None:
+def run_while(site: Any, body: Function, test: Function) -> None:
     """A `while` inside a body that is being recorded."""
-    loop = WhileLoop(site, body, test, breaks)
-    while goes_on(loop, test()):
+    offer = Offer(site, body, test)
+    while goes_on(offer, test()):
         body()

@@ -115,7 +115,7 @@ class _Function:
             return [*definitions, loop]
         name = f".loop{next(self.numbers)}"
         loop.test = ast.copy_location(hook(self.runtime, "goes_on", load(name), loop.test), loop.test)
-        return [*definitions, assign(name, hook(self.runtime, "WhileLoop", *arguments), loop), loop]
+        return [*definitions, assign(name, hook(self.runtime, "Offer", *arguments), loop), loop]
 
     def _loop(self, loop: ast.For | ast.While, after: Names) -> tuple[list[ast.stmt], list[ast.expr]]:
         """The definitions for a loop, and the arguments of its hook."""
@@ -140,7 +140,7 @@ class _Function:
             definitions.append(_function(f".test{number}", [ast.Return(condition)]))
             test = load(f".test{number}")
         items = [_as_items(loop.iter, self.runtime)] if isinstance(loop, ast.For) else []
-        return definitions, [*items, self._site(body, first, after), load(f".body{number}"), test, ast.Constant(breaks)]
+        return definitions, [*items, self._site(body, first, after), load(f".body{number}"), test]
 
     def _arms(self, arms: Sequence[Block], after: Names) -> tuple[list[ast.stmt], list[ast.expr]]:
         """The definitions for a branch, and the arguments of its hook."""

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from owlad.rewriting.engine.sources import codes_in, compiled, inner_codes, source_of
+from owlad.rewriting.engine.sources import codes_in, compiled, source_of
 from owlad.rewriting.engine.trees import copied, locate
 from owlad.tracing.callers import package_of
-from owlad.tracing.rewritten import PROVENANCE, ByCode, Provenance, as_written
+from owlad.tracing.rewritten import PROVENANCE, REDIRECTED, ByCode, Provenance, as_written
 
 _PLACEHOLDER = "\0owlad runtime: "
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -40,6 +40,13 @@ def is_library(module: str | None) -> bool:
 def hook(runtime: ModuleType, name: str, *args: ast.expr) -> ast.Call:
     """The syntax of ``runtime.name(*args)``. The module becomes a constant, so the user's globals gain no name."""
     return ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER + runtime.__name__), name, ast.Load()), list(args), [])
+
+
+def unhooked(node: Any) -> Any:
+    """An expression without the hooks that an earlier rewrite has put round it, each of which gives its operand."""
+    while isinstance(node, ast.Call) and is_hook(node.func) and node.args:
+        node = node.args[0]
+    return node
 
 
 def is_hook(node: ast.AST) -> bool:
@@ -68,10 +75,12 @@ class Rewrite:
         must copy its location, and a function must keep its name and its free variables. Use `hook` to call owlad.
     order
         Rewrites of lower order come first, and so see the syntax that the user wrote.
+    redirects
+        Whether this is the rewrite of `traceable`.
     """
 
-    def __init__(self, transform: Callable[[ast.Module], object], order: int) -> None:
-        self.transform, self.order = transform, order
+    def __init__(self, transform: Callable[[ast.Module], object], order: int, redirects: bool = False) -> None:
+        self.transform, self.order, self.redirects = transform, order, redirects
         self._codes = ByCode()
 
     def __call__(self, f: FunctionType) -> FunctionType:
@@ -96,10 +105,18 @@ class Rewrite:
         module = _with_runtimes(compiled(tree, code))
         codes = codes_in(module)
         written = {id(new): source.codes[key] for key, new in codes.items() if key in source.codes}
-        for inner in inner_codes(module):  # What a rewrite added was written nowhere. Its copy lets it be collected.
-            PROVENANCE.keep(inner, Provenance(written.get(id(inner)) or inner.replace(), rewrites))
+        _note_provenance(module, written, rewrites, as_written(code))
         new = codes.get(source.key)
         return new if new is not None and new.co_freevars == code.co_freevars else None
+
+
+def _note_provenance(code: CodeType, written: dict[int, CodeType], rewrites: Any, home: CodeType) -> None:
+    for inner in [x for x in code.co_consts if type(x) is CodeType]:
+        own = written.get(id(inner))  # What a rewrite added was written nowhere. Its copy lets it be collected.
+        PROVENANCE.keep(inner, Provenance(own or inner.replace(), own or home, rewrites))
+        if any(rewrite.redirects for rewrite in rewrites):
+            REDIRECTED.keep(inner, True)
+        _note_provenance(inner, written, rewrites, own or home)
 
 
 def _with_runtimes(constant: Any) -> Any:

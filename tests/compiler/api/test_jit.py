@@ -37,7 +37,7 @@ def test_branches_and_loops_on_values_stay_right(backend):
     expected = [owlad.grad(f)(x) for x in inputs]
     runs.clear()
     assert_close([compiled(x) for x in inputs * 2], expected * 2)
-    assert len(runs) == 4
+    assert len(runs) == 3
 
 
 def test_too_many_variants_warn_once_and_run_eagerly():

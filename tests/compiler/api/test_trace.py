@@ -49,7 +49,7 @@ def test_passes_fold_share_and_drop_but_keep_nan_and_stopped_gradients():
 
 @needs_cc
 def test_a_guard_holds_in_the_graph_and_in_its_source(tmp_path):
-    graph = owlad.trace(lambda x: x * 2 if x > 0 else x, 1.0)
+    graph = owlad.trace(lambda x: [x, x * 2][bool(x > 0)], 1.0)
     with pytest.raises(owlad.OwladError, match="another branch"):
         graph(-1.0)
     with pytest.raises(ValueError, match="another branch"):
