@@ -1,5 +1,6 @@
 """An op's spec: its value, its rules, and all else that is known about it, in the one form that every level reads."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -79,6 +80,9 @@ class Spec:
     jump: Function | None = None  # jump(*args, **kw): a smooth function that is 0 where the value jumps.
     branch_point: Function | None = None  # As `kink`, for entries with a finite value and a singular derivative.
     series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.
+    # sparsity(i, *args, **kw): a boolean sparse matrix (output.size, args[i].size), true where an entry of the output
+    # may depend on one of operand i; or None if all may. An operand whose entries can vary comes as an `Unknown`.
+    sparsity: Function | None = None
 
     # How it is compiled and printed. owlad/maths/forms.py describes `c` and `structure`.
     c: Any = None  # The C expression for one entry, such as "{0} * {1}".
@@ -93,6 +97,21 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"<spec of {self.label}>"
+
+
+class Unknown(NamedTuple):
+    """What a `sparsity` rule gets for an operand whose entries may differ at the next call."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Op(Protocol):
