@@ -80,11 +80,15 @@ class WriteLog:
         value = self.writes[writer][1]
         if not value.shape:
             return value
-        return None if self._flushes_in_graph(1) else value[unravel(place, value.shape)]
+        return None if self._flushes_in_graph(1, 0) else value[unravel(place, value.shape)]
 
-    def _flushes_in_graph(self, patches: int) -> bool:
-        """Whether a graph is being recorded, and a flush costs no more than the patches and the last write."""
-        return self._size <= patches * ENTRIES_PER_RECORDED_OP + 4 * self.writes[-1][1].size and recording()
+    def _flushes_in_graph(self, patches: int, entries: int) -> bool:
+        """Whether a graph is being recorded, and a flush costs no more than the last write and the patches.
+
+        Each patched entry needs constant indices, which take far longer to make than a flush takes to copy it.
+        """
+        cost = patches * ENTRIES_PER_RECORDED_OP + 64 * (entries + self.writes[-1][1].size)
+        return self._size <= cost and recording()
 
     def _patch(self, index: Index, writer: np.ndarray, place: np.ndarray) -> Value:
         """``base[index]``, with one patch for each write that reaches it."""
@@ -92,7 +96,7 @@ class WriteLog:
         writers, starts = np.unique(writer.flat[order], return_index=True)
         if len(writers) == 1 and writers[0] >= 0 and _same(self.writes[writers[0]][0], index):
             return self.writes[writers[0]][1]
-        if writer.max(initial=-1) >= 0 and self._flushes_in_graph(len(writers)):
+        if writer.max(initial=-1) >= 0 and self._flushes_in_graph(len(writers), writer.size):
             return None
         # Patching stops once it has cost as much as a flush, so neither can make a loop quadratic.
         self._patches += len(writers)

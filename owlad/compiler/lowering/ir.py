@@ -23,16 +23,15 @@ from owlad.core.spec import Op
 class Target(NamedTuple):
     """The settings in which the backends differ.
 
-    Arrays of up to `unroll` entries become scalars, and in a loop those of up to `unroll_in_loops`. Products of two
-    matrices with more than `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from`
-    starts a stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
+    Arrays of up to `unroll` entries become scalars. Products of two matrices with more than
+    `largest_product` multiplications go to BLAS. A nest whose `work` is at least `split_from` starts a
+    stage of up to `parts` parts. With `items`, as on a GPU, each index of an array's first axis is a
     part of its own. With `merged_items` too, each entry of the whole array is. A routine whose first
     operand has more than `largest_routine` rows and columns goes to LAPACK. `prefix` starts the names of routines.
     Code that is `hosted` runs in Python's process, and may call it.
     """
 
     unroll: int = 8
-    unroll_in_loops: int = 16
     largest_product: float = math.inf
     split_from: float = math.inf
     parts: int = 1

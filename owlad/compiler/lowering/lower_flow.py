@@ -13,7 +13,19 @@ from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering import c_types, calls, in_place, nests, rewrites
 from owlad.compiler.lowering.builder import LoopBuilder, Place
 from owlad.compiler.lowering.c_types import BOOL, I64
-from owlad.compiler.lowering.ir import Buffer, For, If, Literal, Offset, Ref, Stage, Statement, Swap, Target, contiguous
+from owlad.compiler.lowering.ir import (
+    Buffer,
+    Check,
+    For,
+    If,
+    Literal,
+    Offset,
+    Ref,
+    Stage,
+    Statement,
+    Status,
+    Swap,
+)
 from owlad.compiler.lowering.lower_indices import bounds_of
 from owlad.compiler.lowering.lower_stacks import NoLoopForm
 from owlad.compiler.lowering.scope import Scope
@@ -35,10 +47,10 @@ class Home(NamedTuple):
         return Place(array=self.array) if self.array else Place(list(map(scope.read, self.variables)), stack=stack)
 
 
-def _is_large(node: Node, target: Target) -> bool:
+def _is_large(builder: LoopBuilder, node: Node) -> bool:
     if node.dtype not in c_types.TYPES and node.dtype != STACK:
         raise NoLoopForm(f"C has no form for a loop or a branch that gives {node.type}. Use float32 or float64.")
-    return node.size > target.unroll
+    return not builder.is_small(node)
 
 
 def _variables(builder: LoopBuilder, like: Node) -> Home:
@@ -52,21 +64,20 @@ def _assign(builder: LoopBuilder, home: Home, node: Node) -> None:
         builder.top.assign(variable, builder.top.cast(cell, variable.buffer.dtype))
 
 
-def _lend(builder: LoopBuilder, node: Node, like: Node, target: Target) -> Place:
+def _lend(builder: LoopBuilder, node: Node, like: Node) -> Place:
     """An operand, for an inner graph that only reads it, as its input `like`."""
     if node in builder.stacks:
         return Place(builder.cells[node], stack=builder.stacks[node])
     if node.dtype not in c_types.TYPES:
         return Place(held=builder.held.get(node, node))
-    if node.size > target.unroll:
+    if not builder.is_small(node):
         return Place(array=builder.array(node))
     return Place([builder.top.cast(x, like.dtype) for x in builder.entries(node)], bounds=bounds_of(builder, node))
 
 
-def _inner(builder: LoopBuilder, graph: Listing, target: Target, in_loop: bool) -> LoopBuilder:
-    return LoopBuilder(
-        builder.program, rewrites.prepared(graph, target), target, Scope([], 0, builder.top.source), in_loop
-    )
+def _inner(builder: LoopBuilder, graph: Listing, in_loop: bool) -> LoopBuilder:
+    target, scope = builder.target, Scope([], source=builder.top.source)
+    return LoopBuilder(builder.program, rewrites.prepared(graph, target), target, scope, in_loop)
 
 
 def _deliver(inner: LoopBuilder, homes: Sequence[Home]) -> None:
@@ -95,20 +106,19 @@ def _agree(a: Sequence[Any], b: Sequence[Any]) -> None:
 def loop(lower_nodes: LowerNodes, builder: LoopBuilder, node: Node) -> None:
     """A C loop."""
     form, (count, *operands) = node.kw["form"], node.args
-    target = builder.target._replace(unroll=max(builder.target.unroll, builder.target.unroll_in_loops))
-    inner = _inner(builder, form.body, target, in_loop=True)
+    inner = _inner(builder, form.body, in_loop=True)
     step, *inputs = inner.listing.inputs
     homes, stacks = [], [builder.stacks.get(x) for x in operands[: form.carries]]
     for k, x in enumerate(operands[: form.carries]):
-        if _is_large(inputs[k], target):
+        if _is_large(builder, inputs[k]):
             array = in_place.claim_or_copy(builder, x, also=operands[k + 1 :])
-            homes.append(Home(array=array._replace(strides=contiguous(x.shape))))
+            homes.append(Home(array=array))
             inner.owned.add(array.buffer)
         else:
             homes.append(_variables(builder, inputs[k]))
             _assign(builder, homes[-1], x)
     for x, like in list(zip(operands, inputs, strict=True))[form.carries :]:
-        inner.bind(like, _lend(builder, x, like, target))
+        inner.bind(like, _lend(builder, x, like))
     for like, home, stack in zip(inputs, homes, stacks, strict=False):
         inner.bind(like, home.read(inner.top, stack))
 
@@ -117,7 +127,7 @@ def loop(lower_nodes: LowerNodes, builder: LoopBuilder, node: Node) -> None:
     lower_nodes(inner)
     _agree(stacks, [inner.stacks.get(x) for x in inner.listing.outputs])
     _deliver(inner, homes)
-    if target.hosted:
+    if builder.target.hosted:
         _poll(inner, most)
     test, tested = "{0} < {1} && {2}" if form.tested else "{0} < {1}", homes[0].variables if form.tested else ()
     builder.top.add(For(test, [counter, *builder.entries(count), *tested], bodies=[inner.top.statements], most=most))
@@ -132,6 +142,8 @@ def _work(steps: Sequence[Statement]) -> float:
             total += sum(nest.work for nest in step.nests)
         elif type(step) is For:
             total += work if (work := step.most * _work(step.bodies[0])) < _PATIENCE / 100 else 0
+        elif type(step) is Check and step.status is Status.ROUTINE:
+            total += 10 * sum(x.buffer.size for x in step.operands)
         else:
             total += nests.cost(step) + sum(map(_work, step.bodies))
     return total
@@ -151,18 +163,18 @@ def _poll(inner: LoopBuilder, most: int) -> None:
 
 def branch(lower_nodes: LowerNodes, builder: LoopBuilder, node: Node) -> None:
     """A C `if`. Either side may overwrite the operands that are dead afterwards."""
-    graphs, target = node.kw["form"].graphs, builder.target
+    graphs = node.kw["form"].graphs
     given = [
         in_place.claim(builder, x, [*node.args[:k], *node.args[k + 1 :]], x.size // 8) for k, x in enumerate(node.args)
     ]
-    places = [_lend(builder, x, like, target) for x, like in zip(node.args, graphs[0].inputs, strict=True)]
+    places = [_lend(builder, x, like) for x, like in zip(node.args, graphs[0].inputs, strict=True)]
     homes = [
-        Home(array=builder.new_array(x.shape, x.dtype)) if _is_large(x, target) else _variables(builder, x)
+        Home(array=builder.new_array(x.shape, x.dtype)) if _is_large(builder, x) else _variables(builder, x)
         for x in graphs[0].outputs
     ]
     bodies, stacks = [], []
     for graph in reversed(graphs):
-        inner = _inner(builder, graph, target, builder.in_loop)
+        inner = _inner(builder, graph, builder.in_loop)
         inner.owned.update(array.buffer for array in given if array)
         for like, place in zip(inner.listing.inputs, places, strict=True):
             inner.bind(like, place)

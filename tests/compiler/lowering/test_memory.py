@@ -64,6 +64,11 @@ def test_arrays_of_different_sizes_share_memory():
     assert program_of(eliminate, loops.definite(120)).pools[np.dtype(float)] < 3 * 120**2
 
 
+def test_elimination_in_place_needs_no_second_matrix():
+    workload = loops.lu(300)
+    assert program_of(workload.objective(PLAIN), workload.x).pools[np.dtype(float)] < 1.5 * 300**2
+
+
 @needs_cc
 def test_shrinking_slices_share_optimised_functions(monkeypatch):
     builds, load = [], cpu.load
