@@ -110,7 +110,7 @@ class Recorder(Level):
             primals = [
                 postponed.value(x) if x in postponed.nodes else p for x, p in zip(operands, primals, strict=True)
             ]
-        return self.lower(spec, primals, kw), False
+        return _apart(self.lower(spec, primals, kw)), False
 
     def _result(self, spec: Spec, out: Value, node: Node, weak: bool = False) -> Recorded:
         if spec.ragged or not (spec.builtin or spec.c):
@@ -212,6 +212,12 @@ def describe_unrolled(reasons: dict[Source, str]) -> list[str]:
     return [
         f'File "{file}", line {line}: the loop runs as Python, because {why}.' for (file, line), why in reasons.items()
     ]
+
+
+def _apart(x: Value) -> Value:
+    """An example, copied if it is a row of a far larger array. A tape would otherwise keep every version of that."""
+    is_row = type(x) is np.ndarray and x.ndim == 1 and type(x.base) is np.ndarray
+    return x.copy() if is_row and x.base.size > max(32 * x.size, 4096) else x
 
 
 def _takes_mixed_types(ff: Function) -> bool:

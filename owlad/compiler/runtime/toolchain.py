@@ -61,9 +61,9 @@ def _vector_functions() -> dict[str, int]:
 
 def vector_maths(code: str) -> tuple[list[str], list[str]]:
     """Declarations that let loops in `code` call vector functions without fast-math, and the libraries to link."""
-    declarations = []
+    declarations, called = [], set(re.findall(r"\b([a-z]\w*)\(", code))
     for name, count in _vector_functions().items():
-        if re.search(rf"\b{name}\(", code):
+        if name in called:
             kind = "double" if name in _VECTORISED else "float"
             declarations.append(
                 f'__attribute__((simd("notinbranch"), const)) {kind} {name}({", ".join([kind] * count)});'
