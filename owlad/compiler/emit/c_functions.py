@@ -29,6 +29,10 @@ PYTHON = {"python": "struct owlad_python *"}
 """The parameter through which hosted code reaches Python."""
 
 
+class Launch(Statement):
+    """Runs a stage on the threads of hosted code."""
+
+
 class Code(NamedTuple):
     """The `lines` of a function's body, and by name the type of each pointer that they use."""
 
@@ -157,8 +161,8 @@ class _Body:
             return f"{{ int64_t other = {a}; {a} = {b}; {b} = other; }}"
         operands = list(map(self.operand, zip(*[x.operands for x in column], strict=True)))
         text = step.form.format(*operands)
+        self.pointers |= PYTHON if isinstance(step, (Call, Launch)) else {}
         if isinstance(step, Check):
-            self.pointers |= PYTHON if type(step) is Call else {}
             return f"if ({text}) {writer.stop(step.status)}"
         if type(step) is For:
             return f"for ({operands[0]} = 0; {text}; {operands[0]}++) {{"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from owlad.compiler.emit.c_file import HEADERS
-from owlad.compiler.emit.c_functions import PYTHON, Writer
+from owlad.compiler.emit.c_functions import PYTHON, Launch, Writer
 from owlad.compiler.emit.c_nests import fields
 from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import Listing, Node
@@ -25,7 +25,10 @@ from owlad.threads import compiled_threads
 
 TARGET = Target(largest_product=40_000, split_from=100_000, parts=128, largest_routine=32, hosted=True)
 WORK_PER_THREAD = 1_500_000
-"""A stage starts one more thread for each such number of arithmetic operations."""
+"""A call starts one more thread for each such number of arithmetic operations."""
+
+_SHARES_PER_START = 15
+"""A thread that is already running is worth a share of a stage that is this many times smaller."""
 
 # Asking NumPy for an array's address takes longer than running a small function. So C is handed a
 # list of arrays, and finds their data itself.
@@ -60,9 +63,10 @@ class _ThreadedWriter(Writer):
         """A stage's sizes are arguments, like those of its nests, so that one launcher serves many."""
         if stage.parts == 1:
             return super().call(stage)
-        threads = min(stage.parts, 1 + int(sum(nest.work for nest in stage.nests) // WORK_PER_THREAD))
+        work = int(sum(nest.work for nest in stage.nests))
+        threads = min(stage.parts, 1 + _SHARES_PER_START * work // WORK_PER_THREAD)
         self.uses_threads |= threads > 1
-        sizes = {"parts": stage.parts, "threads": threads, "items": stage.nests[0].items}
+        sizes = {"parts": stage.parts, "threads": threads, "work": work, "items": stage.nests[0].items}
         members, calls = (f"a->p{k}" for k in range(len(stage.operands))), []
         for k, nest in enumerate(stage.nests):
             sizes |= {f"scale{k}": nest.extents[0] // nest.items, f"apart{k}": nest.part_stride}
@@ -71,7 +75,7 @@ class _ThreadedWriter(Writer):
             calls.append(f"    {self.nest(nest)}({', '.join(operands)});\n")
         name = self._launcher([*self.parameters(*stage.nests), *(f"long {key}" for key in sizes)], "".join(calls))
         arguments = [*stage.operands, *map(Literal, sizes.values())]
-        return Statement(f"{name}({', '.join(fields(len(arguments)))});", arguments)
+        return Launch(f"{name}(python->team, {', '.join(fields(len(arguments)))});", arguments)
 
     def _launcher(self, declarations: Sequence[str], calls: str) -> str:
         if calls not in self._launchers:
@@ -81,8 +85,9 @@ class _ThreadedWriter(Writer):
                 f"struct {name} {{ {'; '.join(declarations)}; }};\n"
                 f"static void {name}_part(void *shared, long i)\n{{\n    struct {name} *a = shared;\n"
                 f"    long low = a->items * i / a->parts, high = a->items * (i + 1) / a->parts;\n{calls}}}\n"
-                f"static void {name}({', '.join(declarations)})\n{{\n    struct {name} a = {{{names}}};\n"
-                f"    owlad_in_parallel({name}_part, &a, parts, threads);\n}}"
+                f"static void {name}(struct owlad_team *team, {', '.join(declarations)})\n"
+                f"{{\n    struct {name} a = {{{names}}};\n"
+                f"    owlad_in_parallel(team, {name}_part, &a, parts, threads, work);\n}}"
             )
         return self._launchers[calls]
 
@@ -108,10 +113,10 @@ def _compile(listing: Listing, program: Program) -> tuple[Function, dict[str, in
     code = "\n\n".join([*writer.definitions, "\n".join(main)])
     declarations, links = toolchain.vector_maths(code)
     hot, cold = toolchain.levels(code.count("\n") - writer.cold_lines, writer.cold_lines)
-    settings = {"ITEMS": _ITEMS, "ARRAY_DATA": _ARRAY_DATA, "COLD_LEVEL": cold}
-    runtime = resources.files(__package__).joinpath("runtime.h").read_text()
+    settings = {"ITEMS": _ITEMS, "ARRAY_DATA": _ARRAY_DATA, "COLD_LEVEL": cold, "WORK_PER_THREAD": WORK_PER_THREAD}
+    runtime = [resources.files(__package__).joinpath(name).read_text() for name in ("threads.h", "runtime.h")]
     macros = [f"#define OWLAD_{key} {value}" for key, value in settings.items()]
-    source = "\n".join([HEADERS, *macros, runtime, *declarations, code, ""])
+    source = "\n".join([HEADERS, *macros, *runtime, *declarations, code, ""])
     library = load(source, [*command, *toolchain.flags(hot)], links)
     api: list[Any] = [ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in _PYTHON_API]
     (ctypes.c_void_p * len(api)).in_dll(library, "owlad_api")[:] = api

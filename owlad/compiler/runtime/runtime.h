@@ -1,6 +1,5 @@
-/* What jit's C backend adds to a graph's code: threads, and ways to reach Python and NumPy's memory. */
+/* What jit's C backend adds to a graph's code, after threads.h: ways to reach Python and NumPy's memory. */
 
-#include <pthread.h>
 #include <stdarg.h>
 
 /* Item i of a list, and its data if it is an array. Python checks both offsets before it relies on them. */
@@ -38,12 +37,14 @@ struct {
 
 struct owlad_python {
     void *memory, *callbacks, *thread;
+    struct owlad_team *team;
 };
 
 /* Take the GIL, and run a callback. The result is 1 if it raised an error, which stays set. */
 static int owlad_call(struct owlad_python *python, long callback, const char *format, ...)
 {
     va_list values;
+    owlad_disband(python->team);
     owlad_api.restore_thread(python->thread);
     va_start(values, format);
     void *arguments = owlad_api.build_value(format, values);
@@ -59,47 +60,11 @@ static int owlad_main(struct owlad_python *python);
 
 int owlad_run(void *memory, void *callbacks)
 {
-    struct owlad_python python = {memory, callbacks, owlad_api.save_thread()};
+    pthread_t threads[OWLAD_MOST_THREADS];
+    struct owlad_team team = {.threads = threads};
+    struct owlad_python python = {memory, callbacks, owlad_api.save_thread(), &team};
     int status = owlad_main(&python);
+    owlad_disband(&team);
     owlad_api.restore_thread(python.thread);
     return status;
-}
-
-long owlad_threads = 1;
-
-struct owlad_job {
-    void (*part)(void *, long);
-    void *arguments;
-    long parts, next;
-};
-
-static void *owlad_worker(void *shared)
-{
-    struct owlad_job *job = shared;
-    for (long i; (i = __atomic_fetch_add(&job->next, 1, __ATOMIC_RELAXED)) < job->parts;)
-        job->part(job->arguments, i);
-    return 0;
-}
-
-/* The threads end with the loop, so no idle one competes with BLAS's threads or is lost in a fork.
- * The parts do not depend on the number of threads, and so neither does the result. */
-static void owlad_in_parallel(void (*part)(void *, long), void *arguments, long parts, long useful)
-{
-    struct owlad_job job = {part, arguments, parts, 0};
-    pthread_t helpers[64];
-    long started = 0;
-    if (useful == 1 || owlad_threads == 1) {
-        /* Each stage begins where the last one ended, since that part of its arrays is still in cache. */
-        static __thread int backwards;
-        int reverse = backwards = !backwards;
-        for (long i = 0; i < parts; i++)
-            part(arguments, reverse ? parts - 1 - i : i);
-        return;
-    }
-    while (started + 1 < owlad_threads && started + 1 < useful && started < 64
-           && !pthread_create(&helpers[started], 0, owlad_worker, &job))
-        started++;
-    owlad_worker(&job);
-    while (started)
-        pthread_join(helpers[--started], 0);
 }
