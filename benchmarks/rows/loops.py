@@ -29,22 +29,28 @@ TABLE = [
 FIRST_CALL_SECONDS = 3
 """A first call within this time meets its bar, however quick JAX's is."""
 
+# Linux's count of a process's peak memory. That of getrusage would include the parent's.
+STATUS = Path("/proc/self/status")
+
 FIRST_CALL = """
-import os, resource, sys, time
+import os, time
 os.environ["OWLAD_CACHE_DIR"] = {cache!r}
 from benchmarks import loops
-from benchmarks.rows.loops import gradient
-
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+from benchmarks.rows.loops import gradient, resident
 
 run = gradient(loops.{name}(*{sizes}), {style!r})
-start, before = time.perf_counter(), peak()
+loops.style_of({style!r}).xp.zeros(1)  # This starts JAX's backend.
+start, before = time.perf_counter(), resident("VmRSS")
 run()
 seconds = time.perf_counter() - start
 run()
-print([seconds, max(peak() - before, 1)])
+print([seconds, resident("VmHWM") - before])
 """
+
+
+def resident(field):
+    """One of the process's counts of memory, in bytes; 0 where the system has none."""
+    return 1024 * int(STATUS.read_text().partition(f"{field}:")[2].split()[0]) if STATUS.exists() else 0
 
 
 def gradient(workload, style):
@@ -77,7 +83,7 @@ def rows_of(make, sizes, style, bar, multiple, in_process_only=False):
     name = workload.name + (", as a plain loop" if style == "python" else "")
     peer = Peer("jax.jit with scan", partial(gradient, workload, "jax"), bar)
     yield Row("loops", name, partial(gradient, workload, style), [peer], rounds=5)
-    bars = [("loops, first call", multiple, FIRST_CALL_SECONDS), ("loops, memory", 1.0, 0)]
+    bars = [("loops, first call", multiple, FIRST_CALL_SECONDS), *[("loops, memory", 1.0, 0)] * STATUS.exists()]
     for k, (kind, ratio, allowance) in enumerate(() if in_process_only else bars):
         ours, theirs = (partial(measured, k, make.__name__, sizes, side) for side in (style, "jax"))
         yield Row(
