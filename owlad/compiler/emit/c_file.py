@@ -14,8 +14,9 @@ from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import GUARD_TYPE, PICK, Listing, Node
 from owlad.compiler.lowering import c_types
-from owlad.compiler.lowering.ir import Buffer, Check, Program, Status, Target, walk
+from owlad.compiler.lowering.ir import Buffer, Check, Status, walk
 from owlad.compiler.lowering.lower import has_c_form, lower
+from owlad.compiler.lowering.program import Program, Target
 from owlad.core.spec import Spec
 from owlad.errors import CompileError
 

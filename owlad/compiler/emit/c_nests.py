@@ -7,7 +7,8 @@ import numpy as np
 
 from owlad.compiler.emit.escaping import c_string
 from owlad.compiler.lowering import c_expressions, c_types
-from owlad.compiler.lowering.ir import PLACES, Buffer, Literal, Nest, Program, Ref, Stage, Statement, Varying
+from owlad.compiler.lowering.ir import PLACES, Buffer, Literal, Nest, Ref, Stage, Statement, Varying
+from owlad.compiler.lowering.program import Program
 from owlad.maths.ops.arithmetic import add
 
 

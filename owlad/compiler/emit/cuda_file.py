@@ -23,8 +23,9 @@ from owlad.compiler.emit.reroll import Function
 from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.nodes import CONSTANT, Listing
 from owlad.compiler.lowering import c_types
-from owlad.compiler.lowering.ir import Stage, Statement, Status, Target
+from owlad.compiler.lowering.ir import Stage, Statement, Status
 from owlad.compiler.lowering.lower import lower
+from owlad.compiler.lowering.program import Target
 from owlad.errors import CompileError
 
 _PRELUDE = """#include <cuda_runtime.h>

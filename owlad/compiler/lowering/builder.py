@@ -13,7 +13,8 @@ from owlad.compiler.graph.nodes import CONSTANT, PICK, Listing, Node
 from owlad.compiler.lowering import affine, c_expressions, nests
 from owlad.compiler.lowering.affine import Point, Position
 from owlad.compiler.lowering.fusion import Kind, classify
-from owlad.compiler.lowering.ir import Buffer, Literal, Nest, Operand, Program, Ref, Target, contiguous, is_dense
+from owlad.compiler.lowering.ir import Buffer, Literal, Nest, Operand, Ref, contiguous, is_dense
+from owlad.compiler.lowering.program import Program, Target
 from owlad.compiler.lowering.scope import Entry, Scope
 from owlad.core.spec import Op
 

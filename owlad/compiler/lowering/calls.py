@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from owlad.compiler.graph.nodes import CONSTANT, GUARD_TYPE, Node
 from owlad.compiler.lowering import c_types
 from owlad.compiler.lowering.builder import LoopBuilder
-from owlad.compiler.lowering.ir import Buffer, Call, Offset, Program, Ref, Status, contiguous
+from owlad.compiler.lowering.ir import Buffer, Call, Offset, Ref, Status, contiguous
+from owlad.compiler.lowering.program import Program
 from owlad.compiler.lowering.scope import Scope
 from owlad.core.hooks import Source
 

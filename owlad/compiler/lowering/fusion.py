@@ -9,7 +9,7 @@ from owlad.compiler.graph.blocks import HEIGHT, NEW_STACK, PUSH, ROW, Loop, form
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, PICK, Listing, Node
 from owlad.compiler.lowering import affine, c_expressions, c_types, routines
 from owlad.compiler.lowering.indices import indices_of, is_constant, is_mask
-from owlad.compiler.lowering.ir import Target
+from owlad.compiler.lowering.program import Target
 from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Routine, Running, Selected, Written
 
 _MAX_DEPTH = 48

@@ -22,7 +22,8 @@ from owlad.compiler.lowering import (
 )
 from owlad.compiler.lowering.builder import LoopBuilder, points
 from owlad.compiler.lowering.fusion import FUSIBLE, Kind, choose_stored, classify
-from owlad.compiler.lowering.ir import Buffer, Check, Keep, Offset, Program, Ref, Swap, Target, contiguous, walk
+from owlad.compiler.lowering.ir import Buffer, Check, Keep, Offset, Ref, Swap, contiguous, walk
+from owlad.compiler.lowering.program import Program, Target
 from owlad.compiler.lowering.scope import Scope
 
 

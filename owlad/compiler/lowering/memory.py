@@ -8,7 +8,8 @@ from typing import Any
 
 from owlad.compiler.lowering.c_types import I64
 from owlad.compiler.lowering.calls import Apply
-from owlad.compiler.lowering.ir import Buffer, Call, Keep, Offset, Program, Stage, Statement, Swap, walk
+from owlad.compiler.lowering.ir import Buffer, Call, Keep, Offset, Stage, Statement, Swap, walk
+from owlad.compiler.lowering.program import Program
 
 Span = tuple[int, int]
 """The first and the last statement at which memory is in use, counted in the order of `walk`."""

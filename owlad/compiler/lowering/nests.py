@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from owlad.compiler.lowering import affine, c_expressions
-from owlad.compiler.lowering.ir import PLACES, Nest, Ref, Stage, Statement, Target, Varying, walk
+from owlad.compiler.lowering.ir import PLACES, Nest, Ref, Stage, Statement, Varying, walk
+from owlad.compiler.lowering.program import Target
 from owlad.compiler.lowering.scope import Entry, Scope
 from owlad.core.hooks import Source
 

@@ -9,7 +9,8 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from owlad.compiler.lowering.ir import PLACES, Buffer, Check, Nest, Ref, Stage, Statement, Status, Target
+from owlad.compiler.lowering.ir import PLACES, Buffer, Check, Nest, Ref, Stage, Statement, Status
+from owlad.compiler.lowering.program import Target
 
 _MAX_PARTIALS = 1 << 20
 

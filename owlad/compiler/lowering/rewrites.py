@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from owlad.compiler.graph.blocks import form_of
 from owlad.compiler.graph.nodes import Listing, Node
-from owlad.compiler.lowering.ir import Target
+from owlad.compiler.lowering.program import Target
 from owlad.compiler.lowering.sums import with_sums_merged
 from owlad.maths.forms import Rearranged, Written
 

@@ -17,7 +17,7 @@ from owlad.compiler.graph.passes import without_dead_code
 from owlad.compiler.lowering import affine
 from owlad.compiler.lowering.fusion import Kind, classify
 from owlad.compiler.lowering.indices import constant_value, index_operands
-from owlad.compiler.lowering.ir import Target
+from owlad.compiler.lowering.program import Target
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.arithmetic import add
 from owlad.maths.ops.index_operands import Index, Slot, assemble

@@ -14,8 +14,9 @@ from owlad.compiler.emit.c_nests import fields
 from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering.calls import Grow
-from owlad.compiler.lowering.ir import Buffer, Literal, Program, Stage, Statement, Target
+from owlad.compiler.lowering.ir import Buffer, Literal, Stage, Statement
 from owlad.compiler.lowering.lower import has_c_form, lower
+from owlad.compiler.lowering.program import Program, Target
 from owlad.compiler.runtime import callbacks, toolchain
 from owlad.compiler.runtime.libraries import function_in, load
 from owlad.compiler.runtime.statuses import error_for

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import owlad
+from benchmarks import loops
 from owlad.builders import elementwise
 from owlad.errors import CompileError
 from tests.compiler.emit.building import WARNINGS, run_compiler
@@ -106,3 +107,13 @@ def test_exports_refuse_by_name():
         owlad.trace(count_down, np.ones(2), np.int64(2)).source("cuda")
     with pytest.raises(CompileError, match="C has no form for the op 'fft'"):
         owlad.trace(transforms, np.ones(4)).source("c")
+
+
+def test_a_simulation_does_not_depend_on_the_number_of_threads(monkeypatch):
+    workload = loops.wave(200, 30)
+    run, results = compiled(owlad.grad(workload.objective(loops.style_of("owlad"))), workload.x), []
+    for threads in "123":
+        monkeypatch.setenv("OWLAD_NUM_THREADS", threads)
+        results += run(workload.x)
+    assert_close(results[0], owlad.grad(workload.objective(loops.style_of("python")))(workload.x), 1e-10)
+    assert all(np.array_equal(results[0], other) for other in results[1:])
