@@ -99,12 +99,12 @@ def test_a_carry_that_c_cannot_hold_runs_on_numpy():
     np.testing.assert_array_equal(jitted(np.array([1j, 2])), [-4j, -8])
 
 
-def test_exports_refuse_by_name():
+def test_what_has_no_form_is_refused_by_name():
     def transforms(x):
         return owlad.fori_loop(0, 3, lambda i, x: np.fft.fft(x).real, x)
 
     with pytest.raises(CompileError, match="CUDA has no form for the op 'loop'"):
-        owlad.trace(count_down, np.ones(2), np.int64(2)).source("cuda")
+        owlad.jit(count_down, "cuda")(np.ones(2), np.int64(2))
     with pytest.raises(CompileError, match="C has no form for the op 'fft'"):
         owlad.trace(transforms, np.ones(4)).source("c")
 
