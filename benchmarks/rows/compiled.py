@@ -86,5 +86,10 @@ def rows(tiny):
                 Peer("CasADi", partial(with_casadi, workload), 1.0),
             ]
         yield Row("compiled", workload.name, partial(ours, workload), peers)
+    inner = workloads.pendulum(5 if tiny else 300)
+    inside = partial(eager.ours, inner, lambda f: owlad.grad(owlad.jit(f)))
+    yield Row("compiled", f"grad(jit(f)), {inner.name}", inside, [Peer("grad(f)", partial(eager.ours, inner), 0.05)])
     peer = Peer("jax.jit", partial(first_call, "jax", steps), 1.0, agrees=False)
-    yield Row("first call", f"pendulum, {steps} steps unrolled", partial(first_call, "owlad", steps), [peer], rounds=1)
+    yield Row(
+        "first call", f"pendulum, {steps} steps in a Python loop", partial(first_call, "owlad", steps), [peer], rounds=1
+    )

@@ -14,7 +14,7 @@ from benchmarks.harness import Bytes, Peer, Row, Seconds
 
 # The workload, its sizes, its tiny sizes, the bar for a later call, and the multiple of JAX's first call.
 TABLE = [
-    (loops.oscillator, (1_000_000,), (5,), 1.0, 3),
+    (loops.oscillator, (1_000_000,), (9,), 1.0, 3),
     (loops.kalman, (2000,), (3,), 0.25, 3),
     (loops.lstm, (14, 1024), (1, 3), 0.5, 3),
     (loops.rk4, (10_000, 100), (5, 2), 0.7, 3),
@@ -80,7 +80,7 @@ def measured(position, *case):
 def rows_of(make, sizes, style, bar, multiple, in_process_only=False):
     """The rows of one workload, with owlad's side in one style."""
     workload, partial = make(*sizes), functools.partial
-    name = workload.name + (", as a plain loop" if style == "python" else "")
+    name = workload.name + (", with fori_loop" if style == "owlad" else "")
     peer = Peer("jax.jit with scan", partial(gradient, workload, "jax"), bar)
     yield Row("loops", name, partial(gradient, workload, style), [peer], rounds=5)
     bars = [("loops, first call", multiple, FIRST_CALL_SECONDS), *[("loops, memory", 1.0, 0)] * STATUS.exists()]
@@ -94,6 +94,7 @@ def rows_of(make, sizes, style, bar, multiple, in_process_only=False):
 def rows(tiny):
     for make, sizes, tiny_sizes, bar, multiple in TABLE:
         # A new process takes seconds to import JAX, so the tiny run starts those of only one workload.
-        yield from rows_of(
-            make, tiny_sizes if tiny else sizes, "owlad", bar, multiple, tiny and make is not loops.jacobi
-        )
+        for style in ["python", "owlad"] if make is loops.oscillator else ["python"]:
+            yield from rows_of(
+                make, tiny_sizes if tiny else sizes, style, bar, multiple, tiny and make is not loops.jacobi
+            )

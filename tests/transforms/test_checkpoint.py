@@ -464,8 +464,6 @@ CAPTURES = {
 @pytest.mark.parametrize("traced", [False, True])
 def test_cost_is_linear_in_what_is_captured(capture, traced, monkeypatch):
     gather, row = CAPTURES[capture]
-    visits, visit = itertools.count(), Lifted._visit
-    monkeypatch.setattr(Lifted, "_visit", lambda *args: (next(visits), visit(*args))[1])
 
     def f(x, n, wrap):
         rows, y, log = gather([(x if traced else X) * (i / n) for i in range(n)]), x, []
@@ -474,6 +472,10 @@ def test_cost_is_linear_in_what_is_captured(capture, traced, monkeypatch):
         return y.sum()
 
     n = 200
+    gc.collect()  # A full collection empties Python's free lists. So have it now, and fill them again.
+    owlad.grad(f)(X, n, checkpoint)
+    visits, visit = itertools.count(), Lifted._visit
+    monkeypatch.setattr(Lifted, "_visit", lambda *args: (next(visits), visit(*args))[1])
     tracemalloc.start()
     gradient = owlad.grad(f)(X, n, checkpoint)
     peak = tracemalloc.get_traced_memory()[1]
