@@ -16,6 +16,7 @@ from owlad.modes.forward import DF
 from owlad.modes.reverse import DR
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table that `traceable` reads.)
 from owlad.rewriting.runtime import traceable
+from owlad.sparse import matrix as _matrix  # noqa: F401 (It lets the transforms take sparse matrices.)
 from owlad.teaching import explain
 from owlad.transforms.check_grads import check_grads
 from owlad.transforms.checkpoint import checkpoint

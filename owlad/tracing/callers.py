@@ -129,6 +129,21 @@ def is_deferring() -> bool:
     return any(frame.f_code.co_name in ("__array_ufunc__", "__matmul__") for frame in users_frames())
 
 
+def is_in_sparse_operator() -> bool:
+    """Whether SciPy is converting the other operand of a sparse product, which it hands back if that is not an array."""
+    frame = sys._getframe(2)
+    return module_of(frame).startswith("scipy.sparse._") and "matmul" in frame.f_code.co_name
+
+
+def is_asked_by_user() -> bool:
+    """Whether the `isinstance` or the `issparse` that wants an object's class is the user's, and not a library's."""
+    frame: Any = sys._getframe(2)
+    while module_of(frame) == "abc" or frame.f_code.co_name.startswith(("issparse", "isspmatrix")):
+        frame = frame.f_back
+    module = module_of(frame)
+    return module.startswith("owlad.rewriting.libraries") or package_of(module) not in ("owlad", "scipy", "numpy", "multipledispatch", "copy")
+
+
 def caller_may_catch() -> bool:
     """Whether any of the user's running functions has a `try`."""
     return any(map(_has_handler, codes_of(users_frames())))

@@ -15,6 +15,10 @@ REMEDIES: dict[Any, str] = {}
 """What to do instead, for the callables that are refused by name."""
 
 
+class TracedSparse:
+    """The base of the sparse matrices that hold traced entries, by which the packages before `sparse` know one."""
+
+
 class Hooks:
     """What traced values need of the packages above this one, which fill these in when they are imported."""
 
@@ -32,6 +36,10 @@ class Hooks:
     """The class `Row`."""
     with_labels: Function
     """``with_labels(ufunc, *operands)``, where an operand has pandas' labels."""
+    sparse_class: Function
+    """The class `SparseMatrix`."""
+    open_sparse: Callable[[Any], tuple[Value, Any]]
+    """The entries of a sparse matrix, traced or SciPy's, and its layout, which makes a matrix from other entries."""
     recorded: Callable[[Function], Function]
     """The function to call in place of a user's. While a graph is recorded, that one's loops become ops."""
     checkpoint: Function

@@ -1,4 +1,4 @@
-"""Nests of tuples, lists, dicts, named tuples and dataclasses, as a flat list of leaves."""
+"""Nests of tuples, lists, dicts, named tuples, dataclasses and sparse matrices, as a flat list of leaves."""
 
 import dataclasses
 import functools
@@ -7,14 +7,19 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from owlad.core.spec import Function
 from owlad.errors import ArgumentTypeError
+from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
 
 
 class Structure(NamedTuple):
-    """A container without its leaves. `keys` name the items of a dict or a dataclass; `factory` is a defaultdict's."""
+    """A container without its leaves. `keys` name the items of a dict or a dataclass.
+
+    `factory` is a defaultdict's, or else the layout of a sparse matrix, whose one leaf is its stored entries.
+    """
 
     kind: type | None
     keys: tuple[Hashable, ...] = ()
@@ -32,6 +37,8 @@ class Structure(NamedTuple):
         items = [child._build(leaves) for child in self.children]
         if kind is type(None):
             return None
+        if kind is TracedSparse:
+            return self.factory(*items)
         if issubclass(kind, dict):
             mapping = kind() if self.factory is None else kind(self.factory)
             for key, item in zip(self.keys, items, strict=True):
@@ -49,6 +56,8 @@ class Structure(NamedTuple):
         """Each leaf's place, as it would be written after the container's name."""
         if self.kind is None:
             return [""]
+        if self.kind is TracedSparse:
+            return [".data"]
         if dataclasses.is_dataclass(self.kind) or hasattr(self.kind, "_fields"):
             steps = [f".{name}" for name in self.keys or self.kind._fields]  # type: ignore[union-attr]
         else:
@@ -58,11 +67,12 @@ class Structure(NamedTuple):
 
 LEAF = Structure(None)
 _LEAVES = frozenset({np.ndarray, float, np.float64, int})
+_SCIPY_SPARSE = (scipy.sparse.sparray, scipy.sparse.spmatrix)
 
 
 def children(tree: Any) -> tuple[tuple[Any, ...], Any] | None:
-    """The keys and the items of a container; None for a leaf."""
-    if type(tree) in _LEAVES or isinstance(tree, Traced):
+    """The keys and the items of a container; None for a leaf or a sparse matrix."""
+    if type(tree) in _LEAVES or isinstance(tree, (Traced, TracedSparse, *_SCIPY_SPARSE)):
         return None
     if tree is None:
         return (), ()
@@ -91,23 +101,30 @@ def _require_only_fields(instance: Any, fields: tuple[str, ...]) -> None:
             )
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """The leaves of `tree` in order, and its structure. None is an empty container."""
+def flatten(tree: Any, whole: tuple[type, ...] = ()) -> tuple[list[Any], Structure]:
+    """The leaves of `tree` in order, and its structure. None is an empty container.
+
+    A sparse matrix whose class is among `whole` is a leaf.
+    """
     if type(tree) in _LEAVES:
         return [tree], LEAF
     if type(tree) is tuple and _LEAVES.issuperset(map(type, tree)):
         return list(tree), Structure(tuple, (), (LEAF,) * len(tree))
     leaves: list[Any] = []
-    return leaves, _collect(tree, leaves)
+    return leaves, _collect(tree, leaves, whole)
 
 
-def _collect(node: Any, leaves: list[Any]) -> Structure:
+def _collect(node: Any, leaves: list[Any], whole: tuple[type, ...]) -> Structure:
     # Not a closure in `flatten`: one that called itself would form a cycle, and keep the leaves alive.
     if (found := children(node)) is None:
+        if issubclass(type(node), (TracedSparse, *_SCIPY_SPARSE)) and not issubclass(type(node), whole):
+            data, layout = HOOKS.open_sparse(node)
+            leaves.append(data)
+            return Structure(TracedSparse, (), (LEAF,), layout)
         leaves.append(node)
         return LEAF
     factory = node.default_factory if isinstance(node, defaultdict) else None
-    return Structure(type(node), found[0], tuple([_collect(item, leaves) for item in found[1]]), factory)
+    return Structure(type(node), found[0], tuple([_collect(item, leaves, whole) for item in found[1]]), factory)
 
 
 def leaves_like(structure: Structure, tree: Any) -> list[Any] | None:
@@ -117,6 +134,8 @@ def leaves_like(structure: Structure, tree: Any) -> list[Any] | None:
     """
     if structure.kind is None:
         return [tree]
+    if structure.kind is TracedSparse:
+        return [structure.factory.leaf_of(tree)]
     found = ((), tree) if isinstance(tree, (np.ndarray, Traced)) and tree.ndim else children(tree)
     if found is None or len(found[1]) != len(structure.children) or set(found[0]) != set(structure.keys):
         return None

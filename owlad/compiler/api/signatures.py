@@ -13,13 +13,15 @@ from owlad.compiler.api.guards.randomness import GENERATORS
 from owlad.compiler.api.tables import Tables, entries_of
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
+from owlad.maths.ops.matmul import SPARSE
 from owlad.tracing.constants.keys import constant_key
+from owlad.tracing.registry import TracedSparse
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import is_long_int
 from owlad.transforms.trees import Structure, flatten
 
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), np.int64, np.float64})
-_CONTAINERS = frozenset({None, tuple, list, dict, type(None)})
+_CONTAINERS = frozenset({None, tuple, list, dict, type(None), TracedSparse})
 
 
 class Arguments(NamedTuple):
@@ -72,7 +74,7 @@ def split(
             f"jit: static_argnums={tuple(static_argnums)}, but the call has {len(args)} positional argument(s)."
         )
     static = {i % len(args): args[i] for i in static_argnums}
-    leaves, structure = flatten(([None if i in static else x for i, x in enumerate(args)], kw))
+    leaves, structure = flatten(([None if i in static else x for i, x in enumerate(args)], kw), whole=SPARSE)
     keys: list[Hashable] = list(map(_static_key, static.values()))
     guarded = [(x, key) for x, key in zip(static.values(), keys, strict=True) if not _is_plain(x)]
     places, values, tables = [], [], None

@@ -103,7 +103,7 @@ class Writer:
             return f"[{items}]" if kind is list else f"({items},)" if len(x) == 1 else f"({items})"
         if self.scope is not None:
             return self._bind(x)
-        if isinstance(x, tuple) and (path := getattr(x, "exported_as", "")).startswith("owlad."):
+        if (path := getattr(kind, "exported_as", "")).startswith("owlad."):
             self.imports.add(f"import {path.rpartition('.')[0]}")
             return f"{path}{self.literal(tuple(x), node)}"
         if isinstance(x, np.dtype):

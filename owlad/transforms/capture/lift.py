@@ -26,7 +26,7 @@ from owlad.tracing.constants.checksums import without_repeats
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable, same_bits, snapshot, sparse_parts, sparse_snapshot
 from owlad.tracing.constants.loans import Loan
 from owlad.tracing.foreign_operands import has_labels
-from owlad.tracing.registry import HOOKS
+from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.reflection import (
     Attributes,
@@ -188,6 +188,8 @@ class Lifted:
             return self._plan_holder(Partial(x), depth)
         if isinstance(x, tuple):
             return self._plan_parts(x, x, depth, getattr(x, "_make", tuple))
+        if isinstance(x, TracedSparse):
+            return self._plan_traced_sparse(x, depth)
         if isinstance(x, (list, deque)):
             return self._plan_holder(Listed(x), depth)
         if issparse(x):
@@ -227,6 +229,14 @@ class Lifted:
         self._charge(size / BYTES_PER_COST)
         self._arrays.append((x, kept := snapshot(x)))
         return lambda build: x if same_bits(x, kept) else kept if 0 in kept.strides else kept.copy("K")
+
+    def _plan_traced_sparse(self, x: Any, depth: int) -> Plan | None:
+        try:
+            data, layout = HOOKS.open_sparse(x)
+        except TracingError:  # As in `_lift`.
+            return None
+        plan = self._visit(data, depth)
+        return lambda build: layout(plan(build) if plan else data)
 
     def _plan_sparse(self, x: Any) -> Plan | None:
         if x.format not in ("csr", "csc"):

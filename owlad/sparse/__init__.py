@@ -1,0 +1,1 @@
+"""Sparse matrices with traced entries on a fixed pattern, and solves with them. `owlad.scipy.sparse` offers them."""
