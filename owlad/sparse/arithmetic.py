@@ -58,9 +58,13 @@ def add(a: Any, b: Any, in_place: bool = False) -> Any:
     entries, kind = parts_of(matrix)
     if not x.shape:
         if isinstance(x, Traced) or x != 0:
-            raise refused(UnsupportedError("A scalar cannot be added to a sparse matrix. Scale eye_array(n), or `data`."))
+            raise refused(
+                UnsupportedError("A scalar cannot be added to a sparse matrix. Scale eye_array(n), or `data`.")
+            )
         return Storage.same_order(entries, kind)
-    if x.ndim > len(matrix.shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], matrix.shape[::-1], strict=False)):
+    if x.ndim > len(matrix.shape) or any(
+        n not in (1, m) for n, m in zip(x.shape[::-1], matrix.shape[::-1], strict=False)
+    ):
         raise ShapeError(f"add: shape {x.shape} does not broadcast to that of the sparse matrix, {matrix.shape}.")
     # The sum in ``k[block] += x`` goes straight back into the matrix, so its class cannot matter.
     return dense_result(entries.dense().reshape(matrix.shape) + x, kind.is_matrix and not in_place)

@@ -45,7 +45,11 @@ class Entries(NamedTuple):
     def where(self, keep: np.ndarray) -> "Entries":
         """Only the entries at which a plain mask is true."""
         shape, rows, columns = self.pattern
-        return self if keep.all() else Entries(self.data[frozen(*keep.nonzero())], Pattern(shape, rows[keep], columns[keep]))
+        return (
+            self
+            if keep.all()
+            else Entries(self.data[frozen(*keep.nonzero())], Pattern(shape, rows[keep], columns[keep]))
+        )
 
     def dense(self) -> Value:
         return scatter(self.shape, self.data.dtype, [((self.pattern.rows, self.pattern.columns), self.data)])

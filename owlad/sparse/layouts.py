@@ -1,4 +1,4 @@
-"""All that a sparse matrix is but the values of its entries: its pattern, and which of SciPy's classes it stands for."""
+"""All that a sparse matrix is but its values: its pattern, and which of SciPy's classes it stands for."""
 
 from typing import Any, NamedTuple
 

@@ -159,7 +159,9 @@ def _positions(args: tuple[Any, ...], argnums: Any) -> Any:
 
 def _is_numeric(arg: Any) -> bool:
     """Whether an argument holds numbers, and not only flags, text, functions or sparse matrices."""
-    leaves = [x for x in flatten(arg)[0] if hasattr(type(x), "__array__") or isinstance(x, numbers.Number)]
+    leaves = [
+        x for x in flatten(arg, whole=(object,))[0] if hasattr(type(x), "__array__") or isinstance(x, numbers.Number)
+    ]
     return any(np.asarray(peek(x)).dtype.kind in "iufcO" for x in leaves)
 
 

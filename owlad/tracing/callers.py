@@ -130,7 +130,7 @@ def is_deferring() -> bool:
 
 
 def is_in_sparse_operator() -> bool:
-    """Whether SciPy is converting the other operand of a sparse product, which it hands back if that is not an array."""
+    """Whether SciPy is converting the other operand of a sparse product, to hand it back if it is no array."""
     frame = sys._getframe(2)
     return module_of(frame).startswith("scipy.sparse._") and "matmul" in frame.f_code.co_name
 
@@ -141,7 +141,13 @@ def is_asked_by_user() -> bool:
     while module_of(frame) == "abc" or frame.f_code.co_name.startswith(("issparse", "isspmatrix")):
         frame = frame.f_back
     module = module_of(frame)
-    return module.startswith("owlad.rewriting.libraries") or package_of(module) not in ("owlad", "scipy", "numpy", "multipledispatch", "copy")
+    return module.startswith("owlad.rewriting.libraries") or package_of(module) not in (
+        "owlad",
+        "scipy",
+        "numpy",
+        "multipledispatch",
+        "copy",
+    )
 
 
 def caller_may_catch() -> bool:

@@ -104,7 +104,7 @@ class Tree(NamedTuple):
 
 def tree_of(x: Any) -> Tree:
     """Take a value apart."""
-    leaves, structure = flatten(x)
+    leaves, structure = flatten(x, whole=(object,))
     numbers = [
         i for i, leaf in enumerate(leaves) if is_number(leaf) or (type(leaf) is np.ndarray and holds_traced(leaf))
     ]

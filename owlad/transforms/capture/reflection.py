@@ -20,7 +20,17 @@ _LEAVES = (str, bytes, type, types.ModuleType, types.BuiltinFunctionType, np.gen
 _LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "logging", "threading", "builtins", "mpi4py", "enum", "_io")
 _ENGINE = tuple(
     f"owlad.{name}"
-    for name in ("sparse.patterns", "core", "tracing", "modes", "arrays", "builders", "compiler", "solvers", "transforms.capture")
+    for name in (
+        "sparse.patterns",
+        "core",
+        "tracing",
+        "modes",
+        "arrays",
+        "builders",
+        "compiler",
+        "solvers",
+        "transforms.capture",
+    )
 )
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ABSENT = object()
