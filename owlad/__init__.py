@@ -14,6 +14,7 @@ from owlad.errors import DerivativeWarning, OwladError
 from owlad.former_names import keep_former_names
 from owlad.modes.forward import DF
 from owlad.modes.reverse import DR
+from owlad.patterns.drivers import sparse_hessian, sparse_jacobian, sparsity
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table that `traceable` reads.)
 from owlad.rewriting.runtime import traceable
 from owlad.sparse import matrix as _matrix  # noqa: F401 (It lets the transforms take sparse matrices.)
@@ -75,6 +76,9 @@ __all__ = [
     "primal",
     "reverse_prop",
     "scan",
+    "sparse_hessian",
+    "sparse_jacobian",
+    "sparsity",
     "stop_gradient",
     "tag",
     "tangent",

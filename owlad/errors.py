@@ -55,6 +55,10 @@ class CompileError(OwladError, RuntimeError, ValueError):
     """A graph could not be turned into code, built or run."""
 
 
+class PatternError(OwladError, MemoryError, ValueError):
+    """A sparse derivative has too many entries for this machine's memory."""
+
+
 class MissingExtraError(OwladError, ImportError):
     """An optional package is needed and is not installed."""
 

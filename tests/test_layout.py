@@ -15,7 +15,7 @@ from tests.shared import ROOT
 
 ORDER = [
     *("errors", "extras", "former_names", "threads", "core", "infinities", "tracing", "modes", "kinks", "arrays"),
-    *("builders", "maths", "numpy", "transforms", "rewriting", "compiler", "linalg", "sparse", "nn", "solvers"),
+    *("builders", "maths", "numpy", "transforms", "rewriting", "compiler", "linalg", "sparse", "patterns", "nn", "solvers"),
     *("scipy", "control", "distributed", "teaching"),
 ]
 STAGES = {

@@ -43,7 +43,7 @@ def make_op(
     marks = mark_checks.checked(label, {"ff": ff, **rules}, marks, arity, extras)
     spec = Spec(label, logged(ff) if marks.get("effect") else ff, push, pull, builtin=builtin, **rules, **marks)
     if cores is not None:
-        spec.batch = over_leading_axes(spec, cores)
+        spec.cores, spec.batch = cores, over_leading_axes(spec, cores)
     if builtin:
         assert BUILTIN.setdefault(label, spec) is spec, f"two ops are labelled {label}"
     else:

@@ -70,6 +70,7 @@ class Spec:
     effect: bool = False  # It acts on the outside world: no sweep or pass may skip, merge or reorder it.
 
     # What the modes can use.
+    cores: Sequence[int] | None = None  # It broadcasts over all but this many last axes of each operand.
     batch: Function | None = None  # batch(args, batched, **kw): the op over a first axis. Without it, a loop.
     reads: Sequence[Collection[str]] | None = None  # For each input, which of "ap", "bp" and "cp" its adjoint needs.
     by_hint: bool = False  # A hint stands for the first operand's entries, so the tape need not keep them.

@@ -79,12 +79,12 @@ def _recompute_batch(args: Any, batched: Any, run: Function, count: int, **kw: A
     size = batch_size(args, batched)
     stacks = [*spread(args, batched)[:count], *args[count:]]
     mapped = _Again(lambda *xs: map_items(run, xs, batched[count:], Batch(size)))
-    return bind(_recompute.spec, stacks, {"run": mapped, "count": count, **kw})
+    return bind(recompute.spec, stacks, {"run": mapped, "count": count, **kw})
 
 
 # The operands are the results, computed without derivatives, and then the inputs that gave them.
 # No rule reads the keyword `origins`. An enclosing checkpoint hashes it, and so sees a change inside this one.
-_recompute = build_op(
+recompute = build_op(
     "checkpoint",
     lambda *args, run, count, origins=(): args[:count],
     _recompute_df,
@@ -196,7 +196,7 @@ class _Trial:
             again = _Again(_run_again, lifted, run.saved, run.found_at, origins)
             operands = [*(live(leaves[i]) for i in origins), *lifted.values, *run.found]
             kw = {"run": again, "count": len(origins), "origins": tuple(origins.values())}
-            for i, y in zip(origins, bind(_recompute.spec, operands, kw), strict=True):
+            for i, y in zip(origins, bind(recompute.spec, operands, kw), strict=True):
                 leaves[i] = y
         pairs = zip(self.returned, leaves, strict=True)
         return self.structure.build(labelled_like(old, hold(x)) if isinstance(x, Traced) else x for old, x in pairs)

@@ -75,9 +75,9 @@ class _Measured(Batch):
         self.peak = max(self.peak, self.alive)
 
 
-def repeatable(name: str, f: Function) -> Function:
-    """`f`, which will run once for each block, checked to be the same function each time."""
-    first: list[np.ndarray] = []
+def repeatable(name: str, f: Function, earlier: Values = ()) -> Function:
+    """`f`, which will run once for each block, checked to give the same results each time, and as it did `earlier`."""
+    first = [np.asarray(peek(y)) for y in earlier]
 
     def checked(*values: Value) -> list[Value]:
         ys = f(*values)

@@ -9,6 +9,7 @@ from owlad.builders.builtin import build_piso
 from owlad.builders.composite import implements
 from owlad.core.spec import Op, Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.bands import convolution_pattern
 from owlad.maths.ops.casts import conj
 from owlad.maths.ops.shapes import with_axes
 
@@ -49,6 +50,7 @@ _convolve: Op = build_piso(
     lambda ap, bp, cp, ca, start, length: _correlated(ca, ap, start, bp.shape[-1]),
     cores=(1, 1),
     bilinear=True,
+    sparsity=lambda i, a, v, start, length: convolution_pattern(i, a, v, [start], [length]),
 )
 """c_k = Σ_j a_j v_(start+k−j) along the last axis, for k below `length`."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from owlad.builders.builtin import build_piso
 from owlad.core.spec import Function, Op, Value
+from owlad.maths.bands import matching, mixing
 from owlad.modes.batch import batch_size
 from owlad.nn.conv import im2col
 from owlad.nn.conv.windows import READS_WINDOWS, Windows
@@ -59,6 +60,12 @@ def _build(label: str, role: str, ff: Function) -> Op:
         items = _part(third(windows, **operands), AXES[role][axis], max(size, 1))
         return items if size else items[:0]
 
+    def sparsity(i: int, first: Any, w: Any, windows: Windows) -> Any:
+        if i or role == "w":  # Every window shares the kernel.
+            return None
+        inputs, groups, outputs = w.shape[-3:]
+        return windows.pattern(first.shape[0], [matching(groups, groups), mixing(outputs, inputs)], back=role == "x")
+
     return build_piso(
         label,
         ff,
@@ -68,6 +75,7 @@ def _build(label: str, role: str, ff: Function) -> Op:
         lambda ap, bp, cp, ca, windows: third(windows, **{role: ca, a: ap}),
         batch=batch,
         bilinear=True,
+        sparsity=sparsity,
         choice=READS_WINDOWS if a == "x" else None,
     )
 

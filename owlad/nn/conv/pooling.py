@@ -11,6 +11,7 @@ from owlad.builders.composite import composite
 from owlad.core.spec import Op, Value
 from owlad.errors import ShapeError
 from owlad.kinks.checks import nudged
+from owlad.maths.bands import matching
 from owlad.maths.ops.indexing import getitem, scatter
 from owlad.nn.arguments import reals
 from owlad.nn.conv.windows import READS_WINDOWS, Windows, by_images, check_images, per_axis, slide
@@ -81,6 +82,10 @@ def _as_more_images(op: Op, stack: Value, **kw: Any) -> Value:
     return y.reshape((size, images, *y.shape[1:]))
 
 
+def _sparsity(i: int, x: Any, windows: Windows, back: bool = False) -> Any:
+    return windows.pattern(x.shape[0], [matching(n, n) for n in x.shape[1 + len(windows.size) :]], back)
+
+
 _window_sum: Op = linear(
     "window_sum",
     _window_sum_ff,
@@ -88,6 +93,7 @@ _window_sum: Op = linear(
     batch=lambda args, batched, windows: _as_more_images(_window_sum, args[0], windows=windows),
     moves=True,
     choice=READS_WINDOWS,
+    sparsity=_sparsity,
 )
 _window_spread: Op = linear(
     "window_spread",
@@ -95,6 +101,7 @@ _window_spread: Op = linear(
     lambda ap, cp, ca, windows: _window_sum(ca, windows=windows),
     batch=lambda args, batched, windows: _as_more_images(_window_spread, args[0], windows=windows),
     moves=True,
+    sparsity=functools.partial(_sparsity, back=True),
 )
 _winners: Op = build_op(
     "window_argmax", _winners_ff, batch=lambda args, batched, **kw: _as_more_images(_winners, args[0], **kw)

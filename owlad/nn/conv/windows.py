@@ -3,12 +3,14 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.bands import Axis, bands, matching
 from owlad.maths.choices import Choice
 from owlad.nn.arguments import constant, integer, is_integer
 from owlad.nn.scratch import Box, Scratch, box_shape, boxes
@@ -45,6 +47,16 @@ class Windows(NamedTuple):
     def extent(self) -> Shape:
         """The number of cells that one window spans, on each axis."""
         return extents(self.taps, self.dilation)
+
+    def pattern(self, batch: int, channels: Sequence[Axis], back: bool = False) -> Any:
+        """Which entries of the images each entry of the windows' results reads; or, `back`, the transpose."""
+        settings = zip(self.size, self.counts, self.taps, self.stride, self.dilation, self.before, strict=True)
+        spatial = [
+            (count, size, np.arange(count) * stride - before, np.arange(taps) * dilation)
+            for size, count, taps, stride, dilation, before in settings
+        ]
+        matrix = bands([matching(batch, batch), *spatial, *channels])
+        return matrix.T if back and matrix is not None else matrix
 
     def blocks(self, images: np.ndarray, for_blas: bool = False) -> list[Box]:
         """Boxes of windows that are small enough to copy out at once."""

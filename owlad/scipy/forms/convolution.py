@@ -13,6 +13,7 @@ import scipy  # It imports `signal`, which is slow to load, at the first use.
 from owlad.builders.builtin import build_piso
 from owlad.core.level import bind
 from owlad.core.spec import Op, Value, Values
+from owlad.maths.bands import convolution_pattern
 from owlad.maths.ops.casts import conj
 from owlad.modes.batch import Flags, align
 
@@ -107,6 +108,7 @@ _convolve: Op = build_piso(
     lambda ap, bp, cp, ca, lengths, **kw: convolve_adjoint(ca, ap, bp.shape, **kw),
     batch=_batch,
     bilinear=True,
+    sparsity=convolution_pattern,
 )
 
 

@@ -1,0 +1,1 @@
+"""Find which entries of a Jacobian or a Hessian can be non-zero, and compute only those."""
