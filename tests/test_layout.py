@@ -15,8 +15,8 @@ from tests.shared import ROOT
 
 ORDER = [
     *("errors", "extras", "former_names", "threads", "core", "infinities", "tracing", "modes", "kinks", "arrays"),
-    *("builders", "maths", "numpy", "transforms", "rewriting", "compiler", "linalg", "sparse", "patterns", "nn", "solvers"),
-    *("scipy", "control", "distributed", "teaching"),
+    *("builders", "maths", "numpy", "transforms", "rewriting", "compiler", "linalg", "sparse", "patterns"),
+    *("nn", "solvers", "scipy", "control", "distributed", "teaching"),
 ]
 STAGES = {
     "compiler": ["graph", "lowering", "emit", "runtime", "flow", "plain", "api"],

@@ -1,7 +1,7 @@
 """List the inputs that each output reaches in a graph of `Links`.
 
-Small sets are written out, for all the vertices at one depth together. A large one, such as that of a sum, is not: every
-entry computed from it would need a copy. The outputs that include a large set are each found by a search instead.
+Small sets are written out, for all the vertices at one depth together. A large one, such as that of a sum, is not:
+every entry computed from it would need a copy. The outputs that include a large set are found by searches instead.
 """
 
 import os

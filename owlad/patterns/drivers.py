@@ -21,7 +21,10 @@ from owlad.modes.reverse import Pullback
 from owlad.patterns import colouring
 from owlad.patterns.closure import pattern_of, require_room
 from owlad.patterns.level import Run, follow
-from owlad.transforms.arguments import Call, check_callable, release
+from owlad.sparse.layouts import Kind
+from owlad.sparse.patterns import Pattern
+from owlad.sparse.storage import Layout
+from owlad.transforms.arguments import Call, check_callable
 from owlad.transforms.directions import BLOCK_ENTRIES, in_blocks, repeatable
 from owlad.transforms.grad import Argnums, gradient_of
 from owlad.transforms.wrappers import transformed
@@ -40,6 +43,12 @@ class _Plan:
     @functools.cached_property
     def colours(self) -> colouring.Colouring:
         return (colouring.symmetric if self.is_symmetric else colouring.general)(self.pattern)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        """Makes the matrix from its entries."""
+        entries = self.pattern.tocoo()
+        return Layout(Pattern(entries.shape, entries.row, entries.col), Kind("csr"))
 
 
 _PLANS: collections.OrderedDict[Any, _Plan] = collections.OrderedDict()
@@ -103,11 +112,7 @@ def _derivative(call: Call, is_hessian: bool) -> Any:
         found += _sweeps(lambda *seeds: pullback(seeds), rows, pullback.ys)
     dtype = np.result_type(np.float16, *[x.dtype for x in xs])
     entries = (found[0] if len(found) == 1 else np.concatenate(found or [np.zeros(0)]))[places]
-    return _matrix(plan.pattern, release(cast(entries, dtype)))
-
-
-def _matrix(pattern: csr_array, entries: Value) -> Any:
-    return csr_array((entries, pattern.indices.copy(), pattern.indptr.copy()), shape=pattern.shape)
+    return plan.layout(cast(entries, dtype))
 
 
 def sparsity(f: Function, x: Any, /, *args: Any, **kw: Any) -> csr_array:

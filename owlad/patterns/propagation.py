@@ -29,7 +29,7 @@ def _is_float(x: Any) -> bool:
 
 
 class Propagation:
-    """Adds to `links` as it meets each op. It is `conservative` while gradients are sure to have symmetric Jacobians."""
+    """Adds to `links` as it meets each op. While it is `conservative`, a Hessian is sure to be symmetric."""
 
     def __init__(self) -> None:
         self.links = Links()
@@ -117,7 +117,7 @@ class Propagation:
         return first
 
     def _loop(self, form: Loop, args: Operands) -> tuple[list[Entries], list[Operands], Operands | None]:
-        """The final carry; the body's inputs at each step that is certain; and those at any later step, if there is one."""
+        """The final carry; the body's inputs at each step that is certain; and those at any later step."""
         count, carry, fixed = args[0].plain(), list(args[1 : 1 + form.carries]), args[1 + form.carries :]
         steps: list[Operands] = []
         if count is not None and (count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body)))):
@@ -135,7 +135,7 @@ class Propagation:
         return carry, steps, [counter, *carry, *fixed]
 
     def _repeated(self, step: Function, start: Operands) -> list[Entries]:
-        """The state after any number of steps. Each of its sets includes its successor, which closes a cycle of links."""
+        """The state after any number of steps. Each of its sets includes its successor, so the links form cycles."""
         state = [Entries(x.shape, x.dtype, self.links.fresh(x.shape) if _is_float(x) else None) for x in start]
         for x, first, following in zip(state, start, step(state), strict=True):
             if x.sets is not None:

@@ -55,7 +55,7 @@ TIGHT = [
     lambda x: np.cumprod(x.reshape(4, 6), 0),
     lambda x: np.convolve(x, [1.0, 2.0, 3.0]),
     lambda x: np.convolve(x[:20], x[20:], "valid"),
-    lambda x: scipy.signal.convolve2d(x.reshape(4, 6), np.ones((2, 3))),
+    owlad.traceable(lambda x: scipy.signal.convolve2d(x.reshape(4, 6), np.ones((2, 3)))),
     lambda x: owlad.nn.conv1d(x.reshape(2, 6, 2), np.ones((3, 2, 2))),
     lambda x: owlad.nn.avg_pool2d(x.reshape(1, 4, 3, 2), 2),
     lambda x: BAND @ np.sin(x),
@@ -75,7 +75,6 @@ TIGHT = [
 
 @pytest.mark.parametrize("f", TIGHT)
 def test_the_pattern_has_only_the_entries_that_it_needs(f):
-    f = owlad.traceable(f) if f is TIGHT[len(LOOPS) + 4] else f
     assert np.array_equal(owlad.sparsity(f, X).toarray(), dense_jacobian(f, [X]) != 0)
 
 
@@ -163,6 +162,7 @@ def test_a_value_without_a_derivative_may_leave_numpy():
 
 
 def test_a_shortcut_at_a_special_point_is_treated_as_jacobian_treats_it():
+    @owlad.traceable
     def f(x):
         return x[:2] if x[2] == 0 else x[:2] * np.exp(x[2])
 
