@@ -73,7 +73,7 @@ def _acyclic(links: Links, inputs: int, outputs: Sets) -> tuple[csr_array, Sets]
     member[components] = np.arange(root + 1)
     numbers = (np.cumsum(is_reached) - 1)[member[components]]
     kept = is_reached[unions] & (numbers[unions] != numbers[parts])
-    count = np.count_nonzero(is_reached) - 1
+    count = int(np.count_nonzero(is_reached)) - 1
     return boolean_matrix(numbers[unions[kept]], numbers[parts[kept]], (count, count)), numbers[outputs]
 
 

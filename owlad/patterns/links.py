@@ -49,7 +49,7 @@ class Links:
             return a
         larger, smaller = np.asarray(np.maximum(a, b)), np.minimum(a, b)
         differ = (smaller != 0) & (smaller != larger)
-        if count := np.count_nonzero(differ):
+        if count := int(np.count_nonzero(differ)):
             new = self.fresh((count,))
             self.link(new, larger[differ])
             self.link(new, smaller[differ])
@@ -63,7 +63,7 @@ class Links:
         sets[targets] = parts
         is_shared = np.zeros(sets.size, bool)
         is_shared[targets[sets[targets] != parts]] = True
-        if count := np.count_nonzero(is_shared):
+        if count := int(np.count_nonzero(is_shared)):
             sets[is_shared] = self.fresh((count,))
             shared = is_shared[targets]
             self.link(sets[targets[shared]], parts[shared])
