@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from owlad import builders, linalg, maths
+from owlad import sparse as _sparse  # noqa: F401 (It lets `linsolve` and the transforms take sparse matrices.)
 from owlad.compiler import cond, fori_loop, jit, scan, trace, while_loop
 from owlad.errors import DerivativeWarning, OwladError
 from owlad.former_names import keep_former_names
@@ -17,7 +18,6 @@ from owlad.modes.reverse import DR
 from owlad.patterns.drivers import sparse_hessian, sparse_jacobian, sparsity
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table that `traceable` reads.)
 from owlad.rewriting.runtime import traceable
-from owlad.sparse import matrix as _matrix  # noqa: F401 (It lets the transforms take sparse matrices.)
 from owlad.teaching import explain
 from owlad.transforms.check_grads import check_grads
 from owlad.transforms.checkpoint import checkpoint

@@ -13,7 +13,7 @@ from owlad.core.level import is_live, live
 from owlad.core.spec import Value
 from owlad.tracing.doubts import out_of_sight
 from owlad.tracing.foreign_operands import has_own_arithmetic, not_followed, numpy_converts
-from owlad.tracing.registry import HOOKS, NUMPY
+from owlad.tracing.registry import HOOKS, NUMPY, TracedSparse
 from owlad.tracing.traced import Traced
 
 SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_, np.complex128})
@@ -74,8 +74,8 @@ def _from_buffer(x: Any) -> Value:
     return pack(np.asarray(x))
 
 
-@_convert.register(np.generic)
-def _from_scalar(x: np.generic) -> Value:
+@_convert.register((np.generic, TracedSparse))
+def _as_it_is(x: Any) -> Value:
     return x
 
 

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.arrays.indices import (
     Index,
@@ -55,10 +56,12 @@ def _is_integer(x: Value) -> bool:
     return issubclass(type(x), Scalar) and x.dtype.kind in "iu"
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
-    """An operator and its reflection, which keep the labels of a pandas operand."""
+def _operators(ufunc: np.ufunc, on_sparse: Function | None = None) -> tuple[Any, Any]:
+    """An operator and its reflection, which keep the labels of a pandas operand, and a sparse one's pattern."""
 
     def unusual(self: Value, other: Value, *operands: Value) -> Value:
+        if on_sparse and issparse(other) and is_live(self):
+            return on_sparse(*[HOOKS.traced_sparse(x) if x is other else x for x in operands])
         if takes_over(self, other, ufunc):
             return NotImplemented
         if ufunc is np.multiply and isinstance(other, _REPEATABLE) and _is_integer(self):
@@ -80,9 +83,9 @@ class Handle(Traced):
     __slots__ = ()
     level = _HANDLES
 
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __mul__, __rmul__ = _operators(np.multiply)
+    __add__, __radd__ = _operators(np.add, operator.add)
+    __sub__, __rsub__ = _operators(np.subtract, operator.sub)
+    __mul__, __rmul__ = _operators(np.multiply, operator.mul)
     __truediv__, __rtruediv__ = _operators(np.divide)
     __pow__, __rpow__ = _operators(np.power)
     __matmul__, __rmatmul__ = _operators(np.matmul)

@@ -9,15 +9,13 @@ from owlad.arrays.conversion import pack
 from owlad.builders.composite import composite, implements
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.linalg.arguments import MatrixShapeError, finite, floats, matrix, require_matrix, require_stacks
+from owlad.linalg.arguments import MatrixShapeError, floats, matrix, require_matrix, require_stacks
 from owlad.linalg.direct.cholesky import factor
 from owlad.linalg.direct.lu_solve import inverse, lu_hint, lu_solve
-from owlad.linalg.direct.sparse import sparse_solve
 from owlad.linalg.direct.triangular import divide
 from owlad.linalg.least_squares import pseudo_solve
 from owlad.linalg.triangles import diagonal, diagonal_matrix, from_triangle, triangle
 from owlad.maths.ops.casts import conj
-from owlad.maths.ops.matmul import SPARSE
 
 
 def solve_by(name: str, solver: Function, a: Value, b: Value, trans: bool = False, square: bool = True) -> Value:
@@ -43,10 +41,11 @@ def _cholesky_solve(name: str, c: Value, b: Value, lower: bool) -> Value:
     return divide(name, c, divide(name, c, b, lower, back=not lower, given=True), lower, back=lower)
 
 
-_linsolve = Dispatcher("linsolve")
+solve_for_type = Dispatcher("linsolve")
+"""`linsolve`, by the type of the matrix. `owlad.sparse` adds sparse matrices and linear operators."""
 
 
-@_linsolve.register(object)
+@solve_for_type.register(object)
 def _dense(a: Value, *, b: Value, trans: bool, typ: str) -> Value:
     a, b = floats("linsolve", a, b)
     if typ != "n":
@@ -56,20 +55,13 @@ def _dense(a: Value, *, b: Value, trans: bool, typ: str) -> Value:
     return solve_by("linsolve", lambda a, b: pseudo_solve("linsolve", a, b), a.mT if trans else a, b, square=False)
 
 
-@_linsolve.register(SPARSE)
-def _sparse(a: Any, *, b: Value, trans: bool, typ: str) -> Value:
-    b = floats("linsolve", np.zeros(0, a.dtype), b)[1]
-    b = finite(b, name="linsolve", argument="b")
-    return solve_by("linsolve", lambda a, b: sparse_solve(a, b, trans, typ), a, b, trans, square=typ != "n")
-
-
 @composite
 def linsolve(a: Value, b: Value, trans: bool = False, typ: str = "n") -> Value:
     """X with A X = B, or AᵀX = B if `trans`. If A is not square, the least-squares X of least norm.
 
     Parameters
     ----------
-    a : (..., m, n), or a constant `scipy.sparse` matrix
+    a : (..., m, n), a sparse matrix, or a square `LinearOperator`
     b : (m,) or (..., m, k)
     typ
         "n" for a general matrix; "u" or "l" reads only the upper or lower triangle.
@@ -81,7 +73,7 @@ def linsolve(a: Value, b: Value, trans: bool = False, typ: str = "n") -> Value:
     """
     if typ not in ("n", "u", "l"):
         raise ArgumentError(f"linsolve: typ must be 'n', 'u' or 'l', not {typ!r}.")
-    return _linsolve(pack(a), b=b, trans=bool(trans), typ=typ)
+    return solve_for_type(pack(a), b=b, trans=bool(trans), typ=typ)
 
 
 @implements(np.linalg.solve)

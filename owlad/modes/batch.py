@@ -137,6 +137,11 @@ def align(stacks: Sequence[Value], batched: Flags, cores: Sequence[int] | None =
     ]
 
 
+def item_by_item(spec: Spec) -> Function:
+    """The batch rule of an op whose items share no work, such as an iterative solve."""
+    return lambda stacks, batched, **kw: Batch(batch_size(stacks, batched))._loop(spec, stacks, batched, kw)
+
+
 def over_leading_axes(spec: Spec, cores: Sequence[int]) -> Function:
     """The batch rule of an op that already broadcasts over all but the last `cores` axes of each operand."""
     return lambda stacks, batched, **kw: bind(spec, align(stacks, batched, cores), kw)

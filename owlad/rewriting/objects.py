@@ -10,6 +10,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from scipy.sparse import sparray, spmatrix
+from scipy.sparse.linalg import LinearOperator
+
 from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
 from owlad.rewriting.stores import note_store
@@ -22,6 +25,12 @@ PRIVATE = "<private>"
 
 _ON_EVERY_ATTRIBUTE = ("__getattr__", "__getattribute__", "__setattr__")
 _MOST_CLASSES = 4096
+
+_WITH_FORMS: dict[Any, frozenset[str]] = {
+    (sparray, spmatrix): frozenset({"__getitem__", "__setitem__"}),
+    LinearOperator: frozenset({"__matmul__"}),
+}
+"""Libraries' classes whose operators have traced forms, and so are resolved as the user's are."""
 
 
 def member(kind: type, name: str) -> Any:
@@ -42,7 +51,7 @@ class _Everything:
 
 
 class _Intercepted(dict[type, Any]):
-    """For each class, the names whose use may run code of the user's. It is empty for a library's class."""
+    """For each class, the names whose use may run code of the user's. It is empty for most libraries' classes."""
 
     def __missing__(self, kind: type) -> Any:
         if len(self) > _MOST_CLASSES:  # Do not keep alive the classes that a program makes as it goes.
@@ -52,7 +61,8 @@ class _Intercepted(dict[type, Any]):
         if kind is super or not names.isdisjoint(_ON_EVERY_ATTRIBUTE):
             return self.setdefault(kind, _Everything())
         names |= {"__iter__"} if "__getitem__" in names else set()
-        return self.setdefault(kind, frozenset(names | {PRIVATE} if own else ()))
+        names = names.union(*[found for bases, found in _WITH_FORMS.items() if issubclass(kind, bases)])
+        return self.setdefault(kind, frozenset(names | {PRIVATE} if own else names))
 
 
 def _runs_by_itself(name: Any, x: Any) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, TypeVar
 
+from scipy.sparse.linalg import SuperLU
+
 from owlad.core.spec import Function
 
 F = TypeVar("F", bound=Function)
@@ -56,7 +58,8 @@ def replacement(g: Any) -> Function | None:
 def _look_up(g: Any) -> Function | None:
     if (found := registered(g)) is not None or type(g) is MethodType:
         return found
-    module = getattr(getattr(g, "__objclass__", g), "__module__", None)
+    owner = getattr(g, "__objclass__", g)
+    module = "scipy.sparse" if owner is SuperLU else getattr(owner, "__module__", None)  # That class names no module.
     server = _SERVED_BY.get(module.partition(".")[0]) if type(module) is str else None
     return None if server is None else importlib.import_module(server).route(g, module)
 

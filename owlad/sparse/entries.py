@@ -27,6 +27,10 @@ class Entries(NamedTuple):
         return self.pattern.shape
 
     @property
+    def ndim(self) -> int:
+        return 2
+
+    @property
     def T(self) -> "Entries":
         return Entries(self.data, self.pattern.T)
 

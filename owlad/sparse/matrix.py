@@ -242,10 +242,28 @@ def traced(matrix: Any) -> SparseMatrix:
     return matrix if isinstance(matrix, SparseMatrix) else SparseMatrix(*parts_of(matrix))
 
 
+@functools.cache
+def _successor(kind: Any) -> type:
+    """A subclass of `SparseMatrix` that Python lets an instance of `kind` change to: their first ancestors agree."""
+    while kind.__dictoffset__:
+        kind = kind.__base__
+    bases = (SparseMatrix, dict) if kind is dict else (type("Blank", (kind,), {"__module__": __name__}), SparseMatrix)
+    return type("SparseMatrix", bases, {"__module__": __name__})
+
+
+def become_traced(matrix: Any) -> SparseMatrix:
+    """Turn one of SciPy's matrices into a traced one, in place."""
+    entries, kind = parts_of(matrix)
+    matrix.__class__ = _successor(type(matrix))
+    vars(matrix).clear()
+    matrix._set(entries, kind)
+    return matrix  # type: ignore[no-any-return]
+
+
 def with_data(matrix: Any, data: Value) -> Any:
     """A sparse matrix like `matrix`, with `data` as its stored entries. It is SciPy's own unless those are traced."""
     entries, kind = parts_of(matrix)
     return Layout(entries.pattern, kind)(dense_value(data))
 
 
-HOOKS.sparse_class = SparseMatrix
+HOOKS.sparse_class, HOOKS.traced_sparse = SparseMatrix, traced

@@ -23,7 +23,8 @@ class Numbering:
         self._pieces: list[Value] = [np.zeros(1, dtype)]
         self._starts = [0, 1]
 
-    def _add(self, values: Value) -> int:
+    def add(self, values: Value) -> int:
+        """Give the next numbers to these values, and return the first."""
         self._pieces.append(cast(values if values.ndim == 1 else values.reshape(-1), self.dtype))
         self._starts.append(self._starts[-1] + values.size)
         return self._starts[-2]
@@ -31,18 +32,18 @@ class Numbering:
     def of_dense(self, x: Value) -> np.ndarray:
         """New numbers for the entries of an array."""
         is_plain = isinstance(x, (np.ndarray, np.generic))
-        numbers = np.arange(x.size, dtype=float).reshape(x.shape) + self._add(np.array(x) if is_plain else x)
+        numbers = np.arange(x.size, dtype=float).reshape(x.shape) + self.add(np.array(x) if is_plain else x)
         return np.where(x != 0, numbers, 0) if is_plain else np.asarray(numbers)
 
     def of_sparse(self, entries: Entries, kind: Kind) -> Any:
         """A SciPy matrix of this kind, with new numbers for the entries."""
         data, pattern = entries.distinct()
-        return kind.plain(np.arange(pattern.size, dtype=float) + self._add(data), pattern)
+        return kind.plain(np.arange(pattern.size, dtype=float) + self.add(data), pattern)
 
     def shared(self, entries: Entries) -> Any:
         """As `of_sparse`, for the first values, in a CSR array that is made once for each pattern and is only read."""
         data, pattern = entries.distinct()
-        self._add(data)
+        self.add(data)
         return pattern.numbered
 
     def values(self, numbers: Any) -> Value:

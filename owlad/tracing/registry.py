@@ -38,6 +38,8 @@ class Hooks:
     """``with_labels(ufunc, *operands)``, where an operand has pandas' labels."""
     sparse_class: Function
     """The class `SparseMatrix`."""
+    traced_sparse: Function
+    """One of SciPy's sparse matrices as a `SparseMatrix`."""
     open_sparse: Callable[[Any], tuple[Value, Any]]
     """The entries of a sparse matrix, traced or SciPy's, and its layout, which makes a matrix from other entries."""
     recorded: Callable[[Function], Function]

@@ -11,7 +11,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from types import ModuleType
+from types import BuiltinMethodType, ModuleType
 from typing import Any
 
 from owlad.core.spec import Function
@@ -19,6 +19,9 @@ from owlad.rewriting.table import registered, replacement
 from owlad.scipy.frame.arguments import is_traced
 from owlad.scipy.frame.covering import call_plainly, named_like
 from owlad.scipy.frame.routing import load_forms
+
+PROXIES: dict[type, Function] = {}
+"""For a class that can have no subclass, what wraps an instance so that its methods take traced values."""
 
 
 def mirror(name: str) -> tuple[Function, Function]:
@@ -61,6 +64,10 @@ def _adopting(original: Any, new: Function) -> Function:
 
 def adopted(x: Any) -> Any:
     """`x`; or, if it is an object of SciPy's with covered methods, a copy whose class is the mirror."""
+    if type(x) is BuiltinMethodType and type(x.__self__) in PROXIES:
+        return getattr(adopted(x.__self__), x.__name__)
+    if type(x) in PROXIES:
+        return PROXIES[type(x)](x)
     kind = mirror_class(type(x))
     if kind is type(x):
         return x

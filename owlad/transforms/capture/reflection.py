@@ -22,6 +22,7 @@ _ENGINE = tuple(
     f"owlad.{name}"
     for name in (
         "sparse.patterns",
+        "sparse.factors",
         "core",
         "tracing",
         "modes",

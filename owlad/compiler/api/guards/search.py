@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.compiler.api.guards import randomness
 from owlad.compiler.api.guards.bytecode import ANY_USE, Argument, Reads, Use, reads_of
@@ -305,7 +306,7 @@ class Search:
             self._read_named_parts(x, place, ["obj"])
         elif isinstance(x, COLLECTIONS):
             self._read_sequence(x, place)
-        elif isinstance(x, dict):
+        elif isinstance(x, dict) and not issparse(x):  # A `dok` matrix only poses as a dict.
             self._read_mapping(x, place)
         elif isinstance(x, randomness.GENERATORS):
             self.generators.append(x)

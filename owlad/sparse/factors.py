@@ -1,0 +1,93 @@
+"""SuperLU's factors of plain matrices, kept so that one factorisation serves a solve and all its derivatives."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse.linalg
+
+from owlad.errors import LinAlgError
+from owlad.linalg.arguments import require_finite
+from owlad.sparse.patterns import Pattern
+
+KEPT_ENTRIES = 1 << 22
+"""The most entries that a solve's earlier factors may hold. A batch or a loop's reverse sweep asks for those again."""
+
+_OVERHEAD = 2048  # What a factorisation of any size counts for, in entries.
+_SINGULAR_FROM = 1e15
+
+
+class Factors:
+    """Gives the LU factors of the matrices on one pattern. It is a keyword of a solve, and of the solves in its rules.
+
+    Factors are no array, so they cannot be an operand. They are looked up by the matrix's entries, and are made again
+    if they have been dropped. So a result never depends on what is kept here.
+    """
+
+    exported_as = "owlad.sparse.factors.Factors"
+
+    def __init__(self, pattern: Pattern, options: tuple[tuple[str, Any], ...] = ()) -> None:
+        self.pattern, self.options = pattern, options
+        self._kept: dict[Any, Any] = {}
+        self._lock = threading.Lock()
+        self._entries = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.pattern, self.options))
+
+    def __reduce__(self) -> Any:
+        return Factors, tuple(self)
+
+    def __hash__(self) -> int:
+        return hash(self.pattern)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Factors and tuple(self) == tuple(other)
+
+    def __repr__(self) -> str:
+        return f"<LU factors of {self.pattern}>"
+
+    def of(self, data: np.ndarray, name: str) -> Any:
+        """The factors of the matrix with these entries. `name` is the user's function, for errors."""
+        key = data.dtype, data.tobytes()
+        with self._lock:
+            if (lu := self._kept.pop(key, None)) is None:
+                while self._entries > KEPT_ENTRIES:
+                    self._entries -= self._kept.pop(next(iter(self._kept))).nnz + _OVERHEAD
+                lu = self._factorise(data, name)
+                self._entries += lu.nnz + _OVERHEAD
+            self._kept[key] = lu
+        return lu
+
+    def _factorise(self, data: np.ndarray, name: str) -> Any:
+        require_finite(name, a=data)
+        a = self.pattern.holding(data).tocsc(copy=True)
+        options = {key: dict(value) if key == "options" else value for key, value in self.options}
+        try:
+            lu = scipy.sparse.linalg.splu(a, **options)
+        except RuntimeError:
+            lu = None
+        if lu is None or _is_singular(a, lu):
+            raise LinAlgError(
+                f"{name}: the sparse matrix is singular to working precision, or lacks full rank. "
+                "Check for a missing boundary condition or an empty row, or regularise it."
+            )
+        return lu
+
+
+@np.errstate(all="ignore")
+def _is_singular(a: Any, lu: Any) -> bool:
+    """Whether only rounding kept a pivot from 0, as it does for a structure with no supports.
+
+    A few steps of the power method gauge the spectral radius of |A⁻¹||A|, which is the condition number under the best
+    scaling. So a penalty of 10³⁰ on the diagonal does not count. A sound matrix is nearly always cleared by one solve.
+    """
+    magnitudes, x = abs(a), np.ones(a.shape[0])
+    weights = np.random.default_rng(0).uniform(0.5, 1.5, len(x))
+    for _ in range(4):
+        x = np.abs(lu.solve((weights * (magnitudes @ x)).astype(a.dtype)))
+        if not _SINGULAR_FROM < (growth := x.max(initial=0)) < np.inf:
+            return False
+        x /= growth
+    return True

@@ -1,0 +1,254 @@
+"""Solves and eigenvalues with traced sparse matrices, against the same computed densely."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse
+import scipy.sparse.linalg
+
+import owlad
+from owlad.errors import ArgumentError, ConvergenceError, LinAlgError, ShapeError, UnsupportedError
+from owlad.scipy import sparse
+from owlad.scipy.sparse import linalg
+
+N = 6
+POINT, LOAD = 1 + np.sin(np.arange(N)) / 2, np.cos(np.arange(N))
+TIGHT = {"rtol": 1e-13}
+
+
+def rod(x, skew=0.0, sp=sparse):
+    return sp.diags_array([-x[1:] + skew * x[:-1], 3 * x + 1, -x[1:]], offsets=[-1, 0, 1], format="csc")
+
+
+def dense_rod(x, skew=0.0):
+    return np.diag(-x[1:] + skew * x[:-1], -1) + np.diag(3 * x + 1) + np.diag(-x[1:], 1)
+
+
+def assert_close(got, expected):
+    np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-9)
+
+
+def check(f, reference, backend="numpy"):
+    """Two scalar functions agree in every mode, to third order, in a batch and compiled."""
+    direction, gradient = np.arange(1.0, N + 1), owlad.grad(reference)
+    assert_close(owlad.value_and_grad(f)(POINT)[0], reference(POINT))
+    assert_close(owlad.hessian(f)(POINT), owlad.hessian(reference)(POINT))
+    twice = [owlad.grad(lambda x, g=g: owlad.grad(g)(x) @ direction)(POINT) for g in (f, reference)]
+    assert_close(*twice)
+    assert_close(*[owlad.taylor(lambda t, g=g: g(POINT + t * direction / 9), 0.0, 3) for g in (f, reference)])
+    points = np.stack([POINT, POINT + 0.1])
+    assert_close(owlad.vmap(owlad.grad(f))(points), [gradient(x) for x in points])
+    compiled = owlad.jit(owlad.grad(f), backend)
+    for x in [*points, POINT * 1.2]:
+        assert_close(compiled(x), gradient(x))
+
+
+def operator(x, skew=0.0, module=linalg):
+    matrix = dense_rod(x, skew)
+    return module.LinearOperator((N, N), lambda v: matrix @ v)
+
+
+class Subclass(scipy.sparse.linalg.LinearOperator):
+    def __init__(self, x):
+        super().__init__(float, (N, N))
+        self.x = x
+
+    def _matvec(self, v):
+        return rod(self.x, 0.5) @ v
+
+
+GENERAL = {
+    "spsolve": lambda x, b: linalg.spsolve(rod(x, 0.5), b),
+    "splu": lambda x, b: linalg.splu(rod(x, 0.5).T.tocsc()).solve(b, "T"),
+    "factorized": lambda x, b: linalg.factorized(rod(x, 0.5))(b),
+    "linsolve": lambda x, b: owlad.linalg.linsolve(rod(x, 0.5).T, b, trans=True),
+    "SciPy's names": owlad.traceable(lambda x, b: scipy.sparse.linalg.spsolve(rod(x, 0.5, scipy.sparse), b)),
+    "gmres": lambda x, b: linalg.gmres(rod(x, 0.5), b, x0=x, **TIGHT)[0],
+    "bicgstab": lambda x, b: linalg.bicgstab(dense_rod(x, 0.5), b, **TIGHT)[0],
+    "operator": lambda x, b: linalg.gmres(operator(x, 0.5), b, **TIGHT)[0],
+    "subclass": lambda x, b: linalg.lgmres(Subclass(x), b, **TIGHT)[0],
+    "linsolve of an operator": lambda x, b: owlad.linalg.linsolve(2 * operator(x, 0.5).T, 2 * b, trans=True),
+}
+SYMMETRIC = {
+    "cg": lambda x, b: linalg.cg(rod(x), b, M=sparse.diags_array(1 / rod(x).diagonal()), **TIGHT)[0],
+    "minres": lambda x, b: linalg.minres(linalg.aslinearoperator(rod(x)), b, **TIGHT)[0],
+    "cg by SciPy's names": owlad.traceable(
+        lambda x, b: scipy.sparse.linalg.cg(operator(x, module=scipy.sparse.linalg), b, **TIGHT)[0]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*GENERAL, *SYMMETRIC])
+def test_solves(name):
+    solve, skew = (GENERAL | SYMMETRIC)[name], 0.5 * (name in GENERAL)
+    check(
+        lambda x: np.sum(solve(x, LOAD * x) ** 3),
+        lambda x: np.sum(np.linalg.solve(dense_rod(x, skew), LOAD * x) ** 3),
+        "auto" if name == "spsolve" else "numpy",
+    )
+
+
+@pytest.mark.parametrize(("lower", "unit"), [(True, False), (False, True)])
+def test_triangular_solves(lower, unit):
+    options = {"lower": lower, "unit_diagonal": unit}
+    check(
+        lambda x: np.sum(linalg.spsolve_triangular(rod(x, 0.5), LOAD, **options) ** 2),
+        lambda x: np.sum(owlad.linalg.solve_triangular(dense_rod(x, 0.5), LOAD, **options) ** 2),
+    )
+
+
+def test_least_squares():
+    check(
+        lambda x: np.sum(owlad.linalg.linsolve(rod(x, 0.5)[:, :4], LOAD) ** 2),
+        lambda x: np.sum(owlad.linalg.linsolve(dense_rod(x, 0.5)[:, :4], LOAD) ** 2),
+    )
+
+
+def test_a_constant_matrix_with_a_traced_side():
+    a, expected = rod(POINT, 0.5, scipy.sparse), np.linalg.inv(dense_rod(POINT, 0.5))
+    theirs, preconditioner = scipy.sparse.linalg.splu(a), linalg.LinearOperator(a.shape, linalg.spilu(a).solve)
+    for f in (
+        linalg.splu(a).solve,
+        linalg.factorized(a),
+        owlad.traceable(lambda b: theirs.solve(b)),
+        lambda b: linalg.spsolve(a, b),
+        lambda b: linalg.gmres(a, b, M=preconditioner, **TIGHT)[0],
+    ):
+        assert_close(owlad.jacobian(f, mode="reverse")(LOAD), expected)
+
+
+def stepped(x, varying):
+    solve = linalg.factorized(rod(x))
+
+    def step(i, u):
+        return linalg.spsolve(rod(x + u**2), u) if varying else solve(u)
+
+    return owlad.fori_loop(0, 5, step, LOAD * x).sum()
+
+
+@pytest.fixture
+def factorisations(monkeypatch):
+    calls, splu = [], scipy.sparse.linalg.splu
+    linalg.splu, linalg.factorized  # noqa: B018 (The forms must first be registered for the real function.)
+    monkeypatch.setattr(scipy.sparse.linalg, "splu", lambda *args, **kw: calls.append(1) or splu(*args, **kw))
+    return calls
+
+
+@pytest.mark.parametrize("name", ["spsolve", "splu", "factorized", "linsolve"])
+def test_one_factorisation_serves_every_derivative(name, factorisations):
+    def f(x):
+        return np.sum(GENERAL[name](x, LOAD * x) ** 3)
+
+    compiled = owlad.jit(owlad.hessian(f), "numpy")
+    compiled(POINT + 1)
+    for derivative in (owlad.grad(f), owlad.hessian(f), compiled, lambda x: owlad.taylor(lambda t: f(x + t), 0.0, 5)):
+        factorisations.clear()
+        derivative(POINT)
+        assert len(factorisations) == 1
+
+
+@pytest.mark.parametrize(("varying", "count"), [(False, 1), (True, 5)])
+def test_solves_in_a_compiled_loop(varying, count, factorisations):
+    def reference(x):
+        u = LOAD * x
+        for _ in range(5):
+            u = np.linalg.solve(dense_rod(x + varying * u**2), u)
+        return u.sum()
+
+    compiled = owlad.jit(owlad.grad(lambda x: stepped(x, varying)))
+    compiled(POINT + 1)
+    factorisations.clear()
+    assert_close(compiled(POINT), owlad.grad(reference)(POINT))
+    assert len(factorisations) == count
+
+
+def test_a_matrix_as_a_carry_and_in_a_checkpoint():
+    def f(x):
+        a = owlad.fori_loop(0, 3, lambda i, a: a * x[i], rod(x))
+        return owlad.checkpoint(lambda b: linalg.spsolve(a, b))(x).sum()
+
+    check(f, lambda x: np.linalg.solve(dense_rod(x) * np.prod(x[:3]), x).sum())
+
+
+@pytest.mark.parametrize(("options", "kept"), [({"which": "LA"}, slice(4, 6)), ({"sigma": 0.0}, slice(2))])
+def test_eigenpairs(options, kept):
+    def summary(w, v):
+        return w @ np.array([1, 2.0]) + np.sum((LOAD @ v) ** 2)
+
+    def reference(x):
+        w, v = np.linalg.eigh(dense_rod(x) / np.sqrt(np.outer(x + 1, x + 1)))
+        return summary(w[kept], v[:, kept] / np.sqrt(x + 1)[:, None])
+
+    check(lambda x: summary(*linalg.eigsh(rod(x), 2, sparse.diags_array(x + 1), **options)), reference)
+
+
+@pytest.mark.parametrize("sigma", [None, 4.1])
+@pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA"])
+def test_eigenvalues_come_in_scipys_order(which, sigma):
+    def f(x):
+        return linalg.eigsh(
+            rod(x) - 3.5 * sparse.eye_array(N), 3, None, sigma and sigma - 3.5, which, return_eigenvectors=False
+        )
+
+    assert_close(owlad.vjp(f, POINT)[0], f(POINT))
+
+
+@pytest.mark.parametrize("name", ["spsolve", "cg", "eigsh"])
+def test_nothing_is_dense(name):
+    n = 20_000
+    solves = {
+        "spsolve": lambda a: linalg.spsolve(a @ a, np.ones(n)),
+        "cg": lambda a: linalg.cg(a, np.ones(n))[0],
+        "eigsh": lambda a: linalg.eigsh(a + sparse.diags_array(np.arange(1.0 * n)), 1, sigma=0)[1],
+    }
+    tracemalloc.start()
+    try:
+        product = owlad.hvp(lambda x: np.sum(solves[name](rod(x)) ** 3))(np.ones(n), np.ones(n))
+        assert tracemalloc.get_traced_memory()[1] < n * n / 4
+    finally:
+        tracemalloc.stop()
+    assert np.isfinite(product).all()
+
+
+def unsupported_rod(x):
+    difference = scipy.sparse.eye_array(N, N + 1) - scipy.sparse.eye_array(N, N + 1, k=1)
+    return difference.T @ sparse.diags_array(x) @ difference
+
+
+def test_bad_scaling_is_not_singular():
+    def f(x):
+        a = unsupported_rod(x).tolil()
+        a[0, 0] += 1e30
+        scales = scipy.sparse.diags_array(10.0 ** (20 * (np.arange(N + 1) % 3)))
+        return (scales @ linalg.spsolve(a @ scales, np.eye(N + 1)[-1]))[-1]
+
+    assert_close(owlad.grad(f)(POINT), -1 / POINT**2)
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "message"),
+    [
+        (lambda x: linalg.spsolve(0 * rod(x), LOAD), LinAlgError, "spsolve: .* singular"),
+        (lambda x: linalg.splu(unsupported_rod(x * np.pi)), LinAlgError, "splu: .* singular"),
+        (lambda x: linalg.spsolve_triangular(sparse.tril(rod(x), -1), LOAD), LinAlgError, "singular"),
+        (lambda x: linalg.spsolve(rod(x * np.nan), LOAD), LinAlgError, "NaN"),
+        (lambda x: linalg.spsolve(rod(x), LOAD[1:]), ShapeError, "must have 6 rows"),
+        (lambda x: linalg.spsolve(rod(x)[:, 1:], LOAD), ShapeError, "square"),
+        (lambda x: linalg.spsolve(rod(x), rod(x)), UnsupportedError, "sparse `b`"),
+        (lambda x: linalg.splu(rod(x)).L, UnsupportedError, "`L`"),
+        (lambda x: linalg.cg(rod(x), LOAD, maxiter=1)[0], ConvergenceError, "cg did not converge"),
+        (lambda x: linalg.gmres(0 * rod(x), LOAD)[0], ConvergenceError, "gmres did not converge"),
+        (lambda x: linalg.cg(rod(x, 0.01), LOAD)[0], ArgumentError, "not symmetric"),
+        (lambda x: linalg.cg(rod(x), LOAD[1:]), ShapeError, "b has shape"),
+        (lambda x: linalg.cg(rod(x), LOAD, callback=print), UnsupportedError, "callback"),
+        (lambda x: linalg.eigsh(rod(x, 0.5), 1)[0], ArgumentError, "not symmetric"),
+        (lambda x: linalg.eigsh(sparse.block_diag([rod(x)] * 2), 1)[0], ArgumentError, "repeated"),
+        (lambda x: linalg.eigsh(rod(x), 1, sigma=1, mode="cayley"), UnsupportedError, "mode"),
+        (lambda x: linalg.eigsh(sparse.diags_array(x), 1, sigma=x[0]), LinAlgError, "singular"),
+    ],
+)
+def test_bad_input(f, error, message):
+    with pytest.raises(error, match=message):
+        owlad.grad(lambda x: f(x).sum())(POINT)
