@@ -254,7 +254,7 @@ def _successor(kind: Any) -> type:
 def become_traced(matrix: Any) -> SparseMatrix:
     """Turn one of SciPy's matrices into a traced one, in place."""
     entries, kind = parts_of(matrix)
-    matrix.__class__ = _successor(type(matrix))
+    matrix.__class__ = _successor(matrix.__class__)
     vars(matrix).clear()
     matrix._set(entries, kind)
     return matrix  # type: ignore[no-any-return]

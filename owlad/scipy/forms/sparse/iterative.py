@@ -85,7 +85,7 @@ def aslinearoperator(A: Any) -> Any:
     if isinstance(A, LinearOperator):
         return A
     action = action_of(A)
-    return Operator(action.shape, action.forward, action.backward, dtype=getattr(A, "dtype", None))
+    return _FromFunctions(action.shape, action.forward, action.backward, dtype=getattr(A, "dtype", None))
 
 
 def _cover_solver(method: str, options: str) -> None:

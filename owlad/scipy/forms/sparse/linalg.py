@@ -112,7 +112,7 @@ PROXIES[SuperLU] = PlainLU
 
 @covers(scipy.sparse.linalg.eigsh)
 def eigsh(
-    A: Any, k: int, M: Any, sigma: Any, which: str, v0: Any, ncv: Any, maxiter: Any, tol: Any, return_eigenvectors: bool
+    A: Any, k: Any, M: Any, sigma: Any, which: str, v0: Any, ncv: Any, maxiter: Any, tol: Any, return_eigenvectors: bool
 ) -> Any:
     """The start `v0` only affects signs and the last digits. A fixed one is used, so that results repeat."""
     a, m = _entries("eigsh", A), None if M is None else _entries("eigsh", M)
