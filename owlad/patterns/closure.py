@@ -137,7 +137,7 @@ def pattern_of(name: str, links: Links, inputs: int, outputs: Sets) -> csr_array
         large = outputs[written.counts[outputs] < 0]
         sample = large[:: len(large) // _SAMPLE + 1]
         sizes = [len(_search(graph, inputs, vertex)) for vertex in sample]
-        require_room(name, len(large) * np.mean(sizes or 0), shape)
+        require_room(name, len(large) * np.median(sizes or 0), shape)
         large = _distinct(large)
         # Searches are worth it for a few sets, or for those that cover much of the graph.
         if len(large) <= _SAMPLE or len(large) * graph.nnz < _SEARCH_STEPS or limit > inputs:

@@ -47,7 +47,9 @@ class Links:
         """The unions of matching sets, with broadcasting."""
         if a is b:
             return a
-        larger, smaller = np.asarray(np.maximum(a, b)), np.minimum(a, b)
+        if not (a.ndim or b.ndim):
+            return self._union_of_two(a, b)
+        larger, smaller = np.maximum(a, b), np.minimum(a, b)
         differ = (smaller != 0) & (smaller != larger)
         if count := int(np.count_nonzero(differ)):
             new = self.fresh((count,))
@@ -55,6 +57,15 @@ class Links:
             self.link(new, smaller[differ])
             larger[differ] = new
         return larger
+
+    def _union_of_two(self, a: Sets, b: Sets) -> Sets:
+        """A loop of scalar steps spends most of its time here."""
+        i, j = int(a), int(b)
+        if i == j or not (i and j):
+            return a if i else b
+        self.link(np.array([self.count, self.count]), np.array([i, j]))
+        self.count += 1
+        return np.array(self.count - 1)
 
     def collect(self, shape: tuple[int, ...], targets: np.ndarray, parts: Sets) -> Sets:
         """At each flat position, the union of the `parts` that have it as their target."""

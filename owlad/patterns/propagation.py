@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,12 +12,14 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.compiler.graph.blocks import Adjoint, Branch, Form, Loop, Nested, all_nodes
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, Listing, Node
+from owlad.compiler.graph.passes import without_dead_code
 from owlad.compiler.graph.record import record
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import UnsupportedError
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.comparisons import detach
 from owlad.patterns import rules
+from owlad.patterns.closure import most_entries
 from owlad.patterns.links import Links
 from owlad.patterns.rules import Entries, Operands, constant, union_of
 
@@ -26,6 +29,10 @@ _MOST_STEPS = 1000
 
 def _is_float(x: Any) -> bool:
     return x.dtype is not None and x.dtype.kind in "fc"
+
+
+def _without_sets(x: Entries) -> Entries:
+    return x if x.sets is None else replace(x, sets=None)
 
 
 class Propagation:
@@ -42,7 +49,7 @@ class Propagation:
         if spec is detach.spec or not spec.builtin:  # A user's rule need not be the derivative of anything.
             self.conservative = False
         if spec.first_extra is not None:
-            args = [*args[: spec.first_extra], *[replace(x, sets=None) for x in args[spec.first_extra :]]]
+            args = [*args[: spec.first_extra], *map(_without_sets, args[spec.first_extra :])]
         if spec.effect and spec.builtin:
             raise UnsupportedError(
                 f"{spec.label}: a sparsity pattern cannot follow values between processes. Use owlad.jacobian."
@@ -88,7 +95,7 @@ class Propagation:
 
     def _nested(self, form: Any, args: Operands) -> list[Entries]:
         if type(form) is Loop:
-            return self._loop(form, args)[0]
+            return self._loop(form, args, ())[0]
         if type(form) is not Adjoint:
             return self._either(form, form.graphs, args)
         operands, seeds, count = args[: form.operands], args[form.operands :], len(form.of.outputs)
@@ -96,10 +103,14 @@ class Propagation:
         if type(form.of) is not Loop:
             return self._either(form.of, form.graphs, [*operands, *state])[count:]
 
-        def back(inputs: Operands, state: Operands) -> list[Entries]:
-            return self.run(form.graphs[0], [*inputs, *state])[count:]
+        joint = without_dead_code(form.graphs[0]._replace(outputs=form.outputs))
+        read = {*joint.outputs, *[x for node in joint.nodes for x in node.args]}
 
-        _, steps, endless = self._loop(form.of, operands)
+        def back(inputs: Operands, state: Operands) -> list[Entries]:
+            return self.run(joint, [*inputs, *state])
+
+        kept = [i for i in range(form.operands) if joint.inputs[i] in read]
+        _, steps, endless = self._loop(form.of, operands, [0, *kept])
         if endless is not None:
             state = self._repeated(functools.partial(back, endless), state)
         for inputs in reversed(steps):
@@ -116,18 +127,25 @@ class Propagation:
             first = [Entries(a.shape, a.dtype, union_of(self.links, [a.sets, b.sets], a.shape)) for a, b in pairs]
         return first
 
-    def _loop(self, form: Loop, args: Operands) -> tuple[list[Entries], list[Operands], Operands | None]:
-        """The final carry; the body's inputs at each step that is certain; and those at any later step."""
+    def _loop(self, form: Loop, args: Operands, kept: Sequence[int]) -> tuple[Any, list[Operands], Operands | None]:
+        """The final carry; the body's inputs at each step that is certain; and those at any later step.
+
+        For the certain steps, only the inputs that are `kept` have their sets.
+        """
         count, carry, fixed = args[0].plain(), list(args[1 : 1 + form.carries]), args[1 + form.carries :]
         steps: list[Operands] = []
-        if count is not None and (count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body)))):
+        size = sum(math.prod(x.shape) for i, x in enumerate(carry, 1) if i in kept)
+        has_room = count is not None and int(count) * size <= most_entries()
+        if has_room and (count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body)))):
             for step in range(count):
                 if form.tested and (goes_on := carry[0].plain()) is None:
                     break
                 if form.tested and not goes_on:
                     return carry, steps, None
-                steps.append([Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed])
-                carry = self.run(form.body, steps[-1])
+                inputs = [Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed]
+                if kept:
+                    steps.append([x if i in kept else _without_sets(x) for i, x in enumerate(inputs)])
+                carry = self.run(form.body, inputs)
             else:
                 return carry, steps, None
         counter = Entries((), args[0].dtype)

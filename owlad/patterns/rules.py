@@ -18,6 +18,7 @@ from owlad.errors import BranchError, RuleError
 from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Running, Selected, Written
 from owlad.maths.ops.index_operands import Index, assemble
 from owlad.patterns.links import Links, Sets, empty, positions
+from owlad.sparse.patterns import split
 
 Shape = tuple[int, ...]
 
@@ -47,7 +48,7 @@ class Entries:
 
     def filled(self) -> Sets:
         """The sets, even if all are empty."""
-        return np.broadcast_to(np.intp(0), self.shape) if self.sets is None else self.sets
+        return stretched(empty(()), self.shape) if self.sets is None else self.sets
 
 
 Operands = Sequence[Entries]
@@ -117,7 +118,7 @@ def _selected(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Sha
     if len(args) > 1:
         ((index, free),) = _indices([index], args[1:], sets.ndim)
         sets = stretched(links.reduce(sets, free), sets.shape)
-    return np.asarray(sets[index])
+    return np.array(sets[index])  # A view would keep each version of an array that a loop writes to.
 
 
 def _added(links: Links, shape: Shape, free: Sequence[int], pieces: Sequence[tuple[Index, Sets]]) -> Sets:
@@ -161,13 +162,9 @@ def _product(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shap
 
 def _sparse_product(links: Links, matrix: Any, sets: Sets, axis: int) -> Sets:
     """The sets of a sparse matrix's product with one axis of an array. A stored zero counts as an entry."""
-    sets, entries = np.moveaxis(sets, axis, 0), _stored(matrix)
+    sets, (_, entries) = np.moveaxis(sets, axis, 0), split(matrix if issparse(matrix) else coo_array(matrix))
     shape = (entries.shape[0], *sets.shape[1:])
-    return np.moveaxis(links.collect(shape, positions(shape)[entries.row], sets[entries.col]), 0, axis)
-
-
-def _stored(matrix: Any) -> coo_array:
-    return coo_array(matrix if matrix.ndim == 2 else matrix.reshape((1, -1)))
+    return np.moveaxis(links.collect(shape, positions(shape)[entries.rows], sets[entries.columns]), 0, axis)
 
 
 BY_STRUCTURE = {

@@ -87,6 +87,16 @@ def test_a_compiled_loop_has_the_same_pattern(f):
         assert np.array_equal(stored(compiled(x)), expected != 0)
 
 
+def test_a_loop_that_is_too_long_to_follow_step_by_step():
+    def f(x):
+        return owlad.fori_loop(0, 5000, lambda i, u: u + np.sin(u * u[::-1]) / 5000, x)
+
+    for g in (f, owlad.grad(lambda x: np.sum(f(x) ** 2))):
+        matrix = owlad.jit(owlad.sparse_jacobian(g))(X)
+        assert matrix.nnz == 48
+        assert_agrees(matrix, owlad.jit(owlad.jacobian(g))(X))
+
+
 def test_a_compiled_branch_has_the_pattern_of_both_sides():
     compiled = owlad.jit(owlad.sparse_jacobian(lambda x: owlad.cond(x[0] > 0, np.sin, np.flip, x)), "numpy")
     for x in (X, -X):
@@ -107,6 +117,7 @@ def test_a_compiled_branch_has_the_pattern_of_both_sides():
         lambda x, p: owlad.nn.max_pool1d(x.reshape(1, 12, 2), 3),
         lambda x, p: p * x * x[::-1],
         lambda x, p: np.diag(p) @ x,
+        lambda x, p: scipy.sparse.diags_array(p) @ x,
         owlad.grad(lambda x, p: p[1:] @ (x[1:] * x[:-1])),
     ],
 )
