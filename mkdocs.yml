@@ -56,6 +56,7 @@ nav:
       - Code as it was written: traceable.md
       - SciPy: scipy.md
       - Linear algebra: linalg.md
+      - Sparse matrices and derivatives: sparse.md
       - Control and sensitivity: control.md
       - Solvers: solvers.md
       - Neural networks: nn.md

@@ -135,18 +135,18 @@ class Propagation:
         count, carry, fixed = args[0].plain(), list(args[1 : 1 + form.carries]), args[1 + form.carries :]
         steps: list[Operands] = []
         size = sum(math.prod(x.shape) for i, x in enumerate(carry, 1) if i in kept)
-        has_room = count is not None and int(count) * size <= most_entries()
-        if has_room and (count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body)))):
-            for step in range(count):
-                if form.tested and (goes_on := carry[0].plain()) is None:
-                    break
-                if form.tested and not goes_on:
-                    return carry, steps, None
-                inputs = [Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed]
-                if kept:
-                    steps.append([x if i in kept else _without_sets(x) for i, x in enumerate(inputs)])
-                carry = self.run(form.body, inputs)
-            else:
+        followed = 0 if count is None else min(_steps_to_follow(form, int(count)), most_entries() // max(size, 1))
+        for step in range(followed):
+            if form.tested and (goes_on := carry[0].plain()) is None:
+                break
+            if form.tested and not goes_on:
+                return carry, steps, None
+            inputs = [Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed]
+            if kept:
+                steps.append([x if i in kept else _without_sets(x) for i, x in enumerate(inputs)])
+            carry = self.run(form.body, inputs)
+        else:
+            if count is not None and followed >= count:
                 return carry, steps, None
         counter = Entries((), args[0].dtype)
         carry = self._repeated(lambda carry: self.run(form.body, [counter, *carry, *fixed]), carry)
@@ -160,6 +160,13 @@ class Propagation:
                 self.links.link(x.sets, first.filled())
                 self.links.link(x.sets, following.filled())
         return state
+
+
+def _steps_to_follow(form: Loop, count: int) -> int:
+    """How many of a loop's steps to take one by one."""
+    if count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body))):
+        return count
+    return _MOST_STEPS if form.tested else 0
 
 
 def _may_choose(node: Node) -> bool:

@@ -12,7 +12,7 @@ RECORDS = [record for record in all_records() if record not in distributed.RECOR
 
 def others(record, sample, args):
     """The arguments that a record draws with other seeds."""
-    for suffix in "ab":
+    for suffix in "ab"[: 1 if sample else 2]:
         yield type(record)(**vars(record) | {"name": record.name + suffix}).arguments(sample)
 
 

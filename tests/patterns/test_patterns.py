@@ -13,6 +13,7 @@ import scipy.special
 
 import owlad
 import owlad.nn
+import owlad.scipy.sparse
 from owlad.errors import ArgumentError, ArgumentTypeError, PatternError, RuleError, ShapeError
 from owlad.patterns import colouring
 from tests.patterns.support import assert_agrees, dense_jacobian, flat, stored
@@ -48,6 +49,7 @@ def roots(x):
 
 
 LOOPS = [filled_in_a_loop, smoothed, roots, owlad.grad(summed_in_a_loop), owlad.grad(lambda x: np.sum(roots(x) ** 2))]
+LOOPS += [lambda x: owlad.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, c[1] * np.roll(c[1], 1)), (0, x))[1]]
 LOOPS += [lambda x: owlad.scan(lambda last, u: (u, last * u), 1.0, x)[1], owlad.grad(lambda x: chain(smoothed(x)))]
 TIGHT = [
     *LOOPS,
@@ -179,6 +181,21 @@ def test_a_shortcut_at_a_special_point_is_treated_as_jacobian_treats_it():
 
     x = np.array([1.0, 2.0, 0.0])
     assert_agrees(owlad.sparse_jacobian(f)(x), np.array([[1, 0, 1], [0, 1, 2]]), 1e-6)
+
+
+def test_through_the_assembly_of_a_sparse_matrix_and_a_solve():
+    def matrix(x):
+        return owlad.scipy.sparse.diags_array([x[1:], 4 + x**2, x[:-1]], offsets=[-1, 0, 1], format="csc")
+
+    for f, entries in [(lambda x: matrix(x) @ x, 70), (lambda x: owlad.linalg.linsolve(matrix(x), x), 24 * 24)]:
+        assert owlad.sparsity(f, X).nnz == entries
+        assert_agrees(owlad.sparse_jacobian(f)(X), owlad.jacobian(f)(X))
+
+    def newton_step(x):
+        return owlad.linalg.linsolve(owlad.sparse_jacobian(lambda x: matrix(x) @ x)(x), x)
+
+    expected = np.linalg.solve(owlad.jacobian(lambda x: matrix(x) @ x)(X), X)
+    np.testing.assert_allclose(owlad.jit(newton_step, "numpy")(X), expected, rtol=1e-10)
 
 
 def test_a_users_op_is_dense_unless_it_is_marked():
