@@ -61,7 +61,7 @@ class Level:
     doubts: Any = None  # Signs that a derivative was lost without an error: see tracing/doubts.py.
     ties: Any = None  # Signs that the code took a shortcut for a special point: see tracing/ties.py.
     detached = False  # `stop_gradient` has met its values, so the derivative need not be the function's slope.
-    on_close: Any = None  # Called once this level has closed: see rewriting/stores.py.
+    on_close: Any = None  # Called just before this level closes: see rewriting/stores.py.
     faithful = True  # False once the function has caught an error, and so has branched where no level could see.
 
     def __init__(self, tag: float | None = None) -> None:
@@ -89,10 +89,12 @@ class Level:
 
     def close(self, outside: tuple["Level", ...]) -> None:
         """Stop tracing, and go back to the levels `outside`. It may be called twice."""
-        self.open, self.doubts = False, None
-        OPEN_LEVELS.set(outside)
-        if self.on_close is not None:
-            vars(self).pop("on_close")()
+        try:
+            if self.on_close is not None:
+                vars(self).pop("on_close")()
+        finally:
+            self.open, self.doubts = False, None
+            OPEN_LEVELS.set(outside)
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         """Peel this level off `args`, call the op again, and apply the level's rule."""

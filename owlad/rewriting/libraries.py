@@ -85,6 +85,7 @@ def _single_dispatch(wrapper: Any, /, *args: Any, **kw: Any) -> Any:
 
 def call_ufunc(ufunc: Any, /, *args: Any, **kw: Any) -> Value:
     """NumPy does not look for traced values in a list, and would compute on an array of objects."""
+    args = _without_containers(args, "__array_ufunc__")
     for x in args:
         if type(x) in _NESTS and holds_traced(x):
             return ufunc(*[pack(x) if holds_traced(x) else x for x in args], **kw)
@@ -93,10 +94,27 @@ def call_ufunc(ufunc: Any, /, *args: Any, **kw: Any) -> Value:
 
 def call_dispatched(function: Function, /, *args: Any, **kw: Any) -> Value:
     """Likewise for NumPy's other functions. Some take a list of arrays, so owlad's own form must do the packing."""
+    args = _without_containers(args, "__array_function__")
     given = (*args, *kw.values())
     if function in NUMPY and not any(issubclass(type(x), Handle) for x in given) and holds_traced(given):
         return _first_traced(given).__array_function__(function, (), args, kw)
     return function(*args, **kw)
+
+
+def array_behind(x: Any) -> Any:
+    """`x`, or what its own `__array__` gives if that is traced. NumPy would run it as it is, and reject the result."""
+    if objects.has_own(x, "__array__") and holds_traced(inner := objects.applied(np.asarray, "__array__", x)):
+        return inner
+    return x
+
+
+def _without_containers(args: tuple[Any, ...], protocol: str) -> tuple[Any, ...]:
+    """The arguments, with the traced array behind each object of the user's that leaves the call to NumPy."""
+    for x in args:
+        if objects.INTERCEPTED[type(x)]:
+            takes_part = (protocol, "__array_wrap__")
+            return tuple(x if any(hasattr(type(x), name) for name in takes_part) else array_behind(x) for x in args)
+    return args
 
 
 def _first_traced(x: Any) -> Value:

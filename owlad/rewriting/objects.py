@@ -62,6 +62,9 @@ class _Intercepted(dict[type, Any]):
             return self.setdefault(kind, _Everything())
         names |= {"__iter__"} if "__getitem__" in names else set()
         names = names.union(*[found for bases, found in _WITH_FORMS.items() if issubclass(kind, bases)])
+        names |= {"__getitem__"} if "__missing__" in names else set()
+        if (kind.__module__ or "").startswith("scipy.spatial."):  # A rotation's power is in the table.
+            names.add("__pow__")
         return self.setdefault(kind, frozenset(names | {PRIVATE} if own else names))
 
 
@@ -156,6 +159,13 @@ def applied(builtin: Function, name: str, x: Any, *args: Any) -> Any:
     return resolve(member(type(x), name))(x, *args) if has_own(x, name) else builtin(x, *args)
 
 
+def get_item(x: Any, key: Any) -> Any:
+    """``x[key]``."""
+    if member(type(x), "__getitem__") is dict.__getitem__ and has_own(x, "__missing__") and key not in dict.keys(x):
+        return resolve(member(type(x), "__missing__"))(x, key)
+    return applied(operator.getitem, "__getitem__", x, key)
+
+
 def iterate(x: Any) -> Any:
     """``iter(x)``, with the user's `__iter__`, `__next__` or `__getitem__` resolved."""
     if member(type(x), "__iter__") is None and has_own(x, "__getitem__"):
@@ -215,8 +225,10 @@ class View:
     def __bool__(self) -> bool:
         return bool(applied(bool, "__bool__", _target(self)))  # A comparison of traced values gives no `bool`.
 
+    def __getitem__(self, key: Any) -> Any:
+        return get_item(_target(self), key)
+
     __delattr__ = _forwarded(delattr, "__delattr__")
-    __getitem__ = _forwarded(operator.getitem, "__getitem__")
     __setitem__ = _forwarded(operator.setitem, "__setitem__")
     __delitem__ = _forwarded(operator.delitem, "__delitem__")
     __contains__ = _forwarded(operator.contains, "__contains__")

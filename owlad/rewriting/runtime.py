@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.handles import Scalar
+from owlad.arrays.handles import Array, Scalar
 from owlad.core.spec import Function
 from owlad.rewriting import objects
 from owlad.rewriting.engine.rewrite import Rewrite, is_library
@@ -28,7 +28,10 @@ from owlad.rewriting.libraries import (
     is_users,
 )
 from owlad.rewriting.objects import INTERCEPTED, View, member, operate
-from owlad.rewriting.python_floats import as_in_python
+from owlad.rewriting.python_floats import as_in_python, with_truths
+from owlad.rewriting.python_floats import as_index as as_index
+from owlad.rewriting.python_floats import as_singleton as as_singleton
+from owlad.rewriting.python_floats import counted as counted
 from owlad.rewriting.store_syntax import prepare_stores
 from owlad.rewriting.stores import make_writable as make_writable
 from owlad.rewriting.stores import note_cells as note_cells
@@ -53,6 +56,7 @@ _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or 
 _NAMES = [*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge", "eq", "ne"]
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in _NAMES}
 _MAY_RAISE = frozenset(name for name in _NAMES if name.endswith(("div", "mod", "pow")))
+_COUNTING, _MAY_BE_TRUTH, _BOOL = {"add", "sub", "iadd", "isub"}, {bool, np.bool_, Scalar}, np.dtype(bool)
 # A traced value lets "%f" have its float only if it sees that very instruction running.
 _FORMAT = lambda a, b: a % b  # noqa: E731
 
@@ -61,12 +65,19 @@ _DRIVERS = tuple(
 )
 """The packages whose functions take a function of the user's."""
 
+_PLAIN_ARRAY = np.zeros(0)
+
 call, current_globals = operator.call, globals
 
 
 def view(x: Any, name: str) -> Any:
     """`x`, or a stand-in for it if its attribute or special method `name` would run code of the user's."""
     return View(x) if name in INTERCEPTED[type(x)] else x
+
+
+def posing(x: Any) -> Any:
+    """The `x` of ``x.__class__``. A traced array poses as a plain one."""
+    return _PLAIN_ARRAY if issubclass(type(x), Array) else view(x, "__class__")
 
 
 def target(x: Any, name: str) -> Any:
@@ -87,6 +98,8 @@ def operation(name: str, a: Any, b: Any) -> tuple[Any, ...]:
             return _FORMAT, a, b
         if type(a) is Scalar or type(b) is Scalar:
             return as_in_python(_OPERATORS[name], a, b)
+    elif name in _COUNTING and type(b) in _MAY_BE_TRUTH and (type(b) is not Scalar or b.primal.dtype is _BOOL):
+        return with_truths(name, _OPERATORS[name], a, b)
     return _OPERATORS[name], a, b
 
 

@@ -12,7 +12,7 @@ import ast
 from types import ModuleType
 from typing import Any
 
-from owlad.rewriting.engine.rewrite import hook, is_hook
+from owlad.rewriting.engine.rewrite import hook, is_hook, unhooked
 from owlad.rewriting.engine.trees import is_scope, replace_children
 from owlad.rewriting.objects import PRIVATE
 
@@ -37,6 +37,7 @@ class Redirect:
 
     def __init__(self, tree: ast.Module, runtime: ModuleType) -> None:
         self.runtime = runtime
+        self.comparisons: set[int] = set()
         heights: dict[int, int] = {}
         results: dict[int, Any] = {}
         for node in reversed(inside_functions(tree)):  # Children come before their parents.
@@ -45,6 +46,8 @@ class Redirect:
             rule = getattr(self, f"on_{type(node).__name__}", None)
             if rule and not (isinstance(node, ast.BinOp) and heights[id(node)] > _DEEPEST):
                 results[id(node)] = rule(node) or node
+            if isinstance(node, ast.Compare):
+                self.comparisons.add(id(results[id(node)]))
 
     def _hook(self, name: str, like: ast.AST, *args: Any) -> ast.expr:
         parts = [x if isinstance(x, ast.expr) else ast.Constant(x) for x in args]
@@ -65,12 +68,19 @@ class Redirect:
 
     def on_Attribute(self, node: ast.Attribute) -> None:
         name = PRIVATE if node.attr.startswith("__") and not node.attr.endswith("__") else node.attr
-        node.value = self._view(node.value, name, node.ctx)
+        if name == "__class__" and isinstance(node.ctx, ast.Load):
+            node.value = self._hook("posing", node.value, node.value)
+        else:
+            node.value = self._view(node.value, name, node.ctx)
 
     def on_Subscript(self, node: ast.Subscript) -> None:
         node.value = self._view(node.value, _ITEMS[type(node.ctx)], node.ctx)
+        if isinstance(unhooked(node.slice), ast.Name) or id(node.slice) in self.comparisons:
+            node.slice = self._hook("as_index", node.slice, node.slice)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> None:
+        if isinstance(node.op, ast.USub) and id(node.operand) in self.comparisons:
+            node.operand = self._hook("counted", node.operand, node.operand)
         # Under `not`, Python tests each part of an `and` or an `or` only once, so their result must not be named.
         if not (isinstance(node.op, ast.Not) and isinstance(node.operand, ast.BoolOp)):
             node.operand = self._view(node.operand, _UNARY[type(node.op)])
@@ -90,6 +100,8 @@ class Redirect:
         (operator, *others), right = node.ops, node.comparators[0]
         if not others and isinstance(operator, ast.In | ast.NotIn):
             node.comparators = [self._view(right, "__contains__")]
+        if isinstance(operator, ast.Is | ast.IsNot) and _is_true_or_false(unhooked(right)):
+            node.left = self._hook("as_singleton", node.left, node.left)
         if others or type(operator) not in _BINARY or _is_text(right):
             return None
         return self._operation(node, _BINARY[type(operator)], node.left, right)
@@ -162,6 +174,10 @@ def inside_functions(tree: ast.Module) -> list[ast.AST]:
 
 def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str | bytes))
+
+
+def _is_true_or_false(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is bool
 
 
 def _is_constant(node: ast.expr) -> bool:

@@ -1,6 +1,7 @@
 """Functions of one float, written in the ways that Python allows. Each reaches `math` through one construct."""
 
 import abc
+import cmath
 import collections
 import concurrent.futures
 import contextlib
@@ -536,3 +537,72 @@ def standard_statistics(x):
         + normal.pdf(x) * normal.cdf(x)
         + normal.inv_cdf(x)
     )
+
+
+@program
+def comparisons_that_count(x):
+    sign, is_large = (x > 0) - (x < 0), x > 0.5
+    above = (x > 0.1) + (x > 0.2) + (x > 9)
+    return sign * above * exp(x) * [2, 3][x > 0] * (5, 7)[is_large] + -(x > 0) * x + (x if is_large is True else 0.0)
+
+
+@program
+def questions_about_a_number(x):
+    is_sequence = hasattr(x, "__iter__") or getattr(x, "__iter__", 0) != 0
+    is_sequence |= isinstance(x, (list, collections.abc.Sized)) or np.ones(2).__class__ is not np.ndarray
+    return 0.0 if is_sequence else exp(x)
+
+
+@dataclasses.dataclass
+class Phasor:
+    angle: float
+    size: float = 1.0
+
+    def __post_init__(self):
+        self.height = self.size * math.sin(self.angle)
+
+    def __lt__(self, other):
+        return math.cos(self.angle) < math.cos(other.angle)
+
+    def __float__(self):
+        return self.size
+
+    def __complex__(self):
+        return cmath.rect(self.size, self.angle)
+
+    def __divmod__(self, n):
+        return exp(self.angle / n), n
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([math.cos(self.angle), 2.0], dtype)
+
+    @property
+    def width(self):
+        return math.cos(self.angle)
+
+    def turned(self, by, times=1):
+        return math.sin(self.angle + by * times)
+
+
+@program
+def special_methods_that_builtins_run(x):
+    a, b = Phasor(x), Phasor(2 * x)
+    ordered = max(a, b).angle + 3 * min([a, b]).angle + 5 * sorted([a, b], reverse=True)[0].angle
+    return ordered + divmod(a, 2)[0] + cmath.exp(a).imag + np.linalg.norm(a) + np.exp(a)[0]
+
+
+@program
+def helpers_of_dataclasses_and_operator(x):
+    a = dataclasses.replace(Phasor(1.0, 2.0), angle=x)
+    called = operator.methodcaller("turned", 1.0, times=2)(a) + operator.methodcaller("turned", 1.0)(a)
+    return called + operator.attrgetter("width")(a) * math.prod(operator.attrgetter("height", "width.real")(a))
+
+
+class Powers(dict):
+    def __missing__(self, n):
+        return math.pow(self[1], n)
+
+
+@program
+def missing_keys(x):
+    return Powers({1: x})[3]

@@ -192,3 +192,17 @@ def newton(x):
 def test_a_kink_a_jump_and_a_right_slope_are_left_alone(f, slope, capsys):
     assert grad(traceable(f))(2.0) == slope
     assert capsys.readouterr().out.count("\n") <= 1
+
+
+def test_an_array_with_pending_writes_is_settled_after_jit():
+    kept = {}
+
+    def f(x):
+        kept["matrix"] = matrix = np.zeros(3)
+        matrix[0] = 1.0 * x
+        y = matrix.sum()
+        matrix[1] = 2 * x
+        return y
+
+    assert owlad.jit(traceable(f), backend="numpy")(2.0) == 2
+    assert type(kept["matrix"]) is np.ndarray and kept["matrix"].tolist() == [2, 4, 0]

@@ -142,3 +142,21 @@ def test_it_is_an_error_if_the_scalar_was_numpys_and_that_matters():
     assert grad(traceable(lambda x: np.where(x > 1, 1 / (x - x), x)))(np.float64(0.7)) == 1
     with pytest.raises(owlad.OwladError, match=r"another result .* division by 0"):
         grad(traceable(unless_it_raises(lambda x: np.arctan(1 / (x - x)))))(np.float64(0.7))
+
+
+def steps(x):
+    is_large = x > 0.5
+    return x * ((x > 0) - (x < 0)) * ((x > 0.1) + (x > 0.2)) * (5, 7)[is_large] * (2 if is_large is True else 3)
+
+
+def test_comparisons_count_as_pythons_do_when_compiled_or_batched():
+    points = [0.7, 0.3, 0.15, -1.0]
+    compiled = owlad.jit(traceable(steps), backend="numpy")
+    np.testing.assert_allclose([compiled(x) for x in points], [steps(x) for x in points])
+    sign = traceable(lambda x: (x > 0) - (x < 0))
+    assert owlad.vmap(sign)(np.array([2.0, 0.0, -3.0])).tolist() == [1, 0, -1]
+
+
+def test_it_is_an_error_if_a_sum_of_comparisons_was_numpys_or():
+    with pytest.raises(owlad.OwladError, match=r"another result .* sum of two comparisons"):
+        grad(traceable(lambda x: x * ((x > 0) + (x > -1))))(np.float64(0.7))

@@ -10,7 +10,7 @@ from owlad.arrays.conversion import holds_traced, pack
 from owlad.core.level import is_live
 from owlad.core.spec import Value
 from owlad.numpy.constructors import as_fillable, constructor
-from owlad.rewriting.objects import applied, has_own
+from owlad.rewriting.libraries import array_behind
 from owlad.rewriting.runtime import resolve
 from owlad.rewriting.table import replaces
 
@@ -29,10 +29,7 @@ def _converting(name: str, /, *args: Any, **kw: Any) -> Value:
         # Code asks `is` whether it got a copy, so an array that needs no conversion gets no handle.
         result = getattr(np, name)(*args, **kw)
         return result if result is x or result.base is not None else as_fillable(result)
-    # NumPy would run an `__array__` as it is, and reject a traced result.
-    if has_own(x, "__array__") and holds_traced(inner := applied(np.asarray, "__array__", x)):
-        args = (inner, *args[1:])
-    return getattr(owlad.numpy, name)(*args, **kw)
+    return getattr(owlad.numpy, name)(*map(array_behind, args[:1]), *args[1:], **kw)
 
 
 for _name in ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"):

@@ -1,5 +1,6 @@
 """`float`, `complex` and `type` for traced values, and the built-in functions that run a special method."""
 
+import abc
 import functools
 import operator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import SCALARS, holds_traced, pack
-from owlad.arrays.handles import Array, Handle
+from owlad.arrays.handles import Array, Handle, Scalar
 from owlad.core.level import Layer, glance, live
 from owlad.core.spec import Function, Value
 from owlad.rewriting import objects
@@ -73,6 +74,16 @@ def _type(x: Any, /, *rest: Any, **kw: Any) -> Any:
     return _PYTHON_TYPES.get(x.dtype.type, x.dtype.type)
 
 
+@replaces(isinstance)
+def _isinstance(x: Any, kinds: Any, /) -> bool:
+    """An abstract class such as `Sized` looks at the real class too, whose `__len__` only raises."""
+    if not issubclass(type(x), Scalar):
+        return isinstance(x, kinds)
+    if type(kinds) is tuple:
+        return any(_isinstance(x, kind) for kind in kinds)
+    return issubclass(x.__class__, kinds) if type(kinds) is abc.ABCMeta else isinstance(x, kinds)
+
+
 def _running(builtin: Function, name: str) -> None:
     @replaces(builtin)
     @functools.wraps(builtin)
@@ -81,7 +92,7 @@ def _running(builtin: Function, name: str) -> None:
 
 
 _builtin: Function
-for _builtin in (abs, round, operator.abs, operator.neg, operator.pos, operator.getitem, operator.setitem):
+for _builtin in (abs, round, divmod, operator.abs, operator.neg, operator.pos, operator.getitem, operator.setitem):
     _running(_builtin, f"__{_builtin.__name__}__")
 
 
@@ -127,6 +138,10 @@ def _next(iterator: Any, /, *default: Any) -> Any:
 
 @replaces(getattr)
 def _getattr(x: Any, name: str, /, *default: Any) -> Any:
+    if name == "__iter__" and issubclass(
+        type(x), Scalar
+    ):  # It has a None there, to keep Python from iterating by index.
+        x = 0.0
     if name not in INTERCEPTED[type(x)]:
         return getattr(x, name, *default)
     try:

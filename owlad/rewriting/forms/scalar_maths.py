@@ -13,6 +13,7 @@ from owlad.core.level import Layer, glance, known, live
 from owlad.core.spec import Function, Value
 from owlad.maths.scipy_ufuncs import sp
 from owlad.rewriting.forms.conversions import is_traced, number_in, to_complex, to_float
+from owlad.rewriting.objects import has_own
 from owlad.rewriting.table import replaces
 from owlad.tracing.callers import caller_may_catch
 from owlad.tracing.layers import levels_of
@@ -47,6 +48,7 @@ def _of_numbers(original: Function, form: Function, convert: Function = to_float
     @replaces(original)
     @functools.wraps(original)
     def function(*args: Any, **kw: Any) -> Any:
+        args = tuple(to_complex(x) if convert is to_complex and has_own(x, "__complex__") else x for x in args)
         args = tuple(map(number_in, args))
         if not any(map(is_traced, args)):
             return original(*map(live, args), **kw)
