@@ -1,5 +1,6 @@
 """Find the real cause of an error that NumPy or SciPy raised on meeting a traced value."""
 
+import importlib
 import itertools
 import re
 import sys
@@ -94,6 +95,8 @@ _REPLACEMENTS = {
     },
 }
 
+_SUBMODULES = (["spatial", "distance"], ["spatial", "transform"])
+
 _BY_MODULE = {
     **{
         f"scipy.{part}": f"owlad.scipy.{part} if it covers this function, or else NumPy, or owlad.builders"
@@ -125,7 +128,7 @@ def with_cure(error: Exception, frames: list[FrameType]) -> Exception:
         return error
     vars(error)["is_advised"] = True
     modules = set(map(module_of, frames))
-    if "owlad.scipy.frame.routing" in modules:  # The call has no form to reach.
+    if "owlad.scipy.frame.routing" in modules or _has_no_form(message):  # The call has no form to reach.
         return error
     own = [frame for frame in frames if not is_foreign(module_of(frame)) and _package(frame) not in ("numpy", "owlad")]
     in_force = "owlad.rewriting.runtime" in modules or any(id(frame.f_code) in REDIRECTED for frame in frames)
@@ -235,11 +238,29 @@ def _called(frame: FrameType) -> str:
     module, name = frame.f_globals["__name__"], frame.f_code.co_name.rpartition("._")[2]
     if "self" in variables and name in ("__init__", "__call__"):
         module, name = type(variables["self"]).__module__, type(variables["self"]).__name__
+    elif _package(frame) == "scipy" and (owner := _owner(frame)):
+        name = f"{owner}.{name}"
     elif wrapped:
         module, name = wrapped[0].__module__, wrapped[0].__name__
     package, *parts = module.split(".")
     public = package == "scipy" or parts[:1] in (["linalg"], ["fft"], ["testing"])
+    public = 2 if package == "scipy" and parts[:2] in _SUBMODULES else int(public)
     return ".".join(["np" if package == "numpy" else package, *parts[:public], name])
+
+
+def _owner(frame: FrameType) -> str:
+    """The name of the distribution or the class of SciPy's whose method a frame runs, if it runs one."""
+    owner, _, _ = frame.f_code.co_qualname.rpartition(".")
+    receiver = frame.f_locals.get("self")
+    if owner.startswith("rv_") and receiver is not None:
+        return str(getattr(receiver, "dist", receiver).name)
+    return "" if "<" in owner or owner.startswith("_") else re.sub("_(gen|frozen)$", "", owner)
+
+
+def _has_no_form(message: str) -> bool:
+    """Whether this is the refusal of a function of SciPy's that `traceable` would refuse too."""
+    name = message.partition(" ")[0]
+    return name.startswith("scipy.") and importlib.import_module("owlad.scipy.frame.coverage").is_refused(name)
 
 
 def _refusal(frames: list[FrameType]) -> TracingError:
@@ -251,5 +272,6 @@ def _refusal(frames: list[FrameType]) -> TracingError:
 def way_out(name: str) -> str:
     """What to use in place of a library's function that cannot take traced values."""
     replacement = _REPLACEMENTS.get(name) or _BY_MODULE.get(name.rpartition(".")[0])
+    replacement = replacement or _BY_MODULE.get(".".join(name.split(".")[:2]))
     remedy = f"Use {replacement}." if replacement else "Write it with NumPy, or give it rules with owlad.builders."
     return f"{remedy} If no derivative is wanted, pass it owlad.stop_gradient(x)."

@@ -9,14 +9,17 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.interpolate
+import scipy.linalg
 import scipy.optimize
 import scipy.signal
+import scipy.spatial
+import scipy.stats
 
 import owlad
 import owlad.numpy as onp
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.rewriting.table import replacement
-from owlad.scipy import integrate, optimize, signal
+from owlad.scipy import integrate, optimize, signal, stats
 from owlad.scipy.frame.coverage import covered_names
 from owlad.scipy.frame.covering import covers
 from owlad.scipy.frame.namespaces import mirror_class
@@ -171,3 +174,43 @@ def test_rules_for_samples(name, n):
         np.testing.assert_allclose(owlad.vjp(f, y, x)[0], call(getattr(scipy.integrate, name), y, x), atol=1e-14)
         if n > 2:
             owlad.check_grads(f, (y, x), order=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "f", "is_cured"),
+    [
+        ("stats.norm.logpdf", lambda x: scipy.stats.norm.logpdf(x), True),
+        ("stats.gamma.cdf", lambda x: scipy.stats.gamma(2).cdf(x), True),
+        ("stats.gaussian_kde.evaluate", lambda x: scipy.stats.gaussian_kde([0, 1.0, 3]).evaluate(x)[0], True),
+        ("spatial.distance.cdist", lambda x: scipy.spatial.distance.cdist([[x]], [[1.0]]).sum(), True),
+        ("stats.ncx2.pdf", lambda x: scipy.stats.ncx2.pdf(x, 1, 1), False),
+        ("stats.multivariate_normal.cdf", lambda x: scipy.stats.multivariate_normal.cdf(x), False),
+        ("linalg.schur", lambda x: scipy.linalg.schur(x * np.eye(2))[0].sum(), False),
+    ],
+)
+def test_a_direct_call_is_named_and_offers_traceable_only_as_a_cure(name, f, is_cured):
+    with pytest.raises(owlad.OwladError, match=f"^scipy.{name} cannot take") as caught:
+        owlad.grad(f)(0.5)
+    assert ("traceable" in str(caught.value)) == is_cured
+
+
+def test_a_plain_rotation_takes_a_traced_power():
+    turn = scipy.spatial.transform.Rotation.from_euler("z", 0.3)
+    assert owlad.grad(owlad.traceable(lambda n: (turn**n).magnitude()))(2.0) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k, p: stats.poisson.logpmf(k, p),
+        lambda k, p: stats.binom.cdf(1, k, p),
+        lambda k, p: stats.multinomial.logpmf([k, 1], 3, [p, 1 - p]),
+        lambda k, p: stats.multinomial.pmf([2, 1], k + 1, [p, 1 - p]),
+    ],
+)
+def test_a_derivative_in_a_count_warns_outside_jit_too(f):
+    compiled = owlad.jit(f, backend="numpy")
+    assert compiled(2.0, 0.4) == pytest.approx(f(2.0, 0.4))
+    assert owlad.grad(compiled, 1)(2.0, 0.4) == pytest.approx(owlad.grad(f, 1)(2.0, 0.4))
+    with pytest.warns(owlad.DerivativeWarning, match="whole number"):
+        assert owlad.grad(compiled)(2.0, 0.4) == 0

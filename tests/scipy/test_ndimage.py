@@ -169,3 +169,16 @@ def test_zoom_in_grid_mode():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         owlad.jacobian(call)(IMAGE)
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_a_weight_of_zero_keeps_a_nan_or_an_infinity_from_spreading(name):
+    image, weights = np.arange(30.0).reshape(5, 6), np.array([[0, 1.0, 0], [2, 0, 0], [0, 0, 3]])
+    image[1, 1], image[3, 4] = np.nan, np.inf
+    theirs, ours = getattr(sn, name), getattr(ndimage, name)
+    value, slope = owlad.jvp(lambda k: ours(k * image, weights), (1.0,), (1.0,))
+    np.testing.assert_allclose(value, theirs(image, weights))
+    finite = np.isfinite(value)
+    np.testing.assert_allclose(slope[finite], value[finite])
+    in_weights = owlad.grad(lambda w: ours(image, w)[finite].sum())(weights)
+    assert in_weights[0, 1] == pytest.approx(theirs(image, weights == 1)[finite].sum())

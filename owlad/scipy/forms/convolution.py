@@ -62,6 +62,23 @@ def _correlate(a: np.ndarray, v: np.ndarray, lengths: Ints) -> np.ndarray:
     return c
 
 
+def _skipping_zeros(a: np.ndarray, v: np.ndarray, lengths: Ints) -> np.ndarray:
+    """`_correlate`, where a product with 0 is 0 even if the other factor is NaN or infinite."""
+
+    def times(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.where((x == 0) | (y == 0), 0, x * y)
+
+    d, taps = len(lengths), v.shape[-len(lengths) :]
+    with np.errstate(invalid="ignore"):
+        if not np.isnan(c := _correlate(a, v, lengths)).any():
+            return c
+        if math.prod(taps) <= math.prod(lengths):
+            return np.asarray(sum(times(_block(a, j, lengths), _block(v, j, (1,) * d)) for j in np.ndindex(taps)))
+        for k in np.ndindex(lengths):
+            c[(..., *k)] = times(_block(a, k, taps), v).sum(tuple(range(-d, 0)))
+    return c
+
+
 def _by_fft(a: np.ndarray, v: np.ndarray, d: int, method: str) -> np.ndarray:
     ndim = max(a.ndim, v.ndim)
     a, v = (x[(None,) * (ndim - x.ndim)] for x in (a, v))
@@ -74,12 +91,13 @@ def _convolve_ff(a: np.ndarray, v: np.ndarray, starts: Ints, lengths: Ints, meth
     if not (a.size and v.size and all(shape)):
         return np.zeros(shape, dtype)
     a, v = a.astype(dtype, copy=False), v.astype(dtype, copy=False)
-    if method != "direct":
+    if method in ("fft", "oa"):
         return _window(_by_fft(a, v, d, method), starts, lengths).astype(dtype, copy=False)
     if math.prod(a.shape[-d:]) < math.prod(v.shape[-d:]):
         a, v = v, a
     reach = np.subtract(v.shape[-d:], 1)
-    return _correlate(_window(a, starts - reach, lengths + reach), reversed_in(v, d), lengths)
+    correlate = _correlate if method == "direct" else _skipping_zeros
+    return correlate(_window(a, starts - reach, lengths + reach), reversed_in(v, d), lengths)
 
 
 def reversed_in(x: Value, d: int) -> Value:
@@ -115,6 +133,6 @@ _convolve: Op = build_piso(
 def convolve(a: Value, v: Value, starts: Sequence[int], lengths: Sequence[int], method: str = "direct") -> Value:
     """c_k = Σ_j a_j v_(start+k−j) over the last ``len(starts)`` axes, for k below `lengths`. Other axes broadcast.
 
-    `method` is "direct", "fft", or "oa" for overlap-add.
+    `method` is "direct", "fft", "oa" for overlap-add, or "nonzero" to skip the terms that have a factor of 0.
     """
     return _convolve(a, v, starts=tuple(map(int, starts)), lengths=tuple(map(int, lengths)), method=method)

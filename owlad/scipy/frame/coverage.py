@@ -1,8 +1,9 @@
-"""List what the table holds for SciPy, for the manual's coverage page."""
+"""List what the table holds for SciPy, for the manual's coverage page and the advice in errors."""
 
 import importlib
+import pkgutil
 
-from owlad.rewriting.table import entries
+from owlad.rewriting.table import entries, replacement
 from owlad.scipy.frame.names import public_name
 
 ALSO_LISTED: dict[str, list[str]] = {}
@@ -19,3 +20,16 @@ def covered_names() -> dict[str, list[str]]:
             if "._" not in f".{name}".replace(".__", "."):
                 names.setdefault(public_name(original).removesuffix(f".{name}"), set()).add(name)
     return {module: sorted(names[module], key=str.lower) for module in sorted(names)}
+
+
+def is_refused(name: str) -> bool:
+    """Whether `name`, such as ``scipy.stats.ncx2.pdf``, is known to have no traced form."""
+    try:
+        original = pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError):
+        return False
+    new = replacement(original)
+    owner = getattr(original, "__self__", original)
+    if hasattr(owner, "_parse_args"):  # Distributions share their methods.
+        return owner.name not in ALSO_LISTED["scipy.stats"] or not hasattr(new, "form")
+    return new is not None and new is not original and not hasattr(new, "form")

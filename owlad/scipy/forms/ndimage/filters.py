@@ -40,7 +40,8 @@ def _filtered(name: str, x: Value, weights: Any, axes: list[int], mode: str, cva
     else:
         weights = convolution.reversed_in(conj(weights), x.ndim)
     starts = [size - 1 for size in weights.shape]
-    return convolution.convolve(extended(name, x, margins, mode, cval), weights, starts, x.shape)
+    method = "nonzero" if name in ("convolve", "correlate") else "direct"  # Only those two skip a weight of 0.
+    return convolution.convolve(extended(name, x, margins, mode, cval), weights, starts, x.shape, method)
 
 
 def along(name: str, x: Value, weights: Any, axis: int, mode: str, cval: Any, origin: int = 0) -> Value:

@@ -10,7 +10,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.special.branches import everywhere, only
 from owlad.nn.arguments import is_differentiated
 from owlad.scipy.forms.stats.families.implicit import stepwise
-from owlad.scipy.forms.stats.member import Member, whole
+from owlad.scipy.forms.stats.member import Member
 from owlad.scipy.frame.arguments import is_traced
 from owlad.scipy.frame.covering import unsupported
 
@@ -57,7 +57,7 @@ def density(member: Member, x: Any, log: bool) -> Value:
 
 def mass(member: Member, x: Any, log: bool) -> Value:
     """`pmf` or `logpmf`."""
-    k, family = whole(member.name, _standardised(member, x), "k - loc"), member.family
+    k, family = member.counts.whole(_standardised(member, x), "k - loc"), member.family
     inside = (k >= member.low) & (k <= member.high) & (np.floor(k) == k) & np.isfinite(k)
     point = k if everywhere(inside) else np.where(inside, k, member.interior())
     if log:

@@ -10,6 +10,7 @@ import scipy.stats
 from owlad.arrays.conversion import value_of
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
+from owlad.maths.ops.assertions import slope_warns_where
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.special.branches import everywhere, only
 from owlad.nn.arguments import is_differentiated
@@ -19,6 +20,7 @@ from owlad.scipy.forms.stats.subclasses import is_own, own_family
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import unsupported
 from owlad.tracing.callers import warn
+from owlad.tracing.layers import levels_of
 
 
 def as_double(name: str, x: Any) -> Value:
@@ -29,14 +31,30 @@ def as_double(name: str, x: Any) -> Value:
     return x if x.dtype == np.float64 else x.astype(np.float64)
 
 
-def whole(name: str, x: Value, what: str) -> Value:
-    """An argument that must be a whole number, and so has no derivative."""
-    if is_differentiated(x):
-        warn(
-            f"{name} is defined only for a whole number `{what}`, and its derivative in that is given as 0. "
+class Counts:
+    """The arguments of the function `name` that must be whole numbers, and so have no derivative."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._recorded: list[Value] = []
+
+    def whole(self, x: Value, what: str) -> Value:
+        """The argument `what`, as a constant."""
+        message = (
+            f"{self.name} is defined only for a whole number `{what}`, and its derivative in that is given as 0. "
             "Wrap it in owlad.stop_gradient, or for a smooth extension write the formula with gammaln."
         )
-    return detach(x)
+        if is_differentiated(x):
+            warn(message)
+        elif any(level.records for level in levels_of(x)) and x.size:
+            self._recorded.append(slope_warns_where(x.ravel()[0], True, message=message))
+        return detach(x)
+
+    def behind(self, y: Value) -> Value:
+        """The result `y`. If its graph is later differentiated in a count, that warns."""
+        for count in self._recorded:
+            y = y + 0 * np.where(np.isfinite(count), count, 0)
+        return y
 
 
 class Member:
@@ -52,6 +70,7 @@ class Member:
         self.name = (
             f"scipy.stats.{dist.name}.{method}" if kind.__module__[:6] == "scipy." else f"{kind.__name__}.{method}"
         )
+        self.counts = Counts(self.name)
         self.own = kind not in FAMILIES
         if self.own and not is_own(dist):
             remedy = "Write its formula with NumPy and the ufuncs of scipy.special, or take a covered distribution."
@@ -65,7 +84,7 @@ class Member:
         self.shape = self._broadcast(self.operands)
         *shapes, self.loc, scale = self.operands
         for i in self.family.whole:
-            shapes[i] = whole(self.name, shapes[i], dist.shapes.split(", ")[i])
+            shapes[i] = self.counts.whole(shapes[i], dist.shapes.split(", ")[i])
         fits = self.family.valid(*shapes)
         self.valid = fits & (scale > 0) & ~np.isnan(self.loc)
         self.shapes = [only(fits, x, safe) for x, safe in zip(shapes, self.family.safe, strict=False)]
@@ -106,5 +125,5 @@ class Member:
         defined = defined & self.valid
         if not everywhere(defined):
             y = np.where(defined, y, np.nan * functools.reduce(operator.add, self.operands))
-        y = as_array(y)
+        y = as_array(self.counts.behind(y))
         return (y if y.shape == self.shape else y + np.zeros(self.shape))[()]

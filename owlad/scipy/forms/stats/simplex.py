@@ -11,7 +11,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.scipy_ufuncs import sp
 from owlad.maths.special.branches import only
 from owlad.scipy.forms.stats.frozen import Frozen, covers_distribution
-from owlad.scipy.forms.stats.member import as_double, whole
+from owlad.scipy.forms.stats.member import Counts, as_double
 from owlad.scipy.frame.objects import holding, provided
 
 
@@ -88,7 +88,8 @@ class Multinomial(Frozen):
     name = "scipy.stats.multinomial"
 
     def __init__(self, n: Any, p: Any) -> None:
-        self.n, p = np.trunc(whole(self.name, as_double(self.name, n), "n")), as_double(self.name, p)
+        counts = Counts(self.name)
+        self.n, p = np.trunc(counts.whole(as_double(self.name, n), "n")), counts.behind(as_double(self.name, p))
         if not p.ndim:
             raise ShapeError(f"{self.name}: p must have an axis of categories.")
         given, left = detach(p[..., -1:]), 1 - np.sum(p[..., :-1], axis=-1, keepdims=True)
@@ -99,13 +100,15 @@ class Multinomial(Frozen):
 
     def _counts(self, x: Any) -> tuple[Value, Value, Value]:
         """The counts, whether they are possible, and the logarithm of the multinomial coefficient."""
-        x = whole(self.name, as_double(self.name, x), "x")
+        counts = Counts(self.name)
+        x = counts.whole(as_double(self.name, x), "x")
         if x.shape[-1:] != self.p.shape[-1:]:
             raise ShapeError(f"{self.name}: x has the shape {x.shape}, but p has {self.p.shape[-1]} categories.")
         counted = np.all((x >= 0) & (np.floor(x) == x) & np.isfinite(x), axis=-1, keepdims=True)
         x = np.where(counted, x, 0)
         total = np.sum(x, axis=-1)
-        return x, counted[..., 0] & (total == self.n), sp.gammaln(total + 1) - np.sum(sp.gammaln(x + 1), axis=-1)
+        log_coefficient = sp.gammaln(total + 1) - np.sum(sp.gammaln(x + 1), axis=-1)
+        return x, counted[..., 0] & (total == self.n), counts.behind(log_coefficient)
 
     def _safe_p(self) -> Value:
         return np.where(self._valid[..., None], self.p, 0.5)
