@@ -152,14 +152,14 @@ def is_asked_by_user() -> bool:
 
 def caller_may_catch() -> bool:
     """Whether any of the user's running functions has a `try`."""
-    return any(map(_has_handler, codes_of(users_frames())))
+    return any(map(has_handler, codes_of(users_frames())))
 
 
 def caller_catches_arithmetic() -> bool:
     """Whether the running function of the user's has a `try`, or one of its callers names an error of arithmetic."""
     codes = [frame.f_code for frame in users_frames()]
     names = {name for code in codes for name in code.co_names}
-    return any(map(_has_handler, codes[:1])) or bool(names & {"ZeroDivisionError", "OverflowError", "ArithmeticError"})
+    return any(map(has_handler, codes[:1])) or bool(names & {"ZeroDivisionError", "OverflowError", "ArithmeticError"})
 
 
 def risk_in(frame: FrameType) -> str | None:
@@ -178,11 +178,11 @@ def _may_catch(frame: FrameType) -> bool:
     methods = type(variables.get("self"))
     named = [*variables.values(), *(frame.f_globals.get(name, getattr(methods, name, None)) for name in code.co_names)]
     helpers = [f for f in named if type(f) is FunctionType and package_of(f.__module__ or "") not in ("numpy", "owlad")]
-    return any(map(_has_handler, [code, *(f.__code__ for f in helpers)]))
+    return any(map(has_handler, [code, *(f.__code__ for f in helpers)]))
 
 
 @functools.lru_cache(1024)
-def _has_handler(code: CodeType) -> bool:
+def has_handler(code: CodeType) -> bool:
     """Whether `code` has a `try`, or uses `contextlib.suppress`. Other `with` blocks do not count."""
     steps = itertools.pairwise(instruction.opname for instruction in dis.get_instructions(code))
     return "suppress" in code.co_names or any(a == "PUSH_EXC_INFO" and b != "WITH_EXCEPT_START" for a, b in steps)

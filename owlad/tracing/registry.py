@@ -45,7 +45,7 @@ class Hooks:
     recorded: Callable[[Function], Function]
     """The function to call in place of a user's. While a graph is recorded, that one's loops become ops."""
     checkpoint: Function
-    """``checkpoint(f, args, kw)``: the call as an op of the graph that is being recorded, or else NotImplemented."""
+    """``checkpoint(f, args, kw, is_taped)``: the call as an op of the graph being recorded, or else NotImplemented."""
 
 
 HOOKS = Hooks()

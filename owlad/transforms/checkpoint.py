@@ -228,10 +228,11 @@ def _run_again(lifted: Lifted, saved: Any, found_at: dict[int, int], origins: di
 
 
 def _checkpointed(f: Function, /, *args: Any, **kw: Any) -> Any:
-    if (notes := _notes(f)) is None:
-        return f(*args, **kw)
-    if (result := HOOKS.checkpoint(f, args, kw)) is not NotImplemented:
+    notes = _notes(f)
+    if (result := HOOKS.checkpoint(f, args, kw, notes is not None)) is not NotImplemented:
         return result
+    if notes is None:
+        return f(*args, **kw)
     call = f, args, tuple(kw.items())
     trial = _Trial(call, notes.skip)
     if not trial.usable:

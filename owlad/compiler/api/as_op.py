@@ -17,7 +17,9 @@ from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.recording import Recording, record_call
+from owlad.compiler.api.reruns import ERRORS_OF_OPS, Errors, final_errors, is_short
 from owlad.compiler.api.signatures import Arguments, split
+from owlad.compiler.api.steep_operands import follow_infinite_slope
 from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, State, States
 from owlad.compiler.flow.bodies import example_of
 from owlad.compiler.flow.kinks import Avoided
@@ -47,11 +49,16 @@ _MODES = (Forward, Tape, Taylor, Batch)
 
 
 class _Path(NamedTuple):
-    """One path through the function. If it `chooses`, it has an op such as `maximum`."""
+    """One path through the function. If it `chooses`, it has an op such as `maximum`.
+
+    Unless it `is_short`, a NaN is no reason to run the function itself. Nor is one of its `final_errors`.
+    """
 
     form: Call
     results: Structure
     chooses: bool
+    is_short: bool
+    final_errors: Errors
 
 
 class AsOp:
@@ -75,7 +82,7 @@ class AsOp:
         traced = [x for x in values if isinstance(x, Layer)]
         if not traced or not _are_finite(traced) or any(x not in levels for y in traced for x in levels_of(y)):
             return AS_PYTHON
-        if (state := self._state(arguments)) is None:
+        if follow_infinite_slope(traced) or (state := self._state(arguments)) is None:
             return AS_PYTHON
         order = min(order_of(levels), 2)
         if (entry := state.entry((order, arguments.signature))) is None:
@@ -135,16 +142,17 @@ class AsOp:
         if any(spec.effect or spec.ragged or (spec.laws.transparent and spec.push) for spec in specs):
             return None
         form = Call(optimise(recording.listing), self.backend)
-        return _Path(form, recording.outputs, any(spec.choice for spec in specs))
+        chooses = any(spec.choice for spec in specs)
+        return _Path(form, recording.outputs, chooses, is_short(form.graph), final_errors(form.graph, search))
 
     def _apply(self, path: Any, values: Values) -> Any:
         try:
             results = apply(path.form, values)
-        except GuardError:
+        except (GuardError, *path.final_errors):
             raise
-        except (ArithmeticError, ValueError, IndexError):  # The function may catch what its op raised.
+        except ERRORS_OF_OPS:  # The function may catch what its op raised.
             return AS_PYTHON
-        if not _are_finite(results) or (path.chooses and _may_be_clipped(results)):
+        if (path.is_short and not _are_finite(results)) or (path.chooses and _may_be_clipped(results)):
             return AS_PYTHON
         return path.results.build(map(release, results))
 

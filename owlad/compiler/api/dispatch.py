@@ -14,6 +14,7 @@ from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.infinity_checks import build_with_checks
 from owlad.compiler.api.recording import Recording, integer_places, record_call
+from owlad.compiler.api.reruns import ERRORS_OF_OPS, final_errors
 from owlad.compiler.api.signatures import Arguments, quick_signature, split
 from owlad.compiler.api.table_checks import may_trace_tables, record_and_compare
 from owlad.compiler.api.tables import TRACE_FROM, entries_of, is_table_class
@@ -44,7 +45,6 @@ from owlad.transforms.arguments import name_of
 from owlad.transforms.trees import LEAF
 
 _NO_VARIANT = object()
-_ERRORS_OF_OPS = ArithmeticError, ValueError, IndexError
 
 _WRITES = (
     "writes into an argument, and the caller will not see the change. "
@@ -152,8 +152,8 @@ class Dispatcher:
                 if log:
                     log.rewind()
                 continue
-            except _ERRORS_OF_OPS as error:
-                if log or isinstance(error, CompileError):
+            except ERRORS_OF_OPS as error:
+                if log or isinstance(error, (CompileError, *variant.final_errors)):
                     raise
                 return self._eagerly(split(args, kw, self.static))  # The function may catch what its op raised.
             if variant is not variants[0]:
@@ -271,7 +271,8 @@ class Dispatcher:
             self._warn(_UNREPEATABLE.format(cause))
         else:
             run = self._build(recording, state.guard, call)
-            variant = Variant(run, recording.outputs, bool(changes), state.guard.unread, CAREFUL.get())
+            errors = final_errors(recording.listing, search)
+            variant = Variant(run, recording.outputs, bool(changes), state.guard.unread, CAREFUL.get(), errors)
             with self.lock:
                 entry.prefer(variant)
             if args is not None and not (self.static or arguments.kinds) and _are_same(args, values):
@@ -280,7 +281,7 @@ class Dispatcher:
                 return self._first_run(arguments, states, state, variant)
         try:
             return recording.returned(call.finishers)
-        except _ERRORS_OF_OPS:
+        except ERRORS_OF_OPS:
             if self.has_effects or not has_nested(recording.listing):
                 raise
         return self._eagerly(arguments)
@@ -291,6 +292,8 @@ class Dispatcher:
             return variant.results.build(variant.run(*arguments.values))
         except CompileError:
             raise
+        except variant.final_errors:
+            raise
         except GuardError:
             if not variant.is_careful:
                 with self.lock:  # After the first, this is most likely a copy of a variant that has just failed.
@@ -298,7 +301,7 @@ class Dispatcher:
                     entry.variants = entry.variants[1:] or entry.variants
                 with contextlib.suppress(CompileError):  # The loop may be too long to unroll.
                     return carefully(self._compile, arguments, None, states, state)
-        except _ERRORS_OF_OPS:
+        except ERRORS_OF_OPS:
             pass
         return self._eagerly(arguments)
 

@@ -15,14 +15,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from owlad.compiler.api.kink_checks import build_checked, with_any
+from owlad.compiler.api.reruns import is_short
 from owlad.compiler.flow.execution import for_backend
-from owlad.compiler.graph.blocks import Adjoint, all_nodes, form_of
+from owlad.compiler.graph.blocks import all_nodes, form_of
 from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
 from owlad.compiler.graph.postponed import CAREFUL
 from owlad.core.spec import Function, Op, Value
 from owlad.maths.ops import arithmetic, comparisons
-
-_MOST_EAGER_OPS, _UNKNOWN_STEPS = 1_000_000, 1000
 
 
 def build_with_checks(build: Callable[[Listing], Function], listing: Listing, examples: Sequence[Value]) -> Function:
@@ -35,7 +34,7 @@ def build_with_checks(build: Callable[[Listing], Function], listing: Listing, ex
     if not (is_doubtful and results) or has_effects:
         return build_checked(build, listing, examples)
     run = build_checked(build, _with_test(listing, comparisons.isnan, results), examples)
-    is_careful, is_short = CAREFUL.get(), _ops(listing) <= _MOST_EAGER_OPS
+    is_careful, may_rerun = CAREFUL.get(), is_short(listing)
 
     @functools.cache
     def finds_infinity() -> Function:
@@ -45,7 +44,7 @@ def build_with_checks(build: Callable[[Listing], Function], listing: Listing, ex
         results = run(*values)
         if not results.pop():
             return results
-        if in_loops and is_careful and is_short:
+        if in_loops and is_careful and may_rerun:
             raise FloatingPointError
         with np.errstate(all="ignore"):
             if (in_loops and not is_careful) or (assumed and finds_infinity()(*values)[0]):
@@ -53,15 +52,6 @@ def build_with_checks(build: Callable[[Listing], Function], listing: Listing, ex
         return results
 
     return checked
-
-
-def _ops(listing: Listing) -> int:
-    """About how many ops a graph runs."""
-    total = len(listing.nodes)
-    for form in filter(None, map(form_of, listing.nodes)):
-        most = getattr(form.of if type(form) is Adjoint else form, "most", 1)
-        total += (_UNKNOWN_STEPS if most is None else most) * max(map(_ops, form.graphs))
-    return total
 
 
 def _is_inexact(node: Node) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
+from owlad.compiler.api.reruns import Errors
 from owlad.core.spec import Function
 from owlad.transforms.trees import Structure
 
@@ -30,7 +31,8 @@ class Variant(NamedTuple):
     """One compiled path. It `changes_state` if recording it changed a value that the function also reads.
 
     `unread` has the paths of the values that it was proved not to read. A variant that `is_careful` serves the calls on
-    which an assumption about a loop fails, and is tried last.
+    which an assumption about a loop fails, and is tried last. After an error other than its `final_errors`, the call
+    runs again as Python.
     """
 
     run: Function
@@ -38,6 +40,7 @@ class Variant(NamedTuple):
     changes_state: bool
     unread: frozenset[str]
     is_careful: bool
+    final_errors: Errors
 
 
 class Trial(NamedTuple):

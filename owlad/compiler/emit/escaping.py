@@ -48,3 +48,9 @@ def quote_source(source: Source | None) -> str:
         return ""
     code = linecache.getline(source.file, source.line).strip()
     return one_line(f"{os.path.basename(source.file)}:{source.line}" + (f": {code}" if code else ""))
+
+
+def note_source(error: Exception, source: Source | None) -> None:
+    """Add the user's line to an error from compiled code, whose traceback does not pass through that line."""
+    if source is not None:
+        error.add_note(f"In compiled code, at {quote_source(source)}")

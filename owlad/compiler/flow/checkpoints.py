@@ -7,12 +7,13 @@ from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Handle, hold
 from owlad.compiler.flow.attempts import Attempt, kind_of, outline
 from owlad.compiler.flow.bodies import Unrecordable
-from owlad.compiler.flow.kinks import NONE_MET
+from owlad.compiler.flow.kinks import NONE_MET, Avoided
 from owlad.compiler.flow.recording import apply_recorded, finish
 from owlad.compiler.flow.unrolling import blame_outer_body, innermost_recorder
 from owlad.compiler.graph.blocks import Call
 from owlad.core.level import is_live
 from owlad.core.spec import Function, Keywords, Value
+from owlad.kinks.checks import COLLECTOR
 from owlad.tracing.registry import HOOKS
 from owlad.transforms.capture.saved_state import SavedState
 from owlad.transforms.trees import flatten
@@ -36,12 +37,13 @@ class _Run:
         return outline(self.graph, self.captured), *self.places
 
 
-def _as_call(f: Function, args: Any, kw: Keywords) -> Any:
+def _as_call(f: Function, args: Any, kw: Keywords, is_taped: bool) -> Any:
     """``f(*args, **kw)``; or NotImplemented if no graph is being recorded, or two recordings of the call differ.
 
     A traced value that leaves `f` in any other way than as a result is computed again outside, when it is used.
     """
-    if innermost_recorder() is None:
+    will_be_taped = type(COLLECTOR.get()) is Avoided  # This is a jitted function inside a transform.
+    if not (is_taped or will_be_taped) or innermost_recorder() is None:
         return NotImplemented
     state = SavedState((f, args, kw))
     try:

@@ -40,6 +40,13 @@ class BadIndex(NamedTuple):
     source: Source | None
 
 
+class Failed(NamedTuple):
+    """Raise the error that the `ff` of an op gives, now that its routine has failed. The operands are as in `Apply`."""
+
+    node: Node
+    operands: Sequence[Ref | Node]
+
+
 class Poll(NamedTuple):
     """Let Python handle signals, such as Ctrl-C."""
 

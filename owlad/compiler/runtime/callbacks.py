@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from owlad.compiler.emit.escaping import quote_source
+from owlad.compiler.emit.escaping import note_source, quote_source
 from owlad.compiler.graph.nodes import GuardError, Node
-from owlad.compiler.lowering.calls import Apply, BadIndex, Grow, Poll
-from owlad.compiler.lowering.ir import Buffer, Ref
+from owlad.compiler.lowering.calls import Apply, BadIndex, Failed, Grow, Poll
+from owlad.compiler.lowering.ir import Buffer, Ref, Status
+from owlad.compiler.runtime.statuses import error_for
 from owlad.core.spec import Function, Value
 from owlad.errors import IndexingError
 
@@ -76,7 +77,11 @@ def _apply(action: Apply, position: Position) -> Function:
             memory[k] = None
         offsets = iter(numbers)
         operands = [read(memory, offsets) for read in readers]
-        value = ff(*operands, **kw)
+        try:
+            value = ff(*operands, **kw)
+        except Exception as error:
+            note_source(error, node.source)
+            raise
         value = _detached(value, [operands[k] for k in changing]) if changing else value
         memory[result] = _for_c(value, node) if is_read_by_c else value
 
@@ -103,6 +108,23 @@ def _bad_index(action: BadIndex, position: Position) -> Function:
     return refuse
 
 
+def _failed(action: Failed, position: Position) -> Function:
+    node = action.node
+    readers = [_reader(x, like, position) for x, like in zip(action.operands, node.args, strict=True)]
+
+    def refuse(memory: list[Any], *numbers: int) -> None:
+        offsets = iter(numbers)
+        try:
+            with np.errstate(all="ignore"):
+                node.spec.ff(*[read(memory, offsets) for read in readers], **node.kw)
+        except Exception as error:
+            note_source(error, node.source)
+            raise
+        raise error_for(Status.ROUTINE)
+
+    return refuse
+
+
 def _poll(action: Poll, position: Position) -> Function:
     return lambda memory: ctypes.pythonapi.PyErr_CheckSignals()
 
@@ -111,6 +133,7 @@ _BUILDERS: dict[type, Callable[[Any, Position], Function]] = {
     Apply: _apply,
     Grow: _grow,
     BadIndex: _bad_index,
+    Failed: _failed,
     Poll: _poll,
 }
 

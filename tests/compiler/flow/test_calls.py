@@ -88,3 +88,17 @@ def test_masks_infinities_and_kinks_cross_the_call():
     assert grad(grad(lambda x: clip(x) ** 2))(1.0) == 2
     with pytest.warns(owlad.DerivativeWarning, match="kink"):
         grad(grad(lambda x: clip(x) ** 2))(0.0)
+
+
+@pytest.mark.parametrize("size", [2, 300])
+@pytest.mark.parametrize("before", [np.sqrt, lambda x: 2 * np.sin(x**0.5)[:], lambda x: np.exp(np.log(x))])
+def test_an_unused_entry_with_an_infinite_slope_gets_a_zero(before, size):
+    def tail(y):
+        return np.sum(y[1:] ** 2)
+
+    compiled, x = jit(tail, "numpy"), np.arange(float(size))
+    with np.errstate(all="ignore"):
+        for point in (x + 1, x):
+            slopes = grad(lambda x: compiled(before(x)))(point)
+            assert slopes[0] == 0
+            assert_close(slopes, grad(lambda x: tail(before(x)))(point))

@@ -75,7 +75,8 @@ def test_segments_have_second_derivatives(monkeypatch):
 
 
 @pytest.mark.parametrize("looped", [False, True])
-def test_checkpoint_saves_memory_under_jit(looped):
+@pytest.mark.parametrize("jit_is_inside", [False, True])
+def test_checkpoint_saves_memory_under_jit(looped, jit_is_inside):
     def stretch(y):
         for _ in range(8):
             y = np.sin(y @ weights)
@@ -87,7 +88,7 @@ def test_checkpoint_saves_memory_under_jit(looped):
                 y = wrap(stretch)(y)
             return y.sum()
 
-        compiled = jit(grad(f), "numpy")
+        compiled = grad(jit(f, "numpy")) if jit_is_inside else jit(grad(f), "numpy")
         compiled(start)
         tracemalloc.start()
         result = compiled(start)

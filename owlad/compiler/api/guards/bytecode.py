@@ -11,7 +11,7 @@ from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 from owlad.compiler.api.guards.instructions import Instructions
-from owlad.tracing.callers import Position
+from owlad.tracing.callers import Position, has_handler
 from owlad.tracing.rewritten import as_written
 
 _VARIABLES = ("global", "local")
@@ -95,6 +95,8 @@ class Reads:
         Whether it reads attributes whose names are computed, as ``getattr(x, name)`` does.
     asks_types, number_types
         Whether it calls `type`, and the number types that it names and so could compare the answer with.
+    catches
+        Whether it can catch an error.
     """
 
     def __init__(self, code: types.CodeType) -> None:
@@ -106,6 +108,7 @@ class Reads:
         self.arguments: set[Argument] = set()
         self.any_attribute = self.asks_types = False
         self.number_types: set[type] = set()
+        self.catches = has_handler(code)
         self._code, self._instructions = code, Instructions(code)
         self._steps, self._at, self._free = self._instructions.steps, self._instructions.at, code.co_freevars
         self._callees: dict[int, str] = {}  # By the step of a call, the name of its function.
@@ -146,6 +149,7 @@ class Reads:
         self.arguments |= inner.arguments
         self.any_attribute |= inner.any_attribute
         self.asks_types |= inner.asks_types
+        self.catches |= inner.catches
         self.number_types |= inner.number_types
 
     def _read_instructions(self) -> None:

@@ -152,6 +152,10 @@ class Search:
         """Whether the code asks for types, or names a class of this kind, as it would in a call of `isinstance`."""
         return any(reads.asks_types for reads in self._codes) or any(is_class(x) for x, _ in self._places.values())
 
+    def may_catch(self) -> bool:
+        """Whether any of the code can catch an error."""
+        return any(reads.catches for reads in self._codes)
+
     def _first_time(self, *key: Any) -> bool:
         is_new = key not in self._done
         self._done.add(key)
