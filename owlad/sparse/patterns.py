@@ -1,5 +1,6 @@
 """Where a sparse matrix has entries. All of this is work on plain index arrays, which SciPy does."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,16 @@ class Pattern:
         """A SciPy array with these plain entries. It shares its memory, so nothing may change it."""
         kind, indices = self._template
         return kind((data, *indices), shape=self.shape)
+
+    @cached_property
+    def _blank(self) -> Any:
+        return self.holding(np.zeros(self.size, bool)).tocsr()
+
+    def as_csr(self, data: np.ndarray) -> Any:
+        """A `csr_array` that takes over `data`, if entries are stored row by row. It skips SciPy's slow constructor."""
+        matrix = copy.copy(self._blank)
+        matrix.data, matrix.indices, matrix.indptr = data, matrix.indices.copy(), matrix.indptr.copy()
+        return matrix
 
     @cached_property
     def _merged(self) -> tuple["Pattern", np.ndarray] | None:

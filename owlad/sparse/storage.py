@@ -177,6 +177,8 @@ class Layout:
             )
         if isinstance(data := live(data), Traced):
             return Storage.same_order(Entries(data, self.pattern), self.kind)
+        if self.kind == Kind("csr") and data.dtype.char in "fdFD" and self.pattern.slots is None:
+            return self.pattern.as_csr(data.copy())
         return self.kind.plain(data.copy(), self.pattern)
 
     def leaf_of(self, x: Any) -> Value:
