@@ -1,7 +1,11 @@
 """The sparse Jacobian and Lagrangian Hessian of a cart-pole by trapezoidal collocation; and how finding them scales."""
 
-import time
+import os
+import subprocess
+import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +15,15 @@ from benchmarks.harness import Peer, Row, Seconds
 from owlad.patterns import drivers
 
 STEP = 0.01
+
+SET_UP = """
+import time
+from benchmarks.rows.collocation import compiled, point
+start, both, args = time.perf_counter(), compiled(), point({n})
+both(*args)
+both(*args)
+print(time.perf_counter() - start)
+"""
 
 
 def rates(maths, angle, speed, spin, force):
@@ -65,15 +78,12 @@ def checked_casadi(n):
 
 
 def set_up(n):
-    """The first two calls, with no pattern kept. Each run has another size, so that no compiled code is kept either."""
-    sizes = iter(range(n + 5 * (time.time_ns() % 20), 10**9, 5))
+    """The first two calls, in a new process with an empty cache. Imports are not timed."""
 
     def run():
-        drivers._PLANS.clear()
-        start, both, args = time.perf_counter(), compiled(), point(next(sizes))
-        both(*args)
-        both(*args)
-        return Seconds(time.perf_counter() - start)
+        with tempfile.TemporaryDirectory() as cache:
+            command, env = [sys.executable, "-c", SET_UP.format(n=n)], os.environ | {"OWLAD_CACHE_DIR": cache}
+            return Seconds(subprocess.check_output(command, cwd=Path(__file__).parents[2], env=env))
 
     return run
 
