@@ -5,6 +5,7 @@ transform sees each of its ops: if it captures traced values, changes any state,
 """
 
 import contextlib
+import math
 from collections.abc import Hashable, Sequence
 from contextvars import Context
 from typing import Any, NamedTuple
@@ -159,7 +160,11 @@ class AsOp:
 
 def _are_finite(values: Values) -> bool:
     """Whether there is no NaN or infinity, which only the function's own ops can keep out of other entries."""
-    return all(np.isfinite(peek(x)).all() for x in values)
+    return all(map(_is_finite, map(peek, values)))
+
+
+def _is_finite(x: Value) -> bool:
+    return math.isfinite(x) if isinstance(x, float) else np.isfinite(x).all()
 
 
 def _may_be_clipped(results: Sequence[Value]) -> bool:

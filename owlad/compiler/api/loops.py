@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
+from owlad.compiler.api.body_state import BodyState
 from owlad.compiler.api.carries import Checks, finished
 from owlad.compiler.flow.attempts import Kind, as_kind, kind_of
 from owlad.compiler.flow.bodies import Unrecordable
@@ -42,6 +43,9 @@ class _Carry:
 
     def tree(self) -> Any:
         return self.structure.build(self.leaves)
+
+    def values(self) -> list[Value]:
+        return list(map(value_of, self.leaves))
 
     def join(self, before: list[Kind], after: list[Kind]) -> list[Kind]:
         return self.checks.joined("the carry", self.structure, before, after, _CHANGES)
@@ -103,7 +107,8 @@ def fori_loop(lower: Any, upper: Any, body: Function, init: Any) -> Any:
             return list(map(value_of, carry.leaves_of(body(i, carry.given(values)))))
 
         try:
-            return carry.result(Step(step, list(map(value_of, carry.leaves)), carry.join, body).repeat(count))
+            recorded = Step(step, carry.values(), carry.join, BodyState(body))
+            return carry.result(recorded.repeat(count))
         except Unrecordable as cause:
             carry.gives_up(cause, count, [count])
     for i in range(lower, upper):
@@ -146,9 +151,10 @@ def while_loop(cond: Function, body: Function, init: Any) -> Any:
     while True:
         goes_on = test(carry.tree())
         if may_record or any_batched([goes_on]):
-            first = [as_kind(value_of(goes_on), Kind((), np.dtype(bool))), *map(value_of, carry.leaves)]
+            first = [as_kind(value_of(goes_on), Kind((), np.dtype(bool))), *carry.values()]
             try:
-                return carry.result(Step(step, first, join, (cond, body)).repeat(ENDLESS, tested=True)[1:])
+                recorded = Step(step, first, join, BodyState((cond, body)))
+                return carry.result(recorded.repeat(ENDLESS, tested=True)[1:])
             except Unrecordable as cause:
                 carry.gives_up(cause, controls=[goes_on])
                 may_record = False
@@ -255,7 +261,7 @@ def _recorded_scan(carry: _Carry, rows: _Rows, steps: int, reverse: bool) -> tup
         tree, ys = rows.step(carry.given(values), row)
         return list(map(value_of, [*carry.leaves_of(tree), *ys]))
 
-    recorded, count = Step(step, list(map(value_of, carry.leaves)), carry.join, rows.f), len(carry.leaves)
+    recorded, count = Step(step, carry.values(), carry.join, BodyState(rows.f)), len(carry.leaves)
     lasts = recorded.repeat(steps, place=places[-1])
     assert rows.outputs is not None
     return carry.result(lasts[:count]), rows.outputs.build(map(finished, lasts[count:]))

@@ -6,6 +6,7 @@ are the reverse rules of the others, so that nothing more is needed for higher o
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +28,6 @@ from owlad.modes.batch import Batch, Batched, Shared, batch_size
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
-from owlad.transforms.trees import flatten
 
 Flags = Sequence[bool]
 
@@ -133,10 +133,17 @@ def _minding_infinities(rule: Function) -> Function:
         results = rule(*args, **kw)
         if CAREFUL.get() or any(isinstance(level, Recorder) for level in open_levels()):
             return results
-        has_nan = any(np.isnan(peek(y)).any() for y in flatten(results)[0] if y.dtype.kind in "fc")
-        return carefully(functools.partial(rule, *args, **kw)) if has_nan else results
+        return carefully(functools.partial(rule, *args, **kw)) if _has_nan(results) else results
 
     return checked
+
+
+def _has_nan(results: Any) -> bool:
+    """Whether there is a NaN in what a rule gave: values and Nones, in lists."""
+    if type(results) is list:
+        return any(map(_has_nan, results))
+    y = peek(results)
+    return math.isnan(y) if isinstance(y, float) else y is not None and bool(np.isnan(y).any())
 
 
 @_minding_infinities

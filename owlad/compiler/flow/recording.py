@@ -1,7 +1,7 @@
 """Record a loop or a branch from its Python, and apply the op. Each raises `Unrecordable` if it must run as Python."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from owlad.maths.ops.indexing import put
 from owlad.modes.reverse import DR
 from owlad.tracing.callers import user_source
 from owlad.tracing.layers import levels_of
-from owlad.transforms.capture.saved_state import SavedState
 
 ENDLESS = np.int64(2**63 - 1)
 """The count of a loop that only its test can end."""
@@ -39,38 +38,48 @@ Join = Callable[[list[Kind], list[Kind]], list[Kind]]
 """Gives the kinds that serve for two lists of values, or raises an error that says where they differ."""
 
 
+class State(Protocol):
+    """What the Python of a loop's body can change, besides its carry."""
+
+    def check(self) -> None:
+        """Raise `Unrecordable` if a run has changed what the next one would compute."""
+
+    def restore(self) -> None:
+        """Undo the changes of all the runs."""
+
+
 class Step:
     """The body of a loop: ``f(step, *carry)`` gives the next carry, and then any `extras`.
 
     It is recorded until the kinds of the carry, and the captured arrays that it writes to, have settled. That takes
-    two recordings at least. Unless the code is known to be pure, `owner` is the user's function, and the last two
-    must agree.
+    two recordings at least. Unless the code is known to be pure, there is a `state` for what it can change, and the
+    last two must agree.
     """
 
-    def __init__(self, f: Function, init: Values, join: Join, owner: Any = None) -> None:
+    def __init__(self, f: Function, init: Values, join: Join, state: State | None = None) -> None:
         self.init, self.kinds = list(init), list(map(kind_of, init))
         self.arrays: list[Array] = []
         self._f, self._join = f, join
-        state = None if owner is None else SavedState(owner)
-        attempts: list[Attempt] = []
-        outlines: list[Hashable] = []
         try:
-            for _ in range(_MOST_ATTEMPTS):
-                is_settled = self._record(attempts)
-                if state is not None:
-                    outlines.append(self._outline())
-                    if state.has_new_numbers():
-                        raise Unrecordable("it draws random numbers, or changes numbers that it does not carry")
-                if is_settled and len(attempts) > 1 and outlines[-1:] == outlines[-2:-1]:
-                    break
-            else:
-                raise self._unsettled(state, outlines)
+            attempts = self._record_until_settled(state)
         except Unrecordable:
             if state is not None:
                 state.restore()
             raise
         for attempt in attempts:
             attempt.release(self.arrays)
+
+    def _record_until_settled(self, state: State | None) -> list[Attempt]:
+        attempts: list[Attempt] = []
+        outlines: list[Hashable] = []
+        for _ in range(_MOST_ATTEMPTS):
+            is_settled = self._record(attempts)
+            if state is not None:
+                outlines.append(self._outline())
+                state.check()
+            if is_settled and len(attempts) > 1 and (state is None or outlines[-1] == outlines[-2]):
+                return attempts
+        raise self._unsettled(state, outlines)
 
     def _record(self, attempts: list[Attempt]) -> bool:
         """Make one more attempt, and say whether it found nothing new."""
@@ -82,7 +91,7 @@ class Step:
         kinds, self.kinds = self.kinds, self._join(self.kinds, list(map(kind_of, attempt.results[: len(self.init)])))
         return kinds == self.kinds and given.issuperset(map(id, self.arrays))
 
-    def _unsettled(self, state: SavedState | None, outlines: list[Hashable]) -> BaseException:
+    def _unsettled(self, state: State | None, outlines: list[Hashable]) -> BaseException:
         if state is not None:  # Running it as Python is right only if the attempts can be undone.
             state.restore()
             self.kinds, self.arrays = list(map(kind_of, self.init)), []

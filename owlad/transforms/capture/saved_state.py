@@ -57,6 +57,8 @@ class SavedState:
         self._generators: list[tuple[Callable[[], Any], Callable[[Any], None], bytes]] = []
         self.was_changed = False
         """Whether `restore` has ever had anything to undo."""
+        self.has_iterator = False
+        """Whether `f` reaches an iterator, whose state cannot be saved."""
         if not any(map(_may_write, threading.enumerate())):
             self._save_generator(functools.partial(np.random.get_state, legacy=False), np.random.set_state)
             self._save_generator(random.getstate, random.setstate)
@@ -76,6 +78,10 @@ class SavedState:
             if pickle.dumps(read()) != pickled:
                 self.was_changed = True
                 write(pickle.loads(pickled))
+
+    def has_changed(self) -> bool:
+        """Whether a variable, an attribute or an entry of a container has changed."""
+        return any(holder.changes() for holder in self._holders)
 
     def has_new_numbers(self) -> bool:
         """Whether a generator, an array or a stored float has changed. A count of calls or a growing log is not one."""
@@ -97,6 +103,7 @@ class SavedState:
             x = queue.popleft()
             if type(x) not in SCALARS and type(x) is not str and id(x) not in seen:
                 seen[id(x)] = x
+                self.has_iterator |= hasattr(type(x), "__next__")
                 queue.extend(itertools.islice(self._save(x), _MAX_PARTS))
 
     def _save(self, x: Any) -> Iterable[Any]:

@@ -257,19 +257,68 @@ def test_a_body_that_cannot_be_recorded_once_is_unrolled():
         trace(lambda x: fori_loop(0, 1000, lambda i, c: c + x * len(str(i)), 0.0), 1.0)
 
 
-def test_a_body_that_reads_an_iterator_or_leaks_a_value_is_loud():
-    def reads(x):
-        numbers = iter(range(100))
-        return fori_loop(0, 5, lambda i, c: c + x * next(numbers), 0.0)
-
+def test_a_body_that_leaks_a_value_is_loud():
     def leaks(x):
         log = []
         fori_loop(0, 5, lambda i, c: log.append(c) or c * x, x)
         return log[-1]
 
-    for f, message in ((reads, "something else each time"), (leaks, "Return it from the body")):
-        with pytest.raises(TracingError, match=message):
-            trace(f, 1.0)
+    with pytest.raises(TracingError, match="Return it from the body"):
+        trace(leaks, 1.0)
+
+
+def from_an_iterator():
+    inputs = iter([0, 0, 0, 1, 1, 1])
+    return lambda: next(inputs)
+
+
+def from_a_list():
+    inputs = [1, 1, 1, 0, 0, 0]
+    return lambda: inputs.pop()
+
+
+def from_a_counter():
+    count = 0
+
+    def signal():
+        nonlocal count
+        count += 1
+        return int(count > 3)
+
+    return signal
+
+
+def from_a_flag():
+    state = {"is_first": True}
+
+    def signal():
+        value, state["is_first"] = 3 * state["is_first"], False
+        return value
+
+    return signal
+
+
+@pytest.mark.parametrize("make_signal", [from_an_iterator, from_a_list, from_a_counter, from_a_flag])
+def test_a_body_with_state_of_its_own_is_unrolled(make_signal):
+    def f(x):
+        first, second, third = make_signal(), make_signal(), make_signal()
+        total = fori_loop(0, 6, lambda i, c: c + x * first(), 0.0)
+        total = scan(lambda c, _: (c + x * second(), None), total, length=6)[0]
+        return while_loop(lambda c: c[0] < 6, lambda c: (c[0] + 1, c[1] + x * third()), (0, total))[1]
+
+    graph = trace(grad(f), 1.0)
+    assert graph(2.0) == 9
+    assert len(graph.unrolled) == 3
+
+
+def test_a_body_that_only_counts_its_runs_is_still_one_op():
+    runs = {"count": 0}
+
+    def body(i, c):
+        runs["count"] += 1
+        return np.sin(c)
+
+    assert trace(lambda x: fori_loop(0, 100, body, x), 1.0).unrolled == []
 
 
 @BACKENDS
