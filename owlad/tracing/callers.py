@@ -42,10 +42,13 @@ def calling_module() -> str:
     return module_of(sys._getframe(2))
 
 
+_OF_TRACED_VALUES = ("owlad.tracing", "owlad.arrays", "owlad.compiler.flow")
+
+
 def rewritten_caller() -> tuple[int, int] | None:
     """The instruction that is using a traced value, if it is in rewritten code."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_globals.get("__package__") in ("owlad.tracing", "owlad.arrays"):
+    while frame.f_back is not None and frame.f_globals.get("__package__") in _OF_TRACED_VALUES:
         frame = frame.f_back
     return (id(frame.f_code), frame.f_lasti) if id(frame.f_code) in REDIRECTED else None
 

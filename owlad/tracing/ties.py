@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.hooks import Source
-from owlad.core.level import Level, glance, is_live, live
+from owlad.core.level import OPEN_LEVELS, Level, glance, is_live, live
 from owlad.core.spec import Value
 from owlad.tracing.callers import rewritten_caller, user_source
 from owlad.tracing.layers import levels_of
@@ -26,6 +26,15 @@ _REALS = frozenset({float, int, np.float64, np.float32, np.int64})
 REHEARSING: ContextVar[bool] = ContextVar("owlad_rehearsing", default=False)
 """Whether the user's function is being run again only to check it."""
 
+MAY_TIE: ContextVar[list[None] | None] = ContextVar("owlad_may_tie", default=None)
+"""If it is set, it gets an entry for each comparison or rounding that is a tie, or would be at another point."""
+
+_MOST_WATCHED = 2000
+
+
+class TooManyComparisons(BaseException):
+    """Ends a rehearsal that `MAY_TIE` watches. It is no `Exception`, so no user's code catches it."""
+
 
 @dataclass
 class Ties:
@@ -34,6 +43,7 @@ class Ties:
     source: Source | None = None  # The line of a tie, if there has been one.
     exact: int = 0  # The number of exact ties.
     converged: bool = False  # The sides of one comparison closed in on each other, as in a bisection.
+    unseen: bool = False  # A compiled loop compares values, so no tie in its steps would have shown.
     gaps: dict[Any, tuple[int, float]] = field(default_factory=dict)  # For each comparison, its runs and widest gap.
 
 
@@ -43,8 +53,16 @@ def _ties_of(level: Level) -> Ties:
     return level.ties
 
 
+def _note_chance() -> None:
+    if (chances := MAY_TIE.get()) is not None:
+        chances.append(None)
+        if len(chances) > _MOST_WATCHED and REHEARSING.get():
+            raise TooManyComparisons
+
+
 def note_tie(x: Value, exact: bool = True, converged: bool = False) -> None:
     """Note that the path of the code depends on `x` being just what it is."""
+    _note_chance()
     for ties in [_ties_of(level) for level in levels_of(x) if level.differentiates]:
         if ties.source is None or (exact and not ties.exact):
             ties.source = user_source()
@@ -56,6 +74,10 @@ def note_comparison(a: Value, b: Any) -> None:
     """Note a tie, if rewritten code is comparing the traced `a` with something that it equals, or nearly."""
     if (site := rewritten_caller()) is None or not is_live(a) or a.dtype.kind != "f":
         return
+    _note_chance()
+    if (levels := OPEN_LEVELS.get()) and levels[0].records and levels[-1].records:
+        for level in levels:
+            _ties_of(level).unseen |= level.differentiates
     x, y = glance(a), glance(b)
     if type(x) in _REALS and type(y) in _REALS:
         gap = abs(float(x) - float(y)) if type(y) is not int or y.bit_length() < 1000 else math.inf

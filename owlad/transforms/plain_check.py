@@ -45,7 +45,7 @@ def run_checked(f: Function, values: Values) -> Any:
         if isinstance(x, Traced) and (x.level.doubts is not None or x.level.ties is not None):
             _settle(f, values, result)
             level = top_level(values)
-            return with_true_slope(f, values, result, level) if level and level.ties and level.ties.source else result
+            return with_true_slope(f, values, result, level) if level and level.ties else result
     return result
 
 

@@ -6,15 +6,17 @@ is run again a few hundred roundings away, where no shortcut applies. Its result
 """
 
 import itertools
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
-from owlad.core.level import Level
+from owlad.core.level import OPEN_LEVELS, Level
 from owlad.core.spec import Function, Value, Values
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback, Tape
 from owlad.tracing.callers import warn
+from owlad.tracing.ties import MAY_TIE, Ties, TooManyComparisons
 from owlad.transforms.extra_runs import ExtraRuns, items_of, numbers_in, top_level
 
 _RTOL = 3e-4
@@ -25,17 +27,21 @@ _NUDGES = itertools.count()
 
 def with_true_slope(f: Function, values: Values, result: Any, level: Level) -> Any:
     """`result`, which is ``f(values)``; or that of a better run; or `result` with a warning."""
+    if not (level.ties.source or level.ties.unseen):
+        return result
     ties, here, ys = level.ties, items_of(values, 0), items_of(numbers_in(result), 0)
     if level.in_step or level.detached or not any(x.dtype.kind in "fc" and x.size for x in here):
         return result
     probe = _Probe(ExtraRuns(f, level), here, reverse=type(level) is Tape and _is_one_real(ys, here))
-    if (first := probe.derivative(here)) is None:
+    first = probe.derivative(here) if ties.source else copy_context().run(probe.short_derivative, here)
+    ties = ties if ties.source else probe.ties
+    if first is None or not ties.source:
         return result
     with np.errstate(all="ignore"):
         # The steps of a bisection hide its slope from short chords.
         is_wrong = probe.contradicts(*first) or (ties.converged and probe.contradicts(*first, stride=_LONG))
         # Fewer ties mean that this run missed a cache which the real one hit, and so proves nothing.
-        is_suspect = ties.exact and (is_wrong or probe.exact_ties < ties.exact)
+        is_suspect = ties.exact and (is_wrong or probe.ties.exact < ties.exact)
         second = probe.derivative(list(map(_nudged, here))) if is_suspect else None
         is_better = (
             second and _is_close(second[0], _joined(ys), probe.eps) and not probe.contradicts(first[0], second[1])
@@ -87,7 +93,7 @@ class _Probe:
         self.direction = [_direction(x, rng) if x.dtype.kind in "fc" else None for x in here]
         self.eps = max(float(np.finfo(x.dtype).eps) for x in here if x.dtype.kind in "fc")
         self.step = self.eps**0.25
-        self.exact_ties = 0
+        self.ties = Ties()  # Those of the last run.
         self._values: dict[int, np.ndarray | None] = {}
 
     def derivative(self, xs: Values) -> tuple[np.ndarray, np.ndarray] | None:
@@ -95,7 +101,7 @@ class _Probe:
 
         def numbers(*inputs: Value) -> list[Value]:
             ys, level = numbers_in(self.runs.f(inputs)), top_level(inputs)
-            self.exact_ties = level.ties.exact if level and level.ties else 0
+            self.ties = level.ties if level and level.ties else Ties()
             return ys
 
         def compute() -> list[Value]:
@@ -107,6 +113,15 @@ class _Probe:
 
         found = self.runs.attempt(compute)
         return None if found is None else (found[0], found[1])
+
+    def short_derivative(self, xs: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """`derivative`, or None if the function makes many comparisons, as a loop that was worth compiling does."""
+        MAY_TIE.set([])
+        OPEN_LEVELS.set(())  # With no graph being recorded, each loop runs as Python.
+        try:
+            return self.derivative(xs)
+        except TooManyComparisons:
+            return None
 
     def _chord(self, k: int, y: np.ndarray) -> np.ndarray:
         """The slope from `y` to the function's values `k` steps away. It is NaN where there are none."""

@@ -141,6 +141,8 @@ def by_two_inequalities(n):
 def test_a_shortcut_for_one_point_gives_way_to_the_general_formula(f):
     g = traceable(f)
     slopes = [grad(g)(2.0), owlad.jvp(g, (2.0,), (1.0,))[1], owlad.jit(grad(g), backend="numpy")(2.0)]
+    compiled = owlad.jit(g, backend="numpy")
+    slopes += [grad(compiled)(x) * 3 ** (2 - x) for x in (3.0, 2.0, 2.0)]
     np.testing.assert_allclose(slopes, 9 * math.log(3), rtol=1e-11)
     np.testing.assert_allclose(grad(grad(g))(2.0), 9 * math.log(3) ** 2, rtol=1e-11)
 
@@ -169,6 +171,30 @@ def bisect(x, tolerance):
 def test_a_slope_that_is_lost_is_warned_of(f):
     with pytest.warns(DerivativeWarning, match=r"not the slope(.|\n)*test_caches\.py"):
         grad(traceable(f))(2.0)
+
+
+def by_halving(x):
+    low, high = 0.0, 2.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (low, middle) if middle**3 > x else (middle, high)
+    return low
+
+
+@pytest.mark.parametrize("f", [by_halving, lambda x: bisect(x, 1e-9)])
+def test_a_bisection_is_warned_of_when_its_loop_is_compiled(f):
+    for g in (owlad.jit(grad(traceable(f)), backend="numpy"), grad(owlad.jit(traceable(f), backend="numpy"))):
+        with pytest.warns(DerivativeWarning, match="not the slope"):
+            g(2.0)
+
+
+def test_a_test_for_zero_is_a_tie_when_compiled():
+    def f(n):
+        if not n - 2:
+            return 4.0
+        return n * n
+
+    assert owlad.jit(grad(traceable(f)), backend="numpy")(2.0) == pytest.approx(4)
 
 
 def newton(x):

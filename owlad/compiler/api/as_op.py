@@ -39,6 +39,7 @@ from owlad.modes.forward import Forward
 from owlad.modes.reverse import Tape
 from owlad.modes.taylor import Taylor
 from owlad.tracing.layers import levels_of
+from owlad.tracing.ties import MAY_TIE
 from owlad.transforms.arguments import name_of, release
 from owlad.transforms.capture.saved_state import SavedState
 from owlad.transforms.trees import Structure
@@ -131,6 +132,7 @@ class AsOp:
         owner = None if self.backend == "cuda" else roots
         EFFECTS_BARRED.set(True)
         COLLECTOR.set(Avoided(order))
+        MAY_TIE.set([])
         np.seterr(all="ignore")
         recording: Recording | None = None
         with contextlib.suppress(Exception):  # The function itself will raise it again, if the fault is its own.
@@ -138,6 +140,8 @@ class AsOp:
         self._is_impure |= not is_pure()
         if recording is None or self._is_impure or not recording.faithful or call.wrote or call.finishers:
             saved.restore()
+            return None
+        if order and MAY_TIE.get():  # The slope of traceable code is checked at a tie, which a graph would hide.
             return None
         specs = {node.spec for node in all_nodes(recording.listing)}
         if any(spec.effect or spec.ragged or (spec.laws.transparent and spec.push) for spec in specs):

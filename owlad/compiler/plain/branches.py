@@ -64,7 +64,9 @@ def holds(test: Any) -> Any:
 
 def negate(x: Any, is_true: Function) -> Any:
     """``not x``. Here and below, `is_true` is `bool` as the user's own code would apply it."""
-    return as_python_number(np.logical_not(truth(x))) if is_open(x) else not is_true(x)
+    if not is_open(x) or (x.dtype.kind == "f" and BODY.get() is None and id(is_true.__code__) in REDIRECTED):
+        return not is_true(x)  # Under `traceable`, a test for 0 is a tie.
+    return as_python_number(np.logical_not(truth(x)))
 
 
 def exact(x: Any) -> Any:
