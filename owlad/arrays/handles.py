@@ -35,7 +35,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign, nearest_module
 from owlad.tracing.doubts import inspected, refused
-from owlad.tracing.foreign_operands import ORDINARY, has_labels, takes_over
+from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_traced_data, takes_over
 from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.rewritten import REDIRECTED
@@ -60,7 +60,7 @@ def _operators(ufunc: np.ufunc, on_sparse: Function | None = None) -> tuple[Any,
     """An operator and its reflection, which keep the labels of a pandas operand, and a sparse one's pattern."""
 
     def unusual(self: Value, other: Value, *operands: Value) -> Value:
-        if on_sparse and issparse(other) and is_live(self):
+        if on_sparse and issparse(other) and (has_traced_data(other) or (is_live(self) and ufunc is not np.matmul)):
             return on_sparse(*[HOOKS.traced_sparse(x) if x is other else x for x in operands])
         if takes_over(self, other, ufunc):
             return NotImplemented
@@ -88,7 +88,7 @@ class Handle(Traced):
     __mul__, __rmul__ = _operators(np.multiply, operator.mul)
     __truediv__, __rtruediv__ = _operators(np.divide)
     __pow__, __rpow__ = _operators(np.power)
-    __matmul__, __rmatmul__ = _operators(np.matmul)
+    __matmul__, __rmatmul__ = _operators(np.matmul, operator.matmul)
 
     __hash__ = Traced.__hash__
     __array_namespace__ = absent("__array_namespace__")

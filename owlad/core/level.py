@@ -148,7 +148,7 @@ class Level:
             kinds = ", ".join(type(x).__name__ for x in primals)
             raise ArgumentTypeError(
                 f"{spec.label} cannot take operands of these types: {kinds}. Pass dense arrays of "
-                "numbers; a sparse matrix can be used only with `@` and linsolve."
+                "numbers; a sparse matrix has operators and methods of its own."
             )
         return self.beneath(spec, out)
 

@@ -27,7 +27,7 @@ _ON_EVERY_ATTRIBUTE = ("__getattr__", "__getattribute__", "__setattr__")
 _MOST_CLASSES = 4096
 
 _WITH_FORMS: dict[Any, frozenset[str]] = {
-    (sparray, spmatrix): frozenset({"__getitem__", "__setitem__"}),
+    (sparray, spmatrix): frozenset({"__getitem__", "__setitem__", "__neg__", "T"}),
     LinearOperator: frozenset({"__matmul__"}),
 }
 """Libraries' classes whose operators have traced forms, and so are resolved as the user's are."""

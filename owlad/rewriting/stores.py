@@ -15,6 +15,7 @@ import numpy as np
 from owlad.arrays.conversion import SCALARS
 from owlad.arrays.handles import Array
 from owlad.core.level import OPEN_LEVELS, Layer, Level, open_levels, peek, running
+from owlad.core.spec import Function
 
 _DEEPEST = 4
 
@@ -25,6 +26,8 @@ class Journal(dict[Any, tuple[Any, Any]]):
     def __init__(self) -> None:
         self.memo: dict[Any, Any] = {}
         """What the user's caches would have kept, had it not been traced."""
+        self.repairs: list[Function] = []
+        """For objects that need more than a new attribute, functions that are given the means to make a value plain."""
 
     def __call__(self) -> None:
         plain = _Plain()
@@ -33,6 +36,8 @@ class Journal(dict[Any, tuple[Any, Any]]):
                 plain.of(owner, 1)
             else:
                 _settle_attribute(owner, name, plain)
+        for repair in self.repairs:
+            repair(plain.of)
 
 
 def note_store(owner: Any, name: str | None = None) -> None:

@@ -17,8 +17,9 @@ from owlad.sparse import entries as algebra
 from owlad.sparse.entries import Entries
 from owlad.sparse.layouts import Kind
 from owlad.sparse.patterns import diagonal_pattern
-from owlad.sparse.storage import Storage, dense_result, dense_value, is_sparse, parts_of, plain_indices
+from owlad.sparse.storage import Storage, around_handle, dense_result, dense_value, is_sparse, parts_of, plain_indices
 from owlad.tracing.doubts import refused
+from owlad.tracing.foreign_operands import has_traced_data
 from owlad.tracing.traced import Traced
 
 ANY_SPARSE = (Storage, *SPARSE)
@@ -165,4 +166,6 @@ def _dense_sparse(x: Any, a: Storage) -> Value:
 @_matmul.register(object, SPARSE)
 def _constant(a: Any, b: Any) -> Value:
     """A constant matrix is an operand as it is, so no work is spent on its pattern."""
+    if has_traced_data(a) or has_traced_data(b):
+        return _matmul(*[around_handle(x) if has_traced_data(x) else x for x in (a, b)])
     return dense_matmul(*[pack(x) if not is_sparse(x) else x.toarray() if x.ndim == 1 else x for x in (a, b)])

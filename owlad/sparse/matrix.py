@@ -7,16 +7,27 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from owlad.arrays.handles import hold
+from owlad.arrays.handles import Array, hold
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError, TracingError, UnsupportedError
 from owlad.sparse import arithmetic
 from owlad.sparse.entries import Entries, added_at
 from owlad.sparse.patterns import Pattern
-from owlad.sparse.storage import Layout, Storage, dense_result, dense_value, parts_of, plain_indices
+from owlad.sparse.storage import (
+    WITH_DATA,
+    Layout,
+    Storage,
+    around_handle,
+    before_change,
+    dense_result,
+    dense_value,
+    parts_of,
+    plain_indices,
+)
 from owlad.tracing.callers import is_asked_by_user, is_in_sparse_operator
 from owlad.tracing.doubts import refused
+from owlad.tracing.foreign_operands import has_traced_data
 from owlad.tracing.registry import HOOKS
 from owlad.tracing.traced import Traced
 
@@ -36,7 +47,11 @@ def _in_place(function: Function) -> Function:
         result = function(self, other)
         if not arithmetic.is_scalar(other):
             return result
-        self._set(*parts_of(result))
+        before_change()
+        if self.format in WITH_DATA:
+            self.data[...] = result.data.astype(self.dtype, casting="same_kind")
+        else:
+            self._set(*parts_of(result))
         return self
 
     return method
@@ -80,11 +95,12 @@ class SparseMatrix(Storage):
     coords = _part(("coo",), lambda self: (self.row, self.col)[-self.ndim :])
     indices = _part(("csr", "csc"), lambda self: self._by_rows.columns)
     indptr = _part(("csr", "csc"), lambda self: self._by_rows.row_starts)
-    data = _part(("coo", "csr", "csc"), lambda self: self._settled()[0])
+    data = _part(WITH_DATA, lambda self: self._shared().data)
 
     @data.setter  # type: ignore[no-redef]
     def data(self, values: Any) -> None:
-        if (values := dense_value(values)).shape != self.data.shape:
+        before_change()
+        if (values := values if isinstance(values, Array) else dense_value(values)).shape != self.data.shape:
             raise ShapeError(f"`data` must have shape {self.data.shape}, to fit the pattern, not {values.shape}.")
         self._set(Entries(values if isinstance(values, Traced) else values.copy(), self._pattern), self._kind)
 
@@ -164,10 +180,14 @@ class SparseMatrix(Storage):
         if self.ndim == 1:
             return self
         flipped = self._kind.to({"csr": "csc", "csc": "csr"}.get(self.format, self.format))
-        return (SparseMatrix if self.format in ("csr", "csc") else self.made)(self.entries.T, flipped)
+        entries = self.entries if copy else self._shared()
+        return (self.same_order if self.format in WITH_DATA else self.made)(entries.T, flipped)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool = False) -> "SparseMatrix":
         return self._read(lambda numbers: numbers.reshape(*plain_indices(shape), order=order))
+
+    def getnnz(self) -> int:
+        return self.nnz
 
     def getrow(self, i: int) -> "SparseMatrix":
         return self.tocsr()[[i], :]
@@ -199,8 +219,17 @@ class SparseMatrix(Storage):
     def trace(self, offset: int = 0) -> Value:
         return self.diagonal(offset).sum()
 
+    def _extreme(self, choose: Function, axis: None = None) -> Value:
+        if axis is not None:
+            raise refused(UnsupportedError("max and min of a traced sparse matrix cannot take `axis`. Use its `data`."))
+        data = self.entries.distinct().data
+        return choose(hold(data if len(data) == np.prod(self.shape) else np.append(data, self.dtype.type(0))))
+
+    max, min = functools.partialmethod(_extreme, np.max), functools.partialmethod(_extreme, np.min)
+
     def sum_duplicates(self) -> None:
-        if self.format in ("coo", "csr", "csc"):
+        if self.format in WITH_DATA and self._by_rows.slots is not None:
+            before_change()
             order = self._kind.to("csr") if self.format == "coo" else self._kind
             self._set(order.arranged(self.entries), self._kind)
 
@@ -239,25 +268,8 @@ class SparseMatrix(Storage):
 
 def traced(matrix: Any) -> SparseMatrix:
     """A sparse matrix as one that can meet traced values."""
+    matrix = around_handle(matrix) if has_traced_data(matrix) else matrix
     return matrix if isinstance(matrix, SparseMatrix) else SparseMatrix(*parts_of(matrix))
-
-
-@functools.cache
-def _successor(kind: Any) -> type:
-    """A subclass of `SparseMatrix` that Python lets an instance of `kind` change to: their first ancestors agree."""
-    while kind.__dictoffset__:
-        kind = kind.__base__
-    bases = (SparseMatrix, dict) if kind is dict else (type("Blank", (kind,), {"__module__": __name__}), SparseMatrix)
-    return type("SparseMatrix", bases, {"__module__": __name__})
-
-
-def become_traced(matrix: Any) -> SparseMatrix:
-    """Turn one of SciPy's matrices into a traced one, in place."""
-    entries, kind = parts_of(matrix)
-    matrix.__class__ = _successor(matrix.__class__)
-    vars(matrix).clear()
-    matrix._set(entries, kind)
-    return matrix  # type: ignore[no-any-return]
 
 
 def with_data(matrix: Any, data: Value) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from owlad.core.broadcasting import cast
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Value
 from owlad.sparse.entries import Entries
 from owlad.sparse.layouts import Kind
 from owlad.sparse.patterns import frozen
@@ -46,12 +46,19 @@ class Numbering:
         self.add(data)
         return pattern.numbered
 
+    def make_plain(self, plain_value: Function) -> None:
+        """Replace each value, after its transform has ended."""
+        self._pieces = list(map(plain_value, self._pieces))
+
     def values(self, numbers: Any) -> Value:
         """The values that have these numbers, at a cost that does not depend on how many others there are."""
         if not np.ndim(numbers):
             k = bisect.bisect_right(self._starts, int(numbers)) - 1
             return self._pieces[k][int(numbers) - self._starts[k]]
-        wanted, order = np.unique(np.asarray(numbers, np.intp).ravel(), return_inverse=True)
+        numbers = np.asarray(numbers, np.intp)
+        if len(self._pieces) == 2 and numbers.all():
+            return self._pieces[1][frozen(numbers - 1)]
+        wanted, order = np.unique(numbers.ravel(), return_inverse=True)
         parts, done = [], 0
         while done < len(wanted):
             k = bisect.bisect_right(self._starts, wanted[done]) - 1

@@ -20,10 +20,6 @@ def _is_sorted(x: np.ndarray) -> bool:
     return bool((x[:-1] <= x[1:]).all())
 
 
-def _pointers(indices: np.ndarray, size: int) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(np.bincount(indices, minlength=size))])
-
-
 class Pattern:
     """The row and the column of each stored entry, in any order. Entries at the same place add up. It never changes."""
 
@@ -57,7 +53,7 @@ class Pattern:
     @cached_property
     def row_starts(self) -> np.ndarray:
         """Where each row starts, if the entries are stored row by row."""
-        return frozen(_pointers(self.rows, self.shape[0]))
+        return frozen(np.searchsorted(self.rows, np.arange(self.shape[0] + 1)))
 
     @cached_property
     def _template(self) -> tuple[Any, tuple[Any, ...]]:

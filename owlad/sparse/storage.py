@@ -1,5 +1,6 @@
 """The state of a traced sparse matrix, and reading and writing its entries by index."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import scipy.sparse
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Array, hold
+from owlad.compiler.plain.journal import JOURNALS, refuse
 from owlad.core.level import known, live
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
@@ -16,8 +18,18 @@ from owlad.sparse.layouts import Kind, from_scipy
 from owlad.sparse.numbering import Numbering
 from owlad.sparse.patterns import Pattern, frozen
 from owlad.tracing.doubts import out_of_sight
+from owlad.tracing.foreign_operands import has_traced_data
 from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
+
+WITH_DATA = ("coo", "csr", "csc")
+"""The formats whose `data` is a vector of their entries."""
+
+
+def before_change() -> None:
+    """Keep a loop that changes a sparse matrix from being recorded as one op, in which that would happen only once."""
+    if JOURNALS.get():
+        refuse("changes a sparse matrix")
 
 
 class Edits(NamedTuple):
@@ -31,12 +43,15 @@ class Storage(TracedSparse):
     """Entries, which are either `_stored` as a handle with its pattern, or are still in `_edits`."""
 
     def __init__(self, entries: Entries, kind: Kind) -> None:
+        """If the entries are in a handle, the matrix shares them with whoever else holds that, as SciPy's do."""
         self._set(entries, kind)
 
     def _set(self, entries: Entries, kind: Kind) -> None:
         self._kind, self.dtype = kind, entries.data.dtype
         self.shape = entries.shape[kind.is_vector :]
-        self._stored: tuple[Array, Pattern] | None = Array(entries.data), entries.pattern
+        self._is_shared = isinstance(entries.data, Array)
+        handle = entries.data if self._is_shared else Array(entries.data)
+        self._stored: tuple[Array, Pattern] | None = handle, entries.pattern
         self._edits: Edits | None = None
 
     def _settled(self) -> tuple[Array, Pattern]:
@@ -46,6 +61,13 @@ class Storage(TracedSparse):
             self._stored = Array(self._edits.numbering.values(numbers.data)), numbers.pattern
             self._edits = self._edits if self._kind.format in ("lil", "dok") else None  # Others expose their `data`.
         return self._stored
+
+    def _shared(self) -> Entries:
+        """The entries in their handle, for a result that SciPy would give the same memory."""
+        if self._kind.format not in WITH_DATA:
+            return self.entries
+        self._is_shared = True
+        return Entries(*self._settled())
 
     @property
     def entries(self) -> Entries:
@@ -87,12 +109,18 @@ class Storage(TracedSparse):
 
     def _write(self, write: Function, values: Any) -> None:
         """``write(matrix, values)``, for a function that only stores the values."""
-        edits = self._edits
+        before_change()
+        edits, before = self._edits, self._stored
         if edits is None:
             numbering = Numbering(self.dtype)
             edits = Edits(numbering.of_sparse(self.entries, self._kind), numbering)
         write(edits.numbers, numbers_for(values, edits.numbering))
         self._edits, self._stored = edits, None
+        if self._is_shared and before is not None:
+            handle, pattern = self._settled()
+            self._is_shared = pattern == before[1]  # On a new pattern, SciPy too has new memory.
+            if self._is_shared:
+                before[0][...], self._stored = handle, before
 
     def __getitem__(self, key: Any) -> Any:
         key = plain_indices(key)
@@ -117,8 +145,21 @@ def is_sparse(x: Any) -> bool:
     return isinstance(x, Storage) or scipy.sparse.issparse(x)
 
 
+def around_handle(matrix: Any) -> Any:
+    """The traced matrix for one of SciPy's whose `data` the user has set to a traced array. The two share that."""
+    numbers = copy.copy(matrix)
+    numbers.data = np.arange(1.0, matrix.data.size + 1).reshape(matrix.data.shape)
+    if matrix.format in WITH_DATA:
+        (_, pattern), kind = from_scipy(numbers)
+        return Storage.same_order(Entries(matrix.data, pattern), kind)
+    numbering = Numbering(matrix.data.dtype)
+    numbering.add(live(matrix.data))
+    return Storage.from_numbers(numbers, numbering)
+
+
 def parts_of(x: Any) -> tuple[Entries, Kind]:
     """The entries and the kind of a sparse matrix, traced or SciPy's."""
+    x = around_handle(x) if has_traced_data(x) else x
     return (x.entries, x._kind) if isinstance(x, Storage) else from_scipy(x)
 
 
@@ -144,10 +185,19 @@ def numbers_for(x: Any, numbering: Numbering) -> Any:
     return numbering.of_sparse(*parts_of(x)) if is_sparse(x) else numbering.of_dense(dense_value(x))[()]
 
 
+class MatrixArray(Array):
+    """An array in place of an `np.matrix`, with the two attributes by which users leave that class."""
+
+    __slots__ = ()
+    A = property(lambda self: self[...])
+    A1 = property(lambda self: self.ravel())
+
+
 def dense_result(x: Value, is_matrix: bool) -> Value:
     """A dense result. Where SciPy gives an `np.matrix` this is an array, so the function is checked against SciPy."""
     if is_matrix and isinstance(x, Traced):
         out_of_sight("an array that stands for the np.matrix which SciPy's older sparse classes give", x)
+        return MatrixArray(x)
     return hold(x)
 
 

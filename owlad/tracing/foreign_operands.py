@@ -42,6 +42,11 @@ def has_labels(x: Any) -> bool:
     return hasattr(type(x), "iloc")
 
 
+def has_traced_data(x: Any) -> bool:
+    """Whether `x` is a sparse matrix of SciPy's, whose `data` has been set to a traced array."""
+    return issubclass(type(vars(x).get("data")), Layer) if scipy.sparse.issparse(x) else False
+
+
 def has_own_arithmetic(kind: type) -> bool:
     """Whether arithmetic on this type means something else than on its ndarray."""
     return _has_own_arithmetic(kind)

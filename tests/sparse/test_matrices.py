@@ -153,6 +153,78 @@ def test_filling_in_a_loop(kind):
     check(lambda sp, x: assembled(getattr(sp, kind), x), POINT[:4])
 
 
+def new_data(sp, x):
+    a, b = sp.csr_array(DENSE), sp.csc_matrix(DENSE)
+    a.data = a.data * x[0]
+    b.data = x[1] + b.data
+    a.data[:3] = x[:3]
+    return a.T, -b, a @ x[:4], x[:4] @ b, a[1:], a + b, b.sum(axis=1).A1, a.max()
+
+
+def shared_data(sp, x):
+    data = 2 * x[:4]
+    a = sp.csr_array((data, np.arange(4), np.arange(5)))
+    transpose, twin, copied = a.T, sp.csr_matrix(a), a.copy()
+    data[0] = x[4] ** 2
+    a *= x[5]
+    a[1, 1] = x[6]
+    return data, transpose, twin, copied
+
+
+def changed_in_a_loop(sp, x):
+    a, b, holder = coo(sp, x).tocsr(), sp.csr_array(DENSE), [coo(sp, x).tocsc()]
+    for _ in range(40):
+        a *= x[4] ** 0.1
+    for _ in range(40):
+        b *= 1.01
+    for _ in range(40):
+        holder[0].setdiag(holder[0].diagonal() * 0.99)
+    return a, b @ x[:4], holder[0]
+
+
+@pytest.mark.parametrize("f", [new_data, shared_data, changed_in_a_loop])
+def test_changes_in_place(f):
+    check(f)
+
+
+@pytest.mark.parametrize("kind", ["lil_array", "dok_matrix", "csr_array"])
+def test_a_matrix_from_outside_is_scipys_again_afterwards(kind):
+    a = getattr(scipy.sparse, kind)(DENSE)
+
+    @owlad.traceable
+    def f(x):
+        a[0, 0] = 2 * x
+        return x
+
+    for x, transform in enumerate([owlad.grad, owlad.jit]):
+        transform(f)(x + 1.0)
+        assert type(a) is getattr(scipy.sparse, kind)
+        assert a.toarray()[0, 0] == 2 * x + 2
+
+
+def test_a_plain_loop_with_a_sparse_product_is_compiled_as_a_loop():
+    constant = scipy.sparse.csr_array(DENSE)
+
+    def f(x):
+        a, u = coo(owlad.scipy.sparse, x), x[:4]
+        for _ in range(500):
+            u = np.tanh(constant @ u + a @ u)
+        return u
+
+    assert len(owlad.trace(f, POINT)._listing.nodes) < 100
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_jit_traces_a_sparse_argument_whose_entries_change():
+    a = scipy.sparse.csr_array(DENSE)
+    needs_scipy = owlad.jit(lambda a: a.sqrt().sum(), "numpy")
+    compiled = owlad.jit(owlad.grad(lambda a: a.power(2).sum()), "numpy")
+    for k in range(1, 30):
+        np.testing.assert_allclose(compiled(k * a).toarray(), 2 * k * DENSE)  # It would warn if it kept recording.
+    for k in range(1, 4):
+        assert needs_scipy(abs(k * a)) == pytest.approx(np.sqrt(np.abs(k * DENSE)).sum())
+
+
 def test_filling_records_work_in_proportion_to_the_entries():
     def work(n):
         graph = owlad.trace(lambda x: assembled(owlad.scipy.sparse.lil_array, x).sum(), np.ones(n))

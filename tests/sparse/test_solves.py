@@ -74,6 +74,7 @@ GENERAL = {
 SYMMETRIC = {
     "cg": lambda x, b: linalg.cg(rod(x), b, M=sparse.diags_array(1 / rod(x).diagonal()), **TIGHT)[0],
     "minres": lambda x, b: linalg.minres(linalg.aslinearoperator(rod(x)), b, **TIGHT)[0],
+    "sum of operators": lambda x, b: linalg.cg(x[0] * operator(x) + operator(x), b * (1 + x[0]), **TIGHT)[0],
     "cg by SciPy's names": owlad.traceable(
         lambda x, b: scipy.sparse.linalg.cg(operator(x, module=scipy.sparse.linalg), b, **TIGHT)[0]
     ),

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from scipy.sparse import issparse
+
 from owlad.compiler.api.as_op import AS_PYTHON, AsOp
 from owlad.compiler.api.calls import PythonCall, finish
 from owlad.compiler.api.guards.probes import Change
@@ -80,6 +82,8 @@ class Dispatcher:
         self.by_kinds: dict[Hashable, States] = {}
         self.traces_tables: bool | None = None
         """Whether the entries of pandas tables are traced. It is None until that has been tried."""
+        self.traces_sparse: bool | None = None
+        """Likewise for sparse arguments, which are constants until a call brings other entries."""
         self.unrolled: dict[Source, str] = {}
         self.has_effects = False
         self.has_warned_of_writes = False
@@ -106,7 +110,16 @@ class Dispatcher:
                 result = self._run(entry, args, args, kw, log)
                 return self._compile(split(args, kw, ()), args, self.plain, state) if result is _NO_VARIANT else result
 
-        arguments = split(args, kw, self.static, bool(self.traces_tables))
+        if not self.traces_sparse or log:
+            return self._split_and_call(args, kw, log, False)
+        with contextlib.suppress(Exception):  # The function may need more of a matrix than a traced one has.
+            return self._split_and_call(args, kw, log, True)
+        result = self._split_and_call(args, kw, log, False)
+        self.traces_sparse = False
+        return result
+
+    def _split_and_call(self, args: tuple[Any, ...], kw: Any, log: EffectLog | None, trace_sparse: bool) -> Any:
+        arguments = split(args, kw, self.static, bool(self.traces_tables), trace_sparse)
         if any(isinstance(x, Traced) for x in arguments.values):
             return self.f(*args, **kw)
         result = self._find_or_compile(arguments, args, kw, log)
@@ -120,6 +133,9 @@ class Dispatcher:
                 entry.last_call = found.calls
                 if (result := self._run(entry, arguments.values, args, kw, log)) is not _NO_VARIANT:
                     return result
+        if self.traces_sparse is None and states.states and not found and any(map(issparse, arguments.objects)):
+            self.traces_sparse = True
+            return self.call(args, kw, log)
         # Tables are traced once a call needs a second state, or at once if they are large or pandas refuses the work.
         if found or not self._has_tables_to_trace(arguments, 0 if states.states else TRACE_FROM):
             try:
@@ -245,6 +261,8 @@ class Dispatcher:
             entry.integers = {i: values[i] for i in integer_places(values)}
         changes = before.changes(roots)
         after = Search(roots, paths) if changes else search
+        if changes and self.traces_sparse is None:  # It may write into its matrix, which must then be the caller's own.
+            self.traces_sparse = False
 
         # If values have changed and the graph has not, the function may not read them at all.
         unread = state.guard.unread or frozenset({*changed, *changes} if changed else ())

@@ -15,7 +15,7 @@ from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError
 from owlad.maths.ops.matmul import SPARSE
 from owlad.tracing.constants.keys import constant_key
-from owlad.tracing.registry import TracedSparse
+from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import is_long_int
 from owlad.transforms.trees import Structure, flatten
@@ -66,7 +66,11 @@ def quick_signature(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def split(
-    args: tuple[Any, ...], kw: dict[str, Any], static_argnums: Sequence[int], trace_tables: bool = False
+    args: tuple[Any, ...],
+    kw: dict[str, Any],
+    static_argnums: Sequence[int],
+    trace_tables: bool = False,
+    trace_sparse: bool = False,
 ) -> Arguments:
     """Sort the arguments of a call."""
     if any(not -len(args) <= i < len(args) for i in static_argnums):
@@ -74,7 +78,10 @@ def split(
             f"jit: static_argnums={tuple(static_argnums)}, but the call has {len(args)} positional argument(s)."
         )
     static = {i % len(args): args[i] for i in static_argnums}
-    leaves, structure = flatten(([None if i in static else x for i, x in enumerate(args)], kw), whole=SPARSE)
+    tree = [None if i in static else x for i, x in enumerate(args)], kw
+    leaves, structure = flatten(tree, whole=SPARSE)
+    if trace_sparse and all(HOOKS.open_sparse(x)[0].size == x.nnz for x in leaves if isinstance(x, SPARSE)):
+        leaves, structure = flatten(tree)  # No matrix has duplicates, which this would add up.
     keys: list[Hashable] = list(map(_static_key, static.values()))
     guarded = [(x, key) for x, key in zip(static.values(), keys, strict=True) if not _is_plain(x)]
     places, values, tables = [], [], None

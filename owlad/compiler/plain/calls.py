@@ -55,6 +55,7 @@ _WITH_EFFECTS = (
     "tofile",
     "dump",
     "setflags",
+    "setdiag",
 )
 _CONTAINERS = (list, tuple, dict, set, frozenset, str, float, int, complex, range, collections.deque)
 

@@ -69,8 +69,8 @@ class Watch:
     def on_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt] | None:
         if not isinstance(node.target, ast.Name):
             return None
-        seen = self._hook("seen", ast.copy_location(load(node.target.id), node.target))
-        return [ast.copy_location(ast.Expr(seen), node), node]
+        updated = self._hook("updated", ast.copy_location(load(node.target.id), node.target))
+        return [ast.copy_location(ast.Expr(updated), node), node]
 
     def on_Global(self, node: ast.Global | ast.Nonlocal) -> list[ast.stmt] | None:
         """Only a function that assigns such a variable needs to declare it."""

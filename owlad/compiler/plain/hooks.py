@@ -9,7 +9,7 @@ from owlad.compiler.plain.branches import both, either, exact, holds, is_open, n
 from owlad.compiler.plain.calls import argument, attribute, resolve
 from owlad.compiler.plain.expressions import Watch
 from owlad.compiler.plain.indexing import indexed
-from owlad.compiler.plain.journal import as_text, assigns_outside, entered, raises, refuse, seen
+from owlad.compiler.plain.journal import as_text, assigns_outside, entered, raises, refuse, seen, updated
 from owlad.compiler.plain.loops import Offer, goes_on, run_for, run_while, steps
 from owlad.compiler.plain.sequences import described
 from owlad.compiler.plain.statements import offer_statements

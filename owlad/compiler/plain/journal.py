@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy.sparse import issparse
 
 from owlad.arrays.conversion import SCALARS, holds_traced
 from owlad.compiler.flow.bodies import BODY, Body
@@ -147,7 +148,7 @@ def watch(x: Any, is_read: bool = True) -> None:
 
 def has_operators(kind: type) -> bool:
     """Whether Python may run a method of this class by itself, where no hook can see it."""
-    names = INTERCEPTED[kind]
+    names = frozenset() if kind is not super and is_library(kind.__module__) else INTERCEPTED[kind]
     return type(names) is not frozenset or any(name[:2] == "__" for name in names - _HARMLESS_METHODS)
 
 
@@ -160,6 +161,13 @@ def seen(x: Any) -> Any:
             refuse(f"uses a {type(x).__name__}, whose special methods may have effects")
         watch(x)
     return x
+
+
+def updated(x: Any) -> None:
+    """The hook for the variable of an augmented assignment."""
+    if JOURNALS.get() and issparse(x):
+        refuse("changes a sparse matrix")
+    seen(x)
 
 
 def raises() -> NoReturn:

@@ -10,6 +10,7 @@ from owlad.arrays.conversion import plain as plain
 from owlad.core.level import is_live
 from owlad.core.spec import Value
 from owlad.maths.ops.matmul import SPARSE
+from owlad.tracing.foreign_operands import has_traced_data
 from owlad.tracing.registry import TracedSparse
 from owlad.tracing.traced import Traced
 
@@ -24,7 +25,7 @@ def is_traced(x: Any, depth: int = 2) -> bool:
     if kind is np.ndarray or issubclass(kind, Traced):
         return is_live(x)
     if issubclass(kind, (TracedSparse, *SPARSE)):
-        return issubclass(kind, TracedSparse)
+        return issubclass(kind, TracedSparse) or has_traced_data(x)
     if issubclass(kind, (tuple, dict)):
         return is_traced(list(x.values() if issubclass(kind, dict) else x), depth)
     return depth > 0 and _is_of_scipy(kind) and is_traced(_state(x), depth - 1)

@@ -25,7 +25,7 @@ from owlad.modes.reverse import Tape
 from owlad.tracing.constants.checksums import without_repeats
 from owlad.tracing.constants.copies import COPY_LIMIT, is_immutable, same_bits, snapshot, sparse_parts, sparse_snapshot
 from owlad.tracing.constants.loans import Loan
-from owlad.tracing.foreign_operands import has_labels
+from owlad.tracing.foreign_operands import has_labels, has_traced_data
 from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.reflection import (
@@ -188,7 +188,7 @@ class Lifted:
             return self._plan_holder(Partial(x), depth)
         if isinstance(x, tuple):
             return self._plan_parts(x, x, depth, getattr(x, "_make", tuple))
-        if isinstance(x, TracedSparse):
+        if isinstance(x, TracedSparse) or has_traced_data(x):
             return self._plan_traced_sparse(x, depth)
         if isinstance(x, (list, deque)):
             return self._plan_holder(Listed(x), depth)

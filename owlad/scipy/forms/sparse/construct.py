@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from owlad.arrays.handles import Array
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError, ShapeError
 from owlad.scipy.frame.covering import covers, passes
 from owlad.sparse import entries as algebra
 from owlad.sparse.entries import Entries
 from owlad.sparse.layouts import FORMATS, Kind, from_scipy
-from owlad.sparse.matrix import SparseMatrix
+from owlad.sparse.matrix import SparseMatrix, traced
 from owlad.sparse.numbering import Numbering
 from owlad.sparse.patterns import diagonal_pattern
-from owlad.sparse.storage import dense_value, entries_of, is_sparse, numbers_for, parts_of, plain_indices
+from owlad.sparse.storage import WITH_DATA, dense_value, entries_of, is_sparse, numbers_for, parts_of, plain_indices
 
 passes(*(getattr(scipy.sparse, name) for name in dir(scipy.sparse) if name.startswith(("issparse", "isspmatrix"))))
 
 
-def _from_parts(kind: Kind, values: Any, indices: Any, shape: Any) -> Any:
+def _from_parts(kind: Kind, given: Any, indices: Any, shape: Any, copy: bool) -> Any:
     """A matrix from its entries and SciPy's index arrays for them."""
-    values = dense_value(values)
-    numbering = Numbering(values.dtype)
+    values = dense_value(given)
     is_coordinates = len(indices) == 1 and kind.format != "dia"
     source = kind.to("coo") if is_coordinates else kind
     # A COO matrix keeps its duplicates, so no two numbers are added.
@@ -31,9 +31,13 @@ def _from_parts(kind: Kind, values: Any, indices: Any, shape: Any) -> Any:
         numbers = source.scipy_class((np.arange(1.0, values.size + 1).reshape(values.shape), *indices), shape)
     except ValueError as error:
         raise ShapeError(f"{kind.scipy_class.__name__}: the entries, indices and shape do not fit: {error}") from None
-    if is_coordinates:
-        found, made = from_scipy(numbers)
-        return SparseMatrix.made(Entries(values, found.pattern), made.to(kind.format))
+    values = values.copy() if isinstance(values, np.ndarray) else values
+    if source.format in WITH_DATA and numbers.nnz == values.size:
+        (_, pattern), made = from_scipy(numbers)
+        if source != kind:
+            return SparseMatrix.made(Entries(values, pattern), made.to(kind.format))
+        return SparseMatrix(Entries(given if isinstance(given, Array) and not copy else values, pattern), made)
+    numbering = Numbering(values.dtype)
     numbering.add(values)
     return SparseMatrix.from_numbers(numbers, numbering)
 
@@ -45,13 +49,15 @@ def _cover_class(kind: Kind) -> None:
         if type(arg1) is tuple and np.ndim(arg1[0]) == 0:
             return kind.scipy_class(plain_indices(arg1), dtype=dtype)
         if type(arg1) is tuple:
-            made = _from_parts(kind, arg1[0], plain_indices(arg1[1:]), shape)
+            made = _from_parts(kind, arg1[0], plain_indices(arg1[1:]), shape, copy)
+        elif is_sparse(arg1) and arg1.format == kind.format and len(arg1.shape) == 2 and not copy:
+            made = SparseMatrix(traced(arg1)._shared(), kind)
         else:
             is_vector = not kind.is_matrix and len(arg1.shape if is_sparse(arg1) else dense_value(arg1).shape) == 1
             made = SparseMatrix.made(entries_of(arg1), kind._replace(is_vector=is_vector))
         if shape is not None and tuple(shape) != made.shape:
             raise ShapeError(f"{kind.scipy_class.__name__}: shape={shape} is not that of the matrix, {made.shape}.")
-        return made if dtype is None else made.astype(dtype)
+        return made if dtype is None or dtype == made.dtype else made.astype(dtype)
 
 
 for _format in FORMATS:

@@ -43,6 +43,9 @@ class Operator(LinearOperator, metaclass=_Like):  # type: ignore[misc, valid-typ
     def dot(self, x: Any) -> Any:
         return _dot(self, x)
 
+    def __rmul__(self, factor: Any) -> Any:
+        return _scaled(self, factor)
+
 
 class _FromFunctions(Operator):
     def __init__(
@@ -52,7 +55,7 @@ class _FromFunctions(Operator):
         self._action = from_functions(self.shape, matvec, rmatvec)
         self._others = matmat, rmatmat
         if dtype is None:
-            self.dtype = self._action.times(np.zeros(self.shape[1], np.float32)).dtype
+            self.dtype = self._action.times(np.zeros(self.shape[1], float if running() else np.int8)).dtype
 
     def _matvec(self, x: Value) -> Value:
         return self._action.forward(x)
@@ -69,6 +72,8 @@ Operator.__name__ = Operator.__qualname__ = "LinearOperator"
 
 @replaces(LinearOperator.dot)
 def _dot(self: Any, x: Any) -> Any:
+    if is_traced(x) and not isinstance(x, LinearOperator) and not np.ndim(x):
+        return _scaled(self, x)
     if running() and not isinstance(x, LinearOperator) and not scipy.sparse.issparse(x) and np.ndim(x):
         return action_of(self) @ x
     return LinearOperator.dot(self, plain(x))
@@ -77,6 +82,16 @@ def _dot(self: Any, x: Any) -> Any:
 @replaces(LinearOperator.matvec, LinearOperator.matmat, LinearOperator.__matmul__, LinearOperator.__mul__)
 def _product(self: Any, x: Any) -> Any:
     return _dot(self, x)
+
+
+@replaces(LinearOperator.__rmul__)
+def _scaled(self: Any, factor: Any) -> Any:
+    if not is_traced(factor):
+        return LinearOperator.__rmul__(self, plain(factor))
+    if np.ndim(factor):
+        raise unsupported("LinearOperator.__rmul__", "an array", "Write operator.T @ x.")
+    action = action_of(self)
+    return _FromFunctions(self.shape, lambda x: factor * (action @ x))
 
 
 @replaces(scipy.sparse.linalg.aslinearoperator)
