@@ -13,7 +13,6 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from owlad.arrays.indices import (
     Index,
@@ -35,7 +34,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
 from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign, nearest_module
 from owlad.tracing.doubts import inspected, refused
-from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_traced_data, takes_over
+from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_traced_data, is_scipy_sparse, takes_over
 from owlad.tracing.layers import levels_of
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.rewritten import REDIRECTED
@@ -60,7 +59,11 @@ def _operators(ufunc: np.ufunc, on_sparse: Function | None = None) -> tuple[Any,
     """An operator and its reflection, which keep the labels of a pandas operand, and a sparse one's pattern."""
 
     def unusual(self: Value, other: Value, *operands: Value) -> Value:
-        if on_sparse and issparse(other) and (has_traced_data(other) or (is_live(self) and ufunc is not np.matmul)):
+        if (
+            on_sparse
+            and is_scipy_sparse(other)
+            and (has_traced_data(other) or (is_live(self) and ufunc is not np.matmul))
+        ):
             return on_sparse(*[HOOKS.traced_sparse(x) if x is other else x for x in operands])
         if takes_over(self, other, ufunc):
             return NotImplemented

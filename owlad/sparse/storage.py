@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Array, hold
@@ -18,7 +17,7 @@ from owlad.sparse.layouts import Kind, from_scipy
 from owlad.sparse.numbering import Numbering
 from owlad.sparse.patterns import Pattern, frozen
 from owlad.tracing.doubts import out_of_sight
-from owlad.tracing.foreign_operands import has_traced_data
+from owlad.tracing.foreign_operands import has_traced_data, is_scipy_sparse
 from owlad.tracing.registry import HOOKS, TracedSparse
 from owlad.tracing.traced import Traced
 
@@ -89,7 +88,7 @@ class Storage(TracedSparse):
     @classmethod
     def from_numbers(cls, found: Any, numbering: Numbering) -> Any:
         """What SciPy made of serial numbers, be it sparse, dense or one number, with their values in their place."""
-        if not scipy.sparse.issparse(found):
+        if not is_scipy_sparse(found):
             return dense_result(numbering.values(found), isinstance(found, np.matrix))
         numbers, kind = from_scipy(found)
         if kind.format in ("dia", "bsr"):  # These pad their bands and blocks.
@@ -142,7 +141,7 @@ class Storage(TracedSparse):
 
 def is_sparse(x: Any) -> bool:
     """Whether `x` is a sparse matrix, traced or SciPy's."""
-    return isinstance(x, Storage) or scipy.sparse.issparse(x)
+    return isinstance(x, Storage) or is_scipy_sparse(x)
 
 
 def around_handle(matrix: Any) -> Any:

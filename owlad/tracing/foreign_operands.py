@@ -42,9 +42,14 @@ def has_labels(x: Any) -> bool:
     return hasattr(type(x), "iloc")
 
 
+def is_scipy_sparse(x: Any) -> bool:
+    """SciPy's `issparse`. Unlike that, it does not show a traced value to SciPy."""
+    return issubclass(type(x), (scipy.sparse.sparray, scipy.sparse.spmatrix))
+
+
 def has_traced_data(x: Any) -> bool:
     """Whether `x` is a sparse matrix of SciPy's, whose `data` has been set to a traced array."""
-    return issubclass(type(vars(x).get("data")), Layer) if scipy.sparse.issparse(x) else False
+    return is_scipy_sparse(x) and issubclass(type(vars(x).get("data")), Layer)
 
 
 def has_own_arithmetic(kind: type) -> bool:

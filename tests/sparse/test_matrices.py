@@ -128,7 +128,7 @@ CONSTRUCTORS = {
     ),
     "stacks": lambda sp, x: (sp.hstack([coo(sp, x), sp.eye(4)]), sp.vstack([coo(sp, x).tocsr()] * 2, format="csc")),
     "triangles": lambda sp, x: (sp.tril(coo(sp, x)), sp.triu(coo(sp, x), 1, "csr")),
-    "norms": lambda sp, x: tuple(sp.linalg.norm(coo(sp, x + 5).tocsr(), order) for order in (None, 1, np.inf)),
+    "norms": lambda sp, x: tuple(sp.linalg.norm(sp.csr_matrix(coo(sp, x + 5)), order) for order in (None, 1, np.inf)),
 }
 
 

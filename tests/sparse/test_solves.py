@@ -213,6 +213,24 @@ def test_nothing_is_dense(name):
     assert np.isfinite(product).all()
 
 
+@pytest.mark.parametrize("f", [lambda a, b: a @ b, linalg.spsolve, lambda a, b: b[0] * (b.T @ a @ a)[0, :2]])
+def test_the_pattern_of_a_jacobian_is_exact_for_separate_blocks(f):
+    def g(x):
+        return f(sparse.block_diag([rod(x[:2]), rod(x[2:4])], "csr"), x[4:].reshape(4, 2))
+
+    x = 1 + np.sin(np.arange(12.0)) / 2
+    np.testing.assert_array_equal(owlad.sparsity(g, x).toarray(), owlad.jacobian(g)(x) != 0)
+
+
+def test_a_sparse_hessian_through_products():
+    def f(x):
+        return np.sum((rod(x) @ x) ** 2)
+
+    hessian = owlad.sparse_hessian(f)(POINT)
+    assert hessian.nnz == 5 * N - 6
+    assert_close(hessian.toarray(), owlad.hessian(f)(POINT))
+
+
 def unsupported_rod(x):
     difference = scipy.sparse.eye_array(N, N + 1) - scipy.sparse.eye_array(N, N + 1, k=1)
     return difference.T @ sparse.diags_array(x) @ difference

@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy.sparse import issparse
 
 from owlad.arrays.conversion import SCALARS, holds_traced
 from owlad.compiler.flow.bodies import BODY, Body
@@ -22,6 +21,7 @@ from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
 from owlad.rewriting.objects import INTERCEPTED
 from owlad.tracing.constants.copies import same_bits, snapshot
+from owlad.tracing.foreign_operands import is_scipy_sparse
 from owlad.transforms.capture.reflection import Attributes, Holder, Items, Listed, Members
 
 JOURNALS: ContextVar[tuple["Journal", ...]] = ContextVar("owlad_journals", default=())
@@ -165,7 +165,7 @@ def seen(x: Any) -> Any:
 
 def updated(x: Any) -> None:
     """The hook for the variable of an augmented assignment."""
-    if JOURNALS.get() and issparse(x):
+    if JOURNALS.get() and is_scipy_sparse(x):
         refuse("changes a sparse matrix")
     seen(x)
 

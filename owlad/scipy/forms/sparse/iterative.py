@@ -13,7 +13,7 @@ from owlad.scipy.frame.arguments import is_traced, plain
 from owlad.scipy.frame.covering import covers, named_like, unsupported
 from owlad.sparse.iterative import iterate, lifted_system
 from owlad.sparse.operators import LinearOperator, action_of, from_functions
-from owlad.sparse.storage import dense_value, plain_indices
+from owlad.sparse.storage import dense_value, is_sparse, plain_indices
 
 
 class _Like(type):
@@ -74,7 +74,7 @@ Operator.__name__ = Operator.__qualname__ = "LinearOperator"
 def _dot(self: Any, x: Any) -> Any:
     if is_traced(x) and not isinstance(x, LinearOperator) and not np.ndim(x):
         return _scaled(self, x)
-    if running() and not isinstance(x, LinearOperator) and not scipy.sparse.issparse(x) and np.ndim(x):
+    if running() and not isinstance(x, LinearOperator) and not is_sparse(x) and np.ndim(x):
         return action_of(self) @ x
     return LinearOperator.dot(self, plain(x))
 
