@@ -219,7 +219,7 @@ def test_the_pattern_of_a_jacobian_is_exact_for_separate_blocks(f):
         return f(sparse.block_diag([rod(x[:2]), rod(x[2:4])], "csr"), x[4:].reshape(4, 2))
 
     x = 1 + np.sin(np.arange(12.0)) / 2
-    np.testing.assert_array_equal(owlad.sparsity(g, x).toarray(), owlad.jacobian(g)(x) != 0)
+    np.testing.assert_array_equal(owlad.sparsity(g, x).toarray(), owlad.jacobian(g)(x).reshape(-1, 12) != 0)
 
 
 def test_a_sparse_hessian_through_products():
