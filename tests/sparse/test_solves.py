@@ -216,7 +216,7 @@ def test_nothing_is_dense(name):
 @pytest.mark.parametrize("f", [lambda a, b: a @ b, linalg.spsolve, lambda a, b: b[0] * (b.T @ a @ a)[0, :2]])
 def test_the_pattern_of_a_jacobian_is_exact_for_separate_blocks(f):
     def g(x):
-        return f(sparse.block_diag([rod(x[:2]), rod(x[2:4])], "csr"), x[4:].reshape(4, 2))
+        return f(sparse.block_diag([rod(x[:2], 0.5), rod(x[2:4], 0.5)], "csr"), x[4:].reshape(4, 2))
 
     x = 1 + np.sin(np.arange(12.0)) / 2
     np.testing.assert_array_equal(owlad.sparsity(g, x).toarray(), owlad.jacobian(g)(x).reshape(-1, 12) != 0)
