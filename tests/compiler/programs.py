@@ -18,6 +18,7 @@ import types
 import numpy as np
 
 DATA = np.sin(np.arange(40.0))
+LONG = np.sin(np.arange(66.0) ** 2) / 1.5
 ROWS = np.cos(np.arange(40.0)).reshape(10, 4)
 
 
@@ -35,9 +36,11 @@ def blend(x, y):
 def program(p, ops, log):
     a, b, t, k, i = p[0], 0.25, 0.0, 0, 3
     u, v, w = p * 1.0, np.cos(p), np.zeros_like(p)
-    first, numbers, rows, box = u, [a], [v], types.SimpleNamespace(n=0)
+    first, numbers, rows, box = u, [a], [v], types.SimpleNamespace(n=0, x=p[1], u=np.sin(p))
+    state, pair = {"y": 0.5, "log": [0.0]}, [p[2], p[3]]
 """
-RESULT = "return a + b + t + k + box.n + u @ u + np.sum(v * w) + first[1] + sum(numbers) + np.sum(np.array(rows))"
+RESULT = """kept = box.n + box.x + box.u @ box.u + state["y"] + sum(state["log"]) + pair[0] - pair[1]
+return a + b + t + k + kept + u @ u + np.sum(v * w) + first[1] + sum(numbers) + np.sum(np.array(rows))"""
 
 
 class Writer:
@@ -56,9 +59,14 @@ class Writer:
     def index(self):
         return self.pick("0", "-1", "i % 4", "k % 4", "(i + 1) % 3")
 
+    def place(self):
+        return self.pick("box.x", "state['y']", "pair[0]", "pair[-1]", "box.u[1]")
+
     def atom(self):
         entry = f"{self.array()}[{self.index()}]"
-        return self.pick("a", "b", "p[1]", entry, entry, "t / 9", "DATA[i]", "math.cos(t)", "numbers[-1]", "0.3")
+        return self.pick(
+            "a", "b", "p[1]", entry, entry, self.place(), "t / 9", "DATA[i]", "math.cos(t)", "numbers[-1]", "0.3"
+        )
 
     def number(self):
         x, y = self.atom(), self.atom()
@@ -107,8 +115,14 @@ class Writer:
             ),
             (1, lambda: self.pick(f"{x}, {y} = {y}, {x}", f"{x} = {y}.copy()", f"{x} = bump({x}, a)")),
             (1, lambda: self.pick(f"numbers.append({self.number()})", f"rows.append({self.vector()})")),
+            (2, lambda: f"{self.place()} = {self.number()}"),
+            (1, lambda: self.pick(f"box.u = {self.vector()}", "pair.reverse()", "state['log'].append(a)")),
+            (1, lambda: f"if {self.test()}:\n    {self.pick('numbers.append(b)', f'rows.append({x}.copy())')}"),
+            (self.wild, lambda: self.pick(f"box.u = {x}", f"{x} = box.u", f"box.u, {x} = {x}, box.u")),
+            (self.wild, lambda: self.pick("rows[-1][0] = a", f"if {self.test()}:\n    rows.append({x})")),
             (2 * self.wild, lambda: self.pick(f"{x} = {y}", f"{x} = {y}[::-1]", f"rows.append({x})", f"first = {x}")),
             (self.wild, lambda: self.pick("log.append(k)", "box.n += 1", "k = len(numbers)", "numbers[0] = a")),
+            (depth == 0, lambda: f"a = np.sin(sum(d * {self.atom()} for d in LONG if {self.test(False)}))"),
             (2 * (depth < 3), lambda: self.branch(depth, in_loop)),
             (in_loop, lambda: f"if {self.test()}:\n    {self.pick('break', 'break', 'continue', 'return a * u[1]')}"),
             (3 * (depth < 2), lambda: self.loop(depth)),

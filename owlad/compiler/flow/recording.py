@@ -136,6 +136,14 @@ class Step:
             count = apply_recorded(form, operands)[place] if may_guard else None
         return max(int(count), 0) if may_guard else None
 
+    def last_count(self, count: Value, tested: bool, slot: int) -> int:
+        """The last value of an integer in the carry. If that is no constant, it needs a guard."""
+        form, operands, places, _ = self._loop(count, tested, [])
+        place = places.index(slot)
+        is_bounded = not tested or (not isinstance(count, Layer) and count <= _MOST_COUNTED)
+        found = _constants(form, operands, [place]) if is_bounded else {}
+        return int(found[place] if found else apply_recorded(form, operands)[place])
+
     def repeat(
         self, count: Value, tested: bool = False, place: Value = None, constants: Collection[int] | None = None
     ) -> list[Value]:

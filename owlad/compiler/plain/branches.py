@@ -14,11 +14,12 @@ from owlad.compiler.flow.recording import Arm, choose
 from owlad.compiler.flow.stand_ins import PythonNumber, as_python_number
 from owlad.compiler.flow.unrolling import blame_outer_body
 from owlad.compiler.graph.record import Recorded
+from owlad.compiler.plain.collectors import ask_for_collector
 from owlad.compiler.plain.conversion import CONVERSION, Conversion, Misconverted, active
 from owlad.compiler.plain.journal import JOURNALS, Journal, refuse
 from owlad.compiler.plain.jumps import RESULT
+from owlad.compiler.plain.places import Changes, rebound_places
 from owlad.compiler.plain.variables import (
-    Changes,
     Site,
     Tree,
     Variables,
@@ -110,8 +111,8 @@ def run_if(test: Any, site: Any, then: Function, otherwise: Function) -> None:
         (then if test else otherwise)()
 
 
-class _Raises(Exception):
-    """The arm at `position` raises an error."""
+class _Skipped(Exception):
+    """The arm at `position` raises an error, or cannot be recorded."""
 
     def __init__(self, position: int) -> None:
         self.position = position
@@ -132,7 +133,7 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     conversion.open_arms.append(key)
     try:
         results = _branch(conversion, source, predicate, site, functions, variables)
-    except _Raises as arm:  # A loop goes on without that arm, for as long as no step takes it.
+    except _Skipped as arm:  # A loop goes on without that arm, for as long as no step takes it.
         require(np.logical_not(predicate) if arm.position else predicate)
         return {RESULT: functions[1 - arm.position]()}
     except Unrecordable as cause:
@@ -142,7 +143,7 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     finally:
         conversion.open_arms.pop()
     variables.write(variables.before | results)
-    conversion.note(source, results.values(), is_branch=not in_body)
+    conversion.note(source, results, is_branch=not in_body)
     return results
 
 
@@ -167,16 +168,26 @@ class _PlainArm:
 
     def _run(self) -> list[Value]:
         journal, variables = Journal(), self.variables
+        in_loop = journal.body.parent is not None  # Elsewhere a guard costs little, so objects are left alone.
         for x in variables.named:
             journal.body.ages.note(x, before=journal.body)
         try:
             result = journal.run(self.f)
-            values = variables.read() if self.site.assigned else {RESULT: result}
-            names = self.site.read_after if self.site.assigned else [RESULT]
+            changed = journal.changed()
+            rebound = [
+                holder for holder in changed if in_loop and journal.body.ages.is_older(holder.owner, journal.body)
+            ]
+            for holder in rebound:
+                if type(holder.owner) is list and len(holder.owner) > len(holder.before):
+                    ask_for_collector(holder.owner)
+                variables.add(rebound_places(holder))
+            values = variables.read() | ({} if self.site.assigned else {RESULT: result})
+            names = [*(self.site.read_after if self.site.assigned else [RESULT]), *variables.places]
             self.values = {name: values[name] for name in names if name in values}
             self.trees = {name: tree_of(x) for name, x in self.values.items()}
             new = [tree for name, tree in self.trees.items() if self.values[name] is not variables.before.get(name)]
-            touched = [*[holder.owner for holder in journal.changed()], *[x for tree in new for x in tree.mutable]]
+            touched = [holder.owner for holder in changed if holder not in rebound]
+            touched += [x for tree in new for x in tree.mutable]
         finally:
             journal.undo()
             variables.write(variables.before)
@@ -189,6 +200,17 @@ class _PlainArm:
         self.sources = {name: list(map(self.conversion.partners, tree.roots)) for name, tree in self.trees.items()}
         return []
 
+    def with_every_place(self) -> "_PlainArm":
+        """This arm, with the values of the places that only a later arm has rebound."""
+        missing = [place for place in self.variables.places if place not in self.values]
+        if missing and self.arm.attempt.written:  # It may have written to an array that is in one of them.
+            return _PlainArm(self.f, self.site, self.variables, self.conversion)
+        for place in missing:
+            self.values[place] = self.variables.before[place]
+            self.trees[place] = tree_of(self.values[place])
+            self.sources[place] = list(map(self.conversion.partners, self.trees[place].roots))
+        return self
+
 
 def _branch(
     conversion: Conversion, source: Source, predicate: Value, site: Site, functions: Any, variables: Variables
@@ -199,9 +221,15 @@ def _branch(
             arms.append(_PlainArm(f, site, variables, conversion))
         except Unrecordable as cause:
             if cause.error is not None and BODY.get() is not None:
-                raise _Raises(position) from None
+                raise _Skipped(position) from None
+            blame_outer_body(cause)
+            if JOURNALS.get() and (loop := JOURNALS.get()[0]).is_outermost_loop:
+                loop.skipped = loop.skipped or f"it takes a branch that runs as Python, since {cause.reason}"
+                raise _Skipped(position) from None
             raise
-    results, pairs = {}, {}
+    arms = [arm.with_every_place() for arm in arms]
+    results: dict[Any, Any] = {}
+    pairs: dict[Any, list[Tree]] = {}
     for name in {**arms[0].values, **arms[1].values}:
         if all(name in arm.values and arm.values[name] is arms[0].values[name] for arm in arms):
             results[name] = arms[0].values[name]
@@ -210,6 +238,10 @@ def _branch(
     slots = [(name, k) for name, (a, b) in pairs.items() for k in range(len(a.numbers)) if not _is_same(a, b, k)]
     columns = [[tree.values[k] for tree in pairs[name]] for name, k in slots]
     kinds = [joined(name, kind_of(a), kind_of(b), [a, b]) for (name, _), (a, b) in zip(slots, columns, strict=True)]
+    if BODY.get() is None and any(
+        kind_of(a) != kind_of(b) and kind.weak for (a, b), kind in zip(columns, kinds, strict=True)
+    ):
+        raise Changes("it gives an int in one branch and a float in the other")
     for position, arm in enumerate(arms):
         arm.arm.attempt.results = [values[position] for values in columns]
     ys = choose(predicate, [arm.arm for arm in arms], lambda first, second: kinds)
@@ -221,7 +253,7 @@ def _branch(
     return results
 
 
-def _pair(name: str, trees: list[Any]) -> list[Tree]:
+def _pair(name: Any, trees: list[Any]) -> list[Tree]:
     """The values of one variable after each arm."""
     if None in trees:
         if name != RESULT:

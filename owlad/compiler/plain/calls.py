@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import math
 import operator
 import types
@@ -22,7 +23,7 @@ from owlad.compiler.flow.stand_ins import PythonNumber, as_python_number
 from owlad.compiler.plain.branches import is_open, pick
 from owlad.compiler.plain.collected import GATHERING, gathered
 from owlad.compiler.plain.conversion import CONVERSION
-from owlad.compiler.plain.journal import JOURNALS, has_operators, is_users, refuse, seen, watch
+from owlad.compiler.plain.journal import JOURNALS, has_operators, is_users, refuse, seen_whole, updated, watch
 from owlad.compiler.plain.spans import Span
 from owlad.core.level import Layer
 from owlad.core.spec import Function
@@ -43,28 +44,26 @@ isinstance issubclass len list map max min pow range reversed round set slice so
 _PURE = {id(getattr(builtins, name)) for name in _PURE_NAMES.split()}
 _PURE |= set(map(id, [copy.copy, dataclasses.replace, functools.partial, functools.reduce, types.SimpleNamespace]))
 _PURE_PACKAGES = frozenset({"numpy", "scipy", "owlad", "math", "cmath", "_operator", "itertools"})
-_WITH_EFFECTS = (
-    "random",
-    "rvs",
-    "qmc",
-    "io",
-    "_npyio_impl",
-    "save",
-    "seterr",
-    "set_print",
-    "tofile",
-    "dump",
-    "setflags",
-    "setdiag",
+_EFFECT_WORDS = "random rvs qmc io _npyio_impl save seterr set_ tofile dump setflags setdiag"
+_WITH_EFFECTS = tuple(_EFFECT_WORDS.split())
+_STATELESS = (
+    "owlad",
+    "numpy.polynomial",
+    "numpy.lib._polynomial",
+    "scipy.stats",
+    "scipy.interpolate",
+    "scipy.spatial.transform",
 )
+_READING_METHODS = frozenset({"copy", "dot", "matvec", "solve", "toarray", "transpose"})
+_MOST_COMPARED = 32
 _CONTAINERS = (list, tuple, dict, set, frozenset, str, float, int, complex, range, collections.deque)
 
 
-def resolve(g: Any) -> Any:
+def resolve(g: Any, is_given_a_comprehension: bool = False) -> Any:
     """What to call in place of `g`."""
     if (conversion := CONVERSION.get()) is None:
         return g
-    if conversion.has_collected and id(g) in _GATHERING:
+    if (conversion.has_collected or is_given_a_comprehension) and id(g) in _GATHERING:
         return _GATHERING[id(g)]
     if id(g) in _ANYWHERE or (id(g) in _OF_NUMBERS and (conversion.done or BODY.get())):
         return _ANYWHERE.get(id(g)) or _OF_NUMBERS[id(g)]
@@ -122,7 +121,21 @@ def _is_pure(g: Any) -> bool:
     is_method = isinstance(owner, _CONTAINERS) and (type(g) is types.BuiltinMethodType or name_of(g) == "_replace")
     if type(owner) is str and name_of(g).startswith("format"):  # A traced number's text would be its example's.
         return False
+    has_effect = has_effect or _takes_a_seed(g) or (subject is not g and _may_change(owner, name_of(g)))
     return is_method or (package_of(module) in _PURE_PACKAGES and not has_effect)
+
+
+def _may_change(owner: Any, method: str) -> bool:
+    """Whether a method of a library's object may change it unseen, as a solver's `step` does."""
+    is_watched = isinstance(owner, (np.ndarray, np.generic))
+    return not (is_watched or type(owner).__module__.startswith(_STATELESS) or method in _READING_METHODS)
+
+
+def _takes_a_seed(g: Any) -> bool:
+    """Whether a function draws random numbers, as SciPy's `bootstrap` does."""
+    code = getattr(inspect.unwrap(g), "__code__", None) if type(g) is types.FunctionType else None
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+    return not {"rng", "random_state", "seed"}.isdisjoint(parameters)
 
 
 def _is_watched(f: Any) -> bool:
@@ -142,7 +155,7 @@ def argument(x: Any) -> Any:
     if not JOURNALS.get():
         return x
     is_function = type(x) in (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
-    return resolve(x) if is_function else seen(x)
+    return resolve(x) if is_function else seen_whole(x)
 
 
 def attribute(x: Any, name: str, is_read: bool) -> Any:
@@ -154,12 +167,13 @@ def attribute(x: Any, name: str, is_read: bool) -> Any:
         return types.SimpleNamespace(**{name: resolve(found.fget)(x)})
     if type(INTERCEPTED[type(x)]) is not frozenset and not dataclasses.is_dataclass(x):
         refuse(f"uses a {type(x).__name__}, whose attributes may have effects")
-    if (found is not None and type(found) is not types.FunctionType) or not (is_read or is_users(x)):
+    is_method = type(found) in (types.FunctionType, staticmethod, classmethod)
+    if (found is not None and not is_method) or not (is_read or (is_users(x) and not isinstance(x, _CONTAINERS))):
         refuse(f"uses the attribute {name} of a {type(x).__name__}, which may have an effect")
     watch(x, is_read=name != "append")
     if not is_read:  # `x.a += b` may change the array or the list that it finds there.
-        watch(getattr(x, name, None))
-    return x
+        updated(getattr(x, name, None))
+    return JOURNALS.get()[0].collectors.get(id(x), x) if name == "append" else x
 
 
 def _standing_for(g: Any, form: Function) -> Function:
@@ -187,6 +201,10 @@ def _integer(rounded: Function, x: Any) -> Any:
     return Scalar((rounded(value_of(x)) if x.dtype.kind == "f" else value_of(x)).astype(np.int64).reshape(()))
 
 
+def _gathered(how: Function, g: Any, *args: Any, **kw: Any) -> Any:
+    return gathered(how, (BODY.get() and registered(g)) or g, *args, **kw)
+
+
 def _total(g: Any, items: Any, /, *start: Any, **kw: Any) -> Any:
     return (
         items.sum(0) if type(items) is Span and not (start or kw) else gathered(GATHERING[sum], g, items, *start, **kw)
@@ -195,19 +213,35 @@ def _total(g: Any, items: Any, /, *start: Any, **kw: Any) -> Any:
 
 def _extreme(prefers: Function, g: Any, *args: Any, **kw: Any) -> Any:
     """`min` or `max` of several numbers, which Python finds by an `if` for each."""
-    if kw or len(args) < 2 or not any(map(is_open, args)):
-        return g(*args, **kw)
-    return functools.reduce(lambda best, x: pick(prefers(x, best), bool, lambda: x, lambda: best)(), args)
+    is_short_list = len(args) == 1 and type(args[0]) in (list, tuple) and len(args[0]) <= _MOST_COMPARED
+    items = args[0] if is_short_list else args
+    if kw or len(items) < 2 or not any(map(is_open, items)):
+        return gathered(GATHERING[max if prefers is operator.gt else min], g, *args, **kw)
+    return functools.reduce(lambda best, x: pick(prefers(x, best), bool, lambda: x, lambda: best)(), items)
+
+
+def _has_attribute(g: Any, x: Any, name: str, /) -> bool:
+    """`hasattr`. A stand-in has an array's attributes, which the number that it stands for does not."""
+    return g(x.primal.plain if type(x) is PythonNumber else x, name)
+
+
+def _get_attribute(g: Any, x: Any, name: str, /, *default: Any) -> Any:
+    if type(x) is PythonNumber and not hasattr(x.primal.plain, name):
+        return g(x.primal.plain, name, *default)
+    return g(attribute(x, name, is_read=True), name, *default)
 
 
 _ANYWHERE = {
     id(sum): _standing_for(sum, _total),
-    id(max): _standing_for(max, functools.partial(_extreme, lambda x, best: x > best)),
-    id(min): _standing_for(min, functools.partial(_extreme, lambda x, best: x < best)),
+    id(max): _standing_for(max, functools.partial(_extreme, operator.gt)),
+    id(min): _standing_for(min, functools.partial(_extreme, operator.lt)),
 }
-_GATHERING = {id(g): _standing_for(g, functools.partial(gathered, how)) for g, how in GATHERING.items() if g is not sum}
+_GATHERING = {
+    id(g): _standing_for(g, functools.partial(_gathered, how)) for g, how in GATHERING.items() if id(g) not in _ANYWHERE
+}
 
 _ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
 _FORMS: dict[Any, Any] = {g: registered(g) for g in [float, *vars(math).values(), *vars(cmath).values()] if callable(g)}
 _FORMS |= {g: functools.partial(_integer, rounded) for g, rounded in _ROUNDINGS.items()}
-_OF_NUMBERS = {id(g): _standing_for(g, functools.partial(_of_numbers, form)) for g, form in _FORMS.items() if form}
+_OF_NUMBERS = {id(hasattr): _standing_for(hasattr, _has_attribute), id(getattr): _standing_for(getattr, _get_attribute)}
+_OF_NUMBERS |= {id(g): _standing_for(g, functools.partial(_of_numbers, form)) for g, form in _FORMS.items() if form}

@@ -1,5 +1,6 @@
 """Record a plain loop as one op, which carries the variables that it rebinds and the ends of lists that it fills."""
 
+import operator
 from typing import Any, NamedTuple
 
 from owlad.arrays.handles import hold
@@ -7,14 +8,16 @@ from owlad.compiler.flow.attempts import Kind, kind_of
 from owlad.compiler.flow.bodies import BODY, Unrecordable, require
 from owlad.compiler.flow.recording import Step
 from owlad.compiler.flow.stand_ins import own_copy
+from owlad.compiler.graph.postponed import carefully
 from owlad.compiler.plain.branches import truth
-from owlad.compiler.plain.collected import rows_of
-from owlad.compiler.plain.conversion import Conversion
+from owlad.compiler.plain.collected import items_like, rows_of
+from owlad.compiler.plain.collectors import Collector, NeedsCollector, ask_for_collector
+from owlad.compiler.plain.conversion import Conversion, root_of
 from owlad.compiler.plain.journal import Journal
 from owlad.compiler.plain.jumps import RESULT
 from owlad.compiler.plain.names import Names
+from owlad.compiler.plain.places import Changes, rebound_places
 from owlad.compiler.plain.variables import (
-    Changes,
     Site,
     Tree,
     Variables,
@@ -29,7 +32,10 @@ from owlad.core.level import Layer
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError
 
-_MOST_PLANS, _FEW_STEPS = 5, 1024
+_MOST_PLANS = 12
+_FEW_STEPS = 1024
+"""A loop of this many steps can be unrolled in a second or so."""
+
 UNTRACED = "nothing in it is traced"
 
 
@@ -60,6 +66,7 @@ class PlainLoop:
         self.variables = Variables([body, test], site.assigned)
         self.firsts: dict[Any, Tree] = {}
         self.growing: dict[int, _Growing] = {}
+        self.collectors: dict[int, Collector] = {}
         self.unchanged: set[str] = set()  # The variables that keep their objects, as `x` does in ``x += v``.
         self.needs_a_step = False
 
@@ -78,7 +85,15 @@ class PlainLoop:
                 step = Step(self._step, [*self.tests, *self._flat(self.firsts)], self._join)
             except _Replan:
                 continue
-            return self._apply(step, count)
+            except NeedsCollector as need:
+                if BODY.get() is not None:
+                    raise
+                self.collectors[id(need.items)] = Collector(need.items)
+                self.growing.pop(id(need.items), None)
+                self.firsts.pop(id(need.items), None)
+                continue
+            if not self._allocate(step, count):
+                return self._apply(step, count)
         raise Unrecordable("what it carries keeps changing")
 
     def _flat(self, trees: dict[Any, Tree]) -> list[Any]:
@@ -89,7 +104,7 @@ class PlainLoop:
         return {name: tree.with_numbers([next(remaining) for _ in tree.numbers]) for name, tree in self.firsts.items()}
 
     def _join(self, first: list[Kind], second: list[Kind]) -> list[Kind]:
-        names = [".test"] * len(self.tests) + [name for name, tree in self.firsts.items() for _ in tree.numbers]
+        names = [".test"] * len(self.tests) + self._slot_names()
         values = [*self.tests, *self._flat(self.firsts)]
         return [
             a if a == b else joined(name, a, b, [x]) for name, a, b, x in zip(names, first, second, values, strict=True)
@@ -97,48 +112,43 @@ class PlainLoop:
 
     def _step(self, number: Value, *values: Value) -> list[Value]:
         self.inputs = list(map(own_copy, values[len(self.tests) :]))
-        given, journal = self._built(self.inputs), Journal(list(self.growing), self.is_cheap_to_unroll)
+        given, journal = self._built(self.inputs), self._new_journal()
+        given_objects = [x for value in given.values() for x in tree_of(value).mutable]
         tails = [(items, items[-depth:]) for items, depth in self.growing.values() if depth]
-        for x in self.variables.named:
+        for x in [*self.variables.named, *given_objects]:
             journal.body.ages.note(x, before=journal.body)
         try:
             self.variables.write({name: self.variables.before[name] for name in self.unchanged} | given)
             _set_tails([(items, given[id(items)]) for items, _ in tails])
-            for x in [x for value in given.values() for x in tree_of(value).mutable]:
-                journal.body.ages.note(x, before=journal.body)
+            for x in given_objects:
                 journal.watch(x)
             tests = journal.run(self._run, number)
-            self._take_results(journal, given)
+            has_new_objects = self._take_objects(journal, given_objects)
+            if self._take_variables(given) or has_new_objects:
+                raise _Replan
+            self._take_results(journal)
         finally:
             journal.undo()
             _set_tails(tails)
             self.variables.write(self.variables.before)
         return [*tests, *self._flat(self.lasts), *[x for _, tree in self.appended for x in tree.values]]
 
+    def _new_journal(self) -> Journal:
+        journal = self.journal = Journal()
+        journal.is_outermost_loop, journal.is_cheap_to_unroll = journal.body.parent is None, self.is_cheap_to_unroll
+        journal.growing, journal.collectors = list(self.growing), self.collectors
+        for collector in self.collectors.values():
+            journal.body.ages.note(collector.counter.owner, before=journal.body)
+        return journal
+
     def _run(self, number: Value) -> list[Value]:
         self.body(*[self.item(number)] if self.item else [])
         return [truth(self.test())] if self.tests else []
 
-    def _take_results(self, journal: Journal, given: dict[Any, Any]) -> None:
+    def _take_results(self, journal: Journal) -> None:
         """Find the next carry and the appended items, at the end of a step."""
-        values, is_new = self.variables.read(), False
-        if any(values.get(name) is not self.variables.before[name] for name in self.unchanged):
-            raise Changes("what it carries keeps changing")
-        self.appended: list[tuple[list[Any], Tree]] = []
-        for holder in journal.changed():
-            if journal.body.ages.is_older(holder.owner, journal.body):
-                is_new |= self._take_list(journal, holder.owner, holder.before)
-        for name in {*self.site.read_first, *self.site.read_after} & values.keys() - self.unchanged:
-            if name not in self.firsts:
-                self._add_result(name, tree_of(values[name]))
-                is_new = True
-            elif values[name] is given[name] and name in self.variables.before:
-                self.unchanged.add(name)
-                del self.firsts[name]
-                is_new = True
-        if is_new:
-            raise _Replan
-        values |= {key: items[-depth:] for key, (items, depth) in self.growing.items() if depth}  # type: ignore[misc]
+        values = self.variables.read()
+        values |= {key: items[-depth:] for key, (items, depth) in self.growing.items() if depth}
         self.lasts = {name: tree_of(values[name]) for name in self.firsts}
         for name, tree in self.lasts.items():
             if not tree.is_like(self.firsts[name]):
@@ -154,12 +164,51 @@ class PlainLoop:
             self.conversion, journal, self.inputs, [tree.leaves[i] for tree in trees for i in tree.numbers]
         )
 
+    def _take_objects(self, journal: Journal, given_objects: list[Any]) -> bool:
+        """Note how the step has changed objects that were there before, and say whether the plan has changed."""
+        self.appended: list[tuple[list[Any], Tree]] = []
+        carried = [*given_objects, *[x for tree in self.firsts.values() for x in tree.mutable]]
+        for collector in self.collectors.values():
+            collector.check(journal)
+        is_new = False
+        for holder in journal.changed():
+            owner = holder.owner
+            if not journal.body.ages.is_older(owner, journal.body):
+                continue
+            if any(x is owner for x in carried):
+                raise Unrecordable(f"it both changes a {type(owner).__name__} and rebinds it")
+            if type(owner) is list and len(owner) > len(holder.before):
+                is_new |= self._take_list(journal, owner, holder.before)
+                continue
+            places = {place: x for place, x in rebound_places(holder).items() if place not in self.firsts}
+            self.variables.add(places)
+            self.firsts |= {place: tree_of(x) for place, x in places.items()}
+            is_new |= bool(places)
+        return is_new
+
+    def _take_variables(self, given: dict[Any, Any]) -> bool:
+        """Note which variables the step has rebound, and say whether the plan has changed."""
+        values = self.variables.read()
+        if any(values.get(name) is not self.variables.before[name] for name in self.unchanged):
+            raise Changes("what it carries keeps changing")
+        is_new = False
+        for name in sorted({*self.site.read_first, *self.site.read_after} & values.keys() - self.unchanged):
+            if name not in self.firsts:
+                self._add_result(name, tree_of(values[name]))
+                is_new = True
+            elif values[name] is given[name] and name in self.variables.before:
+                self.unchanged.add(name)
+                del self.firsts[name]
+                is_new = True
+        return is_new
+
     def _take_list(self, journal: Journal, items: Any, before: Any) -> bool:
         """Note what the step has appended to a list, and say whether the plan has changed."""
         key = id(items)
-        only_grew = type(items) is list and len(items) > len(before) and all(map(lambda a, b: a is b, items, before))
-        if not only_grew:
-            raise Unrecordable(f"it changes a {type(items).__name__} that was there before")
+        if key in self.collectors:
+            raise Unrecordable("it adds to a list under a condition, other than by `append`")
+        if not all(map(operator.is_, items, before)):
+            raise Unrecordable("it changes the items of a list that it appends to")
         if key not in self.growing or self.growing[key].depth < journal.depths[key]:
             depth = journal.depths[key]
             self.growing[key] = _Growing(items, depth)
@@ -167,9 +216,8 @@ class PlainLoop:
         if key in journal.read or (key in journal.counted and len(items) != len(before) + 1):
             raise Unrecordable("it reads a list that it appends to, other than the last few items")
         self.appended += [(items, tree_of(x)) for x in items[len(before) :]]
-        for _, tree in self.appended:
-            if any(not (x is None or type(x) is str or i in tree.numbers) for i, x in enumerate(tree.leaves)):
-                raise Unrecordable("it appends objects that are not numbers or arrays")
+        if not all(tree.holds_only_data for _, tree in self.appended):
+            raise Unrecordable("it appends objects that are not numbers or arrays")
         return False
 
     def _add_result(self, name: str, tree: Tree) -> None:
@@ -182,28 +230,61 @@ class PlainLoop:
             first, self.needs_a_step = tree.blank(), self.needs_a_step or name != RESULT
         self.firsts[name] = first
 
+    def _allocate(self, step: Step, count: Value) -> bool:
+        """Make room for the items that the collectors have counted, and say whether there were any such."""
+        counting = [collector for collector in self.collectors.values() if collector.columns is None]
+        for collector in counting:
+            if collector.counter not in self.firsts:
+                raise Unrecordable("it adds to a list under a condition, other than by `append`")
+            slot = self._slot_names().index(collector.counter) + len(self.tests)
+            collector.allocate(self._compute(step.last_count, count, bool(self.tests), slot))
+        return bool(counting)
+
+    def _slot_names(self) -> list[Any]:
+        return [name for name, tree in self.firsts.items() for _ in tree.numbers]
+
+    def _check_collectors(self, step: Step) -> None:
+        columns = [id(x) for collector in self.collectors.values() for x in collector.columns or ()]
+        writes = self.names.written or any(id(a) not in columns for a in step.arrays)
+        if writes and any(collector.named for collector in self.collectors.values()):
+            raise Unrecordable("it writes to arrays, and appends one under a condition without copying it")
+
+    def _compute(self, f: Function, *args: Any) -> Any:
+        """``f(*args)``. A loop that has gone on without an arm runs at once, to show whether any step takes it."""
+        if self.journal.skipped is None:
+            return f(*args)
+        try:
+            return carefully(f, *args)
+        except Unrecordable:
+            raise Unrecordable(self.journal.skipped) from None
+
     def _apply(self, step: Step, count: Value) -> None:
         if not step.reads_traced(count):
             raise Unrecordable(UNTRACED)
+        if self.tests or type(count) is not int:  # Then an outer loop's steps would append different numbers of items.
+            for items, _ in self.appended:
+                ask_for_collector(items)
+        self._check_collectors(step)
         firsts = [tree.leaves[i] for tree in self.firsts.values() for i in tree.numbers]
         self.names.check(firsts, step.arrays)
         if self.needs_a_step:
             self._require_a_step(count)
         tested, skip = bool(self.tests), len(self.tests)
-        if (steps := step.count_steps(count, tested, may_guard=bool(self.appended))) is not None:
+        if (steps := self._compute(step.count_steps, count, tested, bool(self.appended))) is not None:
             count, tested = steps, False
-        names = [name for name, tree in self.firsts.items() for _ in tree.numbers]
-        used = [
-            k for k, name in enumerate([*names, *[None] * len(step.extras)]) if name in (None, *self.site.read_after)
-        ]
-        ys = step.repeat(count, tested, constants=[skip + k for k in used])[skip:]
+        names = self._slot_names()
+        needed = {*self.site.read_after, *self.variables.places}
+        used = [k for k in range(len(names) + len(step.extras)) if k >= len(names) or names[k] in needed]
+        ys = self._compute(step.repeat, count, tested, None, [skip + k for k in used])[skip:]
         results = list(map(as_users, ys, step.kinds[skip:]))
         columns = [hold(y) if isinstance(y, Layer) else y for y in ys[len(firsts) :]]
         self.names.settle([*results, *columns], firsts, count if type(count) is int and not tested else 0, self.source)
-        new = {name: x for name, x in self._built(results).items() if type(name) is str}
+        new = {name: x for name, x in self._built(results).items() if name not in self.growing}
         self.variables.write(self.variables.before | new)
         self._extend(columns, list(map(kind_of, step.extras)), count)
-        self.conversion.note(self.source, new.values())
+        for collector in self.collectors.values():
+            collector.extend(self.conversion, list(map(root_of, [*firsts, *results, *columns])), self.source)
+        self.conversion.note(self.source, new)
 
     def _require_a_step(self, count: Value) -> None:
         for condition in (count > 0, *self.tests):
@@ -218,11 +299,7 @@ class PlainLoop:
         lists: dict[int, list[Any]] = {}
         for items, tree in self.appended:
             parts = [next(rows) for _ in tree.numbers]
-            if tree.structure.kind is None and parts:
-                new = parts[0]
-            else:
-                new = [tree.with_numbers([part[i] for part in parts]) for i in range(count)]
-            lists.setdefault(id(items), []).append(new)
+            lists.setdefault(id(items), []).append(items_like(tree, parts, count))
         for key, each in lists.items():
             self.growing[key].items.extend([x for row in zip(*each, strict=True) for x in row])
         self.conversion.has_collected |= bool(lists)

@@ -1,5 +1,6 @@
 """Lists that a loop op has filled. Their items are rows of one array, which NumPy's functions get back whole."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from owlad.arrays.handles import Array, Scalar, hold
 from owlad.arrays.views import View
 from owlad.compiler.flow.attempts import Kind, is_number, kind_of
 from owlad.compiler.flow.stand_ins import as_python_number
+from owlad.compiler.plain.conversion import CONVERSION
+from owlad.compiler.plain.variables import Tree
 from owlad.core.level import Layer
 from owlad.core.spec import Function, Value
 from owlad.maths.ops.indexing import getitem
@@ -44,6 +47,13 @@ def rows_of(column: Value, kind: Kind) -> list[Any]:
     if not kind.shape:
         return list(map(_Entry, itertools.repeat(column), range(len(column))))
     return [View(column, operator.itemgetter((i,)), None, (i,)) for i in range(len(column))]
+
+
+def items_like(tree: Tree, rows: Sequence[list[Any]], count: int) -> list[Any]:
+    """`count` values with the structure of `tree`, given the `rows` for each of its numbers."""
+    if tree.structure.kind is None and rows:
+        return rows[0]
+    return [tree.with_numbers([each[i] for each in rows]) for i in range(count)]
 
 
 def _place(x: Any) -> tuple[Any, int]:
@@ -85,17 +95,23 @@ def column_of(items: Sequence[Any]) -> Callable[[Value], Any]:
         columns = [column_of(column) for column in zip(*items, strict=True)]
         return lambda i: tuple([column(i) for column in columns])
     samples = {(type(x), x.shape, x.dtype) if hasattr(x, "dtype") else type(x): x for x in items}.values()
-    if not all(map(is_number, samples)) or len(kinds := set(map(kind_of, samples))) != 1:
+    kinds = [kind_of(x) if is_number(x) else None for x in samples]
+    if None in kinds or len({(kind.shape, kind.dtype) for kind in kinds if kind}) != 1:
         raise TypeError("the items of a list are not all numbers or arrays of one type, so it is not an array")
-    array, (kind,) = stacked(items), kinds
+    array, is_weak = stacked(items), all(kind and kind.weak for kind in kinds)
 
     def item(i: Value) -> Any:
-        x = as_python_number(getitem(array, i)) if kind.weak else hold(getitem(array, i))
-        if isinstance(x, Array):  # It is a copy of the item.
-            x.setflags(write=False)
-        return x
+        return as_python_number(getitem(array, i)) if is_weak else as_view_of(items, hold(getitem(array, i)))
 
     return item
+
+
+def as_view_of(originals: Sequence[Any], copy: Any) -> Any:
+    """A `copy` that stands for a view of one of the `originals`. A write to it would be lost, so none is allowed."""
+    if isinstance(copy, Array) and (conversion := CONVERSION.get()) is not None:
+        copy.setflags(write=False)
+        conversion.note_copy(copy, originals)
+    return copy
 
 
 def _whole(g: Function, array: Value, *args: Any, **kw: Any) -> Value:
@@ -130,31 +146,28 @@ def _sum(g: Function, array: Value, start: Any = 0) -> Value:
     return start + array.sum(0)
 
 
+def _extreme(search: Function, g: Function, array: Value) -> Value:
+    """Python's `max` or `min`. It gives the first of equal items, as `search` does, but treats a NaN otherwise."""
+    is_ordered = array.ndim == 1 and array.dtype.kind == "f" and not np.isnan(array).any()
+    return array[search(array)] if is_ordered else g(array)
+
+
+_WHOLE = "sum mean var std prod max min cumsum diff square abs sqrt exp log dot subtract trapezoid"
 _HOW: dict[Function, Sequence[str]] = {
-    _whole: [
-        "sum",
-        "mean",
-        "var",
-        "std",
-        "prod",
-        "max",
-        "min",
-        "cumsum",
-        "diff",
-        "square",
-        "abs",
-        "sqrt",
-        "exp",
-        "log",
-        "dot",
-        "subtract",
-        "trapezoid",
-    ],
+    _whole: _WHOLE.split(),
     _new: ["array", "asarray"],
-    **{how: [how.__name__[1:]] for how in (_stack, _concatenate, _vstack, _hstack, _column_stack)},
+    _stack: ["stack"],
+    _concatenate: ["concatenate"],
+    _vstack: ["vstack"],
+    _hstack: ["hstack"],
+    _column_stack: ["column_stack"],
 }
-GATHERING: dict[Any, Function] = {sum: _sum, np.linalg.norm: _whole} | {
-    getattr(module, name): how for how, names in _HOW.items() for name in names for module in (np, owlad.numpy)
+GATHERING: dict[Any, Function] = {
+    sum: _sum,
+    max: functools.partial(_extreme, np.argmax),
+    min: functools.partial(_extreme, np.argmin),
+    np.linalg.norm: _whole,
+    **{getattr(module, name): how for how, names in _HOW.items() for name in names for module in (np, owlad.numpy)},
 }
 """The functions that take a collected list whole, each with the way to apply it to that list's array."""
 

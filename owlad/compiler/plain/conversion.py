@@ -6,7 +6,7 @@ after a conversion, makes the function run again with fewer conversions.
 """
 
 import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -14,9 +14,11 @@ import numpy as np
 
 from owlad.arrays.handles import WRITE_WATCHERS, Array
 from owlad.compiler.flow.bodies import BODY, Body
+from owlad.compiler.flow.stand_ins import PythonNumber
 from owlad.compiler.flow.unrolling import innermost_recorder
 from owlad.compiler.graph.nodes import INPUT, GuardError, Node
 from owlad.compiler.graph.record import Recorded
+from owlad.compiler.plain.places import Place
 from owlad.core.hooks import Source
 from owlad.core.level import Layer, Level, glance
 from owlad.core.spec import Value
@@ -25,14 +27,15 @@ from owlad.tracing.constants.copies import same_bits, snapshot
 from owlad.transforms.capture.saved_state import SavedState
 
 _MOST_RUNS = 4
+_SHARES_MEMORY = "its results may share memory with arrays that are written to afterwards"
 
 
 class Misconverted(BaseException):
     """The statement at `site` must run as Python after all. It is no `Exception`, so no user's code catches it."""
 
-    def __init__(self, site: Source) -> None:
-        super().__init__(f"An array was used that the statement at line {site.line} may have left out of date.")
-        self.site = site
+    def __init__(self, site: Source, reason: str = _SHARES_MEMORY) -> None:
+        super().__init__(f"The statement at line {site.line} cannot be compiled, because {reason}.")
+        self.site, self.reason = site, reason
 
 
 class _Unusable(Level):
@@ -77,17 +80,21 @@ class Conversion:
         self.open_arms: list[Any] = []
         self.has_collected = self.has_tried = False
         self._links: dict[int, list[tuple[Any, Source, Body | None]]] = collections.defaultdict(list)
+        self._places: dict[Place, Source] = {}
+        self._copies: dict[int, tuple[Any, Iterable[Any]]] = {}
         self._plain: list[tuple[np.ndarray, np.ndarray, Source]] = []
 
-    def note(self, site: Source, results: Iterable[Any], is_branch: bool = False) -> None:
-        """Note that the statement at `site` has been converted."""
+    def note(self, site: Source, results: Mapping[Any, Any], is_branch: bool = False) -> None:
+        """Note that the statement at `site` has been converted, and has given `results` to variables and places."""
         self.done[site] += 1
         self.branches.update([site] * is_branch)
-        self.results |= {id(x): (x, site) for x in results if isinstance(x, Layer)}
+        self.results |= {id(x): (x, site) for x in results.values() if isinstance(x, Layer)}
+        self._places |= {place: site for place in results if type(place) is Place}
 
     def partners(self, root: Any) -> dict[int, Any]:
         """By id, `root` and the usable arrays that it may stand for. For None, there are none."""
         found = [other for other, _ in self._linked(root) if type(other) is np.ndarray or not is_unusable(other)]
+        found += map(root_of, self._copies[id(root)][1]) if id(root) in self._copies else ()
         return {id(x): x for x in (root, *found) if x is not None}
 
     def _linked(self, root: Any) -> list[tuple[Any, Source]]:
@@ -109,8 +116,15 @@ class Conversion:
                 raise Misconverted(site)
             make_unusable(other, site)
 
-    def check(self) -> None:
-        """Raise if a plain array that is linked has changed."""
+    def note_copy(self, copy: Any, originals: Iterable[Any]) -> None:
+        """Note that a body has been given a read-only `copy`, where Python would give it a view of an original."""
+        self._copies[id(copy)] = copy, originals
+
+    def check(self, state: SavedState) -> None:
+        """Raise if a plain array that is linked has changed, or if the caller's `state` has been left a stand-in."""
+        for place, site in self._places.items():
+            if state.holds(place.owner) and type(place.read()) is PythonNumber:
+                raise Misconverted(site, f"it leaves a number in a {type(place.owner).__name__} that outlives the call")
         for x, kept, site in self._plain:
             if not same_bits(x, kept):
                 raise Misconverted(site)
@@ -135,12 +149,14 @@ def converting(record: Callable[[], Any], owner: Any) -> Any:
         tokens = CONVERSION.set(conversion), WRITE_WATCHERS.set((conversion.before_write,))
         try:
             result = record()
-            conversion.check()
+            conversion.check(state)
             if result.faithful or not conversion.done:
                 return result._replace(unrolled=result.unrolled | {x: barred[x] for x in barred.keys() & loops})
             barred |= _suspects(conversion, "the function catches an error afterwards")
         except Misconverted as error:
-            barred[error.site] = "its results may share memory with arrays that are written to afterwards"
+            barred[error.site] = error.reason
+        except RecursionError:  # Rewritten code takes more frames.
+            conversion.done.clear()
         except Exception as error:
             if first_error is not None and isinstance(error, CompileError):  # It is too long to run as Python.
                 raise first_error from None

@@ -48,7 +48,7 @@ class Watch:
             return
         function = self._bare(node.func)
         asks_identity = isinstance(function, ast.Name) and function.id in ("type", "id") and len(node.args) == 1
-        node.func = self._hook("resolve", function)
+        node.func = self._hook("resolve", function, any(map(_is_listed, node.args[:1])))
 
         def argument(x: ast.expr) -> ast.expr:
             if asks_identity and not isinstance(x, ast.Starred):
@@ -63,14 +63,18 @@ class Watch:
         if not is_hook(node):
             node.value = self._hook("attribute", self._bare(node.value), node.attr, isinstance(node.ctx, ast.Load))
 
+    def on_Starred(self, node: ast.Starred) -> None:
+        if isinstance(node.ctx, ast.Load):
+            node.value = self._hook("seen_whole", node.value)
+
     def on_Subscript(self, node: ast.Subscript) -> None:
-        node.value = self._hook("indexed", self._bare(node.value))
+        node.value = self._hook("indexed", self._bare(node.value), isinstance(node.ctx, ast.Load))
 
     def on_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt] | None:
         if not isinstance(node.target, ast.Name):
             return None
-        updated = self._hook("updated", ast.copy_location(load(node.target.id), node.target))
-        return [ast.copy_location(ast.Expr(updated), node), node]
+        check = self._hook("updated", ast.copy_location(load(node.target.id), node.target))
+        return [ast.copy_location(ast.Expr(check), node), node]
 
     def on_Global(self, node: ast.Global | ast.Nonlocal) -> list[ast.stmt] | None:
         """Only a function that assigns such a variable needs to declare it."""
@@ -105,17 +109,17 @@ class Watch:
         )
 
     def on_IfExp(self, node: ast.IfExp) -> ast.expr | None:
-        if not _can_wait(node.body, node.orelse):
+        if not can_wait(node.body, node.orelse):
             return None
-        return _called(self._hook("pick", node.test, _is_true(node), _later(node.body), _later(node.orelse)), node)
+        return _called(self._hook("pick", node.test, _is_true(node), later(node.body), later(node.orelse)), node)
 
     def on_BoolOp(self, node: ast.BoolOp) -> ast.expr | None:
-        if not _can_wait(*node.values[1:]) or len(node.values) > 8:
+        if not can_wait(*node.values[1:]) or len(node.values) > 8:
             return None
         *others, result = node.values
         for value in reversed(others):
             result = _called(
-                self._hook("both" if isinstance(node.op, ast.And) else "either", value, _is_true(node), _later(result)),
+                self._hook("both" if isinstance(node.op, ast.And) else "either", value, _is_true(node), later(result)),
                 node,
             )
         return result
@@ -133,18 +137,23 @@ class Watch:
         return None
 
 
+def _is_listed(node: Any) -> bool:
+    """Whether a node is the offer of a list comprehension."""
+    return isinstance(node, ast.Call) and is_hook(node.func) and getattr(node.func, "attr", None) == "listed"
+
+
 def _is_hidden(node: ast.expr) -> bool:
     """Whether a node names one of the functions or objects that the rewrite of statements has made."""
     return isinstance(node, ast.Name) and node.id.startswith(".") and node.id != ".result"
 
 
-def _can_wait(*nodes: ast.expr) -> bool:
+def can_wait(*nodes: ast.expr) -> bool:
     """Whether expressions mean the same inside a lambda."""
     pauses = any(isinstance(x, (ast.Yield, ast.YieldFrom, ast.Await)) for x in within(nodes))
     return not (pauses or stores(nodes) or loads(*nodes) & {"super", "locals", "vars", "eval"})
 
 
-def _later(body: ast.expr, *names: str) -> ast.expr:
+def later(body: ast.expr, *names: str) -> ast.expr:
     """``lambda *names: body``. It is put on line 0, so that it is not taken for a lambda of the user's."""
     place: Any = dict.fromkeys(["lineno", "col_offset", "end_lineno", "end_col_offset"], 0)
     args = [ast.arg(name, **place) for name in names]
@@ -154,7 +163,7 @@ def _later(body: ast.expr, *names: str) -> ast.expr:
 
 
 def _is_true(like: ast.AST) -> ast.expr:
-    return _later(ast.copy_location(ast.IfExp(load(".x"), ast.Constant(True), ast.Constant(False)), like), ".x")
+    return later(ast.copy_location(ast.IfExp(load(".x"), ast.Constant(True), ast.Constant(False)), like), ".x")
 
 
 def _called(function: ast.expr, like: ast.AST) -> ast.expr:

@@ -7,9 +7,10 @@ import sys
 from owlad.compiler.plain import calls
 from owlad.compiler.plain.branches import both, either, exact, holds, is_open, negate, offer, pick, run_if
 from owlad.compiler.plain.calls import argument, attribute, resolve
+from owlad.compiler.plain.comprehensions import listed, offer_comprehensions, terms
 from owlad.compiler.plain.expressions import Watch
 from owlad.compiler.plain.indexing import indexed
-from owlad.compiler.plain.journal import as_text, assigns_outside, entered, raises, refuse, seen, updated
+from owlad.compiler.plain.journal import as_text, assigns_outside, entered, raises, refuse, seen, seen_whole, updated
 from owlad.compiler.plain.loops import Offer, goes_on, run_for, run_while, steps
 from owlad.compiler.plain.sequences import described
 from owlad.compiler.plain.statements import offer_statements
@@ -22,6 +23,8 @@ def _rewrite(tree: ast.Module) -> None:
     runtime = sys.modules[__name__]
     for function in reversed([node for node in ast.walk(tree) if type(node) is ast.FunctionDef]):
         offer_statements(function, runtime)
+    locate(tree)
+    offer_comprehensions(tree, runtime)
     locate(tree)
     Watch(tree, runtime)
 

@@ -13,9 +13,9 @@ from owlad.arrays.handles import Array, Scalar, hold
 from owlad.arrays.indices import covers
 from owlad.compiler.flow.bodies import BODY, require
 from owlad.compiler.graph.nodes import CONSTANT, Node
-from owlad.compiler.plain.collected import column_of
+from owlad.compiler.plain.collected import as_view_of, column_of
 from owlad.compiler.plain.conversion import CONVERSION
-from owlad.compiler.plain.journal import JOURNALS, refuse, seen, watch
+from owlad.compiler.plain.journal import JOURNALS, refuse, seen, updated, watch
 from owlad.compiler.plain.spans import Extent, Span
 from owlad.core.level import Layer, live
 from owlad.core.spec import Value
@@ -23,33 +23,40 @@ from owlad.maths.ops.indexing import getitem
 from owlad.tracing.registry import HOOKS
 
 
-def indexed(x: Any) -> Any:
+def indexed(x: Any, is_read: bool) -> Any:
     """The hook for what is subscripted."""
     if BODY.get() is None or CONVERSION.get() is None:
         return x
     if type(x) is list:
         watch(x, is_read=False)
-        return _Indexed(x)
-    return _Indexed(seen(x)) if type(x) in (np.ndarray, tuple, dict) or issubclass(type(x), Array) else seen(x)
+    elif type(x) in (np.ndarray, tuple, dict) or issubclass(type(x), Array):
+        seen(x)
+    else:
+        return seen(x) if is_read else updated(x)
+    return _Indexed(x, is_read)
 
 
 class _Indexed:
     """Stands for an array, a list, a tuple or a dict during one subscript."""
 
-    __slots__ = ("last", "target")
+    __slots__ = ("is_read", "last", "target")
 
-    def __init__(self, target: Any) -> None:
-        self.target, self.last = target, None
+    def __init__(self, target: Any, is_read: bool) -> None:
+        self.target, self.is_read, self.last = target, is_read, None
 
     def __getitem__(self, index: Any) -> Any:
+        item = self._get(index)
+        return item if self.is_read else updated(item)  # The latter begins ``x[i] += v``.
+
+    def _get(self, index: Any) -> Any:
         x = self.target
         if type(x) is list and (position := _near_the_end(x, index)) is not None:
-            return seen(x[position])
+            return _item(x[position])
         watch(x)
         if type(x) in (list, tuple):
-            return column_of(x)(value_of(index)) if _moves(index) and type(index) is not slice else seen(x[index])
+            return column_of(x)(value_of(index)) if _moves(index) and type(index) is not slice else _item(x[index])
         if type(x) is dict or not _moves(index) or (type(x) is np.ndarray and x.dtype.kind not in "biufc"):
-            return seen(x[index])
+            return _item(x[index])
         self.last = entry(x, index)
         return self.last
 
@@ -65,6 +72,14 @@ class _Indexed:
     def __delitem__(self, index: Any) -> None:
         watch(self.target)
         del self.target[index]
+
+
+def _item(x: Any) -> Any:
+    """An item that has been taken. If it is a list, the hook around the subscript knows whether it is read."""
+    if type(x) is not list:
+        return seen(x)
+    watch(x, is_read=False)
+    return x
 
 
 def _parts(index: Any) -> list[Any]:
@@ -84,10 +99,7 @@ def entry(x: Any, index: Any) -> Any:
     new = _without_windows(x.shape, index)
     if type(x) is not np.ndarray:
         return x[index] if new is index else HOOKS.row(x, new, getitem(live(x), new))
-    result = hold(getitem(x, new))
-    if isinstance(result, Array):
-        result.setflags(write=False)
-    return result
+    return as_view_of([x], hold(getitem(x, new)))
 
 
 def _moving_slices(shape: tuple[int, ...], index: Any) -> dict[int, int | None]:

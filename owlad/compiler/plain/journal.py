@@ -7,7 +7,7 @@ call is let through only if the callee is watched in turn, or is known to have n
 import collections
 import random
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -16,6 +16,7 @@ import numpy as np
 from owlad.arrays.conversion import SCALARS, holds_traced
 from owlad.compiler.flow.bodies import BODY, Body
 from owlad.compiler.plain.conversion import root_of
+from owlad.compiler.plain.spans import Span
 from owlad.core.level import Layer
 from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
@@ -28,21 +29,9 @@ JOURNALS: ContextVar[tuple["Journal", ...]] = ContextVar("owlad_journals", defau
 """One for each plain statement that is being recorded, the innermost last."""
 
 _RANDOM = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_HARMLESS_METHODS = frozenset(
-    {
-        "<private>",
-        "__init__",
-        "__new__",
-        "__post_init__",
-        "__call__",
-        "__repr__",
-        "__eq__",
-        "__hash__",
-        "__getnewargs__",
-    }
-    | {"__getstate__", "__setstate__", "__reduce__", "__copy__", "__deepcopy__", "__replace__", "__init_subclass__"}
-    | {"__setattr__", "__delattr__"}
-)
+_HARMLESS_NAMES = """init new post_init init_subclass call repr eq hash setattr delattr
+getnewargs getstate setstate reduce copy deepcopy replace"""
+_HARMLESS_METHODS = frozenset(f"__{name}__" for name in _HARMLESS_NAMES.split())
 
 
 class _PlainArray(Holder):
@@ -87,18 +76,25 @@ class Journal:
         The ids of the lists that are known to gain items at each step.
     counted
         The ids of those of them that it has indexed by the loop's counter.
+    collectors
+        By the id of a list that gains items at only some steps, what takes those items.
+    skipped
+        Why an arm of a branch could not be recorded, if the loop has gone on without one.
     """
 
-    def __init__(self, growing: Sequence[int] = (), is_cheap_to_unroll: bool = False) -> None:
+    def __init__(self) -> None:
         body = BODY.get()
         assert body is not None
         self.body: Body = body
-        self.is_cheap_to_unroll = is_cheap_to_unroll
+        self.is_outermost_loop = self.is_cheap_to_unroll = False
+        self.collectors: Mapping[int, Any] = {}
+        self.skipped: str | None = None
         self.holders: dict[int, Holder] = {}
         self.arrays: dict[int, Any] = {}
         self.read: set[int] = set()
         self.depths: collections.Counter[int] = collections.Counter()
-        self.growing, self.counted = growing, set[int]()
+        self.growing: Sequence[int] = ()
+        self.counted: set[int] = set()
 
     def run(self, f: Function, *args: Any) -> Any:
         """``f(*args)``, watched."""
@@ -157,17 +153,32 @@ def seen(x: Any) -> Any:
     if JOURNALS.get() and type(x) not in SCALARS:
         if issubclass(type(x), (Iterator, *_RANDOM)):
             refuse("uses an iterator or a random generator")
-        if has_operators(type(x)):
+        if has_operators(type(x)) or (issubclass(type(x), np.ndarray) and type(x) is not np.ndarray):
             refuse(f"uses a {type(x).__name__}, whose special methods may have effects")
         watch(x)
     return x
 
 
-def updated(x: Any) -> None:
-    """The hook for the variable of an augmented assignment."""
-    if JOURNALS.get() and is_scipy_sparse(x):
-        refuse("changes a sparse matrix")
-    seen(x)
+def seen_whole(x: Any) -> Any:
+    """`seen`, for a value whose items a library may use, where no hook sees them."""
+    pending, met = [seen(x)] if JOURNALS.get() else [], set()
+    while pending:
+        if type(part := pending.pop()) in (list, tuple) and id(part) not in met:
+            met.add(id(part))
+            pending += [item for item in part if type(item) not in SCALARS]
+        elif issubclass(type(part), Iterator) or has_operators(type(part)):
+            seen(part)
+    return x
+
+
+def updated(x: Any) -> Any:
+    """The hook for a value that may be changed in place. A change to a library's object, such as a table, is unseen."""
+    kind = type(seen(x))
+    if not JOURNALS.get() or issubclass(kind, (Layer, np.ndarray, np.generic, Span, *_HOLDERS)):
+        return x
+    if hasattr(kind, "__setitem__") or hasattr(kind, "__iadd__"):
+        refuse(f"changes a {kind.__name__}")
+    return x
 
 
 def raises() -> NoReturn:

@@ -59,6 +59,8 @@ def _before(statement: ast.stmt, exits: Exits) -> Names:
             return exits.end.difference(*map(_bound, targets)) | loads(statement)
         case ast.AnnAssign(target, _, ast.expr()):
             return (exits.end - _bound(target)) | loads(statement)
+        case ast.FunctionDef(name):
+            return (exits.end - {name}) | loads(statement)
         case ast.If(test, body, orelse):
             return loads(test) | live_before(body, exits) | live_before(orelse, exits)
         case ast.For():

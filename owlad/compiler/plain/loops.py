@@ -12,8 +12,9 @@ from owlad.compiler.flow.unrolling import blame_outer_body, innermost_recorder, 
 from owlad.compiler.plain.branches import is_open, truth
 from owlad.compiler.plain.carrying import UNTRACED, PlainLoop
 from owlad.compiler.plain.conversion import active
+from owlad.compiler.plain.places import Changes
 from owlad.compiler.plain.sequences import Items, items_of
-from owlad.compiler.plain.variables import Changes, Site
+from owlad.compiler.plain.variables import Site
 from owlad.core.spec import Function, Value
 from owlad.tracing.callers import user_source
 
@@ -69,7 +70,8 @@ def steps(iterable: Any, site: Any, body: Function, test: Function | None) -> An
 def _steps(offer: Offer, items: Items) -> Iterator[Any]:
     remaining = None
     for done in itertools.count():
-        count = items.count - done if done else items.count
+        is_endless = type(items.count) is int and items.count == ENDLESS
+        count = items.count - done if done and not is_endless else items.count
         if not offer.is_open or (type(count) is int and count < 2):
             break
         if offer.make(count, lambda i, done=done: items.at(i + done if done else i), np.True_ if offer.test else None):

@@ -11,7 +11,7 @@ import numpy as np
 from owlad.arrays.handles import Array
 from owlad.compiler.plain.conversion import Conversion, make_unusable, root_of
 from owlad.compiler.plain.journal import Journal
-from owlad.compiler.plain.variables import Changes
+from owlad.compiler.plain.places import Changes
 from owlad.core.hooks import Source
 
 
@@ -57,6 +57,9 @@ class Names:
             if firsts[k] is not None:
                 self.conversion.before_write(firsts[k])
                 make_unusable(firsts[k], site)
+        for k, column in list(enumerate(results))[len(firsts) :]:
+            if self.older[k] or self.passed[k]:  # Several of its rows may be one array.
+                column.setflags(write=False)
         made: list[set[Any]] = []
         for k, result in enumerate(results):
             # Going back step by step: the slots that may have held this array, and so when it may have been made.

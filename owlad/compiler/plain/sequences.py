@@ -1,5 +1,7 @@
 """Describe the items of a `for`, so that a recorded body can be given the item of any step."""
 
+import functools
+import itertools
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Array, Scalar
+from owlad.compiler.flow.recording import ENDLESS
 from owlad.compiler.flow.stand_ins import counter
 from owlad.compiler.plain.calls import resolve
 from owlad.compiler.plain.collected import column_of
@@ -16,6 +19,7 @@ from owlad.compiler.plain.indexing import entry
 from owlad.compiler.plain.journal import watch
 from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Value
+from owlad.tracing.callers import package_of
 
 
 class Items:
@@ -38,6 +42,8 @@ def items_of(x: Any) -> Items | None:
         return x
     if type(x) is range:
         return _range(x.start, x.stop, x.step) if max(abs(x.start), abs(x.stop)) < 2**62 else None
+    if package_of(type(x).__module__) == "pandas" and type(x).__name__ == "Series" and x.dtype in (float, int):
+        return Items(len(x), lambda i: column_of(x.tolist())(i), lambda: iter(x))
     is_array = (type(x) is np.ndarray or issubclass(type(x), Array)) and x.ndim and x.dtype.kind in "biufc"
     if not (is_array or type(x) in (list, tuple)):
         return None
@@ -50,7 +56,7 @@ def items_of(x: Any) -> Items | None:
 
 
 def described(g: Any, /, *args: Any, **kw: Any) -> Any:
-    """``g(*args, **kw)``, or a description of it if that is a call of `range`, `enumerate`, `zip` or `reversed`."""
+    """``g(*args, **kw)``, or a description of it if that is a call of `range`, `zip` or the like."""
     describe = _DESCRIPTIONS.get(id(g)) if active() else None
     try:
         found = describe and describe(*args, **kw)
@@ -107,9 +113,30 @@ def _reversed(iterable: Any) -> Items | None:
     return Items(inner.count, lambda i: inner.at(inner.count - 1 - i), inner.backwards)
 
 
+def _count(start: int = 0, step: int = 1) -> Items | None:
+    if not all(type(x) is int and abs(x) < 2**20 for x in (start, step)):
+        return None
+    return Items(int(ENDLESS), lambda i: counter(i, start, step, None), lambda: itertools.count(start, step))
+
+
+def _index_tuples(g: Function, *args: Any, **kw: Any) -> Items | None:
+    """The items of a function such as `itertools.product` of ranges, which are looked up in a table."""
+    parts = [part for x in (*args, *kw.values()) for part in (x if type(x) is tuple else [x])]
+    if not all(type(x) in (int, range) for x in parts):
+        return None
+    rows = list(itertools.islice(g(*args, **kw), _MOST_TUPLES))
+    if len(rows) == _MOST_TUPLES or not all(type(x) is int for row in rows[:1] for x in row):
+        return None
+    return Items(len(rows), lambda i: column_of(rows)(i), lambda: iter(rows))
+
+
+_TUPLE_MAKERS = (itertools.product, itertools.combinations, itertools.permutations, np.ndindex)
+_MOST_TUPLES = 2**20
 _DESCRIPTIONS: dict[int, Function] = {
     id(range): _range,
     id(enumerate): _enumerate,
     id(zip): _zip,
     id(reversed): _reversed,
+    id(itertools.count): _count,
+    **{id(g): functools.partial(_index_tuples, g) for g in _TUPLE_MAKERS},
 }

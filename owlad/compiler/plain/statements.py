@@ -37,6 +37,7 @@ from owlad.rewriting.engine.trees import copied
 
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr, ast.Pass, ast.Assert, ast.FunctionDef)
 _SEES_VARIABLES = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
+_INDEX_MAKERS = frozenset({"count", "product", "combinations", "permutations", "ndindex"})
 _MOST_STATEMENTS = 3000
 """The most statements that are copied in one function."""
 
@@ -139,7 +140,7 @@ class _Function:
             condition = tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), tests)
             definitions.append(_function(f".test{number}", [ast.Return(condition)]))
             test = load(f".test{number}")
-        items = [_as_items(loop.iter, self.runtime)] if isinstance(loop, ast.For) else []
+        items = [as_items(loop.iter, self.runtime)] if isinstance(loop, ast.For) else []
         return definitions, [*items, self._site(body, first, after), load(f".body{number}"), test]
 
     def _arms(self, arms: Sequence[Block], after: Names) -> tuple[list[ast.stmt], list[ast.expr]]:
@@ -208,14 +209,17 @@ def _free(scope: Any) -> Names:
     return (loads(*body) - own) | shared
 
 
-def _as_items(iterable: ast.expr, runtime: ModuleType) -> ast.expr:
+def as_items(iterable: ast.expr, runtime: ModuleType) -> ast.expr:
     """The iterable of a `for`. A call such as `zip` or `range` in it may give a description of its items."""
     match iterable:
         case ast.Call(ast.Name("range" | "enumerate" | "zip" | "reversed") as function, args, keywords):
-            call = hook(runtime, "described", function, *[_as_items(x, runtime) for x in args])
-            call.keywords = keywords
-            return ast.copy_location(call, iterable)
-    return iterable
+            call = hook(runtime, "described", function, *[as_items(x, runtime) for x in args])
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name), args, keywords) if name in _INDEX_MAKERS:
+            call = hook(runtime, "described", iterable.func, *args)
+        case _:
+            return iterable
+    call.keywords = keywords
+    return ast.copy_location(call, iterable)
 
 
 def _function(name: str, body: list[ast.stmt], parameters: Sequence[str] = ()) -> ast.stmt:

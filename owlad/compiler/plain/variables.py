@@ -9,9 +9,9 @@ import numpy as np
 from owlad.arrays.conversion import holds_traced, pack, value_of
 from owlad.arrays.handles import hold
 from owlad.compiler.flow.attempts import PYTHON_SCALARS, Kind, is_number, kind_of
-from owlad.compiler.flow.bodies import Unrecordable
 from owlad.compiler.flow.stand_ins import as_python_number
 from owlad.compiler.plain.conversion import root_of
+from owlad.compiler.plain.places import Changes, Place
 from owlad.core.level import Layer
 from owlad.core.spec import Value
 from owlad.transforms.trees import Structure, children, flatten
@@ -25,23 +25,29 @@ class Site(NamedTuple):
     read_after: Sequence[str]
 
 
-class Changes(Unrecordable):
-    """A variable has no one structure and type. In a loop, that may be so of the first steps only."""
-
-
 class Variables:
-    """The cells of the variables that some functions assign. `before` has the values of those that were bound."""
+    """The variables that some functions assign, and the `places` that they are found to rebind.
+
+    `before` has the values of those that were bound.
+    """
 
     def __init__(self, functions: Sequence[Any], assigned: Sequence[str]) -> None:
         cells = {name: cell for f in functions if f for name, cell in _cells(f)}
         self._cells = {name: cells[name] for name in assigned}
+        self.places: list[Place] = []
         self.before = self.read()
         self.named = list(_contents(cells).values())
         """The values of all the variables that the functions name."""
 
-    def read(self) -> dict[str, Any]:
+    def add(self, places: Mapping[Place, Any]) -> None:
+        """Count these places among the variables, unless they are already. Each comes with its first value."""
+        new = {place: x for place, x in places.items() if place not in self.before}
+        self.places += new
+        self.before |= new
+
+    def read(self) -> dict[Any, Any]:
         """The values that they have now."""
-        return _contents(self._cells)
+        return _contents(self._cells) | {place: place.read() for place in self.places}
 
     def write(self, values: Mapping[Any, Any]) -> None:
         """Give them these values. One that has none is unbound."""
@@ -49,13 +55,15 @@ class Variables:
             cell.cell_contents = values.get(name)
             if name not in values:
                 del cell.cell_contents
+        for place in self.places:
+            place.write(values[place])
 
 
 def _cells(f: FunctionType) -> Any:
     return zip(f.__code__.co_freevars, f.__closure__ or (), strict=True)
 
 
-def _contents(cells: dict[str, Any]) -> dict[str, Any]:
+def _contents(cells: dict[str, Any]) -> dict[Any, Any]:
     values = {}
     for name, cell in cells.items():
         try:
@@ -95,6 +103,11 @@ class Tree(NamedTuple):
         zeros = [np.zeros((), k.dtype).item() if k.weak else np.zeros(k.shape, k.dtype)[()] for k in kinds]
         leaves = [None if i in self.numbers else x for i, x in enumerate(self.leaves)]
         return self._replace(leaves=leaves, values=zeros, mutable=[])
+
+    @property
+    def holds_only_data(self) -> bool:
+        """Whether all of its leaves are numbers, arrays or strings."""
+        return all(i in self.numbers or x is None or type(x) is str for i, x in enumerate(self.leaves))
 
     @property
     def roots(self) -> list[Any]:
@@ -141,7 +154,7 @@ def joined(name: Hashable, first: Kind, second: Kind, values: Sequence[Value] = 
 
 def described(name: Hashable) -> str:
     """What to call a variable in a message."""
-    return f"`{name}`" if type(name) is str and name[0] != "." else "its result"
+    return f"`{name}`" if type(name) is Place or (type(name) is str and name[0] != ".") else "its result"
 
 
 def as_users(x: Value, kind: Kind) -> Any:

@@ -83,6 +83,10 @@ class SavedState:
         """Whether a variable, an attribute or an entry of a container has changed."""
         return any(holder.changes() for holder in self._holders)
 
+    def holds(self, x: Any) -> bool:
+        """Whether `x` is one of the containers or instances whose state has been saved."""
+        return any(holder.owner is x for holder in self._holders)
+
     def has_new_numbers(self) -> bool:
         """Whether a generator, an array or a stored float has changed. A count of calls or a growing log is not one."""
         stores = [(holder.read(), holder.changes()) for holder in self._holders if not isinstance(holder, Listed)]

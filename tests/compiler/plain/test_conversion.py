@@ -1,5 +1,6 @@
 """Plain loops and branches under `jit` and `trace`: which become ops, which are left, and that both mean the same."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -245,12 +246,12 @@ def draws(p):
     return x.sum()
 
 
-@left("changes a Pendulum")
-def stores_in_an_object(p):
-    model = Pendulum(p)
+@left("changes a deque")
+def rotates_a_queue(p):
+    queue = collections.deque(p, 3)
     for _ in range(10):
-        model.p = np.cos(model.p)
-    return model.p.sum()
+        queue.append(np.cos(queue[0]))
+    return sum(queue)
 
 
 @left("changes a ndarray")
@@ -473,5 +474,5 @@ def test_recursion_generators_and_functions_without_source():
 
 def test_the_limit_on_nodes_says_why_the_loop_was_left(monkeypatch):
     monkeypatch.setattr(owlad.compiler.graph.record, "MAX_NODES", 8)
-    with pytest.raises(CompileError, match=r"line \d+: the loop runs as Python, because it changes a Pendulum"):
-        trace(stores_in_an_object, P)
+    with pytest.raises(CompileError, match=r"line \d+: the loop runs as Python, because it changes a deque"):
+        trace(rotates_a_queue, P)
