@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from owlad.compiler.graph.blocks import STACK_OPS, Form, Loop, form_of
+from owlad.compiler.graph.blocks import STACK, STACK_OPS, Form, Loop, form_of
 from owlad.compiler.graph.nodes import CONSTANT, PICK, Listing, Node
 from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.arithmetic import add
@@ -127,6 +127,8 @@ class Ownership:
     def is_shared(self, j: int, owned: Collection[int]) -> bool:
         """Whether output `j` may share memory with another, which is `owned` and so will be written to."""
         outputs = self.listing.outputs
+        if outputs[j].dtype == STACK:  # It is a list, whose rows never change.
+            return False
         earlier = [k for k in owned if k != j and (j not in owned or k < j)]
         return any(not self._bases[outputs[j]].isdisjoint(self._bases[outputs[k]]) for k in earlier)
 

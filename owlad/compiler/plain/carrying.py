@@ -1,7 +1,6 @@
 """Record a plain loop as one op, which carries the variables that it rebinds and the ends of lists that it fills."""
 
-import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 from owlad.arrays.handles import hold
 from owlad.compiler.flow.attempts import Kind, kind_of
@@ -10,11 +9,11 @@ from owlad.compiler.flow.recording import Step
 from owlad.compiler.flow.stand_ins import own_copy
 from owlad.compiler.graph.postponed import carefully
 from owlad.compiler.plain.branches import truth
-from owlad.compiler.plain.collected import items_like, rows_of
-from owlad.compiler.plain.collectors import Collector, NeedsCollector, ask_for_collector
+from owlad.compiler.plain.collectors import NOT_BY_APPEND, NeedsCollector, ask_for_collector
 from owlad.compiler.plain.conversion import Conversion, root_of
 from owlad.compiler.plain.journal import Journal
 from owlad.compiler.plain.jumps import RESULT
+from owlad.compiler.plain.lists import Lists
 from owlad.compiler.plain.names import Names
 from owlad.compiler.plain.places import Changes, rebound_places
 from owlad.compiler.plain.variables import (
@@ -43,20 +42,12 @@ class _Replan(BaseException):
     """More has been learnt of what the loop carries, so the recording starts again."""
 
 
-class _Growing(NamedTuple):
-    """A list that each step appends to. It may read the last `depth` of the earlier items."""
-
-    items: list[Any]
-    depth: int
-
-
-def _set_tails(tails: list[tuple[list[Any], list[Any]]]) -> None:
-    for items, tail in tails:
-        items[-len(tail) :] = tail
-
-
 class PlainLoop:
-    """One attempt to convert a loop. `body` takes ``item(step)``, if there is one. `test` says whether to go on."""
+    """One attempt to convert a loop. `body` takes ``item(step)``, if there is one. `test` says whether to go on.
+
+    What it carries is learnt by recording the body. `firsts` has the first value of each part of the carry, under the
+    name of a variable, a place, or the id of a list whose tail it is. `lasts` has their values after a step.
+    """
 
     def __init__(
         self, conversion: Conversion, source: Source, site: Site, body: Function, test: Any, item: Function | None
@@ -65,8 +56,7 @@ class PlainLoop:
         self.body, self.test, self.item = body, test, item
         self.variables = Variables([body, test], site.assigned)
         self.firsts: dict[Any, Tree] = {}
-        self.growing: dict[int, _Growing] = {}
-        self.collectors: dict[int, Collector] = {}
+        self.lists = Lists()
         self.unchanged: set[str] = set()  # The variables that keep their objects, as `x` does in ``x += v``.
         self.needs_a_step = False
 
@@ -80,7 +70,7 @@ class PlainLoop:
         except ArgumentTypeError as error:
             raise Unrecordable(str(error)) from error
         for _ in range(_MOST_PLANS):
-            self.firsts |= {key: tree_of(items[-depth:]) for key, (items, depth) in self.growing.items() if depth}
+            self.firsts |= {key: tree_of(tail) for key, tail in self.lists.tails().items()}
             try:
                 step = Step(self._step, [*self.tests, *self._flat(self.firsts)], self._join)
             except _Replan:
@@ -88,8 +78,7 @@ class PlainLoop:
             except NeedsCollector as need:
                 if BODY.get() is not None:
                     raise
-                self.collectors[id(need.items)] = Collector(need.items)
-                self.growing.pop(id(need.items), None)
+                self.lists.add_collector(need.items)
                 self.firsts.pop(id(need.items), None)
                 continue
             if not self._allocate(step, count):
@@ -111,35 +100,30 @@ class PlainLoop:
         ]
 
     def _step(self, number: Value, *values: Value) -> list[Value]:
+        """Run the body on a carry, and undo it. Gives the next carry, and then the numbers that it has appended."""
         self.inputs = list(map(own_copy, values[len(self.tests) :]))
-        given, journal = self._built(self.inputs), self._new_journal()
+        given = self._built(self.inputs)
         given_objects = [x for value in given.values() for x in tree_of(value).mutable]
-        tails = [(items, items[-depth:]) for items, depth in self.growing.values() if depth]
+        journal = self.journal = Journal()
+        journal.is_outermost_loop = journal.body.parent is None
+        journal.is_cheap_to_unroll = self.is_cheap_to_unroll
+        self.lists.start_step(journal)
         for x in [*self.variables.named, *given_objects]:
             journal.body.ages.note(x, before=journal.body)
-        try:
-            self.variables.write({name: self.variables.before[name] for name in self.unchanged} | given)
-            _set_tails([(items, given[id(items)]) for items, _ in tails])
-            for x in given_objects:
-                journal.watch(x)
-            tests = journal.run(self._run, number)
-            has_new_objects = self._take_objects(journal, given_objects)
-            if self._take_variables(given) or has_new_objects:
-                raise _Replan
-            self._take_results(journal)
-        finally:
-            journal.undo()
-            _set_tails(tails)
-            self.variables.write(self.variables.before)
-        return [*tests, *self._flat(self.lasts), *[x for _, tree in self.appended for x in tree.values]]
-
-    def _new_journal(self) -> Journal:
-        journal = self.journal = Journal()
-        journal.is_outermost_loop, journal.is_cheap_to_unroll = journal.body.parent is None, self.is_cheap_to_unroll
-        journal.growing, journal.collectors = list(self.growing), self.collectors
-        for collector in self.collectors.values():
-            journal.body.ages.note(collector.counter.owner, before=journal.body)
-        return journal
+        for x in given_objects:
+            journal.watch(x)
+        with self.lists.with_tails(given):
+            try:
+                self.variables.write({name: self.variables.before[name] for name in self.unchanged} | given)
+                tests = journal.run(self._run, number)
+                has_new_objects = self._take_objects(journal, given_objects)
+                if self._take_variables(given) or has_new_objects:
+                    raise _Replan
+                self._take_results(journal)
+            finally:
+                journal.undo()
+                self.variables.write(self.variables.before)
+        return [*tests, *self._flat(self.lasts), *[x for _, tree in self.lists.appended for x in tree.values]]
 
     def _run(self, number: Value) -> list[Value]:
         self.body(*[self.item(number)] if self.item else [])
@@ -147,18 +131,16 @@ class PlainLoop:
 
     def _take_results(self, journal: Journal) -> None:
         """Find the next carry and the appended items, at the end of a step."""
-        values = self.variables.read()
-        values |= {key: items[-depth:] for key, (items, depth) in self.growing.items() if depth}
+        values = self.variables.read() | self.lists.tails()
         self.lasts = {name: tree_of(values[name]) for name in self.firsts}
         for name, tree in self.lasts.items():
             if not tree.is_like(self.firsts[name]):
                 raise Changes(f"{described(name)} changes in more than its numbers")
-        trees = [*self.lasts.values(), *[tree for _, tree in self.appended]]
-        if has_repeats(trees) or any(
-            journal.body.ages.is_older(x, journal.body) for tree in trees for x in tree.mutable
-        ):
+        trees = [*self.lasts.values(), *[tree for _, tree in self.lists.appended]]
+        objects = [x for tree in trees for x in tree.mutable]
+        if has_repeats(trees) or any(journal.body.ages.is_older(x, journal.body) for x in objects):
             raise Unrecordable("it passes on a list, a dict or a dataclass that has several names")
-        for x in [x for tree in trees for x in tree.mutable]:
+        for x in objects:
             journal.body.ages.note(x)
         self.names = Names(
             self.conversion, journal, self.inputs, [tree.leaves[i] for tree in trees for i in tree.numbers]
@@ -166,9 +148,8 @@ class PlainLoop:
 
     def _take_objects(self, journal: Journal, given_objects: list[Any]) -> bool:
         """Note how the step has changed objects that were there before, and say whether the plan has changed."""
-        self.appended: list[tuple[list[Any], Tree]] = []
         carried = [*given_objects, *[x for tree in self.firsts.values() for x in tree.mutable]]
-        for collector in self.collectors.values():
+        for collector in self.lists.collectors.values():
             collector.check(journal)
         is_new = False
         for holder in journal.changed():
@@ -178,7 +159,7 @@ class PlainLoop:
             if any(x is owner for x in carried):
                 raise Unrecordable(f"it both changes a {type(owner).__name__} and rebinds it")
             if type(owner) is list and len(owner) > len(holder.before):
-                is_new |= self._take_list(journal, owner, holder.before)
+                is_new |= self.lists.take(journal, owner, holder.before)
                 continue
             places = {place: x for place, x in rebound_places(holder).items() if place not in self.firsts}
             self.variables.add(places)
@@ -202,24 +183,6 @@ class PlainLoop:
                 is_new = True
         return is_new
 
-    def _take_list(self, journal: Journal, items: Any, before: Any) -> bool:
-        """Note what the step has appended to a list, and say whether the plan has changed."""
-        key = id(items)
-        if key in self.collectors:
-            raise Unrecordable("it adds to a list under a condition, other than by `append`")
-        if not all(map(operator.is_, items, before)):
-            raise Unrecordable("it changes the items of a list that it appends to")
-        if key not in self.growing or self.growing[key].depth < journal.depths[key]:
-            depth = journal.depths[key]
-            self.growing[key] = _Growing(items, depth)
-            return True
-        if key in journal.read or (key in journal.counted and len(items) != len(before) + 1):
-            raise Unrecordable("it reads a list that it appends to, other than the last few items")
-        self.appended += [(items, tree_of(x)) for x in items[len(before) :]]
-        if not all(tree.holds_only_data for _, tree in self.appended):
-            raise Unrecordable("it appends objects that are not numbers or arrays")
-        return False
-
     def _add_result(self, name: str, tree: Tree) -> None:
         """Carry a variable that the step assigns without reading it."""
         if name in self.site.read_first and name != RESULT:
@@ -232,10 +195,10 @@ class PlainLoop:
 
     def _allocate(self, step: Step, count: Value) -> bool:
         """Make room for the items that the collectors have counted, and say whether there were any such."""
-        counting = [collector for collector in self.collectors.values() if collector.columns is None]
+        counting = [collector for collector in self.lists.collectors.values() if collector.columns is None]
         for collector in counting:
             if collector.counter not in self.firsts:
-                raise Unrecordable("it adds to a list under a condition, other than by `append`")
+                raise Unrecordable(NOT_BY_APPEND)
             slot = self._slot_names().index(collector.counter) + len(self.tests)
             collector.allocate(self._compute(step.last_count, count, bool(self.tests), slot))
         return bool(counting)
@@ -244,9 +207,9 @@ class PlainLoop:
         return [name for name, tree in self.firsts.items() for _ in tree.numbers]
 
     def _check_collectors(self, step: Step) -> None:
-        columns = [id(x) for collector in self.collectors.values() for x in collector.columns or ()]
+        columns = [id(x) for collector in self.lists.collectors.values() for x in collector.columns or ()]
         writes = self.names.written or any(id(a) not in columns for a in step.arrays)
-        if writes and any(collector.named for collector in self.collectors.values()):
+        if writes and any(collector.named for collector in self.lists.collectors.values()):
             raise Unrecordable("it writes to arrays, and appends one under a condition without copying it")
 
     def _compute(self, f: Function, *args: Any) -> Any:
@@ -262,7 +225,7 @@ class PlainLoop:
         if not step.reads_traced(count):
             raise Unrecordable(UNTRACED)
         if self.tests or type(count) is not int:  # Then an outer loop's steps would append different numbers of items.
-            for items, _ in self.appended:
+            for items, _ in self.lists.appended:
                 ask_for_collector(items)
         self._check_collectors(step)
         firsts = [tree.leaves[i] for tree in self.firsts.values() for i in tree.numbers]
@@ -270,7 +233,7 @@ class PlainLoop:
         if self.needs_a_step:
             self._require_a_step(count)
         tested, skip = bool(self.tests), len(self.tests)
-        if (steps := self._compute(step.count_steps, count, tested, bool(self.appended))) is not None:
+        if (steps := self._compute(step.count_steps, count, tested, bool(self.lists.appended))) is not None:
             count, tested = steps, False
         names = self._slot_names()
         needed = {*self.site.read_after, *self.variables.places}
@@ -279,10 +242,11 @@ class PlainLoop:
         results = list(map(as_users, ys, step.kinds[skip:]))
         columns = [hold(y) if isinstance(y, Layer) else y for y in ys[len(firsts) :]]
         self.names.settle([*results, *columns], firsts, count if type(count) is int and not tested else 0, self.source)
-        new = {name: x for name, x in self._built(results).items() if name not in self.growing}
+        new = {name: x for name, x in self._built(results).items() if name not in self.lists.growing}
         self.variables.write(self.variables.before | new)
-        self._extend(columns, list(map(kind_of, step.extras)), count)
-        for collector in self.collectors.values():
+        self.lists.extend(columns, list(map(kind_of, step.extras)), count)
+        self.conversion.has_collected |= bool(self.lists.appended or self.lists.collectors)
+        for collector in self.lists.collectors.values():
             collector.extend(self.conversion, list(map(root_of, [*firsts, *results, *columns])), self.source)
         self.conversion.note(self.source, new)
 
@@ -292,14 +256,3 @@ class PlainLoop:
                 require(condition)
             elif not condition:
                 raise Unrecordable("it takes no step")
-
-    def _extend(self, columns: list[Any], kinds: list[Kind], count: int) -> None:
-        """Append the items of every step to the lists."""
-        rows = iter(map(rows_of, columns, kinds))
-        lists: dict[int, list[Any]] = {}
-        for items, tree in self.appended:
-            parts = [next(rows) for _ in tree.numbers]
-            lists.setdefault(id(items), []).append(items_like(tree, parts, count))
-        for key, each in lists.items():
-            self.growing[key].items.extend([x for row in zip(*each, strict=True) for x in row])
-        self.conversion.has_collected |= bool(lists)

@@ -20,6 +20,8 @@ from owlad.compiler.plain.variables import Tree, tree_of
 from owlad.core.hooks import Source
 from owlad.core.level import Layer, live
 
+NOT_BY_APPEND = "it adds to a list under a condition, other than by `append`"
+
 
 class NeedsCollector(BaseException):
     """Asks the outermost loop to start again, with a collector for the list `items`."""
@@ -93,7 +95,6 @@ class Collector:
             conversion.link(column, [*self.named, *carried], site)
         rows = list(map(rows_of, columns, self._kinds))
         self.items.extend(items_like(self._like, rows, len(columns[0])))
-        conversion.has_collected = True
 
 
 def _is_temporary(root: Any) -> bool:
