@@ -22,7 +22,6 @@ from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
 from owlad.rewriting.objects import INTERCEPTED
 from owlad.tracing.constants.copies import same_bits, snapshot
-from owlad.tracing.foreign_operands import is_scipy_sparse
 from owlad.transforms.capture.reflection import Attributes, Holder, Items, Listed, Members
 
 JOURNALS: ContextVar[tuple["Journal", ...]] = ContextVar("owlad_journals", default=())
@@ -30,7 +29,7 @@ JOURNALS: ContextVar[tuple["Journal", ...]] = ContextVar("owlad_journals", defau
 
 _RANDOM = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _HARMLESS_NAMES = """init new post_init init_subclass call repr eq hash setattr delattr
-getnewargs getstate setstate reduce copy deepcopy replace"""
+getnewargs getstate setstate reduce copy deepcopy replace annotate annotate_func"""
 _HARMLESS_METHODS = frozenset(f"__{name}__" for name in _HARMLESS_NAMES.split())
 
 
