@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import Array, Scalar
 from owlad.compiler.api.calls import PythonCall
 from owlad.compiler.api.guards.randomness import random_states
 from owlad.compiler.api.guards.search import Search
 from owlad.compiler.api.guards.state import Guard
 from owlad.compiler.api.recording import Recording, record_call
 from owlad.compiler.api.reruns import ERRORS_OF_OPS, Errors, final_errors, is_short
-from owlad.compiler.api.signatures import Arguments, split
+from owlad.compiler.api.signatures import Arguments, quick_signature, split
 from owlad.compiler.api.steep_operands import follow_infinite_slope
-from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, State, States
+from owlad.compiler.api.variants import MAX_SIGNATURES, MAX_VARIANTS, Entry, State, States
 from owlad.compiler.flow.bodies import example_of
 from owlad.compiler.flow.kinks import Avoided
 from owlad.compiler.flow.ops import apply
@@ -30,7 +31,7 @@ from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.passes import optimise
 from owlad.core.effects import EFFECTS_BARRED
 from owlad.core.hooks import WATCHER
-from owlad.core.level import Layer, open_levels, peek
+from owlad.core.level import Layer, Level, open_levels, peek
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentTypeError
 from owlad.kinks.checks import COLLECTOR, order_of
@@ -48,6 +49,8 @@ AS_PYTHON = object()
 """The answer that the function itself must run."""
 
 _MODES = (Forward, Tape, Taylor, Batch)
+_HANDLES = frozenset({Scalar, Array})
+_FLAT = _HANDLES | {float, np.float64, np.ndarray}
 
 
 class _Path(NamedTuple):
@@ -69,6 +72,7 @@ class AsOp:
     def __init__(self, f: Function, backend: str, static: Sequence[int]) -> None:
         self.f, self.backend, self.static = f, backend, static
         self._states: dict[Hashable, States] = {}
+        self._flat_calls: dict[Hashable, Arguments] = {}
         self._is_impure = False
 
     def call(self, args: tuple[Any, ...], kw: dict[str, Any]) -> Any:
@@ -77,31 +81,46 @@ class AsOp:
         if self._is_impure or WATCHER.get() or any(type(level) not in _MODES or level.in_step for level in levels):
             return AS_PYTHON
         try:
-            arguments = split(args, kw, self.static)
+            arguments = self._split(args, kw)
         except ArgumentTypeError:
             return AS_PYTHON
         values = list(map(value_of, arguments.values))
-        traced = [x for x in values if isinstance(x, Layer)]
-        if not traced or not _are_finite(traced) or any(x not in levels for y in traced for x in levels_of(y)):
+        if not _suit_an_op(values, levels) or (state := self._state(arguments)) is None:
             return AS_PYTHON
-        if follow_infinite_slope(traced) or (state := self._state(arguments)) is None:
-            return AS_PYTHON
-        order = min(order_of(levels), 2)
+        order = min(order_of(levels), 2)  # All higher orders avoid the same kinks.
         if (entry := state.entry((order, arguments.signature))) is None:
             return AS_PYTHON
         for path in entry.variants:
             with contextlib.suppress(GuardError):
-                return self._apply(path, values)
-        if not entry.is_closed and (path := Context().run(self._record, arguments, values, order)):
-            entry.caught += 1
-            entry.is_closed = entry.caught >= MAX_VARIANTS
-            if path not in entry.variants:
-                entry.variants = (path, *entry.variants)
-                with contextlib.suppress(GuardError):
-                    return self._apply(path, values)
-        else:
-            entry.is_closed = True
+                return _apply(path, values)
+        if path := self._new_path(entry, arguments, values, order):
+            with contextlib.suppress(GuardError):
+                return _apply(path, values)
         return AS_PYTHON
+
+    def _split(self, args: tuple[Any, ...], kw: dict[str, Any]) -> Arguments:
+        """As `split`. A call with only floats and arrays, traced or not, is sorted once for each signature."""
+        if kw or self.static or not _FLAT.issuperset(map(type, args)):
+            return split(args, kw, self.static)
+        key = tuple([(x.shape, x.dtype) if type(x) in _HANDLES else quick_signature((x,)) for x in args])
+        if (known := self._flat_calls.get(key)) is not None:
+            return known._replace(values=[value_of(x) if type(x) in _HANDLES else x for x in args], leaves=list(args))
+        arguments = split(args, kw, ())
+        if len(arguments.values) == len(args) and len(self._flat_calls) < MAX_SIGNATURES:
+            self._flat_calls[key] = arguments._replace(values=[], leaves=[])
+        return arguments
+
+    def _new_path(self, entry: Entry, arguments: Arguments, values: Values, order: int) -> Any:
+        """Record the path that these values take, and add it to the entry. None if there is no new one to try."""
+        if entry.is_closed:
+            return None
+        path = Context().run(self._record, arguments, values, order)
+        entry.recordings += 1
+        entry.is_closed = path is None or entry.recordings >= MAX_VARIANTS
+        if path is None or path in entry.variants:
+            return None
+        entry.variants = (path, *entry.variants)
+        return path
 
     def _state(self, arguments: Arguments) -> State | None:
         """The state of all that the function reads; None if that changes too often, or is traced."""
@@ -150,16 +169,28 @@ class AsOp:
         chooses = any(spec.choice for spec in specs)
         return _Path(form, recording.outputs, chooses, is_short(form.graph), final_errors(form.graph, search))
 
-    def _apply(self, path: Any, values: Values) -> Any:
-        try:
-            results = apply(path.form, values)
-        except (GuardError, *path.final_errors):
-            raise
-        except ERRORS_OF_OPS:  # The function may catch what its op raised.
-            return AS_PYTHON
-        if (path.is_short and not _are_finite(results)) or (path.chooses and _may_be_clipped(results)):
-            return AS_PYTHON
-        return path.results.build(map(release, results))
+
+def _suit_an_op(values: Values, levels: Sequence[Level]) -> bool:
+    """Whether some operands are traced, all by these levels, and none needs the care of the function's own ops."""
+    traced = [x for x in values if isinstance(x, Layer)]
+    if not traced or any(level not in levels for x in traced for level in levels_of(x)):
+        return False
+    return _are_finite(traced) and not follow_infinite_slope(traced)
+
+
+def _apply(path: Any, values: Values) -> Any:
+    """The result of one path, or AS_PYTHON. It raises `GuardError` if the values take another."""
+    try:
+        results = apply(path.form, values)
+    except GuardError:
+        raise
+    except path.final_errors:
+        raise
+    except ERRORS_OF_OPS:  # The function may catch what its op raised.
+        return AS_PYTHON
+    if (path.is_short and not _are_finite(results)) or (path.chooses and _may_be_clipped(results)):
+        return AS_PYTHON
+    return path.results.build(map(release, results))
 
 
 def _are_finite(values: Values) -> bool:

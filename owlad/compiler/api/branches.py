@@ -7,9 +7,9 @@ import numpy as np
 
 from owlad.arrays.conversion import value_of
 from owlad.compiler.api.carries import Checks, finished
+from owlad.compiler.flow.arms import Arm, choose
 from owlad.compiler.flow.attempts import Kind, as_kind
 from owlad.compiler.flow.bodies import BODY, Unrecordable, require
-from owlad.compiler.flow.recording import Arm, choose
 from owlad.compiler.flow.stand_ins import own_copy
 from owlad.compiler.flow.unrolling import any_batched, blame_outer_body
 from owlad.compiler.plain.calls import resolve

@@ -202,7 +202,7 @@ def scan(f: Function, init: Any, xs: Any = None, length: int | None = None, reve
     columns: list[list[Value]] = []
     for i in reversed(range(steps)) if reverse else range(steps):
         tree, ys = rows.step(carry.tree(), [x[i] for x in rows.xs])
-        columns.append([y.copy() if type(y := value_of(leaf)) is np.ndarray else y for leaf in ys])
+        columns.append([y.copy() if type(y) is np.ndarray else y for y in map(value_of, ys)])
         carry.advance(tree)
     return carry.result(carry.leaves), rows.stacked(columns[::-1] if reverse else columns)
 

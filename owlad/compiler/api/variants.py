@@ -61,6 +61,8 @@ class Entry:
         Whether no more variants are to be compiled.
     caught
         The number of recordings in which the function caught an error.
+    recordings
+        The number of recordings for calls inside a transform.
     integers
         By position, the integer arguments of the last recording that had to pin some of them.
     """
@@ -70,6 +72,7 @@ class Entry:
         self.variants: tuple[Variant, ...] = ()
         self.is_closed = False
         self.caught = 0
+        self.recordings = 0
         self.trial: Trial | None = None
         self.integers: dict[int, Any] = {}
 

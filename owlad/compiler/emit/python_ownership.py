@@ -31,7 +31,8 @@ def _sums(listing: Listing) -> dict[Node, Node]:
 
 
 def _other(total: Node, scatter: Node) -> Node:
-    return total.args[total.args[0] is scatter]
+    first, second = total.args
+    return second if first is scatter else first
 
 
 def updated(form: Form) -> dict[int, int]:
@@ -44,8 +45,9 @@ def _updated(form: Form) -> dict[int, int]:
     sums = [_sums(graph) for graph in form.graphs]
     for j, y in enumerate(form.outputs):
         starts = {_start(graph, added, graph.outputs[j]) for graph, added in zip(form.graphs, sums, strict=True)}
-        if y.shape and len(starts) == 1 and (i := starts.pop()) and i not in found.values():
-            found |= {j: i} if type(form) is not Loop or i == j + 1 else {}
+        i = starts.pop() if y.shape and len(starts) == 1 else None
+        if i and i not in found.values() and (type(form) is not Loop or i == j + 1):
+            found[j] = i
     return found
 
 
@@ -93,12 +95,14 @@ class Ownership:
             if form := form_of(node):  # It has its own copy of each array that it writes to.
                 others = [x for i, x in enumerate(node.args) if i not in updated(form).values()]
                 bases = frozenset().union(*[self._bases[x] for x in others])
-            elif (
-                type(node.spec.structure) is Selected and node.args[0] in targets and 4 * node.size <= node.args[0].size
-            ):
+            elif _is_small_part(node) and node.args[0] in targets:
                 self.copied.update([node] if node.shape or ... in node.kw["index"] else [])
                 bases = frozenset()
-            self._bases[node] = frozenset([node]) if self._is_new(node) else frozenset() if _is_plain(node) else bases
+            if self._is_new(node):
+                bases = frozenset([node])
+            elif _is_plain(node):
+                bases = frozenset()
+            self._bases[node] = bases
         self._last |= dict.fromkeys(listing.outputs)
         self._last_view |= {base: None for y in listing.outputs for base in self._bases[y]}
         self._defined = {node for node in self.nodes if node.spec is not CONSTANT}
@@ -131,6 +135,10 @@ class Ownership:
             return False
         earlier = [k for k in owned if k != j and (j not in owned or k < j)]
         return any(not self._bases[outputs[j]].isdisjoint(self._bases[outputs[k]]) for k in earlier)
+
+
+def _is_small_part(node: Node) -> bool:
+    return type(node.spec.structure) is Selected and 4 * node.size <= node.args[0].size
 
 
 def _is_plain(node: Node) -> bool:

@@ -43,10 +43,13 @@ def zeros_like(x: Any, *lead: int) -> Value:
 
 
 def _reach(form: Form, flags: Flags, smoothly: bool) -> tuple[tuple[bool, ...], tuple[bool, ...]]:
-    """The inputs and the results of a form that the flagged operands reach. A loop's results are its inputs too."""
+    """The inputs and the results of a form that the flagged operands reach."""
     given = as_set(i for i, flag in enumerate(flags) if flag)
     results = tuple(bool(bits & given) for bits in sources(form, smoothly).results)
-    return (flags[0], *results, *flags[1 + form.carries :]) if type(form) is Loop else tuple(flags), results
+    if type(form) is not Loop:
+        return tuple(flags), results
+    count, fixed = flags[0], flags[1 + form.carries :]
+    return (count, *results, *fixed), results  # The results of one step are the carry of the next.
 
 
 def _grouped(values: Values, flags: Flags, size: int) -> list[list[Value]]:
@@ -58,18 +61,16 @@ def _grouped(values: Values, flags: Flags, size: int) -> list[list[Value]]:
 def _series(form: Form, series: Sequence[Values], order: int) -> list[list[Value]]:
     """The terms of each result, from those of each operand. A constant has only its first term."""
     inputs, results = _reach(form, [len(terms) > 1 for terms in series], smoothly=True)
-    operands = [
-        x
-        for terms, flag in zip(series, inputs, strict=True)
-        for x in ([*terms, *[zeros_like(terms[0])] * order][: order + 1] if flag else terms)
-    ]
+    operands: list[Value] = []
+    for terms, varies in zip(series, inputs, strict=True):
+        operands += _padded(terms, order) if varies else terms
 
     def expanded(graph: Listing, *values: Value) -> list[Value]:
         groups = _grouped(values, inputs, order + 1)
         f = _in_terms_of(functools.partial(replay, graph), [terms[0] for terms in groups], inputs)
         varying = [terms for terms in groups if len(terms) > 1]
         ys = _dual(f, varying) if order == 1 else expand(f, varying, order)
-        return [y for terms, flag in zip(ys, results, strict=True) for y in terms[: None if flag else 1]]
+        return [y for terms, varies in zip(ys, results, strict=True) for y in (terms if varies else terms[:1])]
 
     derived = _derived(form, ("series", inputs, order), expanded, operands, is_derivative=True)
     return _grouped(apply(derived, operands), results, order + 1)
@@ -117,12 +118,20 @@ def _adjoint_series(form: Adjoint, series: Sequence[Values], order: int) -> list
         return [y for j in form.seeded for y in _padded(ys[j], order)]
 
     terms = [x for i in form.wanted for x in _padded(operands[i], order)]
-    adjoints = _pulled(seeded_terms, terms, [s for seed in seeds for s in [*seed, *[None] * order][order::-1]])
+    backwards = [s for seed in seeds for s in reversed(_with_nones(seed, order))]
+    adjoints = _pulled(seeded_terms, terms, backwards)
     return [terms[::-1] for terms in _grouped(adjoints, [True] * len(form.wanted), order + 1)]
 
 
 def _padded(terms: Values, order: int) -> Values:
-    return terms if len(terms) > 1 else [terms[0], *[zeros_like(terms[0])] * order]
+    """A series with exactly the terms up to `order`. Those that it lacks are zeros."""
+    missing = order + 1 - len(terms)
+    return [*terms, *[zeros_like(terms[0])] * missing] if missing > 0 else terms[: order + 1]
+
+
+def _with_nones(terms: Values, order: int) -> list[Value]:
+    """As `_padded`, with None for zero."""
+    return [*terms, *[None] * order][: order + 1]
 
 
 def _minding_infinities(rule: Function) -> Function:
@@ -150,7 +159,7 @@ def _has_nan(results: Any) -> bool:
 def _series_rule(idxs: Any, order: int, args: Values, terms: Any, form: Form) -> list[list[Value]]:
     series = [terms[i] if i in idxs else [x] for i, x in enumerate(args)]
     ys = _adjoint_series(form, series, order) if type(form) is Adjoint else _series(form, series, order)
-    return [[*y, *[None] * order][: order + 1] for y in ys]
+    return [_with_nones(y, order) for y in ys]
 
 
 def _df(idxs: Any, cp: Values, args: Values, tangents: Values, form: Form) -> tuple[Value, ...]:
@@ -165,7 +174,8 @@ def _dr(idxs: Any, args: Values, cp: Values, ca: Values, form: Form) -> list[Val
     if adjoint is None:
         return [None] * len(idxs)
     seeds = [zeros_like(cp[j]) if ca[j] is None else ca[j] for j in adjoint.seeded]
-    return list(map(dict(zip(adjoint.wanted, apply(adjoint, [*args, *seeds]), strict=True)).get, idxs))
+    adjoints = dict(zip(adjoint.wanted, apply(adjoint, [*args, *seeds]), strict=True))
+    return [adjoints.get(i) for i in idxs]
 
 
 def _adjoint_dr(idxs: Any, args: Values, ca: Values, form: Adjoint) -> list[Value]:
@@ -177,10 +187,12 @@ def _adjoint_dr(idxs: Any, args: Values, ca: Values, form: Adjoint) -> list[Valu
         ys = _series(form.of, series, 1)
         return [_padded(ys[j], 1)[1] for j in form.seeded]
 
-    operands, seeds, traced = args[: form.operands], args[form.operands :], [i for i in idxs if i < form.operands]
+    operands, seeds = args[: form.operands], args[form.operands :]
+    traced = [i for i in idxs if i < form.operands]
+    traced_seeds = [i - form.operands for i in idxs if i >= form.operands]
     f = _in_terms_of(tangents, operands, [i in traced for i in range(form.operands)])
     pullback = Pullback(f, [args[i] for i in traced])
-    return [*pullback(seeds, last=True), *[pullback.ys[i - form.operands] for i in idxs[len(traced) :]]]
+    return [*pullback(seeds, last=True), *[pullback.ys[k] for k in traced_seeds]]
 
 
 def _batch(stacks: Values, batched: Flags, form: Form) -> tuple[Value, ...]:
@@ -190,7 +202,7 @@ def _batch(stacks: Values, batched: Flags, form: Form) -> tuple[Value, ...]:
     inputs, results = _reach(form, batched, smoothly=False)
     if not size:
         return tuple(np.zeros((0, *y.shape), y.dtype) for y in form.outputs)
-    if type(form) is not Call and any(inputs[: 2 if type(form) is Loop and form.tested else 1]):
+    if any(inputs[: form.controls]):
         return tuple(_item_by_item(form, stacks, tuple(batched), size))
     operands = [x if had == has else _spread(x, size) for x, had, has in zip(stacks, batched, inputs, strict=True)]
 
@@ -217,19 +229,18 @@ def _item_by_item(form: Form, stacks: Values, batched: Flags, size: int) -> list
         ys = apply(form, [x[item] if flag else x for x, flag in zip(values[count:], batched, strict=True)])
         return [put(stack, [((item,), y)]) for stack, y in zip(values[:count], ys, strict=True)]
 
-    examples = [np.int64(0), *operands[1:]]
-    return apply(
-        form.once(("items", batched, size), lambda: Loop(derive("items", body, examples), most=size)), operands
-    )
+    def record() -> Loop:
+        return Loop(derive("items", body, [np.int64(0), *operands[1:]]), most=size)
+
+    return apply(form.once(("items", batched, size), record), operands)
 
 
 def _adjoint_batch(form: Adjoint, stacks: Values, batched: Flags, size: int) -> list[Value]:
     # Each item needs an adjoint of its own, so each gets its own copy of the wanted operands.
     wanted = [i in form.wanted for i in range(form.operands)]
     flags = [a or b for a, b in zip(wanted, batched, strict=False)]
-    values = [
-        x if batched[i] or (i < form.operands and not flags[i]) else _spread(x, size) for i, x in enumerate(stacks)
-    ]
+    needed = [*flags, *[True] * len(form.seeded)]
+    values = [x if had == has else _spread(x, size) for x, had, has in zip(stacks, batched, needed, strict=True)]
 
     def seeded(operands: Values) -> list[Value]:
         ys = _batch(operands, flags, form.of)

@@ -1,21 +1,21 @@
-"""Record a loop or a branch from its Python, and apply the op. Each raises `Unrecordable` if it must run as Python."""
+"""Record a loop from its Python, and apply the op. That raises `Unrecordable` if it must run as Python."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from owlad.arrays.handles import Array
 from owlad.arrays.write_log import WRITING
 from owlad.compiler.flow.attempts import Attempt, Kind, as_kind, kind_of, outline
-from owlad.compiler.flow.bodies import Unrecordable, example_of, identity
+from owlad.compiler.flow.bodies import Unrecordable, example_of
 from owlad.compiler.flow.kinks import NONE_MET, check_switches
 from owlad.compiler.flow.ops import apply, zeros_like
 from owlad.compiler.flow.pruning import narrowed, without_guard
-from owlad.compiler.graph.blocks import Branch, Form, Loop
+from owlad.compiler.graph.blocks import Form, Loop
 from owlad.compiler.graph.dependence import as_set, members, sources, union
-from owlad.compiler.graph.editing import new_inputs, rewritten, type_of
-from owlad.compiler.graph.nodes import GuardError, Listing
+from owlad.compiler.graph.editing import rewritten, type_of
+from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.record import Recorder
 from owlad.core.level import Layer, live, open_levels
 from owlad.core.spec import Function, Value, Values
@@ -31,11 +31,16 @@ ENDLESS = np.int64(2**63 - 1)
 _MOST_ATTEMPTS = 8
 _MOST_COUNTED = np.int64(10**7)  # A loop that only an error ends must not be counted for ever.
 
-Slots = Sequence[tuple[Value, Value, Value]]
-"""Parts of a carry, each as its first value, its input and its output."""
-
 Join = Callable[[list[Kind], list[Kind]], list[Kind]]
 """Gives the kinds that serve for two lists of values, or raises an error that says where they differ."""
+
+
+class Slot(NamedTuple):
+    """A part of a loop's carry: its value before the loop, and the input and the output that a step has for it."""
+
+    first: Value
+    input: Value
+    output: Value
 
 
 class State(Protocol):
@@ -125,9 +130,8 @@ class Step:
         if tested:
             body = self.attempt.body
             steps = body.input(np.int64(0))
-            form, operands, places, _ = self._loop(
-                count, tested, [(np.int64(0), steps, body.within(lambda: steps + 1))]
-            )
+            tally = Slot(np.int64(0), steps, body.within(lambda: steps + 1))
+            form, operands, places, _ = self._loop(count, tested, [tally])
             place = places.index(len(self.init))
             limit = operands[0] if isinstance(count, Layer) else min(operands[0], _MOST_COUNTED)
             found = _constants(form, [limit, *operands[1:]], [place]).get(place, _MOST_COUNTED)
@@ -151,15 +155,8 @@ class Step:
 
         Those results at the positions `constants` that depend on nothing traced are computed now, and are plain.
         """
-        attempt, body = self.attempt, self.attempt.body
-        empty = [zeros_like(kind_of(y), count) for y in self.extras] if self.extras and count else []
-        stacks, index = list(map(body.input, empty)), (attempt.inputs[0] if place is None else place,)
-        filled = body.within(lambda: [put(a, [(index, y)]) for a, y in zip(stacks, self.extras, strict=False)])
-        more = list(zip(empty, stacks, filled, strict=True))
-        if attempt.switches.found:
-            kinks = list(map(body.input, NONE_MET))
-            more += zip(NONE_MET, kinks, body.within(attempt.switches.added_to, *kinks), strict=True)
-        form, operands, places, lasts = self._loop(count, tested, more)
+        stacks = self._stack_slots(count, place) if self.extras and count else []
+        form, operands, places, lasts = self._loop(count, tested, [*stacks, *self._kink_slots()])
         results = dict(enumerate(apply_recorded(form, operands)))
         if constants is not None:
             wanted = {*constants, *range(len(lasts) - len(self.arrays), len(lasts))}
@@ -169,25 +166,45 @@ class Step:
         lasts = finish(lasts, len(self.init) + len(stacks), self.arrays)
         return lasts if stacks else [*lasts, *[np.zeros((0, *np.shape(y)), kind_of(y).dtype) for y in self.extras]]
 
-    def _loop(self, count: Value, tested: bool, more: Slots) -> tuple[Loop, list[Value], list[int], list[Value]]:
+    def _stack_slots(self, count: int, place: Value) -> list[Slot]:
+        """For each extra, an array in which every step fills one row."""
+        body, row = self.attempt.body, self.attempt.inputs[0] if place is None else place
+        slots = []
+        for y in self.extras:
+            empty = zeros_like(kind_of(y), count)
+            stack = body.input(empty)
+            slots.append(Slot(empty, stack, body.within(put, stack, [((row,), y)])))
+        return slots
+
+    def _kink_slots(self) -> list[Slot]:
+        """The two values that tell of the kinks that the steps have met, if the body has any."""
+        body, switches = self.attempt.body, self.attempt.switches
+        if not switches.found:
+            return []
+        before = list(map(body.input, NONE_MET))
+        return list(map(Slot, NONE_MET, before, body.within(switches.added_to, *before)))
+
+    def _loop(self, count: Value, tested: bool, more: list[Slot]) -> tuple[Loop, list[Value], list[int], list[Value]]:
         """The form and its operands; the slot of each of its results; and the first value of every slot.
 
         The slots are the carry, then `more`, and then the captured arrays.
         """
         attempt, body = self.attempt, self.attempt.body
-        own = zip(map(as_kind, self.init, self.kinds), attempt.inputs[1:], attempt.results, strict=False)
-        arrays = [(live(a), attempt.array_inputs[id(a)], attempt.written[id(a)][1]) for a in self.arrays]
-        slots = [*own, *more, *arrays]
-        firsts, inputs = [slot[0] for slot in slots], [slot[1].node for slot in slots]
-        outputs = attempt.nodes([slot[2] for slot in slots], [Kind(*type_of(x)) for x in inputs])
+        carry = map(Slot, map(as_kind, self.init, self.kinds), attempt.inputs[1:], attempt.results)
+        arrays = [Slot(live(a), attempt.array_inputs[id(a)], attempt.written[id(a)][1]) for a in self.arrays]
+        slots = [*carry, *more, *arrays]
+        firsts, inputs = [slot.first for slot in slots], [slot.input.node for slot in slots]
+        outputs = attempt.nodes([slot.output for slot in slots], [Kind(*type_of(x)) for x in inputs])
 
-        # What the body passes on unchanged is no part of the carry.
-        moving = [k for k, (x, y) in enumerate(zip(inputs, outputs, strict=True)) if x is not y or (tested and not k)]
+        # What the body passes on unchanged is no part of the carry, unless it is the loop's test.
+        moving = [k for k in range(len(slots)) if inputs[k] is not outputs[k] or (tested and k == 0)]
         order = [*moving, *[k for k in range(len(slots)) if k not in moving]]
         most = None if isinstance(count, Layer) or count == ENDLESS else max(int(count), 0)
-        is_sure_to_run = bool(most) and not (tested and (isinstance(firsts[0], Layer) or not firsts[0]))
+        may_fail_test = tested and (isinstance(firsts[0], Layer) or not firsts[0])
         graph, captured = body.closed(
-            [outputs[k] for k in moving], [body.inputs[0], *[inputs[k] for k in order]], is_sure_to_run
+            [outputs[k] for k in moving],
+            [body.inputs[0], *[inputs[k] for k in order]],
+            hoist=bool(most) and not may_fail_test,
         )
         operands = [as_kind(count, Kind((), np.dtype(np.int64))), *[firsts[k] for k in order], *captured]
         return Loop(graph, tested, most), operands, moving, firsts
@@ -235,41 +252,3 @@ def finish(results: list[Value], count: int, arrays: Sequence[Array]) -> list[Va
     if kinks := results[count : len(results) - len(arrays)]:
         check_switches(*kinks)
     return results[:count]
-
-
-class Arm:
-    """One arm of a branch: ``f()`` gives its results. `arrays` has, by id, the captured arrays that it writes to.
-
-    It runs again if that is needed to tell what it has captured, or if ``is_sure()`` says so.
-    """
-
-    def __init__(self, f: Function, is_sure: Callable[[], bool] = lambda: True) -> None:
-        self.attempt = first = Attempt(f, [])
-        if len(first.captured()) < len(first.written) or not is_sure():
-            self.attempt = Attempt(f, [])
-        self.arrays = {id(a): a for a in self.attempt.captured()}
-        for attempt in (first, self.attempt):
-            attempt.release(list(self.arrays.values()))
-
-
-def choose(predicate: Value, arms: Sequence[Arm], join: Join) -> list[Value]:
-    """Apply the branch whose arm for False is the first. Gives its results."""
-    kinds = join(*[list(map(kind_of, arm.attempt.results)) for arm in arms])
-    arrays = list((arms[0].arrays | arms[1].arrays).values())
-    graphs, has_kinks = [], any(arm.attempt.switches.found for arm in arms)
-    for arm in arms:
-        attempt = arm.attempt
-        others = attempt.body.within(attempt.switches.added_to, *NONE_MET) if has_kinks else []
-        others += [attempt.written[id(a)][1] if id(a) in arm.arrays else live(a) for a in arrays]
-        outputs = attempt.nodes([*attempt.results, *others], [*kinds, *map(kind_of, others)])
-        graphs.append(attempt.body.closed(outputs, []))
-
-    operands = {identity(x): x for _, captured in graphs for x in captured}
-
-    def widened(graph: Listing, captured: Values) -> Listing:
-        own = dict(zip(map(identity, captured), graph.inputs, strict=True))
-        inputs = [own.get(k) or new_inputs([(x.shape, x.dtype)])[0] for k, x in operands.items()]
-        return graph._replace(inputs=[*new_inputs([((), np.dtype(bool))]), *inputs])
-
-    results = apply_recorded(Branch(tuple(widened(*pair) for pair in graphs)), [predicate, *operands.values()])
-    return finish(results, len(kinds), arrays)

@@ -99,16 +99,25 @@ def residuals(joint: Listing, outputs: int, prices: Mapping[Node, float], may_ke
 
     def edges() -> Iterator[tuple[int, int, float]]:
         for node, v in vertex.items():
-            can_save = node.dtype is not None and node.spec not in (CONSTANT, NEW_STACK)
-            can_save &= may_keep_stacks or node.dtype != STACK
-            yield v, v + 1, prices[node] if node in prices else nbytes(node) + 0.25 if can_save else math.inf
-            # What only the backward sweep needs is computed once either way.
-            yield 0, v, math.inf if node.spec is INPUT else _time(node) if node in primal else min(_time(node), 0.5)
+            yield v, v + 1, prices[node] if node in prices else _price_of_saving(node, may_keep_stacks)
+            yield 0, v, _price_of_computing(node, node in primal)
             yield from ((vertex[x] + 1, v, math.inf) for x in dict.fromkeys(_operands(node)))
         yield from ((vertex[x] + 1, 1, math.inf) for x in dict.fromkeys(read) if x in vertex)
 
     needed = _sink_side(list(edges()), 2 + 2 * len(vertex))
     return [node for node, v in vertex.items() if needed[v + 1] and not needed[v]]
+
+
+def _price_of_saving(node: Node, may_keep_stacks: bool) -> float:
+    if node.dtype is None or node.spec in (CONSTANT, NEW_STACK) or (node.dtype == STACK and not may_keep_stacks):
+        return math.inf
+    return nbytes(node) + 0.25  # In a tie, it is computed again.
+
+
+def _price_of_computing(node: Node, is_primal: bool) -> float:
+    if node.spec is INPUT:
+        return math.inf
+    return _time(node) if is_primal else min(_time(node), 0.5)  # What only the backward sweep needs runs once anyway.
 
 
 def _sink_side(edges: list[tuple[int, int, float]], size: int) -> np.ndarray:

@@ -58,16 +58,19 @@ def with_sweeps(listing: Listing, free: Collection[Node] | None = None) -> Listi
         draft.like, form = node, form_of(node)
         if node in sums:
             return new[sums[node][0]]
+        if form is None:
+            return None
         if type(form) is Adjoint:
             if node not in sweeps:
                 start(node, args)
-            return sweeps.pop(node).backward(args[form.operands :], [x and new[x] for x in totals_of(node)])
+            starts = [None if x is None else new[x] for x in totals_of(node)]
+            return sweeps.pop(node).backward(args[form.operands :], starts)
         if type(form) is Call:
             return draft.splice(with_sweeps(form.graph), args)
-        if form and (waiting := adjoints.get((form, *node.args))):
+        if waiting := adjoints.get((form, *node.args)):  # The forward part of its adjoint gives the same results.
             start(waiting[0], args)
             return sweeps[waiting[0]].results
-        return form and draft.run(form.once(with_sweeps, lambda: form.map(with_sweeps)), args)
+        return draft.run(form.once(with_sweeps, lambda: form.map(with_sweeps)), args)
 
     return draft.listing(listing.name, listing.inputs, draft.splice(listing, listing.inputs, expand, new))
 
@@ -152,19 +155,22 @@ class _CallSweeps:
 
 
 class _LoopSweeps:
+    """The forward loop pushes a row at each step. The backward loop carries the adjoints, and reads those rows."""
+
     def __init__(self, draft: Draft, form: Adjoint, operands: list[Node], halves: Halves) -> None:
         loop = self.loop = cast(Loop, form.of)
         self.draft, self.form, self.operands, self.halves = draft, form, operands, halves
         stacks = [draft.add(NEW_STACK, [], A_STACK, rows=rows) for rows in halves.rows(loop.most)]
         extras = [*stacks, draft.zeros(COUNT), draft.zeros(COUNT)]  # The first stack's height, and the steps so far.
 
-        body, end = Draft(draft.like), 1 + loop.carries
+        body, end = Draft(draft.like), 1 + loop.carries  # The extras join the carry, at its end.
         inputs, more = new_inputs(map(type_of, operands)), new_inputs(map(type_of, extras))
         outputs, saved = halves.forward(body, inputs, more[: len(stacks)])
         outputs += [*saved, body.count(add, inputs[0], 1)]
         forward = replace(loop, body=body.listing("forward", [*inputs[:end], *more, *inputs[end:]], outputs))
         results = draft.run(forward, [*operands[:end], *extras, *operands[end:]])
-        self.results, (*self.stacks, self.height, steps) = results[: loop.carries], results[loop.carries :]
+        self.results = results[: loop.carries]
+        *self.stacks, self.height, steps = results[loop.carries :]
         self.steps = steps if loop.tested else operands[0]
 
     def backward(self, seeds: list[Node], totals: Totals) -> list[Node]:
@@ -174,11 +180,15 @@ class _LoopSweeps:
 
         body = Draft(draft.like)
         inputs = new_inputs([COUNT, *map(type_of, [*carry, *fixed])])
-        step, adjoints, (steps, height, *rest) = inputs[0], inputs[1 : 1 + len(carry)], inputs[1 + len(carry) :]
-        steps = body.constant(self.steps.value) if self.steps.spec is CONSTANT else steps
-        original, index = (body.count(sub, body.count(sub, end, 1), step) for end in (steps, height))
+        step, adjoints = inputs[0], inputs[1 : 1 + len(carry)]
+        steps, height, *rest = inputs[1 + len(carry) :]
         stacks, others = rest[: len(self.stacks)], rest[len(self.stacks) :]
-        outputs = self.halves.backward(body, [original, *others], stacks, index, adjoints)
+        if self.steps.spec is CONSTANT:
+            steps = body.constant(self.steps.value)
+        # Step k of this loop undoes step n − 1 − k of the forward one, whose row is k below the top of the stack.
+        forward_step = body.count(sub, body.count(sub, steps, 1), step)
+        row = body.count(sub, body.count(sub, height, 1), step)
+        outputs = self.halves.backward(body, [forward_step, *others], stacks, row, adjoints)
         backward = Loop(body.listing("backward", inputs, outputs), most=self.loop.most)
         return draft.run(backward, [self.steps, *carry, *fixed])
 
@@ -198,17 +208,21 @@ class _BranchSweeps:
         for arm, place in zip(self.arms, self.places, strict=True):
             body, inputs = Draft(draft.like), new_inputs(map(type_of, [*operands, *stacks]))
             passed = inputs[len(operands) :]
-            outputs, (*passed[place], height) = arm.forward(body, inputs[: len(operands)], passed[place])
+            outputs, (*pushed, height) = arm.forward(body, inputs[: len(operands)], passed[place])
+            passed[place] = pushed
             graphs.append(body.listing("forward", inputs, [*outputs, *passed, height]))
         results = draft.run(Branch(tuple(graphs)), [*operands, *stacks])
-        self.results, (*self.stacks, self.height) = results[: -len(stacks) - 1], results[-len(stacks) - 1 :]
+        count = len(form.of.outputs)
+        self.results = results[:count]
+        *self.stacks, self.height = results[count:]
 
     def backward(self, seeds: list[Node], totals: Totals) -> list[Node]:
         groups = [self.operands, self.stacks, [self.height], [*seeds, *filter(None, totals)]]
         graphs = []
         for arm, place in zip(self.arms, self.places, strict=True):
             body = Draft(self.draft.like)
-            inputs, stacks, (height,), adjoints = parts = [new_inputs(map(type_of, group)) for group in groups]
+            parts = [new_inputs(map(type_of, group)) for group in groups]
+            inputs, stacks, (height,), adjoints = parts
             outputs = arm.backward(body, inputs, stacks[place], body.count(sub, height, 1), adjoints)
             graphs.append(body.listing("backward", [x for part in parts for x in part], outputs))
         return self.draft.run(Branch(tuple(graphs)), [x for group in groups for x in group])

@@ -47,6 +47,11 @@ class Form:
         """Nodes with the types of the results."""
         return self.graphs[0].outputs
 
+    @property
+    def controls(self) -> int:
+        """How many of the first operands decide what runs: a predicate, or a count and a test."""
+        return 0
+
     @functools.cached_property
     def has_guards(self) -> bool:
         """Whether it must run although nothing reads its results."""
@@ -103,6 +108,10 @@ class Loop(Form):
         return len(self.body.outputs)
 
     @property
+    def controls(self) -> int:
+        return 2 if self.tested else 1
+
+    @property
     def graphs(self) -> Sequence[Listing]:
         return [self.body]
 
@@ -118,6 +127,10 @@ class Branch(Form):
     """
 
     graphs: Sequence[Listing] = ()
+
+    @property
+    def controls(self) -> int:
+        return 1
 
     def map(self, change: Callable[[Listing], Listing]) -> Self:
         return replace(self, graphs=tuple(map(change, self.graphs)))

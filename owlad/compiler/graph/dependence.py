@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from owlad.compiler.graph.blocks import Adjoint, Branch, Form, Loop, form_of
+from owlad.compiler.graph.blocks import Adjoint, Form, Loop, form_of
 from owlad.compiler.graph.nodes import PICK, Listing, Node
 
 
@@ -47,16 +47,23 @@ def _of_form(form: Form, smoothly: bool) -> Sources:
         everything = as_set(i for i, x in enumerate(operands) if not smoothly or _is_smooth(x))
         return Sources([everything] * len(form.wanted), 0)
     found = [_of_graph(graph, smoothly) for graph in form.graphs]
-    results, guards = list(map(union, zip(*[x.results for x in found], strict=True))), union(x.guards for x in found)
-    control = 0 if smoothly else 0b11 if type(form) is Loop and form.tested else int(type(form) in (Loop, Branch))
-    sets = [bits | control for bits in [*results, guards]]
+    control = 0 if smoothly else as_set(range(form.controls))
+    results = [union(x.results[j] for x in found) | control for j in range(len(form.outputs))]
+    guards = union(x.guards for x in found) | control
     if type(form) is Loop:
-        # After no step a result is its own operand. After several, it depends on all that its carry depends on.
-        for k, y in enumerate(form.outputs):
-            sets[k] |= (not smoothly or _is_smooth(y)) << (k + 1)
-        for k in range(form.carries):  # Warshall's algorithm.
-            sets = [bits | sets[k] if bits >> (k + 1) & 1 else bits for bits in sets]
-    return Sources(sets[:-1], sets[-1] if form.has_guards else 0)
+        results, guards = _over_all_steps(form, Sources(results, guards), smoothly)
+    return Sources(results, guards if form.has_guards else 0)
+
+
+def _over_all_steps(loop: Loop, step: Sources, smoothly: bool) -> Sources:
+    """The sources of a loop, from those of one step. Result k is operand k + 1 of the next step."""
+    sets = [*step.results, step.guards]
+    for k, y in enumerate(loop.outputs):
+        if not smoothly or _is_smooth(y):
+            sets[k] |= 1 << (k + 1)  # After no step, a result is its own operand.
+    for k in range(loop.carries):  # Warshall's algorithm: what depends on a carry depends on all that this does.
+        sets = [bits | sets[k] if bits & (1 << (k + 1)) else bits for bits in sets]
+    return Sources(sets[:-1], sets[-1])
 
 
 def _is_smooth(node: Node) -> bool:
@@ -64,7 +71,7 @@ def _is_smooth(node: Node) -> bool:
 
 
 def _of_graph(graph: Listing, smoothly: bool) -> Sources:
-    found: dict[Node, Any] = {x: (not smoothly or _is_smooth(x)) << i for i, x in enumerate(graph.inputs)}
+    found: dict[Node, Any] = {x: 1 << i if not smoothly or _is_smooth(x) else 0 for i, x in enumerate(graph.inputs)}
     guards = 0
     for node in graph.nodes:
         operands = [found[x] for x in node.args]
@@ -74,7 +81,7 @@ def _of_graph(graph: Listing, smoothly: bool) -> Sources:
             guards |= union(operands[i] for i in members(inner.guards))
         elif smoothly and not (_is_smooth(node) and (node.spec.push or node.spec is PICK)):
             found[node] = 0
-        elif type(operands[0] if operands else 0) is list:
+        elif node.spec is PICK and form_of(node.args[0]):
             found[node] = operands[0][node.kw["position"]]
         else:
             found[node] = union(operands[: node.spec.first_extra if smoothly else None])

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from owlad.compiler.flow.arms import Arm, choose
 from owlad.compiler.flow.attempts import PYTHON_SCALARS, Kind, kind_of
 from owlad.compiler.flow.bodies import BODY, Unrecordable
-from owlad.compiler.flow.recording import Arm, choose
 from owlad.compiler.flow.unrolling import blame_outer_body
 from owlad.compiler.plain.collectors import ask_for_collector
 from owlad.compiler.plain.conversion import Conversion
