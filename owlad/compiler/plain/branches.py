@@ -107,6 +107,8 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     assert conversion is not None
     key = source, functions[0].__code__, functions[1].__code__
     is_recursive = key in conversion.open_arms
+    if source in conversion.barred and (body := BODY.get()):
+        body.unrolled[source] = conversion.barred[source]
     if source in conversion.barred or is_recursive or (not in_body and conversion.done[source] >= _MOST_BRANCHES):
         return None
     variables, predicate = Variables(functions, site.assigned), truth(test)
@@ -121,12 +123,13 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
         return {RESULT: functions[1 - arm.position]()}
     except Unrecordable as cause:
         blame_outer_body(cause)
-        (body.unrolled if (body := BODY.get()) else conversion.barred)[source] = cause.reason
+        reasons = body.unrolled if (body := BODY.get()) else conversion.barred
+        reasons[source] = cause.reason
         return None
     finally:
         conversion.open_arms.pop()
     variables.write(variables.before | results)
-    conversion.note(source, results, is_branch=not in_body)
+    conversion.note(source, results, is_loop=False)
     return results
 
 

@@ -248,7 +248,7 @@ class PlainLoop:
         self.conversion.has_collected |= bool(self.lists.appended or self.lists.collectors)
         for collector in self.lists.collectors.values():
             collector.extend(self.conversion, list(map(root_of, [*firsts, *results, *columns])), self.source)
-        self.conversion.note(self.source, new)
+        self.conversion.note(self.source, new, is_loop=True)
 
     def _require_a_step(self, count: Value) -> None:
         for condition in (count > 0, *self.tests):

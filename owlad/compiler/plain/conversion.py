@@ -70,11 +70,26 @@ def root_of(x: Any) -> Any:
 
 
 class Conversion:
-    """The conversions of one recording. `barred` has the reason for each site that is not to be converted."""
+    """The conversions of one recording.
+
+    Attributes
+    ----------
+    barred
+        The reason for each site that is not to be converted.
+    done
+        How often each site has been converted.
+    loops, branches
+        Those of these sites that are loops, and those that are branches outside any loop op.
+    results
+        By id, each traced value that a conversion has given, with its site.
+    open_arms
+        The branches that are being recorded. One that is met again inside itself is recursive.
+    """
 
     def __init__(self, barred: dict[Source, str]) -> None:
         self.barred = dict(barred)
         self.done: collections.Counter[Source] = collections.Counter()
+        self.loops: set[Source] = set()
         self.branches: set[Source] = set()
         self.results: dict[int, tuple[Any, Source]] = {}
         self.open_arms: list[Any] = []
@@ -84,10 +99,13 @@ class Conversion:
         self._copies: dict[int, tuple[Any, Iterable[Any]]] = {}
         self._plain: list[tuple[np.ndarray, np.ndarray, Source]] = []
 
-    def note(self, site: Source, results: Mapping[Any, Any], is_branch: bool = False) -> None:
+    def note(self, site: Source, results: Mapping[Any, Any], is_loop: bool) -> None:
         """Note that the statement at `site` has been converted, and has given `results` to variables and places."""
         self.done[site] += 1
-        self.branches.update([site] * is_branch)
+        if is_loop:
+            self.loops.add(site)
+        elif BODY.get() is None:
+            self.branches.add(site)
         self.results |= {id(x): (x, site) for x in results.values() if isinstance(x, Layer)}
         self._places |= {place: site for place in results if type(place) is Place}
 
@@ -167,7 +185,7 @@ def converting(record: Callable[[], Any], owner: Any) -> Any:
         finally:
             CONVERSION.reset(tokens[0])
             WRITE_WATCHERS.reset(tokens[1])
-        loops |= conversion.done.keys() - conversion.branches
+        loops |= conversion.loops
         state.restore()
         if not conversion.done:
             break

@@ -102,11 +102,9 @@ class Watch:
         node.test = self._hook("holds", node.test)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> ast.expr | None:
-        return (
-            ast.copy_location(self._hook("negate", node.operand, _is_true(node)), node)
-            if isinstance(node.op, ast.Not)
-            else None
-        )
+        if not isinstance(node.op, ast.Not):
+            return None
+        return ast.copy_location(self._hook("negate", node.operand, _is_true(node)), node)
 
     def on_IfExp(self, node: ast.IfExp) -> ast.expr | None:
         if not can_wait(node.body, node.orelse):
@@ -117,11 +115,9 @@ class Watch:
         if not can_wait(*node.values[1:]) or len(node.values) > 8:
             return None
         *others, result = node.values
+        name = "both" if isinstance(node.op, ast.And) else "either"
         for value in reversed(others):
-            result = _called(
-                self._hook("both" if isinstance(node.op, ast.And) else "either", value, _is_true(node), later(result)),
-                node,
-            )
+            result = _called(self._hook(name, value, _is_true(node), later(result)), node)
         return result
 
     def on_Compare(self, node: ast.Compare) -> ast.expr | None:

@@ -138,7 +138,8 @@ def watch(x: Any, is_read: bool = True) -> None:
     """Have each journal note the state of `x`."""
     for journal in JOURNALS.get():
         journal.watch(x)
-        journal.read.update([id(x)] * is_read)
+        if is_read:
+            journal.read.add(id(x))
 
 
 def has_operators(kind: type) -> bool:

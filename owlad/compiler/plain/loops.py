@@ -1,5 +1,6 @@
 """Offer a plain `for` or `while` to the graph. If its first steps differ from the rest, those run as Python."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -21,7 +22,11 @@ from owlad.tracing.callers import user_source
 SHORT = 8
 """A loop of at most this many steps is unrolled, unless it may break. That gives quicker code."""
 
-_MOST_PEELED, _PATIENCE = 2, 30
+_MOST_PEELED = 2
+"""The most steps that run as Python before the rest is offered again."""
+
+_PATIENCE = 30
+"""A loop is no longer offered in a recording once it has been declined this often. Most refusals count for ten."""
 
 
 class Offer:
@@ -74,11 +79,15 @@ def _steps(offer: Offer, items: Items) -> Iterator[Any]:
         count = items.count - done if done and not is_endless else items.count
         if not offer.is_open or (type(count) is int and count < 2):
             break
-        if offer.make(count, lambda i, done=done: items.at(i + done if done else i), np.True_ if offer.test else None):
+        if offer.make(count, functools.partial(_item, items, done), np.True_ if offer.test else None):
             return
         remaining = remaining or iter(items)
         yield from itertools.islice(remaining, 1)
     yield from remaining or items
+
+
+def _item(items: Items, done: int, step: Value) -> Any:
+    return items.at(step + done if done else step)
 
 
 def run_for(iterable: Any, site: Any, body: Function, test: Function | None) -> None:
@@ -91,9 +100,11 @@ def run_for(iterable: Any, site: Any, body: Function, test: Function | None) -> 
 
 def goes_on(offer: Offer, test: Any) -> Any:
     """The hook for the test of a `while`. It gives False once the remaining steps have become an op."""
-    if not offer.is_open or not (is_open(test) or (test := bool(test))):
+    if not offer.is_open:
         return test
-    return not offer.make(ENDLESS if is_open(test) else int(ENDLESS), None, truth(test)) and test
+    if is_open(test):
+        return False if offer.make(ENDLESS, None, truth(test)) else test
+    return bool(test) and not offer.make(int(ENDLESS), None, np.True_)
 
 
 def run_while(site: Any, body: Function, test: Function) -> None:

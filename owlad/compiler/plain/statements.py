@@ -16,7 +16,7 @@ A `site` is a tuple: the variables that the copy assigns, those of them that it 
 import ast
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -38,8 +38,11 @@ from owlad.rewriting.engine.trees import copied
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr, ast.Pass, ast.Assert, ast.FunctionDef)
 _SEES_VARIABLES = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
 _INDEX_MAKERS = frozenset({"count", "product", "combinations", "permutations", "ndindex"})
-_MOST_STATEMENTS = 3000
-"""The most statements that are copied in one function."""
+_MOST_STATEMENTS: dict[type, int] = {ast.For: 3000, ast.While: 3000, ast.If: 500}
+"""The most statements of one function that are copied for each kind of offer.
+
+A chain of n branches takes about n² copies, and one that is not offered only costs a guard.
+"""
 
 Block = Sequence[ast.stmt]
 
@@ -61,7 +64,9 @@ class _Function:
         self.runtime, own = runtime, list(within(function.body))
         self.outside = {name for x in own if isinstance(x, (ast.Global, ast.Nonlocal)) for name in x.names}
         self.captured = frozenset().union(*[_free(x) for x in own if isinstance(x, (*SCOPES, ast.GeneratorExp))])
-        self.budget, self.numbers = iter(range(_MOST_STATEMENTS)), itertools.count()
+        self.budgets = {kind: iter(range(most)) for kind, most in _MOST_STATEMENTS.items()}
+        self.budget: Iterator[int] = iter(())  # That of the offer which is being made.
+        self.numbers = itertools.count()
 
     def in_place(self, block: Block, exits: Exits, kept: Names, rest: Block | None) -> list[ast.stmt]:
         """A block with its offers. The names `kept` are always live. `rest` follows it to the end of the function."""
@@ -86,7 +91,7 @@ class _Function:
                 kept, rest = kept.union(*exits, *[loads(*part) for part in others]), None
             for inner in blocks_of(statement):
                 inner[:] = self.in_place(inner, exits, kept, rest)
-        statements = [statement]
+        statements, self.budget = [statement], self.budgets.get(type(original), self.budget)
         with contextlib.suppress(NoOffer):
             if isinstance(original, ast.If):
                 statements = self._offer_if(original, statement, after, rest)
@@ -181,6 +186,12 @@ class _Function:
             definitions, arguments = self._loop(copied(statement), after)
             name = "run_for" if isinstance(statement, ast.For) else "run_while"
             return [*definitions, ast.Expr(hook(self.runtime, name, *arguments))]
+        if isinstance(statement, ast.With) and not (has_jump([statement]) or has_return([statement])):
+            twin, after = copied(statement), after | loads(statement)
+            twin.body = [
+                ast.copy_location(x, part) for part in statement.body for x in self._as_calls(part, after)
+            ] or [ast.Pass()]
+            return [twin]
         if isinstance(statement, ast.AnnAssign):
             return self._as_calls(ast.Assign([statement.target], statement.value), after) if statement.value else []
         if isinstance(statement, ast.Raise):  # The error is never seen: a step that would raise it runs as Python.

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import linecache
 import math
 import types
 import warnings
@@ -104,7 +105,8 @@ def sums_inside_a_loop(p):
 def warns_if_it_fails(p):
     x = p[0]
     for d in DATA:
-        x = np.sin(x + d)
+        with np.errstate(all="ignore"):
+            x = np.sin(x + d)
         if not np.isfinite(x):
             warnings.warn("diverged", stacklevel=1)
             break
@@ -297,3 +299,11 @@ def test_an_object_that_outlives_the_call_is_left_plain_numbers():
 
     assert jit(halve, "numpy")(1000.0) == 1000 / 1024
     assert type(statistics["steps"]) is int and statistics["steps"] == 10
+
+
+def test_many_branches_after_a_loop_do_not_keep_it_from_being_offered(monkeypatch):
+    head = "def f(x):\n    for _ in range(500):\n        x = 0.99 * x\n"
+    source = head + "".join(f"    if DATA[{k}] > 2:\n        return x\n" for k in range(70)) + "    return x\n"
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(source), None, source.splitlines(keepends=True), "<cell>"))
+    exec(compile(source, "<cell>", "exec"), scope := {"DATA": DATA, "__name__": "__main__"})
+    assert len(trace(scope["f"], 1.0)) < 10
