@@ -36,6 +36,7 @@ from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign
 from owlad.tracing.doubts import inspected, refused
 from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_traced_data, is_scipy_sparse, takes_over
 from owlad.tracing.layers import levels_of
+from owlad.tracing.orders import has_derivatives
 from owlad.tracing.registry import HOOKS, NUMPY
 from owlad.tracing.rewritten import REDIRECTED
 from owlad.tracing.ties import note_comparison, note_text
@@ -114,7 +115,8 @@ class Handle(Traced):
     def _never_equals(self, other: Value) -> bool:
         """A coefficient that `numpy.polynomial` would drop counts as not 0, since its derivative need not be."""
         if type(other) is int and not other and not self.shape and caller_drops_zeros():
-            return any(level.differentiates for level in levels_of(live(self)))
+            is_differentiated = any(level.differentiates for level in levels_of(live(self)))
+            return is_differentiated or (peek(self) == 0 and has_derivatives(self))
         return other is None or type(other) is str
 
     def __repr__(self) -> str:

@@ -52,6 +52,7 @@ class Level:
     manual = False  # It belongs to Owl's manual interface, and never closes.
     differentiates = True
     records = False  # It records a graph, to be run later.
+    later_levels: tuple["Level", ...] = ()  # The levels that will trace its graph: see tracing/orders.py.
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
     saturated = False  # It has given an infinite value slope 0: see owlad/infinities.
@@ -115,6 +116,9 @@ class Level:
     def shown(self, x: Value) -> Value:
         """`x` without this level, for display."""
         return x.primal
+
+    def note_fixed_order(self, x: Value) -> None:
+        """Code has prepared only the derivatives in `x` that are being taken now. That matters only to a graph."""
 
     def may_be_infinite(self, x: Value) -> bool:
         """Whether a rule must allow for infinities in `x`, which has none now. Only a graph runs on other values."""

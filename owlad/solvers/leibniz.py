@@ -19,13 +19,7 @@ from owlad.modes.taylor import expand
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem
 from owlad.solvers.user_function import UserFunction
-from owlad.tracing.layers import levels_of
-
-
-def order_of(*values: Value) -> int:
-    """The order to which the running transforms differentiate a function of `values`."""
-    levels = {level for x in values for level in levels_of(x) if level.differentiates}
-    return sum(getattr(level, "order", 1) for level in levels)
+from owlad.tracing.orders import order_of
 
 
 @dataclass

@@ -14,10 +14,11 @@ from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeE
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
 from owlad.solvers.discontinuities import check_switches
-from owlad.solvers.leibniz import drift, order_of
+from owlad.solvers.leibniz import drift
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.user_function import UserFunction, positive, real
+from owlad.tracing.orders import order_of
 
 MAX_SEPARATE = 5000
 """The most entries that each get a subdivision of their own. More than that share one."""

@@ -162,6 +162,8 @@ class AsOp:
             return None
         if order and MAY_TIE.get():  # The slope of traceable code is checked at a tie, which a graph would hide.
             return None
+        if order and any(isinstance(values[i], Layer) for i in recording.fixed_order):
+            return None
         specs = {node.spec for node in all_nodes(recording.listing)}
         if any(spec.effect or spec.ragged or (spec.laws.transparent and spec.push) for spec in specs):
             return None

@@ -38,6 +38,8 @@ class Recording(NamedTuple):
         The positions of the numbers that the function was given as they are.
     unrolled
         For each loop that ran as Python, why it was not recorded as one op.
+    fixed_order
+        The positions of the inputs in which the graph cannot be differentiated: see tracing/orders.py.
     """
 
     listing: Listing
@@ -47,6 +49,7 @@ class Recording(NamedTuple):
     originals: dict[Node, Original]
     pinned: Collection[int]
     unrolled: dict[Source, str]
+    fixed_order: Sequence[int]
 
     def returned(self, finishers: dict[int, Function]) -> Any:
         """The results, as the function returned them."""
@@ -110,7 +113,8 @@ def record_call(
         if len(products) != sum(map(_is_large_product, listing.nodes)):
             # A rule multiplied by a constant adjoint or tangent, so the graph holds a result that could go stale.
             originals = {node: original._replace(positions=set()) for node, original in originals.items()}
-        return Recording(listing, results, call.outputs, faithful, originals, pinned, level.unrolled)
+        fixed = _inputs_behind(level.fixed_order, listing)
+        return Recording(listing, results, call.outputs, faithful, originals, pinned, level.unrolled, fixed)
 
     postponed: list[bool] = []
     with effect_log() as log:
@@ -126,6 +130,14 @@ def record_call(
         if postponed[-1]:
             return carefully(record_call, transform, name, f, values, pinned, may_repeat, as_arrays, owner)
         return attempt(everything)
+
+
+def _inputs_behind(nodes: set[Node | None], listing: Listing) -> list[int]:
+    """The positions of the inexact inputs that these nodes are computed from. None stands for every node."""
+    behind = set(nodes)
+    for node in reversed(listing.nodes) if nodes else ():
+        behind.update(node.args if node in behind else ())
+    return [i for i, x in enumerate(listing.inputs) if x.dtype.kind in "fc" and (x in behind or None in behind)]
 
 
 def _with_stand_ins(f: Function, pinned: Collection[int], guarded: bool, *handles: Value) -> Any:

@@ -24,8 +24,9 @@ from owlad.compiler.graph.record import describe_unrolled
 from owlad.compiler.plain.calls import resolve
 from owlad.core.level import known
 from owlad.core.spec import Function, Value, Values
-from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, CompileError, ShapeError, TracingError
 from owlad.tracing.callers import warn
+from owlad.tracing.orders import has_derivatives
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import TypedCall, check_callable, name_of, numeric, release
 from owlad.transforms.capture.saved_state import SavedState
@@ -44,6 +45,7 @@ class Graph:
     """For each of the function's loops that ran as Python, a sentence with its line and the reason."""
 
     _examples: Values = ()
+    _fixed_order: Sequence[int] = ()
 
     def __init__(self, listing: Listing, arguments: Structure, results: Structure) -> None:
         self._listing, self._arguments, self._results = listing, arguments, results
@@ -63,6 +65,12 @@ class Graph:
                 f"Graph: the arguments must be nested as they were traced: {self._arguments.paths()}."
             )
         values = [self._input(i, leaf) for i, leaf in enumerate(leaves)]
+        for i in self._fixed_order:
+            if has_derivatives(values[i]):
+                raise TracingError(
+                    f"Graph: argument {self._arguments.paths()[i]} reaches code, such as a solver, that was recorded "
+                    "without this derivative. Differentiate first, as in trace(grad(f)), or use owlad.jit."
+                )
         return self._results.build(release(numeric("Graph", "results", y)) for y in self._listing.run(values))
 
     def _input(self, i: int, leaf: Any) -> Value:
@@ -184,6 +192,7 @@ def trace(f: Function, *args: Any) -> Graph:
         )
     graph = Graph(optimise(recording.listing), call.structure, recording.outputs)
     graph.unrolled, graph._examples = describe_unrolled(recording.unrolled), values
+    graph._fixed_order = recording.fixed_order
     return graph
 
 

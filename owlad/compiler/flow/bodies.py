@@ -67,6 +67,7 @@ class Body(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.parent = BODY.get()
+        self.later_levels = open_levels()
         outermost = next((level for level in open_levels() if isinstance(level, Recorder)), self)
         self.ages: Ages = outermost.shared.setdefault(Ages, Ages())
         self.inputs: list[Node] = []
@@ -160,6 +161,11 @@ class Body(Recorder):
         if node.spec is CONSTANT and type(x) is np.ndarray and x.nbytes > _LARGEST_CONSTANT and all(x.strides):
             self._large.setdefault(node, x)
         return node
+
+    def note_fixed_order(self, x: Value) -> None:
+        for level in self.later_levels:
+            if isinstance(level, Recorder):
+                level.fixed_order.add(None)
 
     def may_be_infinite(self, x: Value) -> bool:
         return CAREFUL.get() or super().may_be_infinite(x)

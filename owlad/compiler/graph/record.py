@@ -72,6 +72,7 @@ class Recorder(Level):
         self.declined: collections.Counter[Source] = collections.Counter()  # How much each has failed to be, here.
         self.shared: dict[Any, Any] = {}  # What the inner graphs of this recording have in common.
         self.originals: dict[Node, Original] = {}
+        self.fixed_order: set[Node | None] = set()  # The nodes that can have no more derivatives. None stands for all.
         self._snapshots = Snapshots()
         self._constants: dict[Any, tuple[Node, Value]] = {}
 
@@ -172,6 +173,9 @@ class Recorder(Level):
             if is_factor:
                 self.originals[node].positions.add(user_position())
         return node
+
+    def note_fixed_order(self, x: Value) -> None:
+        self.fixed_order.add(x.node)
 
     def may_be_infinite(self, x: Value) -> bool:
         x.node.assumed_finite = True

@@ -8,11 +8,12 @@ from owlad.arrays.conversion import holds_traced
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.solvers.leibniz import drift, order_of
+from owlad.solvers.leibniz import drift
 from owlad.solvers.ode.scipy_steps import METHODS, Stepper
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ops import solution
 from owlad.solvers.user_function import UserFunction, array, double, positive, real
+from owlad.tracing.orders import order_of
 
 
 def _tolerances(atol: Any, y0: Value) -> np.ndarray:

@@ -15,7 +15,7 @@ from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.roots.implicit import Factorisation, Implicit
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
-from owlad.tracing.layers import levels_of
+from owlad.tracing.orders import has_derivatives
 
 
 @dataclass
@@ -42,7 +42,7 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
 
     plain = [detach(p) for p in function.parameters]
     (x,) = solution(function, _Search(find), residual, [], [detach(start)], plain)
-    if any(level.differentiates for p in function.parameters for level in levels_of(p)):
+    if has_derivatives(*function.parameters):
         factors = solution(function, Factorisation(name), residual, [], [x], plain)
         (x,) = solution(function, Implicit(), residual, factors, [x], function.parameters)
     return function.finish(x, x0)
