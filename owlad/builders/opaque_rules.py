@@ -47,10 +47,10 @@ class OpaqueRules:
         return [np.array(fit_adjoint(term, args[i]))[()] for i, term in zip(idxs, terms, strict=True)]
 
     def _columns(self, idxs: list[int], args: Values, cp: Value, _: Values, kw: Any) -> Values:
-        return [_on_units(lambda units: self._tangents(idxs, args, cp, units, kw), [args[i] for i in idxs])]
+        return [_on_units(lambda units: self._tangents(idxs, args, cp, units, kw), [args[i] for i in idxs], _each(cp))]
 
     def _rows(self, idxs: list[int], args: Values, cp: Value, _: Values, kw: Any) -> Values:
-        return [_on_units(lambda units: self._adjoints(idxs, args, cp, units, kw), _each(cp))]
+        return [_on_units(lambda units: self._adjoints(idxs, args, cp, units, kw), _each(cp), [args[i] for i in idxs])]
 
     def push(self, idxs: list[int], cp: Value, args: Values, tangents: Values, /, **kw: Any) -> Value:
         """The given forward rule."""
@@ -62,35 +62,39 @@ class OpaqueRules:
 
     def transposed_push(self, idxs: list[int], args: Values, cp: Value, ca: Value, kw: Any) -> Values:
         """The adjoints of the operands at `idxs`, from one call of the forward rule for each of their entries."""
-        self._check_real([*args, *_each(cp)])
         (columns,) = self._bind("_columns", idxs, args, cp, [], kw)
-        return _split(columns @ _joined(_filled(ca, cp)), [args[i] for i in idxs])
+        return _split(columns @ _joined(_filled(ca, cp), _each(cp)), [args[i] for i in idxs])
 
     def transposed_pull(self, idxs: list[int], cp: Value, args: Values, tangents: Values, kw: Any) -> Value:
         """The output's tangent, from one call of the reverse rule for each of its entries."""
-        self._check_real([*args, *_each(cp)])
         (rows,) = self._bind("_rows", idxs, args, cp, [], kw)
-        return _like(cp, _split(rows @ _joined([tangents[i] for i in idxs]), _each(cp)))
-
-    def _check_real(self, values: Values) -> None:
-        if any(map(is_complex, values)):
-            raise RuleError(f"{self.label}: an opaque rule cannot be transposed on complex values. Give both rules.")
+        return _like(cp, _split(rows @ _joined([tangents[i] for i in idxs], [args[i] for i in idxs]), _each(cp)))
 
 
-def _on_units(linear_map: Function, like: Values) -> np.ndarray:
+def _on_units(linear_map: Function, inputs: Values, outputs: Values) -> np.ndarray:
     """The matrix whose row i is the image of the unit vector i."""
-    size = sum(map(np.size, like))
-    return np.stack([_joined(linear_map(_split(np.eye(1, size, i)[0], like))) for i in range(size)])
+    size = sum(map(_count, inputs))
+    return np.stack([_joined(linear_map(_split(np.eye(1, size, i)[0], inputs)), outputs) for i in range(size)])
 
 
-def _joined(parts: Values) -> Value:
-    return np.concatenate([np.ravel(part) for part in parts])
+def _count(x: Value) -> int:
+    """The real numbers in `x`. A complex entry is two, since a rule need only be linear over the reals."""
+    return np.size(x) * (2 if is_complex(x) else 1)
+
+
+def _joined(parts: Values, like: Values) -> Value:
+    pairs = zip(map(np.ravel, parts), like, strict=True)
+    return np.concatenate([v for part, x in pairs for v in ((part.real, part.imag) if is_complex(x) else (part,))])
 
 
 def _split(vector: Value, like: Values) -> Values:
-    ends = np.cumsum([np.size(x) for x in like])
-    parts = [vector[end - np.size(x) : end].reshape(shape_of(x))[()] for x, end in zip(like, ends, strict=True)]
-    return [part.astype(dtype_of(x)) if is_inexact(x) else part for part, x in zip(parts, like, strict=True)]
+    ends = np.cumsum([_count(x) for x in like])
+    return [_shaped(vector[end - _count(x) : end], x) for x, end in zip(like, ends, strict=True)]
+
+
+def _shaped(reals: Value, x: Value) -> Value:
+    part = (reals[: np.size(x)] + 1j * reals[np.size(x) :] if is_complex(x) else reals).reshape(shape_of(x))[()]
+    return part.astype(dtype_of(x)) if is_inexact(x) else part
 
 
 def _each(x: Value, cp: Value = None) -> Values:

@@ -252,5 +252,16 @@ def test_what_a_compiled_rule_cannot_give_is_refused(missing):
     for second in (owlad.hessian(op), owlad.grad(owlad.grad(op)), owlad.diff(op, 2)):
         with pytest.raises(RuleError, match="exp: its rules are opaque"):
             second(0.5)
-    with pytest.raises(RuleError, match="complex"):
-        owlad.check_grads(op, (0.5j,), order=1)
+
+
+@missing
+def test_a_compiled_rule_is_transposed_on_complex_values(missing):
+    m = (1 + 2j) * X + 1j
+    rules = without(
+        missing,
+        df=lambda cp, ap, at: 2 * ((m @ ap).conj() * (m @ np.asarray(at, complex))).real,
+        dr=lambda ap, cp, ca: 2 * m.conj().T @ (m @ ap * np.asarray(ca, float)),
+    )
+    owlad.check_grads(build_siso("power", lambda a: abs(m @ a) ** 2, opaque=True, **rules), (X[0] + 0.5j,), order=1)
+    rules = without(missing, df=lambda cp, ap, at: m @ at, dr=lambda ap, cp, ca: (m.conj().T @ ca).real)
+    owlad.check_grads(build_siso("field", lambda a: m @ a, opaque=True, **rules), (X[0],), order=1)
