@@ -101,6 +101,11 @@ def call_dispatched(function: Function, /, *args: Any, **kw: Any) -> Value:
     return function(*args, **kw)
 
 
+def unboxed(x: Any) -> Any:
+    """`x`, or one traced array if it is an object array of traced values."""
+    return pack(x) if type(x) is np.ndarray and holds_traced(x) else x
+
+
 def array_behind(x: Any) -> Any:
     """`x`, or what its own `__array__` gives if that is traced. NumPy would run it as it is, and reject the result."""
     if objects.has_own(x, "__array__") and holds_traced(inner := objects.applied(np.asarray, "__array__", x)):

@@ -1,7 +1,7 @@
-"""Python's rules for attributes, iteration and operators, with each method that they run passed through `resolve`.
+"""Python's rules for attributes and iteration, with each method that they run passed through `resolve`.
 
-The interpreter finds a property or an `__add__` by itself, and would run it as it is. So for the user's classes, this
-file does the finding.
+The interpreter finds a property or a `__getitem__` by itself, and would run it as it is. So for the user's classes,
+this file does the finding.
 """
 
 import contextlib
@@ -82,7 +82,7 @@ def has_own(x: Any, name: str) -> bool:
     return name in INTERCEPTED[type(x)] and type(member(type(x), name)) is FunctionType
 
 
-def _special(x: Any, name: str) -> Function | None:
+def special(x: Any, name: str) -> Function | None:
     """A special method of `x`, bound and resolved, if its class has one."""
     found = member(type(x), name)
     return None if found is None else resolve(bound(found, x))
@@ -109,7 +109,7 @@ def get_attribute(x: Any, name: str) -> Any:
             return resolve(getter)(x, name)
         return ordinary_attribute(x, name, getter)
     except AttributeError:
-        if (fallback := _special(x, "__getattr__")) is None:
+        if (fallback := special(x, "__getattr__")) is None:
             raise
     return fallback(name)
 
@@ -239,30 +239,3 @@ class View:
 
 
 _target, _set_target = vars(View)["target"].__get__, vars(View)["target"].__set__
-
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-
-
-def operate(name: str, a: Any, b: Any) -> Any:
-    """The binary operator `name`, such as "add" or "iadd", where an operand may be of the user's class."""
-    plain = name[1:] if name.startswith("i") else name
-    forward, reflected = f"__{plain}__", f"__{_MIRRORED.get(plain, 'r' + plain)}__"
-    attempts = [(a, forward, b), (b, reflected, a)]
-    if type(a) is type(b):
-        attempts = attempts if name in _MIRRORED else attempts[:1]
-    elif type(a) in type(b).__mro__ and (name in _MIRRORED or member(type(b), reflected) != member(type(a), reflected)):
-        attempts.reverse()  # A subclass goes first.
-    if plain != name:
-        attempts.insert(0, (a, f"__{name}__", b))
-    if any(type(member(type(x), method)) is FunctionType for x, method, _ in attempts):
-        for x, method, other in attempts:
-            run = None if _joins_sequences(x, method) else _special(x, method)
-            if run is not None and (result := run(other)) is not NotImplemented:
-                return result
-    return getattr(operator, f"__{name}__")(a, b)  # Python's last resort, or its error.
-
-
-def _joins_sequences(x: Any, method: str) -> bool:
-    """Whether this is the `+` or `*` of a built-in sequence, which Python tries only after the other operand's."""
-    owner = getattr(member(type(x), method), "__objclass__", None)
-    return owner in (list, tuple, str, bytes) and method.endswith(("add__", "mul__"))

@@ -27,7 +27,8 @@ from owlad.rewriting.libraries import (
     is_cython,
     is_users,
 )
-from owlad.rewriting.objects import INTERCEPTED, View, member, operate
+from owlad.rewriting.objects import INTERCEPTED, View, member
+from owlad.rewriting.operators import operate
 from owlad.rewriting.python_floats import as_in_python, with_truths
 from owlad.rewriting.python_floats import as_index as as_index
 from owlad.rewriting.python_floats import as_singleton as as_singleton

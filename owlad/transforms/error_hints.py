@@ -158,7 +158,7 @@ def _find_cause(error: Exception, doubts: Doubts | None) -> Exception:
     library = [frame for frame in inside if is_foreign(module_of(frame))]
     if library and (cause or on_objects or any(map(_sees_traced, library))):
         return _refusal(library)
-    if cause and inside and inside[0].f_code.co_name.startswith("numpy.random."):
+    if cause and any(frame.f_code.co_name.startswith("numpy.random.") for frame in inside):
         return TracingError(
             "A random generator cannot take traced parameters, and would lose their derivatives.\n"
             "Draw with fixed parameters and transform the draws: loc + scale * rng.standard_normal(n)."
@@ -271,7 +271,8 @@ def _refusal(frames: list[FrameType]) -> TracingError:
 
 def way_out(name: str) -> str:
     """What to use in place of a library's function that cannot take traced values."""
-    replacement = _REPLACEMENTS.get(name) or _BY_MODULE.get(name.rpartition(".")[0])
-    replacement = replacement or _BY_MODULE.get(".".join(name.split(".")[:2]))
+    parent, module = name.rpartition(".")[0], ".".join(name.split(".")[:2])
+    specific = _REPLACEMENTS.get(name) or _REPLACEMENTS.get(parent)
+    replacement = specific or _BY_MODULE.get(parent) or _BY_MODULE.get(module)
     remedy = f"Use {replacement}." if replacement else "Write it with NumPy, or give it rules with owlad.builders."
     return f"{remedy} If no derivative is wanted, pass it owlad.stop_gradient(x)."

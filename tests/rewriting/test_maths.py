@@ -160,3 +160,8 @@ def test_comparisons_count_as_pythons_do_when_compiled_or_batched():
 def test_it_is_an_error_if_a_sum_of_comparisons_was_numpys_or():
     with pytest.raises(owlad.OwladError, match=r"another result .* sum of two comparisons"):
         grad(traceable(lambda x: x * ((x > 0) + (x > -1))))(np.float64(0.7))
+
+
+def test_a_random_generator_is_named_as_the_cause():
+    with pytest.raises(owlad.OwladError, match="A random generator cannot take traced parameters"):
+        grad(traceable(lambda x: np.random.default_rng(0).normal(x)))(0.5)

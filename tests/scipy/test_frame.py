@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.constants
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
 import scipy.signal
 import scipy.spatial
+import scipy.special
 import scipy.stats
 
 import owlad
@@ -214,3 +216,16 @@ def test_a_derivative_in_a_count_warns_outside_jit_too(f):
     assert owlad.grad(compiled, 1)(2.0, 0.4) == pytest.approx(owlad.grad(f, 1)(2.0, 0.4))
     with pytest.warns(owlad.DerivativeWarning, match="whole number"):
         assert owlad.grad(compiled)(2.0, 0.4) == 0
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(lambda x, a=a, b=b: scipy.constants.convert_temperature(x, a, b) for a, b in ("CF", "FK", "KC", "RF")),
+        lambda x: scipy.constants.lambda2nu([x[0], 2.0]) * scipy.constants.nu2lambda(x[1]),
+        lambda x: scipy.special.legendre(3)(x) + scipy.special.hermite(4, monic=True)(x[0]),
+    ],
+)
+def test_conversions_of_units_and_orthogonal_polynomials(f):
+    np.testing.assert_allclose(owlad.jvp(owlad.traceable(f), (X,), (X,))[0], f(X), rtol=1e-13)
+    owlad.check_grads(owlad.traceable(f), (X,))

@@ -12,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from owlad.core.spec import Function
-from owlad.rewriting.objects import INTERCEPTED, get_attribute, iterate, operate
+from owlad.rewriting.objects import INTERCEPTED, get_attribute, iterate
+from owlad.rewriting.operators import operate
 from owlad.rewriting.runtime import resolve
 from owlad.rewriting.table import replaces
 

@@ -14,6 +14,7 @@ from owlad.core.spec import Function, Value
 from owlad.rewriting import objects
 from owlad.rewriting.libraries import call_dispatched
 from owlad.rewriting.objects import INTERCEPTED, applied, has_own
+from owlad.rewriting.operators import operate
 from owlad.rewriting.table import registered, replaces
 from owlad.tracing.ties import REHEARSING, note_tie
 
@@ -101,7 +102,7 @@ def _operator(builtin: Function, name: str) -> None:
     @functools.wraps(builtin)
     def function(*args: Any, **kw: Any) -> Any:
         is_own = len(args) == 2 and not kw and (INTERCEPTED[type(args[0])] or INTERCEPTED[type(args[1])])
-        return objects.operate(name, *args) if is_own else builtin(*args, **kw)
+        return operate(name, *args) if is_own else builtin(*args, **kw)
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
@@ -114,7 +115,7 @@ _operator(pow, "pow")
 def _sum(items: Any, /, start: Any = 0) -> Any:
     items = list(objects.iterate(items))
     if any(INTERCEPTED[kind] for kind in {type(start), *map(type, items)}):
-        return functools.reduce(functools.partial(objects.operate, "add"), items, start)
+        return functools.reduce(functools.partial(operate, "add"), items, start)
     return sum(items, start)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad.arrays.conversion import SCALARS, holds_traced, pack
+from owlad.arrays.conversion import SCALARS, pack
 from owlad.core.level import Layer, is_live, open_levels, running
 from owlad.core.spec import Function
 from owlad.rewriting.engine.rewrite import is_library
+from owlad.rewriting.libraries import unboxed
 from owlad.rewriting.runtime import resolve
 from owlad.rewriting.stores import journal_of, note_store
 from owlad.rewriting.table import replaces
@@ -84,7 +85,7 @@ def _call_vectorized(vectorized: Any, /, *args: Any, **kw: Any) -> Any:
     results: list[Any] = []
 
     def keep(*items: Any, **named: Any) -> Any:
-        results.append(resolve(vectorized.pyfunc)(*map(_packed, items), **named))
+        results.append(resolve(vectorized.pyfunc)(*map(unboxed, items), **named))
         return len(results) - 1
 
     # The loop gives each result's position, so that NumPy never looks inside a result.
@@ -96,10 +97,6 @@ def _call_vectorized(vectorized: Any, /, *args: Any, **kw: Any) -> Any:
     columns = [pack(list(column)) for column in (zip(*results, strict=True) if several else [results])]
     outputs = [_arranged(x, order, vectorized.otypes and vectorized.otypes[i]) for i, x in enumerate(columns)]
     return tuple(outputs) if several else outputs[0]
-
-
-def _packed(x: Any) -> Any:
-    return pack(x) if type(x) is np.ndarray and holds_traced(x) else x
 
 
 def _arranged(stacked: Any, order: np.ndarray, dtype: Any) -> Any:

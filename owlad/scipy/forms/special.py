@@ -21,7 +21,7 @@ from owlad.maths.special.branches import either, only
 from owlad.nn.arguments import is_differentiated
 from owlad.rewriting.table import replaces
 from owlad.scipy.frame.arguments import as_array, as_floats, is_traced
-from owlad.scipy.frame.covering import covers, unsupported
+from owlad.scipy.frame.covering import covers, passes, unsupported
 
 # When SCIPY_ARRAY_API is set, SciPy puts Python functions round its ufuncs, and those must not be refused.
 for _name, _function in vars(sp).items():
@@ -224,3 +224,7 @@ _spherical("spherical_jn", sp.jv, 1, -1)
 _spherical("spherical_yn", sp.yv, 1, -1)
 _spherical("spherical_in", sp.iv, 1, 1)
 _spherical("spherical_kn", sp.kv, -1, -1)
+
+
+# What `legendre(n)` and its like give. It calls one of the ufuncs, such as `eval_legendre`.
+passes(type(scipy.special.legendre(1)).__call__)

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from owlad.arrays.conversion import pack
 from owlad.arrays.handles import hold
 from owlad.core.level import peek, running
 from owlad.core.spec import Function, Keywords
 from owlad.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from owlad.rewriting.libraries import unboxed
 from owlad.rewriting.table import replaces
 from owlad.scipy.frame.arguments import is_traced, plain, settle
 from owlad.scipy.frame.names import public_name
@@ -131,7 +131,7 @@ def _for_form(original: Any, form: Function, args: Any, kw: Keywords) -> tuple[l
 def _by_name(original: Any, signature: inspect.Signature, args: Any, kw: Keywords) -> tuple[Keywords, list[Any]]:
     """The arguments that have a name, and those that go to ``*args``."""
     try:
-        bound = signature.bind(*map(_packed, args), **{name: _packed(x) for name, x in kw.items()})
+        bound = signature.bind(*map(unboxed, args), **{name: unboxed(x) for name, x in kw.items()})
     except TypeError as error:
         raise ArgumentTypeError(f"{public_name(original)}: {error}") from None
     given: Keywords = {}
@@ -143,10 +143,6 @@ def _by_name(original: Any, signature: inspect.Signature, args: Any, kw: Keyword
         else:
             given.update(value if kind is Parameter.VAR_KEYWORD else {name: value})
     return given, rest
-
-
-def _packed(x: Any) -> Any:
-    return pack(x) if type(x) is np.ndarray and is_traced(x) else x
 
 
 def _is_harmless(name: str) -> bool:
