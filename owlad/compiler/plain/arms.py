@@ -24,6 +24,9 @@ from owlad.compiler.plain.variables import (
 from owlad.core.hooks import Source
 from owlad.core.spec import Function, Value
 
+_OPS_PER_ARM = 10
+"""An empty arm takes about as long to record as this many ops."""
+
 
 class Skipped(Exception):
     """The arm at `position` raises an error, or cannot be recorded."""
@@ -62,6 +65,7 @@ class _PlainArm:
         for x in touched:
             journal.body.ages.note(x)
         self.is_sure = not touched
+        _charge(self.conversion, journal)
         self.sources = {name: list(map(self.conversion.partners, tree.roots)) for name, tree in self.trees.items()}
         return []
 
@@ -87,6 +91,16 @@ class _PlainArm:
             self.trees[place] = tree_of(self.values[place])
             self.sources[place] = list(map(self.conversion.partners, self.trees[place].roots))
         return self
+
+
+def _charge(conversion: Conversion, journal: Journal) -> None:
+    """Count the work of recording an arm outside any loop. Past a limit, give up the outermost branch."""
+    outermost = (JOURNALS.get() or [journal])[0]
+    if outermost.is_outermost_loop or outermost.body.parent is not None:
+        return
+    conversion.allowance -= _OPS_PER_ARM + len(journal.body.nodes)
+    if conversion.allowance < 0:
+        raise outermost.body.object_to("has too many paths to record them all")
 
 
 def _arm(position: int, f: Function, site: Site, variables: Variables, conversion: Conversion) -> _PlainArm:

@@ -109,7 +109,8 @@ def _converted(test: Any, site: Site, functions: Sequence[Function]) -> dict[str
     is_recursive = key in conversion.open_arms
     if source in conversion.barred and (body := BODY.get()):
         body.unrolled[source] = conversion.barred[source]
-    if source in conversion.barred or is_recursive or (not in_body and conversion.done[source] >= _MOST_BRANCHES):
+    has_had_enough = conversion.done[source] >= _MOST_BRANCHES or conversion.allowance < 0
+    if source in conversion.barred or is_recursive or (has_had_enough and not in_body):
         return None
     variables, predicate = Variables(functions, site.assigned), truth(test)
     if not in_body and id(functions[1].__code__) in REDIRECTED and _tests_equality(predicate):

@@ -27,6 +27,7 @@ from owlad.tracing.constants.copies import same_bits, snapshot
 from owlad.transforms.capture.saved_state import SavedState
 
 _MOST_RUNS = 4
+_MOST_OPS_IN_BRANCHES = 4000
 _SHARES_MEMORY = "its results may share memory with arrays that are written to afterwards"
 
 
@@ -82,6 +83,8 @@ class Conversion:
         Those of these sites that are loops, and those that are branches outside any loop op.
     results
         By id, each traced value that a conversion has given, with its site.
+    allowance
+        How many more ops may be recorded in branches outside loops. After that they take guards, which record one path.
     open_arms
         The branches that are being recorded. One that is met again inside itself is recursive.
     """
@@ -92,6 +95,7 @@ class Conversion:
         self.loops: set[Source] = set()
         self.branches: set[Source] = set()
         self.results: dict[int, tuple[Any, Source]] = {}
+        self.allowance = _MOST_OPS_IN_BRANCHES
         self.open_arms: list[Any] = []
         self.has_collected = self.has_tried = False
         self._links: dict[int, list[tuple[Any, Source, Body | None]]] = collections.defaultdict(list)

@@ -301,9 +301,20 @@ def test_an_object_that_outlives_the_call_is_left_plain_numbers():
     assert type(statistics["steps"]) is int and statistics["steps"] == 10
 
 
-def test_many_branches_after_a_loop_do_not_keep_it_from_being_offered(monkeypatch):
-    head = "def f(x):\n    for _ in range(500):\n        x = 0.99 * x\n"
-    source = head + "".join(f"    if DATA[{k}] > 2:\n        return x\n" for k in range(70)) + "    return x\n"
+def cell(monkeypatch, source):
+    """The function `f` of a notebook's cell."""
     monkeypatch.setitem(linecache.cache, "<cell>", (len(source), None, source.splitlines(keepends=True), "<cell>"))
     exec(compile(source, "<cell>", "exec"), scope := {"DATA": DATA, "__name__": "__main__"})
-    assert len(trace(scope["f"], 1.0)) < 10
+    return scope["f"]
+
+
+def test_many_branches_after_a_loop_do_not_keep_it_from_being_offered(monkeypatch):
+    head = "def f(x):\n    for _ in range(500):\n        x = 0.99 * x\n"
+    branches = "".join(f"    if DATA[{k}] > 2:\n        return x\n" for k in range(70))
+    assert len(trace(cell(monkeypatch, f"{head}{branches}    return x\n"), 1.0)) < 10
+
+
+def test_a_million_paths_are_not_all_recorded(monkeypatch):
+    levels = [f"def f{k + 1}(x):\n    return f{k}(x / 2) if x > 1 else f{k}(3 * x)\n" for k in range(20)]
+    f = cell(monkeypatch, "".join(["f0 = abs\n", *levels, "f = f20\n"]))
+    assert_close(jit(f, "numpy")(0.7), np.float64(f(0.7)))
