@@ -53,6 +53,7 @@ class Level:
     differentiates = True
     records = False  # It records a graph, to be run later.
     later_levels: tuple["Level", ...] = ()  # The levels that will trace its graph: see tracing/orders.py.
+    finds_pattern = False  # It follows which entries depend on which, so no rule may skip work for a zero.
     keeps_sources = False  # Tapes inside this level must note the user's line for each op.
     in_step = False  # Other processes run this level too, so no choice of method may depend on local sizes.
     saturated = False  # It has given an infinite value slope 0: see owlad/infinities.
@@ -224,6 +225,16 @@ def open_levels() -> tuple[Level, ...]:
 def recording() -> bool:
     """Whether a graph is being recorded here."""
     return any(level.records for level in open_levels())
+
+
+def pattern_level(x: Value) -> Level | None:
+    """The level that finds a sparsity pattern from `x`, unless `x` reaches it only through a graph."""
+    x = live(x)
+    while isinstance(x, Layer) and not x.level.records:
+        if x.level.finds_pattern:
+            return x.level
+        x = x.primal
+    return None
 
 
 def running() -> bool:

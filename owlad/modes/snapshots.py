@@ -38,7 +38,8 @@ class Snapshots:
         if not issparse(x):
             return x
         if loans is None or x.format not in ("csr", "csc") or not self.borrows(x.data):
-            return sparse_snapshot(x, "csc" if x.format == "csc" else "csr")
+            # Converting a `dia` matrix would drop its zeros, and so change the pattern of a Hessian.
+            return sparse_snapshot(x, x.format if x.format in ("csc", "dia") else "csr")
         x = copy.copy(x)
         x.data, x.indices, x.indptr = (self._borrow(part, label, loans) for part in sparse_parts(x))
         return x

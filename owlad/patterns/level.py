@@ -10,9 +10,9 @@ import numpy as np
 
 from owlad.core.level import Level
 from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.patterns.entries import Entries, Operands, constant
 from owlad.patterns.links import Links, Sets, empty
 from owlad.patterns.propagation import Propagation
-from owlad.patterns.rules import Entries, constant
 from owlad.tracing.traced import Traced
 from owlad.transforms.checkpoint import recompute
 
@@ -29,10 +29,13 @@ class Dependent(Traced):
 class Dependence(Level):
     """The level of `sparsity`. It leaves a value that has no derivative plain, if its dtype's kind is `released`."""
 
+    finds_pattern = True
+
     def __init__(self, released: str) -> None:
         super().__init__()
         self.propagation, self.released = Propagation(), released
         self.held: set[str] = set()  # The kinds of the values without a derivative that it has traced.
+        self.masks: dict[Any, tuple[Operands, list[Entries]]] = {}
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         if spec is recompute.spec:  # Its own pattern would be dense.
@@ -41,8 +44,22 @@ class Dependence(Level):
         outs = out if isinstance(out, tuple) else [out]
         operands = [x.entries if self.owns(x) else constant(x) for x in args]
         results = self.propagation.results(spec, operands, kw, list(map(constant, outs)))
+        if not kw and spec.builtin and all(y.shape and y.sets is None for y in results):
+            results = self._shared(spec, operands, results)
         wrapped = tuple(map(self._wrap, outs, results))
         return wrapped if isinstance(out, tuple) else wrapped[0]
+
+    def _shared(self, spec: Spec, operands: Operands, results: list[Entries]) -> list[Entries]:
+        """The results that an op first gave for these operands. So ``x > 0``, written twice, is known as one mask."""
+        if any(isinstance(x.value, np.ndarray) for x in operands):  # It may have been changed since.
+            return results
+        key = spec, *[x if x.value is None else _identity(x.value) for x in operands]
+        return self.masks.setdefault(key, (operands, results))[1]
+
+    def lift(self, x: Value) -> Value:
+        """A constant as a value that may be another at the next call."""
+        x = np.array(x)[()]
+        return Dependent(x, Entries(x.shape, x.dtype), self)
 
     def _wrap(self, out: Value, entries: Entries) -> Value:
         if entries.sets is None:
@@ -50,6 +67,11 @@ class Dependence(Level):
                 return out
             self.held.add(entries.dtype.kind)
         return Dependent(out, entries, self)
+
+
+def _identity(x: Value) -> Any:
+    """A key that only equal constants share. The `repr` tells −0 from 0."""
+    return (type(x), x, repr(x)) if type(x) in np.ScalarType else id(x)
 
 
 class Run(NamedTuple):

@@ -89,11 +89,14 @@ class Links:
         return self.collect(shape, np.broadcast_to(positions(shape), sets.shape), sets)
 
     def accumulate(self, sets: Sets, axis: int) -> Sets:
-        """The union of each set with all those before it on an axis. Each round doubles the reach."""
-        sets, reach = np.moveaxis(sets, axis, 0).copy(), 1
-        while reach < len(sets):
-            sets[reach:] = self.union(sets[reach:], sets[:-reach])
-            reach *= 2
+        """The union of each set with all those before it on an axis.
+
+        Neighbours are paired, and the pairs accumulated. That makes 2n vertices, at a depth of 2 log n.
+        """
+        sets = np.moveaxis(sets, axis, 0).copy()
+        if len(sets) > 1:
+            sets[1::2] = self.accumulate(self.union(sets[:-1:2], sets[1::2]), 0)
+            sets[2::2] = self.union(sets[2::2], sets[1:-1:2])
         return np.moveaxis(sets, 0, axis)
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:

@@ -20,8 +20,9 @@ from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.comparisons import detach
 from owlad.patterns import rules
 from owlad.patterns.closure import most_entries
+from owlad.patterns.entries import Entries, Operands, Shape, constant, union_of
 from owlad.patterns.links import Links
-from owlad.patterns.rules import Entries, Operands, constant, union_of
+from owlad.patterns.selections import selection_of
 
 _MOST_STEPS = 1000
 """A longer loop is treated as if it could run for ever, unless its counter may choose an index or a branch."""
@@ -32,7 +33,7 @@ def _is_float(x: Any) -> bool:
 
 
 def _without_sets(x: Entries) -> Entries:
-    return x if x.sets is None else replace(x, sets=None)
+    return x if x.sets is None else replace(x, sets=None, selection=None)
 
 
 class Propagation:
@@ -54,12 +55,15 @@ class Propagation:
             raise UnsupportedError(
                 f"{spec.label}: a sparsity pattern cannot follow values between processes. Use owlad.jacobian."
             )
-        if spec.push is None or not any(x.sets is not None and x.sets.size for x in args):
+        if spec.push is None or not any(x.sets is not None and (x.sets.size or x.selection) for x in args):
             return [Entries(y.shape, y.dtype) for y in outs]
         found = self._sets(spec, args, kw, [y.shape for y in outs])
-        return [Entries(y.shape, y.dtype, sets if _is_float(y) else None) for y, sets in zip(outs, found, strict=True)]
+        ys = [Entries(y.shape, y.dtype, sets if _is_float(y) else None) for y, sets in zip(outs, found, strict=True)]
+        if len(ys) == 1 and ys[0].sets is not None:
+            ys[0].selection = selection_of(self.links, spec, args, kw, ys[0].shape)
+        return ys
 
-    def _sets(self, spec: Spec, args: Operands, kw: Keywords, shapes: Sequence[rules.Shape]) -> list[Any]:
+    def _sets(self, spec: Spec, args: Operands, kw: Keywords, shapes: Sequence[Shape]) -> list[Any]:
         if spec.sparsity is not None:
             return rules.by_own_rule(self.links, spec, args, kw, shapes)
         if rule := rules.pointwise if spec.pointwise else rules.BY_STRUCTURE.get(type(spec.structure)):

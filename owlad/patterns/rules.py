@@ -3,73 +3,21 @@
 No rule reads a float or a condition. The only values that count are those of indices that the inputs do not affect.
 """
 
-import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, issparse
 
-from owlad.core.level import Layer, known
-from owlad.core.spec import Keywords, Spec, Unknown, Value
-from owlad.errors import BranchError, RuleError
+from owlad.core.spec import Keywords, Spec, Unknown
+from owlad.errors import RuleError
 from owlad.maths.forms import Joined, Product, Rearranged, Reduced, Running, Selected, Written
 from owlad.maths.ops.index_operands import Index, assemble
+from owlad.patterns.entries import Entries, Operands, Shape, stretched, union_of
 from owlad.patterns.links import Links, Sets, empty, positions
+from owlad.patterns.selections import put_back
 from owlad.sparse.patterns import split
-
-Shape = tuple[int, ...]
-
-
-@dataclass(slots=True)
-class Entries:
-    """What is certain about an array, whatever the inputs are.
-
-    `sets` holds the inputs in which each entry may have a derivative, and is None if none has any. `value` is None if
-    the inputs may affect it. It is `counted` if it follows from the counter of a loop.
-    """
-
-    shape: Shape
-    dtype: Any
-    sets: Sets | None = None
-    value: Value = None
-    counted: bool = False
-
-    def plain(self) -> Value:
-        """The value, or None if it can vary. One that an outer transform traces is known only if it holds integers."""
-        if not isinstance(self.value, Layer):
-            return self.value
-        try:
-            return known(self.value) if self.dtype.kind in "iu" else None
-        except BranchError:
-            return None
-
-    def filled(self) -> Sets:
-        """The sets, even if all are empty."""
-        return stretched(empty(()), self.shape) if self.sets is None else self.sets
-
-
-Operands = Sequence[Entries]
-
-
-def constant(x: Value) -> Entries:
-    """The entries of a value that does not depend on the inputs."""
-    if type(x) in (float, int, bool, complex):
-        return Entries((), np.dtype(type(x)), value=x)
-    return Entries(getattr(x, "shape", ()), getattr(x, "dtype", None), value=x)
-
-
-def stretched(sets: Sets, shape: Shape) -> Sets:
-    """`sets`, broadcast to a shape."""
-    return sets if sets.shape == shape else np.broadcast_to(sets, shape)
-
-
-def union_of(links: Links, parts: Sequence[Sets | None], shape: Shape) -> Sets | None:
-    """The union of the `parts` that are not None, broadcast to a shape."""
-    present = [sets for sets in parts if sets is not None]
-    return stretched(functools.reduce(links.union, present), shape) if present else None
 
 
 def pointwise(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shape) -> Any:
@@ -90,20 +38,17 @@ def _running(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shap
     return links.accumulate(pointwise(links, spec, args, kw, shape), kw.get("axis", -1))
 
 
-def _indices(templates: Sequence[Index], arrays: Operands, ndim: int) -> list[tuple[Index, list[int]]]:
-    """Each index with zeros in place of the arrays that can vary, and the axes that those arrays select from."""
-    found = []
-    for index in assemble(templates, arrays):
-        widths = [_width(part) for part in index]
-        parts, free, axis = [], [], 0
-        for part, width in zip(index, widths, strict=True):
-            if type(part) is Entries and (value := part.plain()) is None:
-                value = empty(part.shape)
-                free.append(axis)
-            parts.append(value if type(part) is Entries else part)
-            axis += ndim - sum(widths) if part is ... else width
-        found.append((tuple(parts), free))
-    return found
+def _resolved(index: Index, ndim: int) -> tuple[Index, Shape]:
+    """An index with zeros in place of the arrays that can vary, and the axes that those arrays select from."""
+    widths = [_width(part) for part in index]
+    parts, free, axis = [], [], 0
+    for part, width in zip(index, widths, strict=True):
+        if type(part) is Entries and (value := part.plain()) is None:
+            value = empty(part.shape)
+            free.append(axis)
+        parts.append(value if type(part) is Entries else part)
+        axis += ndim - sum(widths) if part is ... else width
+    return tuple(parts), tuple(free)
 
 
 def _width(part: Any) -> int:
@@ -116,7 +61,7 @@ def _width(part: Any) -> int:
 def _selected(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shape) -> Sets:
     sets, index = args[0].filled(), kw["index"]
     if len(args) > 1:
-        ((index, free),) = _indices([index], args[1:], sets.ndim)
+        index, free = _resolved(assemble([index], args[1:])[0], sets.ndim)
         sets = stretched(links.reduce(sets, free), sets.shape)
     return np.array(sets[index])  # A view would keep each version of an array that a loop writes to.
 
@@ -131,21 +76,33 @@ def _added(links: Links, shape: Shape, free: Sequence[int], pieces: Sequence[tup
 
 
 def _written(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shape) -> Any:
-    adds, count = spec.structure.adds, len(kw["indices"])
-    values, indices = args[not adds :], _indices(kw["indices"], args[(not adds) + count :], len(shape))
-    writes = [(index, free, x) for (index, free), x in zip(indices, values, strict=False)]
-    if adds:
-        groups: dict[Shape, list[tuple[Index, Sets]]] = {}
-        for index, free, x in writes:
-            if x.sets is not None:
-                groups.setdefault(tuple(free), []).append((index, x.sets))
-        return union_of(links, [_added(links, shape, free, pieces) for free, pieces in groups.items()], shape)
-    sets = np.array(args[0].filled())
-    for index, free, x in writes:
+    start = 0 if spec.structure.adds else 1
+    stop = start + len(kw["indices"])
+    writes = list(zip(assemble(kw["indices"], args[stop:]), args[start:stop], strict=True))
+    return _scattered(links, shape, writes) if spec.structure.adds else _overwritten(links, args[0], writes)
+
+
+def _scattered(links: Links, shape: Shape, writes: Sequence[tuple[Index, Entries]]) -> Sets | None:
+    parts: list[Sets] = []
+    by_free_axes: dict[Shape, list[tuple[Index, Sets]]] = {}
+    for index, x in writes:
+        if (returned := put_back(x, index, shape)) is not None:
+            parts.append(returned)
+        elif x.sets is not None:
+            resolved, free = _resolved(index, len(shape))
+            by_free_axes.setdefault(free, []).append((resolved, x.sets))
+    parts += [_added(links, shape, free, pieces) for free, pieces in by_free_axes.items()]
+    return union_of(links, parts, shape)
+
+
+def _overwritten(links: Links, array: Entries, writes: Sequence[tuple[Index, Entries]]) -> Sets:
+    sets = np.array(array.filled())
+    for index, x in writes:
+        resolved, free = _resolved(index, sets.ndim)
         if free:  # Any entry may be replaced, and any may be kept.
-            sets = np.array(links.union(sets, _added(links, shape, free, [(index, x.filled())])))
+            sets = np.array(union_of(links, [sets, _scattered(links, sets.shape, [(index, x)])], sets.shape))
         else:
-            sets[index] = x.filled()
+            sets[resolved] = x.filled()
     return sets
 
 

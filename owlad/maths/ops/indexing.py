@@ -11,7 +11,7 @@ from owlad.builders.builtin import build_aiso, linear
 from owlad.builders.composite import implements
 from owlad.builders.fast_path import with_fast_path
 from owlad.core.broadcasting import filled, shape_of
-from owlad.core.level import bind, recording
+from owlad.core.level import bind, pattern_level, recording
 from owlad.core.spec import Value
 from owlad.errors import IndexingError, ShapeError
 from owlad.maths.forms import Selected, Written
@@ -163,7 +163,8 @@ def _put_dr(idxs: Any, args: Any, cp: Value, ca: Value, indices: Any) -> list[Va
     survivors = _survivors(cp.shape, writes)
 
     def rest() -> Value:
-        if isinstance(ca, Traced) and recording():  # Compiled code writes these zeros in place, and needs no mask.
+        # Compiled code writes these zeros in place, and a sparsity pattern can rely on them. Neither needs the mask.
+        if isinstance(ca, Traced) and (recording() or pattern_level(ca)):
             return masked(put(ca, [(index, 0) for index, _ in writes]), survivors[0], zeroed=True, exact=True)
         return masked(ca, survivors[0])
 

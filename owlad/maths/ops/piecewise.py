@@ -9,6 +9,7 @@ from owlad.arrays.conversion import pack
 from owlad.builders.builtin import build_aiso, elementwise
 from owlad.builders.composite import implements
 from owlad.core.broadcasting import dtype_of, is_complex, result_dtype
+from owlad.core.level import Layer, pattern_level
 from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
 from owlad.maths.choices import Choice
@@ -53,6 +54,8 @@ def where(condition: Value, *branches: Value) -> Value:
         return np.nonzero(condition)
     if len(branches) != 2:
         raise ArgumentError("np.where takes both branches, or neither.")
+    if not isinstance(condition, Layer) and (level := pattern_level(branches[0]) or pattern_level(branches[1])):
+        condition = level.lift(condition)  # Otherwise the sweep would drop a side that this call never takes.
     return _where(condition if dtype_of(condition).kind == "b" else condition != 0, *branches)
 
 
