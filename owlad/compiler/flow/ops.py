@@ -1,7 +1,8 @@
 """The ops `loop`, `branch`, `call` and `adjoint`. Each rule derives another form from the op's own, once.
 
 The series and the batch of a form are forms of the same kind. Its reverse rule is an `Adjoint`, and the rules of that
-are the reverse rules of the others, so that nothing more is needed for higher orders.
+are the reverse rules of the others, so that nothing more is needed for higher orders. If an op inside has a
+rule that cannot be recorded, as one that branches on a value, the form is differentiated op by op instead.
 """
 
 import dataclasses
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.builtin import build_op
-from owlad.compiler.flow.bodies import derive, replay
+from owlad.compiler.flow.bodies import Unrecordable, derive, replay
 from owlad.compiler.flow.execution import run
 from owlad.compiler.flow.joints import adjoint_of
 from owlad.compiler.graph.blocks import Adjoint, Branch, Call, Form, Loop, Nested
@@ -30,6 +31,8 @@ from owlad.modes.reverse import Pullback
 from owlad.modes.taylor import expand
 
 Flags = Sequence[bool]
+
+_UNRECORDABLE = Unrecordable, Exception  # If a rule's error is real, it is raised again op by op.
 
 
 def apply(form: Form, operands: Values) -> list[Value]:
@@ -66,14 +69,32 @@ def _series(form: Form, series: Sequence[Values], order: int) -> list[list[Value
         operands += _padded(terms, order) if varies else terms
 
     def expanded(graph: Listing, *values: Value) -> list[Value]:
+        return terms_of(functools.partial(replay, graph), values)
+
+    def terms_of(function: Function, values: Values) -> list[Value]:
         groups = _grouped(values, inputs, order + 1)
-        f = _in_terms_of(functools.partial(replay, graph), [terms[0] for terms in groups], inputs)
+        f = _in_terms_of(function, [terms[0] for terms in groups], inputs)
         varying = [terms for terms in groups if len(terms) > 1]
         ys = _dual(f, varying) if order == 1 else expand(f, varying, order)
         return [y for terms, varies in zip(ys, results, strict=True) for y in (terms if varies else terms[:1])]
 
-    derived = _derived(form, ("series", inputs, order), expanded, operands, is_derivative=True)
+    try:
+        derived = _derived(form, ("series", inputs, order), expanded, operands, is_derivative=True)
+    except _UNRECORDABLE:
+        return _grouped(terms_of(functools.partial(_op_by_op, form), operands), results, order + 1)
     return _grouped(apply(derived, operands), results, order + 1)
+
+
+def _op_by_op(form: Form, operands: Values) -> list[Value]:
+    """The results of a form, with Python's own `for` and `if`."""
+    if type(form) is not Loop:
+        return form.graphs[bool(operands[0]) if type(form) is Branch else 0].run(operands)
+    count, carry, fixed = operands[0], list(operands[1 : 1 + form.carries]), operands[1 + form.carries :]
+    for step in range(count):
+        if form.tested and not carry[0]:
+            break
+        carry = form.body.run([np.int64(step), *carry, *fixed])
+    return carry
 
 
 def _dual(f: Function, pairs: Sequence[Values]) -> list[list[Value]]:
@@ -170,7 +191,11 @@ def _df(idxs: Any, cp: Values, args: Values, tangents: Values, form: Form) -> tu
 def _dr(idxs: Any, args: Values, cp: Values, ca: Values, form: Form) -> list[Value]:
     if type(form) is Adjoint:
         return _adjoint_dr(idxs, args, ca, form)
-    adjoint = adjoint_of(form, idxs, [j for j, seed in enumerate(ca) if seed is not None], args)
+    try:
+        adjoint = adjoint_of(form, idxs, [j for j, seed in enumerate(ca) if seed is not None], args)
+    except _UNRECORDABLE:
+        f = _in_terms_of(functools.partial(_op_by_op, form), args, [i in idxs for i in range(len(args))])
+        return _pulled(f, [args[i] for i in idxs], ca)
     if adjoint is None:
         return [None] * len(idxs)
     seeds = [zeros_like(cp[j]) if ca[j] is None else ca[j] for j in adjoint.seeded]

@@ -7,6 +7,7 @@ import pytest
 
 import owlad
 from owlad import grad, hessian, jit, jvp, vmap
+from owlad.builders import elementwise
 from owlad.errors import BranchError
 from tests.compiler.support import BACKENDS, assert_close
 
@@ -102,3 +103,27 @@ def test_an_unused_entry_with_an_infinite_slope_gets_a_zero(before, size):
             slopes = grad(lambda x: compiled(before(x)))(point)
             assert slopes[0] == 0
             assert_close(slopes, grad(lambda x: tail(before(x)))(point))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda f: f,
+        lambda f: lambda x: owlad.fori_loop(0, 2, lambda i, y: owlad.cond(i > 0, f, lambda y: y, y), x),
+        lambda f: lambda x: owlad.while_loop(lambda c: c[0] < x * x, lambda c: (c[0] + 9, f(c[1])), (0, x))[1],
+    ],
+    ids=["alone", "branch in a loop", "while"],
+)
+def test_a_rule_that_cannot_be_recorded(place):
+    cube = elementwise("cube", lambda a: abs(a) ** 3, lambda cp, ap, at: (3 if ap > 0 else -3) * ap * ap * at)
+    f = place(cube)
+    compiled = jit(f, "numpy")
+    for slope in (grad(compiled), jit(grad(f), "numpy"), lambda x: jvp(compiled, (x,), (1.0,))[1]):
+        assert [slope(2.0), slope(-2.0)] == [12, -12]
+    for curvature in (grad(grad(compiled)), hessian(compiled), jit(hessian(f), "numpy")):
+        assert [curvature(2.0), curvature(-1.0)] == [12, 6]
+
+
+def test_a_rule_that_needs_plain_numbers():
+    sine = elementwise("sine", np.sin, lambda cp, ap, at: math.cos(ap) * at)
+    assert grad(jit(lambda x: 2 * sine(x), "numpy"))(0.5) == 2 * math.cos(0.5)
