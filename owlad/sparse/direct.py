@@ -84,12 +84,12 @@ solve_by_superlu: Op = linear(
 class Solver:
     """A square sparse matrix, which is factorised once however often it is solved with. `options` are `splu`'s."""
 
-    def __init__(self, name: str, a: Entries, options: tuple[tuple[str, Any], ...] = ()) -> None:
+    def __init__(self, name: str, a: Entries, options: tuple[tuple[str, Any], ...] = (), is_strict: bool = True) -> None:
         if a.shape[0] != a.shape[1]:
             raise MatrixShapeError(f"{name}: the matrix must be square, but has shape {a.shape}.")
         self.name, self.shape, self.ndim = name, a.shape, 2
         self.data = floats(name, a.data)[0]
-        self.factors = Factors(a.pattern, options)
+        self.factors = Factors(a.pattern, options, is_strict)
 
     def factorise(self) -> None:
         """Do so now, if the entries are known, so that a singular matrix is reported here."""
@@ -117,7 +117,7 @@ def triangular_solver(name: str, a: Entries, lower: bool, unit: bool = False) ->
     return Solver(name, a, _IN_ORDER)
 
 
-def _least_squares(a: Entries, b: Value) -> Value:
+def _least_squares(a: Entries, b: Value, is_strict: bool) -> Value:
     """A⁺B, for a matrix of full rank that is not square.
 
     Least squares is αr + Ax = b with Aᴴr = 0, and least norm is αx + Aᴴy = 0 with Ax = b. One square system holds
@@ -130,7 +130,7 @@ def _least_squares(a: Entries, b: Value) -> Value:
     alpha = np.full(shape[0], sizes.mean() if sizes.any() else 1, data.dtype)
     places = [ones, rows, shape[0] + columns], [ones, shape[0] + columns, rows]
     pattern = Pattern((m + n, m + n), *map(np.concatenate, places))
-    augmented = Solver("linsolve", Entries(np.concatenate([alpha, data, conj(data)]), pattern))
+    augmented = Solver("linsolve", Entries(np.concatenate([alpha, data, conj(data)]), pattern), (), is_strict)
     zeros = np.zeros((*b.shape[:-2], n, b.shape[-1]), b.dtype)
     x = augmented.solve(np.concatenate([b, zeros] if m > n else [zeros, b], axis=-2))
     return x[..., m:, :] if m > n else x[..., :n, :]
@@ -139,10 +139,11 @@ def _least_squares(a: Entries, b: Value) -> Value:
 @solve_for_type.register((Storage, *SPARSE))
 def _linsolve(matrix: Any, *, b: Value, trans: bool, typ: str) -> Value:
     a = entries_of(matrix)
+    is_traced = isinstance(a.data, Traced)  # A constant may be singular but for rounding, as in inverse iteration.
     if typ == "n" and a.shape[0] != a.shape[1]:
         a = a.T if trans else a
-        x = solve_by("linsolve", lambda _, b: _least_squares(a, b), a, floats("linsolve", b)[0], square=False)
+        x = solve_by("linsolve", lambda _, b: _least_squares(a, b, is_traced), a, floats("linsolve", b)[0], square=False)
     else:
-        solver = Solver("linsolve", a) if typ == "n" else triangular_solver("linsolve", a, typ == "l")
+        solver = Solver("linsolve", a, (), is_traced) if typ == "n" else triangular_solver("linsolve", a, typ == "l")
         x = solver.solve(b, "T" if trans else "N")
-    return hold(x) if isinstance(a.data, Traced) else x
+    return hold(x) if is_traced else x

@@ -15,26 +15,28 @@ KEPT_ENTRIES = 1 << 22
 """The most entries that a solve's earlier factors may hold. A batch or a loop's reverse sweep asks for those again."""
 
 _OVERHEAD = 2048  # What a factorisation of any size counts for, in entries.
-_SINGULAR_FROM = 1e15
+_PROBES = 12  # More than the six ways in which a body can move rigidly.
+_GAP = 1e4  # The ratio of neighbouring singular values that sets a null space apart.
 
 
 class Factors:
     """Gives the LU factors of the matrices on one pattern. It is a keyword of a solve, and of the solves in its rules.
 
     Factors are no array, so they cannot be an operand. They are looked up by the matrix's entries, and are made again
-    if they have been dropped. So a result never depends on what is kept here.
+    if they have been dropped. So a result never depends on what is kept here. Unless `is_strict`, only a pivot that
+    is exactly 0 makes a matrix singular.
     """
 
     exported_as = "owlad.sparse.factors.Factors"
 
-    def __init__(self, pattern: Pattern, options: tuple[tuple[str, Any], ...] = ()) -> None:
-        self.pattern, self.options = pattern, options
+    def __init__(self, pattern: Pattern, options: tuple[tuple[str, Any], ...] = (), is_strict: bool = True) -> None:
+        self.pattern, self.options, self.is_strict = pattern, options, is_strict
         self._kept: dict[Any, Any] = {}
         self._lock = threading.Lock()
         self._entries = 0
 
     def __iter__(self) -> Iterator[Any]:
-        return iter((self.pattern, self.options))
+        return iter((self.pattern, self.options, self.is_strict))
 
     def __reduce__(self) -> Any:
         return Factors, tuple(self)
@@ -68,7 +70,7 @@ class Factors:
             lu = scipy.sparse.linalg.splu(a, **options)
         except RuntimeError:
             lu = None
-        if lu is None or _is_singular(a, lu):
+        if lu is None or (self.is_strict and _is_singular(a, lu)):
             raise LinAlgError(
                 f"{name}: the sparse matrix is singular to working precision, or lacks full rank. "
                 "Check for a missing boundary condition or an empty row, or regularise it."
@@ -80,14 +82,30 @@ class Factors:
 def _is_singular(a: Any, lu: Any) -> bool:
     """Whether only rounding kept a pivot from 0, as it does for a structure with no supports.
 
-    A few steps of the power method gauge the spectral radius of |A⁻¹||A|, which is the condition number under the best
-    scaling. So a penalty of 10³⁰ on the diagonal does not count. A sound matrix is nearly always cleared by one solve.
+    A finely meshed beam is as badly conditioned as that, and yet is solved to several digits. So a suspect must also
+    have a null space, which A⁻¹ magnifies far more than any other direction, or else lose every digit of a solution.
     """
-    magnitudes, x = abs(a), np.ones(a.shape[0])
-    weights = np.random.default_rng(0).uniform(0.5, 1.5, len(x))
+    magnitudes, rng = abs(a), np.random.default_rng(0)
+    if not _is_ill_conditioned(magnitudes, lu, rng):
+        return False
+    x = lu.solve((magnitudes @ rng.normal(size=(a.shape[0], min(_PROBES, a.shape[0])))).astype(a.dtype))
+    if not np.isfinite(x).all():
+        return False
+    x /= np.abs(x).max()
+    gains = np.linalg.svd(x, compute_uv=False)
+    return bool(np.any(gains[:-1] > _GAP * gains[1:]) or np.abs(lu.solve(a @ x) - x).max() > 0.5)
+
+
+def _is_ill_conditioned(magnitudes: Any, lu: Any, rng: np.random.Generator) -> bool:
+    """Whether the condition number, under the best scaling, nears 1/ε. A penalty of 10³⁰ on the diagonal does not count.
+
+    That is the spectral radius of |A⁻¹||A|, which the power method gauges. One solve nearly always clears a matrix.
+    """
+    x = np.ones(magnitudes.shape[0])
+    weights = rng.uniform(0.5, 1.5, len(x))
     for _ in range(4):
-        x = np.abs(lu.solve((weights * (magnitudes @ x)).astype(a.dtype)))
-        if not _SINGULAR_FROM < (growth := x.max(initial=0)) < np.inf:
+        x = np.abs(lu.solve((weights * (magnitudes @ x)).astype(magnitudes.dtype)))
+        if not 0.2 / np.finfo(magnitudes.dtype).eps < (growth := x.max(initial=0)) < np.inf:
             return False
         x /= growth
     return True
