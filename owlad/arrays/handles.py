@@ -32,7 +32,7 @@ from owlad.arrays.write_log import WRITING, WriteLog
 from owlad.core.level import Level, glance, is_live, known, live, peek, running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, TracingError, UnsupportedError
-from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign, nearest_module
+from owlad.tracing.callers import caller_drops_zeros, calling_module, is_foreign, is_in_sparse_operator, nearest_module
 from owlad.tracing.doubts import inspected, refused
 from owlad.tracing.foreign_operands import ORDINARY, has_labels, has_traced_data, is_scipy_sparse, takes_over
 from owlad.tracing.layers import levels_of
@@ -43,6 +43,7 @@ from owlad.tracing.ties import note_comparison, note_text
 from owlad.tracing.traced import Traced
 
 _NUMPY_METHODS = "numpy._core._methods"
+_ASKED_BY_ISSCALAR = ("numpy._core.numeric", "abc")
 _REPEATABLE = (list, tuple, str, bytes, deque)
 
 WRITE_WATCHERS: ContextVar[tuple[Function, ...]] = ContextVar("owlad_write_watchers", default=())
@@ -90,7 +91,7 @@ class Handle(Traced):
     __add__, __radd__ = _operators(np.add, operator.add)
     __sub__, __rsub__ = _operators(np.subtract, operator.sub)
     __mul__, __rmul__ = _operators(np.multiply, operator.mul)
-    __truediv__, __rtruediv__ = _operators(np.divide)
+    __truediv__, __rtruediv__ = _operators(np.divide, operator.truediv)
     __pow__, __rpow__ = _operators(np.power)
     __matmul__, __rmatmul__ = _operators(np.matmul, operator.matmul)
 
@@ -167,6 +168,8 @@ class Scalar(Handle):
     def __class__(self) -> type:  # type: ignore[override]
         if (module := calling_module()) == _NUMPY_METHODS:
             return _Ndarray  # np.mean of a list ends in `np.float64(total / n)`, unless the total is an array.
+        if module in _ASKED_BY_ISSCALAR and is_in_sparse_operator() and is_live(self):
+            return type(self)  # SciPy would multiply its entries by a scalar itself, and then fail to store them.
         if is_foreign(module):
             inspected(self)
         return self.dtype.type

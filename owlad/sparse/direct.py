@@ -84,7 +84,9 @@ solve_by_superlu: Op = linear(
 class Solver:
     """A square sparse matrix, which is factorised once however often it is solved with. `options` are `splu`'s."""
 
-    def __init__(self, name: str, a: Entries, options: tuple[tuple[str, Any], ...] = (), is_strict: bool = True) -> None:
+    def __init__(
+        self, name: str, a: Entries, options: tuple[tuple[str, Any], ...] = (), is_strict: bool = True
+    ) -> None:
         if a.shape[0] != a.shape[1]:
             raise MatrixShapeError(f"{name}: the matrix must be square, but has shape {a.shape}.")
         self.name, self.shape, self.ndim = name, a.shape, 2
@@ -142,7 +144,9 @@ def _linsolve(matrix: Any, *, b: Value, trans: bool, typ: str) -> Value:
     is_traced = isinstance(a.data, Traced)  # A constant may be singular but for rounding, as in inverse iteration.
     if typ == "n" and a.shape[0] != a.shape[1]:
         a = a.T if trans else a
-        x = solve_by("linsolve", lambda _, b: _least_squares(a, b, is_traced), a, floats("linsolve", b)[0], square=False)
+        x = solve_by(
+            "linsolve", lambda _, b: _least_squares(a, b, is_traced), a, floats("linsolve", b)[0], square=False
+        )
     else:
         solver = Solver("linsolve", a, (), is_traced) if typ == "n" else triangular_solver("linsolve", a, typ == "l")
         x = solver.solve(b, "T" if trans else "N")

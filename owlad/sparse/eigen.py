@@ -52,12 +52,11 @@ def _symmetric(argument: str, data: np.ndarray, pattern: Pattern) -> Any:
     return (matrix + matrix.T) / 2
 
 
-def _arpack(a: Any, m: Any, sigma: Any, search: Search) -> tuple[np.ndarray, np.ndarray]:
+def _arpack(a: Any, m: Any, sigma: Any, start: np.ndarray, search: Search) -> tuple[np.ndarray, np.ndarray]:
     """One pair more than is wanted, if there is room, which shows whether the last is simple."""
     size, options = a.shape[0], dict(search.options)
     count = min(search.count + 1, size - 1)
     options["ncv"] = options["ncv"] and min(options["ncv"] + 1, size)
-    start = np.random.default_rng(0).uniform(-1, 1, size).astype(a.dtype)
     try:
         return scipy.sparse.linalg.eigsh(a, count, m, sigma, search.which, start, **options)  # type: ignore[no-any-return]
     except scipy.sparse.linalg.ArpackError as error:
@@ -67,11 +66,13 @@ def _arpack(a: Any, m: Any, sigma: Any, search: Search) -> tuple[np.ndarray, np.
         raise LinAlgError(f"eigsh: {singular} is singular. Move sigma a little, or regularise the matrix.") from None
 
 
-def _search_ff(a: np.ndarray, m: np.ndarray, shift: np.ndarray, search: Search) -> tuple[np.ndarray, ...]:
+def _search_ff(
+    a: np.ndarray, m: np.ndarray, shift: np.ndarray, start: np.ndarray, search: Search
+) -> tuple[np.ndarray, ...]:
     """The eigenvalues; their vectors, as rows whose largest entry is positive; and 1 for each that is simple."""
     matrix, mass = _symmetric("A", a, search.pattern), _symmetric("M", m, search.pattern)
     sigma = float(shift) if search.is_shifted else None
-    w, v = _arpack(matrix, mass if search.is_generalised else None, sigma, search)
+    w, v = _arpack(matrix, mass if search.is_generalised else None, sigma, start.astype(a.dtype), search)
     kept = np.argsort(WANTED[search.which](w if sigma is None else 1 / (w - sigma)))[-search.count :]
     kept = kept[np.argsort(w[kept])] if search.is_ascending else kept
     eps, tol = np.finfo(w.dtype).eps, dict(search.options)["tol"]
@@ -136,7 +137,7 @@ for _op in (_search, _value, _vector):
 
 
 def eigenpairs(
-    a: Entries, m: Entries | None, count: int, sigma: Value, which: str, vectors: bool, **options: Any
+    a: Entries, m: Entries | None, count: int, sigma: Value, start: Value, which: str, vectors: bool, **options: Any
 ) -> Any:
     """As `scipy.sparse.linalg.eigsh`, for real matrices of one floating dtype."""
     ones = Entries(np.ones(a.shape[0], a.data.dtype), diagonal_pattern(a.shape[0]))
@@ -148,7 +149,8 @@ def eigenpairs(
     search = Search(
         blank.pattern, count, which, m is not None, is_shifted, vectors or is_shifted, tuple(options.items())
     )
-    found = _search(*args, np.float64(0) if sigma is None else sigma, search=search)
+    start = np.random.default_rng(0).uniform(-1, 1, a.shape[0]) if start is None else start  # Fixed, so results repeat.
+    found = _search(*args, np.float64(0) if sigma is None else sigma, start, search=search)
     pairs = [([*args, *(x[i] for x in found)], Factors(blank.pattern)) for i in range(count)]
     values = np.stack([_value(*operands, factors=factors) for operands, factors in pairs])
     if not vectors:

@@ -1,6 +1,7 @@
 """SuperLU's factors of plain matrices, kept so that one factorisation serves a solve and all its derivatives."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,9 +13,12 @@ from owlad.linalg.arguments import require_finite
 from owlad.sparse.patterns import Pattern
 
 KEPT_ENTRIES = 1 << 22
-"""The most entries that a solve's earlier factors may hold. A batch or a loop's reverse sweep asks for those again."""
+"""The most entries in the earlier factors of all solves. A batch or a loop's reverse sweep asks for those again."""
 
-_OVERHEAD = 2048  # What a factorisation of any size counts for, in entries.
+_LOCK = threading.RLock()
+_KEEPERS: "weakref.WeakValueDictionary[int, Factors]" = weakref.WeakValueDictionary()
+"""Those that have met more than one matrix, by their ids."""
+
 _PROBES = 12  # More than the six ways in which a body can move rigidly.
 _GAP = 1e4  # The ratio of neighbouring singular values that sets a null space apart.
 
@@ -32,7 +36,6 @@ class Factors:
     def __init__(self, pattern: Pattern, options: tuple[tuple[str, Any], ...] = (), is_strict: bool = True) -> None:
         self.pattern, self.options, self.is_strict = pattern, options, is_strict
         self._kept: dict[Any, Any] = {}
-        self._lock = threading.Lock()
         self._entries = 0
 
     def __iter__(self) -> Iterator[Any]:
@@ -53,13 +56,15 @@ class Factors:
     def of(self, data: np.ndarray, name: str) -> Any:
         """The factors of the matrix with these entries. `name` is the user's function, for errors."""
         key = data.dtype, data.tobytes()
-        with self._lock:
-            if (lu := self._kept.pop(key, None)) is None:
-                while self._entries > KEPT_ENTRIES:
-                    self._entries -= self._kept.pop(next(iter(self._kept))).nnz + _OVERHEAD
-                lu = self._factorise(data, name)
-                self._entries += lu.nnz + _OVERHEAD
-            self._kept[key] = lu
+        with _LOCK:
+            if (lu := self._kept.pop(key, None)) is not None:
+                self._kept[key] = lu  # It is now the latest.
+                return lu
+            _make_room(self)
+        lu = self._factorise(data, name)
+        with _LOCK:
+            if self._kept.setdefault(key, lu) is lu:
+                self._entries += _size(lu)
         return lu
 
     def _factorise(self, data: np.ndarray, name: str) -> Any:
@@ -76,6 +81,24 @@ class Factors:
                 "Check for a missing boundary condition or an empty row, or regularise it."
             )
         return lu
+
+
+def _size(lu: Any) -> int:
+    """The memory that factors hold, in entries. SuperLU sets some aside for each row, and for the whole."""
+    return int(lu.nnz + 20 * lu.shape[0] + 2048)
+
+
+def _make_room(factors: Factors) -> None:
+    """Before `factors` meets another matrix, drop the oldest of whichever keeps most, until all are within bounds."""
+    if not factors._kept:
+        return
+    _KEEPERS[id(factors)] = factors
+    # The others' latest factors may still be wanted for a derivative.
+    keepers = [keeper for keeper in _KEEPERS.values() if keeper is factors or len(keeper._kept) > 1]
+    while sum(keeper._entries for keeper in keepers) > KEPT_ENTRIES:
+        largest = max(keepers, key=lambda keeper: keeper._entries)
+        largest._entries -= _size(largest._kept.pop(next(iter(largest._kept))))
+        keepers = [keeper for keeper in keepers if keeper is factors or len(keeper._kept) > 1]
 
 
 @np.errstate(all="ignore")
@@ -97,7 +120,7 @@ def _is_singular(a: Any, lu: Any) -> bool:
 
 
 def _is_ill_conditioned(magnitudes: Any, lu: Any, rng: np.random.Generator) -> bool:
-    """Whether the condition number, under the best scaling, nears 1/ε. A penalty of 10³⁰ on the diagonal does not count.
+    """Whether the condition number under the best scaling nears 1/ε. So a penalty of 10³⁰ does not count.
 
     That is the spectral radius of |A⁻¹||A|, which the power method gauges. One solve nearly always clears a matrix.
     """

@@ -238,6 +238,18 @@ class SparseMatrix(Storage):
     def eliminate_zeros(self) -> None:
         """Nothing is dropped, since an entry that is 0 may have a derivative that is not."""
 
+    def nonzero(self) -> tuple[np.ndarray, ...]:
+        """The places of the entries. To leave out one that is 0 would lose its derivative, so that is refused."""
+        if not plain_indices(np.all(self.entries.data != 0)):
+            raise refused(
+                UnsupportedError(
+                    "nonzero: a stored entry of the traced matrix is 0, but its derivative need not be. For the places "
+                    "of all stored entries, use `row` and `col` of matrix.tocoo()."
+                )
+            )
+        matrix = self.tocsr() if self.format == "csc" else self  # SciPy lists these by rows too.
+        return tuple(places.copy() for places in matrix.tocoo().coords)
+
     def __iter__(self) -> Iterator[Any]:
         return map(self.tocsr().__getitem__, range(self.shape[0]))
 

@@ -133,9 +133,13 @@ def is_deferring() -> bool:
 
 
 def is_in_sparse_operator() -> bool:
-    """Whether SciPy is converting the other operand of a sparse product, to hand it back if it is no array."""
-    frame = sys._getframe(2)
-    return module_of(frame).startswith("scipy.sparse._") and "matmul" in frame.f_code.co_name
+    """Whether SciPy is looking at the other operand of a sparse `*`, `/` or `@`, to hand it back if it is no array."""
+    frame: Any = _outside("owlad", "numpy", "abc")[0]
+    while module_of(frame).startswith("scipy.sparse._"):
+        if frame.f_code.co_name in ("__mul__", "__truediv__", "__matmul__"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def is_asked_by_user() -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from owlad.core.level import is_live, known, live, peek
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError, BranchError, TracingError
-from owlad.tracing.callers import caller_is_formatting, calling_module, is_deferring
+from owlad.tracing.callers import caller_is_formatting, calling_module, is_in_sparse_operator
 from owlad.tracing.doubts import boxed, inspected, refused, untraced
 from owlad.tracing.foreign_operands import ORDINARY
 from owlad.tracing.methods import Methods, ObjectLoops
@@ -79,7 +79,7 @@ class Traced(Operators, Methods, ObjectLoops, Protocols):
             return self._plain_array(dtype, copy)
         if (caller := calling_module()) == "scipy._lib._array_api_override":
             return np.empty(0, self.dtype)  # Under SCIPY_ARRAY_API, SciPy checks this dtype, and then uses `self`.
-        if caller == "scipy.sparse._base" or (caller == "scipy.sparse._coo" and is_deferring()):
+        if caller == "scipy.sparse._base" or (caller.startswith("scipy.sparse._") and is_in_sparse_operator()):
             # scipy.sparse leaves `A @ x` to `x.__rmatmul__` only when x converts to a 0-d object.
             inspected(self)
             return np.empty((), object)

@@ -100,6 +100,17 @@ def test_indexing(name, kind):
     check(lambda sp, x: INDEXING[name](getattr(sp, kind)(sp.coo_array((x, (ROWS, COLUMNS)))), x))
 
 
+@pytest.mark.parametrize("kind", [*CLASSES, "dia_array", "lil_matrix", "dok_array"])
+def test_a_plain_matrix_on_the_left_needs_no_rewriting(kind):
+    a = getattr(scipy.sparse, kind)(DENSE)
+
+    def f(x):
+        return entries((a * x[0], a / x[1], a.dot(x[3]), a * x[:4], a * coo(owlad.scipy.sparse, x)))
+
+    differences = [(f(POINT + step) - f(POINT - step)) / 2e-6 for step in 1e-6 * np.eye(len(POINT))]
+    np.testing.assert_allclose(owlad.jacobian(f)(POINT).T, differences, atol=1e-7)
+
+
 def coo(sp, x):
     return sp.coo_array((x, (ROWS, COLUMNS)), shape=(4, 4))
 
@@ -127,6 +138,7 @@ CONSTRUCTORS = {
         sp.block_diag([coo(sp, x), x[None, :2], x[0]]),
     ),
     "stacks": lambda sp, x: (sp.hstack([coo(sp, x), sp.eye(4)]), sp.vstack([coo(sp, x).tocsr()] * 2, format="csc")),
+    "places": lambda sp, x: (*sp.find(coo(sp, x + 5)), *coo(sp, x + 5).nonzero(), *coo(sp, x + 5).tocsc().nonzero()),
     "triangles": lambda sp, x: (sp.tril(coo(sp, x)), sp.triu(coo(sp, x), 1, "csr")),
     "norms": lambda sp, x: tuple(sp.linalg.norm(sp.csr_matrix(coo(sp, x + 5)), order) for order in (None, 1, np.inf)),
 }

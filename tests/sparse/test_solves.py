@@ -1,6 +1,7 @@
 """Solves and eigenvalues with traced sparse matrices, against the same computed densely."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import owlad
 from owlad.errors import ArgumentError, ConvergenceError, LinAlgError, ShapeError, UnsupportedError
 from owlad.scipy import sparse
 from owlad.scipy.sparse import linalg
+from owlad.sparse import factors
+from owlad.sparse.patterns import diagonal_pattern
 
 N = 6
 POINT, LOAD = 1 + np.sin(np.arange(N)) / 2, np.cos(np.arange(N))
@@ -67,6 +70,9 @@ GENERAL = {
     "SciPy's names": owlad.traceable(lambda x, b: scipy.sparse.linalg.spsolve(rod(x, 0.5, scipy.sparse), b)),
     "gmres": lambda x, b: linalg.gmres(rod(x, 0.5), b, x0=x, **TIGHT)[0],
     "bicgstab": lambda x, b: linalg.bicgstab(dense_rod(x, 0.5), b, **TIGHT)[0],
+    "cgs": lambda x, b: linalg.cgs(rod(x, 0.5), b, **TIGHT)[0],
+    "gcrotmk": lambda x, b: linalg.gcrotmk(rod(x, 0.5), b, m=8, **TIGHT)[0],
+    "sparse sides": lambda x, b: linalg.spsolve(rod(x, 0.5), sparse.diags_array(b, format="csc")).sum(axis=1),
     "operator": lambda x, b: linalg.gmres(operator(x, 0.5), b, **TIGHT)[0],
     "subclass": lambda x, b: linalg.lgmres(Subclass(x), b, **TIGHT)[0],
     "linsolve of an operator": lambda x, b: owlad.linalg.linsolve(2 * operator(x, 0.5).T, 2 * b, trans=True),
@@ -236,6 +242,58 @@ def unsupported_rod(x):
     return difference.T @ sparse.diags_array(x) @ difference
 
 
+def test_a_fine_beam_is_not_singular():
+    n = 15_000
+    curvature = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n))
+    bending, mode = (curvature @ curvature).tocsc(), np.sin(np.pi * np.arange(1, n + 1) / (n + 1))
+    load = (2 * np.sin(np.pi / 2 / (n + 1))) ** 4 * mode
+    value, slope = owlad.jvp(lambda e: linalg.spsolve(bending * e, load), (1.0,), (1.0,))
+    np.testing.assert_allclose([value, -slope], [mode, mode], atol=0.05)  # The condition number is 10¹⁶.
+
+
+def test_a_constant_matrix_may_be_singular_but_for_rounding():
+    a, u = unsupported_rod(POINT * np.pi), np.sin(np.arange(N + 1))
+    assert_close(np.diff(owlad.linalg.linsolve(a, a @ u)), np.diff(u))
+
+
+def test_newtons_method_in_a_compiled_loop():
+    a = rod(POINT, 0.5, scipy.sparse)
+
+    def root(x):
+        def step(i, u):
+            return u - linalg.spsolve(a + sparse.diags_array(3 * u**2), a @ u + u**3 - x)
+
+        return owlad.fori_loop(0, 12, step, 0 * x)
+
+    expected = np.linalg.solve((a.toarray() + np.diag(3 * root(LOAD) ** 2)).T, np.ones(N))
+    assert_close(owlad.jit(owlad.grad(lambda x: root(x).sum()))(LOAD), expected)
+
+
+def test_all_solves_share_one_bound_on_earlier_factors(monkeypatch):
+    monkeypatch.setattr(factors, "KEPT_ENTRIES", 20_000)
+    keepers = [factors.Factors(diagonal_pattern(N)) for _ in range(5)]
+    for i in range(20):
+        for keeper in keepers:
+            assert_close(keeper.of(POINT + i, "splu").solve(LOAD), LOAD / (POINT + i))
+    assert sum(len(keeper._kept) - 1 for keeper in keepers) <= 10
+
+
+def test_threads_share_factors():
+    solve = owlad.jit(owlad.grad(lambda x: linalg.spsolve(sparse.diags_array(x), LOAD).sum()), "numpy")
+    points = POINT + np.arange(40)[:, None] % 7
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(list(pool.map(solve, points)), -LOAD / points**2)
+
+
+def test_eigsh_starts_from_v0():
+    def top(x, v0):
+        return linalg.eigsh(sparse.diags_array(x), 1, v0=v0, ncv=3)[0][0]
+
+    x = np.arange(1.0, 31)
+    assert_close(owlad.grad(top)(x, np.ones(30)), x == 30)
+    assert_close(owlad.grad(top)(x, 1.0 * (x <= 20)), x == 20)  # No iterate leaves the first 20 axes.
+
+
 def test_bad_scaling_is_not_singular():
     def f(x):
         a = unsupported_rod(x).tolil()
@@ -255,7 +313,9 @@ def test_bad_scaling_is_not_singular():
         (lambda x: linalg.spsolve(rod(x * np.nan), LOAD), LinAlgError, "NaN"),
         (lambda x: linalg.spsolve(rod(x), LOAD[1:]), ShapeError, "must have 6 rows"),
         (lambda x: linalg.spsolve(rod(x)[:, 1:], LOAD), ShapeError, "square"),
-        (lambda x: linalg.spsolve(rod(x), rod(x)), UnsupportedError, "sparse `b`"),
+        (lambda x: linalg.spsolve(*[x[0] * sparse.eye_array(10**4)] * 2), UnsupportedError, "sparse `b`"),
+        (lambda x: linalg.spsolve(unsupported_rod(x * np.pi).astype("f"), np.ones(7, "f")), LinAlgError, "singular"),
+        (lambda x: linalg.eigsh(rod(x), 1, v0=LOAD[1:]), ShapeError, "v0 has shape"),
         (lambda x: linalg.splu(rod(x)).L, UnsupportedError, "`L`"),
         (lambda x: linalg.cg(rod(x), LOAD, maxiter=1)[0], ConvergenceError, "cg did not converge"),
         (lambda x: linalg.gmres(0 * rod(x), LOAD)[0], ConvergenceError, "gmres did not converge"),

@@ -47,6 +47,10 @@ def origin(stack: Node) -> Node:
     return stack
 
 
+_SPARSE_ROW = 8
+"""The entries that a row of a sparse constant is taken to have. Its node has no shape."""
+
+
 def _time(node: Node) -> float:
     """The price of computing a node again."""
     spec = node.spec
@@ -58,7 +62,7 @@ def _time(node: Node) -> float:
     if type(spec.structure) is Written:
         return sum(x.size for x in node.args[not spec.structure.adds :])
     if type(spec.structure) is Product:
-        return node.size * node.args[0].shape[-1] / 2
+        return node.size * (node.args[0].shape or (_SPARSE_ROW,))[-1] / 2
     size = max(x.size for x in [node, *node.args])
     if spec.builtin and (spec.linear or spec.bilinear or spec.choice or (spec.pointwise and spec.push is None)):
         return size * _ARITHMETIC

@@ -135,6 +135,12 @@ def _kind_of_pair(a: Any, b: Any, format: str) -> Kind:
     return Kind(format, all(not is_sparse(x) or parts_of(x)[1].is_matrix for x in (a, b)))
 
 
+@covers(scipy.sparse.find)
+def find(A: Any) -> tuple[Any, ...]:
+    matrix = SparseMatrix.made(entries_of(A).summed(), Kind("coo"))
+    return *matrix.nonzero(), matrix.data.copy()
+
+
 @covers(scipy.sparse.kron)
 def kron(A: Any, B: Any, format: str | None) -> Any:
     return SparseMatrix.made(algebra.kronecker(entries_of(A), entries_of(B)), _kind_of_pair(A, B, format or "coo"))

@@ -1,6 +1,7 @@
 """The direct solvers, `eigsh` and the norms of `scipy.sparse.linalg`."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from owlad.sparse.entries import Entries
 from owlad.sparse.layouts import Kind
 from owlad.sparse.matrix import SparseMatrix
 from owlad.sparse.operators import LinearOperator, superlu_solve
-from owlad.sparse.storage import dense_value, entries_of, is_sparse, plain_indices
+from owlad.sparse.storage import dense_value, entries_of, is_sparse, parts_of, plain_indices
 
 SuperLU = scipy.sparse.linalg.SuperLU
+
+_LARGEST_SOLUTION = 1 << 24
 
 
 def _options(**given: Any) -> tuple[tuple[str, Any], ...]:
@@ -39,10 +42,15 @@ def _entries(name: str, a: Any) -> Entries:
 
 @covers(scipy.sparse.linalg.spsolve)
 def spsolve(A: Any, b: Any, permc_spec: str | None, use_umfpack: bool) -> Value:
-    if is_sparse(b) and b.shape[1:] not in ((), (1,)):
-        raise unsupported("spsolve", "a sparse `b` of several columns", "The solution is dense: pass b.toarray().")
+    gives_sparse = is_sparse(b) and b.shape[1:] not in ((), (1,))
+    if gives_sparse and math.prod(b.shape) > _LARGEST_SOLUTION:
+        remedy = "Every entry of the solution would be stored. Solve for fewer columns at a time."
+        raise unsupported("spsolve", f"a sparse `b` of shape {b.shape}", remedy)
     b = dense_value(b.toarray() if is_sparse(b) else b)
     x = Solver("spsolve", _entries("spsolve", A), _options(permc_spec=permc_spec)).solve(b)
+    if gives_sparse:
+        kind = parts_of(A)[1] if is_sparse(A) else Kind("csc")
+        return SparseMatrix.made(entries_of(x), kind.to("csr" if kind.format == "csr" else "csc"))
     return x[:, 0] if b.shape[1:] == (1,) else x
 
 
@@ -114,7 +122,6 @@ PROXIES[SuperLU] = PlainLU
 def eigsh(
     A: Any, k: Any, M: Any, sigma: Any, which: str, v0: Any, ncv: Any, maxiter: Any, tol: Any, return_eigenvectors: bool
 ) -> Any:
-    """The start `v0` only affects signs and the last digits. A fixed one is used, so that results repeat."""
     a, m = _entries("eigsh", A), None if M is None else _entries("eigsh", M)
     k, ncv, maxiter, tol = (x if x is None else np.asarray(x).item() for x in plain_indices((k, ncv, maxiter, tol)))
     if a.shape[0] != a.shape[1] or (m is not None and m.shape != a.shape):
@@ -127,8 +134,10 @@ def eigsh(
     if data.dtype.kind == "c":
         raise unsupported("eigsh", "a complex matrix", "Use eigh on the dense matrix.")
     a, m = Entries(data, a.pattern), m and Entries(mass[0], m.pattern)
-    sigma = None if sigma is None else dense_value(sigma)
-    return eigenpairs(a, m, k, sigma, which, bool(return_eigenvectors), ncv=ncv, maxiter=maxiter, tol=tol)
+    sigma, v0 = (None if x is None else dense_value(x) for x in (sigma, v0))
+    if v0 is not None and v0.shape != a.shape[:1]:
+        raise MatrixShapeError(f"eigsh: v0 has shape {v0.shape}, but the matrix has shape {a.shape}.")
+    return eigenpairs(a, m, k, sigma, v0, which, bool(return_eigenvectors), ncv=ncv, maxiter=maxiter, tol=tol)
 
 
 @covers(scipy.sparse.linalg.norm)
