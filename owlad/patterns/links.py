@@ -31,6 +31,7 @@ class Links:
         self.count = 1
         self.unions: list[np.ndarray] = []
         self.parts: list[np.ndarray] = []
+        self.pairs: list[int] = []  # In threes: a union of two scalars' sets, and its parts.
 
     def fresh(self, shape: tuple[int, ...]) -> Sets:
         """New vertices, with no links yet."""
@@ -63,7 +64,7 @@ class Links:
         i, j = int(a), int(b)
         if i == j or not (i and j):
             return a if i else b
-        self.link(np.array([self.count, self.count]), np.array([i, j]))
+        self.pairs += self.count, i, j
         self.count += 1
         return np.array(self.count - 1)
 
@@ -101,7 +102,8 @@ class Links:
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """All the links, as an array of unions and one of their parts."""
-        return np.concatenate([empty((0,)), *self.unions]), np.concatenate([empty((0,)), *self.parts])
+        unions, left, right = np.array(self.pairs, np.intp).reshape(-1, 3).T
+        return np.concatenate([unions, unions, *self.unions]), np.concatenate([left, right, *self.parts])
 
     def digest(self, outputs: Sets) -> bytes:
         """A value that two graphs share only if they have the same links and outputs."""

@@ -1,7 +1,6 @@
 """Pass sets of inputs through one op, or through the graphs of a loop, a branch or a call, without running them."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,11 +20,14 @@ from owlad.maths.ops.comparisons import detach
 from owlad.patterns import rules
 from owlad.patterns.closure import most_entries
 from owlad.patterns.entries import Entries, Operands, Shape, constant, union_of
+from owlad.patterns.in_place import Updates, updates_in
 from owlad.patterns.links import Links
 from owlad.patterns.selections import selection_of
 
 _MOST_STEPS = 1000
 """A longer loop is treated as if it could run for ever, unless its counter may choose an index or a branch."""
+
+_NO_UPDATES = Updates()
 
 
 def _is_float(x: Any) -> bool:
@@ -72,21 +74,30 @@ class Propagation:
             return [y.sets for y in self.run(_decomposed(spec.decomposition, args, kw), args)]
         return rules.dense(self.links, spec, args, kw, shapes)
 
-    def run(self, graph: Listing, inputs: Operands) -> list[Entries]:
-        """The entries of a graph's outputs."""
+    def run(self, graph: Listing, inputs: Operands, updates: Updates = _NO_UPDATES) -> list[Entries]:
+        """The entries of a graph's outputs. The inputs that have `updates` lose their sets to those."""
         found: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
             if node.spec is CONSTANT:
                 found[node] = constant(node.value)
             elif node.spec is PICK:
                 found[node] = found[node.args[0]][node.kw["position"]]
-            elif node.spec not in (GUARD, GUARD_TYPE):
+            elif node in updates.writes:
+                array, write = updates.writes[node]
+                args = [found[x] for x in write.args]
+                sets = rules.write_into(self.links, found[array].sets, write.spec, args, write.kw)
+                found[node] = Entries(node.shape, node.dtype, sets)
+            elif node.spec not in (GUARD, GUARD_TYPE) and node not in updates.scatters:
                 found[node] = self._node(graph, node, [found[x] for x in node.args])
         return [found[y] for y in graph.outputs]
 
     def _node(self, graph: Listing, node: Node, args: Operands) -> Any:
         if type(node.spec.structure) is Nested:
             return self._nested(node.kw["form"], args)
+        if node.spec.pointwise and _is_arithmetic(node):  # Most nodes of a long loop, so they skip the other tests.
+            sets = union_of(self.links, [x.sets for x in args], node.shape)
+            if sets is not None:
+                return Entries(node.shape, node.dtype, sets)
         if node.dtype is not None:
             return _computed(node, args) or self.results(node.spec, args, node.kw, [node])[0]
         picks = {x.kw["position"]: x for x in graph.nodes if x.spec is PICK and x.args[0] is node}
@@ -106,19 +117,20 @@ class Propagation:
         state = [*seeds, *[Entries(operands[i].shape, operands[i].dtype) for i in form.summed]]
         if type(form.of) is not Loop:
             return self._either(form.of, form.graphs, [*operands, *state])[count:]
+        return self._backwards(form, operands, state)
 
+    def _backwards(self, form: Any, operands: Operands, state: Operands) -> list[Entries]:
+        """The adjoints of a loop, from the `state` in which they start."""
         joint = without_dead_code(form.graphs[0]._replace(outputs=form.outputs))
         read = {*joint.outputs, *[x for node in joint.nodes for x in node.args]}
-
-        def back(inputs: Operands, state: Operands) -> list[Entries]:
-            return self.run(joint, [*inputs, *state])
-
         kept = [i for i in range(form.operands) if joint.inputs[i] in read]
         _, steps, endless = self._loop(form.of, operands, [0, *kept])
         if endless is not None:
-            state = self._repeated(functools.partial(back, endless), state)
+            state = self._repeated(lambda state: self.run(joint, [*endless, *state]), state)
+        updates = updates_in(joint, dict(enumerate(joint.inputs[form.operands :])))
+        state = updates.owned(state)
         for inputs in reversed(steps):
-            state = back(inputs, state)
+            state = self.run(joint, [*inputs, *state], updates)
         return state
 
     def _either(self, form: Form, graphs: Sequence[Listing], args: Operands) -> list[Entries]:
@@ -134,12 +146,16 @@ class Propagation:
     def _loop(self, form: Loop, args: Operands, kept: Sequence[int]) -> tuple[Any, list[Operands], Operands | None]:
         """The final carry; the body's inputs at each step that is certain; and those at any later step.
 
-        For the certain steps, only the inputs that are `kept` have their sets.
+        For the certain steps, only the inputs that are `kept` have their sets. If any are, only those are right.
         """
         count, carry, fixed = args[0].plain(), list(args[1 : 1 + form.carries]), args[1 + form.carries :]
         steps: list[Operands] = []
         size = sum(math.prod(x.shape) for i, x in enumerate(carry, 1) if i in kept)
         followed = 0 if count is None else min(_steps_to_follow(form, int(count)), most_entries() // max(size, 1))
+        unkept = {i: x for i, x in enumerate(form.body.inputs[1 : 1 + form.carries]) if i + 1 not in kept}
+        is_needed = form.tested or not kept or len(unkept) < form.carries
+        updates = updates_in(form.body, unkept)
+        carry = updates.owned(carry)
         for step in range(followed):
             if form.tested and (goes_on := carry[0].plain()) is None:
                 break
@@ -148,7 +164,8 @@ class Propagation:
             inputs = [Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed]
             if kept:
                 steps.append([x if i in kept else _without_sets(x) for i, x in enumerate(inputs)])
-            carry = self.run(form.body, inputs)
+            if is_needed:
+                carry = self.run(form.body, inputs, updates)
         else:
             if count is not None and followed >= count:
                 return carry, steps, None
@@ -177,6 +194,11 @@ def _may_choose(node: Node) -> bool:
     """Whether a node takes an index or a branch that is found as the loop runs."""
     indexes = type(node.spec.structure) in (Selected, Written)
     return node.spec is Branch.spec or (indexes and any(x.spec is not CONSTANT and not _is_float(x) for x in node.args))
+
+
+def _is_arithmetic(node: Node) -> bool:
+    spec = node.spec
+    return _is_float(node) and spec.builtin and spec.push is not None and spec.first_extra is None and not spec.choice
 
 
 def _computed(node: Node, args: Operands) -> Entries | None:

@@ -62,7 +62,8 @@ def _selected(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Sha
     sets, index = args[0].filled(), kw["index"]
     if len(args) > 1:
         index, free = _resolved(assemble([index], args[1:])[0], sets.ndim)
-        sets = stretched(links.reduce(sets, free), sets.shape)
+        if free:
+            sets = stretched(links.reduce(sets, free), sets.shape)
     return np.array(sets[index])  # A view would keep each version of an array that a loop writes to.
 
 
@@ -75,11 +76,17 @@ def _added(links: Links, shape: Shape, free: Sequence[int], pieces: Sequence[tup
     return links.collect(small, np.concatenate([at.ravel() for at in targets]), np.concatenate(parts))
 
 
-def _written(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shape) -> Any:
+def _writes(spec: Spec, args: Operands, kw: Keywords) -> list[tuple[Index, Entries]]:
+    """Each index of a put or a scatter, with the value that goes there."""
     start = 0 if spec.structure.adds else 1
     stop = start + len(kw["indices"])
-    writes = list(zip(assemble(kw["indices"], args[stop:]), args[start:stop], strict=True))
-    return _scattered(links, shape, writes) if spec.structure.adds else _overwritten(links, args[0], writes)
+    return list(zip(assemble(kw["indices"], args[stop:]), args[start:stop], strict=True))
+
+
+def _written(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: Shape) -> Any:
+    if spec.structure.adds:
+        return _scattered(links, shape, _writes(spec, args, kw))
+    return write_into(links, np.array(args[0].filled()), spec, args, kw)
 
 
 def _scattered(links: Links, shape: Shape, writes: Sequence[tuple[Index, Entries]]) -> Sets | None:
@@ -95,14 +102,16 @@ def _scattered(links: Links, shape: Shape, writes: Sequence[tuple[Index, Entries
     return union_of(links, parts, shape)
 
 
-def _overwritten(links: Links, array: Entries, writes: Sequence[tuple[Index, Entries]]) -> Sets:
-    sets = np.array(array.filled())
-    for index, x in writes:
+def write_into(links: Links, sets: Sets, spec: Spec, args: Operands, kw: Keywords) -> Sets:
+    """Change `sets` as a put does, or as adding a scatter does."""
+    adds = spec.structure.adds
+    for index, x in _writes(spec, args, kw):
         resolved, free = _resolved(index, sets.ndim)
-        if free:  # Any entry may be replaced, and any may be kept.
-            sets = np.array(union_of(links, [sets, _scattered(links, sets.shape, [(index, x)])], sets.shape))
+        may_repeat = adds and any(type(part) is Entries and part.shape for part in index)
+        if free or may_repeat:  # With a free axis, any entry may be replaced, and any may be kept.
+            sets[...] = union_of(links, [sets, _scattered(links, sets.shape, [(index, x)])], sets.shape)
         else:
-            sets[resolved] = x.filled()
+            sets[resolved] = links.union(sets[resolved], x.filled()) if adds else x.filled()
     return sets
 
 

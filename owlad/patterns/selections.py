@@ -17,7 +17,7 @@ def selection_of(links: Links, spec: Spec, args: Operands, kw: Keywords, shape: 
     """The selection of an op's result: one that it makes, or one that it passes on entry by entry."""
     if type(spec.structure) is Selected and len(args) > 1:
         is_chosen = shape and all(x.value is None for x in args[1:])
-        return Selection(assemble([kw["index"]], args[1:])[0], args[0].filled()) if is_chosen else None
+        return Selection(assemble([kw["index"]], args[1:])[0], args[0].filled().copy()) if is_chosen else None
     if not (spec.pointwise and shape):
         return None
     arrays = [x for x in args if x.sets is not None and x.shape]

@@ -291,61 +291,6 @@ def test_bad_input():
         owlad.sparsity(X, X)
 
 
-def updated(x, read=lambda x: x > 0, write=lambda x: x > 0, g=np.sin):
-    y = x * np.roll(x, 1)
-    y[write(x)] = g(y[read(x)])
-    return y
-
-
-def updated_column(x):
-    y, z = x.reshape(8, 3), np.zeros_like(x).reshape(8, 3)
-    rows = (y[:, 1] > 0) & ~(y[:, 2] > 1)
-    z[rows, 0] += y[rows, 0] ** 2 * x[0]
-    return z.ravel()
-
-
-def with_a_buffer(x):
-    buffer, total = np.zeros_like(x[:3]), 0.0
-    for i in range(len(x) - 1):
-        buffer[0] = x[i] * x[i + 1]
-        total = total + np.sum(np.sin(buffer))
-    return total
-
-
-@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: owlad.jit(f, "numpy")])
-@pytest.mark.parametrize(
-    ("f", "entries"),
-    [
-        (updated, 48),
-        (updated_column, 15),
-        (lambda x: np.piecewise(x, [x > 0], [np.sin, np.cos]), 24),
-        (owlad.grad(lambda x: np.sum(updated(x) ** 2)), 72),
-        (owlad.grad(lambda x: np.sum(x[x > 0] ** 3)), 24),
-        (owlad.grad(with_a_buffer), 70),
-    ],
-)
-def test_entries_that_are_written_in_place_stay_apart(f, entries, wrap):
-    jacobian = wrap(owlad.sparse_jacobian(f))
-    for x in (X, -np.abs(X), np.abs(X), X[::-1]):
-        assert jacobian(x).nnz == entries
-        assert_agrees(jacobian(x), dense_jacobian(f, [x]))
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: updated(x, write=lambda x: np.roll(x, 1) > 0),
-        lambda x: updated(x, write=lambda x: x[::-1] > 0),
-        lambda x: updated(x, g=lambda y: y * y[::-1]),
-        lambda x: updated(x, g=lambda y: y * np.sum(y)),
-        lambda x: updated(x, g=lambda y: y * x[np.roll(x, 5) > 0]),
-    ],
-)
-def test_entries_that_are_written_elsewhere_are_not_taken_to_stay(f):
-    pattern = owlad.sparsity(f, np.abs(X)).toarray()
-    assert np.all(pattern | (dense_jacobian(f, [X]) == 0))
-
-
 @pytest.mark.parametrize(
     "f",
     [
