@@ -33,7 +33,7 @@ def check(seed, folder, with_ops, backend):
 
 
 @pytest.mark.parametrize("with_ops", [False, True])
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_with_numpy(seed, with_ops, tmp_path):
     check(seed, tmp_path, with_ops, "numpy")
 

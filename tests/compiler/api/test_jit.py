@@ -216,7 +216,7 @@ def test_bad_input(monkeypatch):
         owlad.jit(lambda x: float(x))(1.0)
     monkeypatch.setattr("owlad.compiler.graph.record.MAX_NODES", 100)
     with pytest.raises(owlad.OwladError, match="limit of 100 nodes"):
-        owlad.jit(lambda x: sum(x for _ in range(10**9)))(1.0)
+        owlad.jit(lambda x: sum(x for _ in iter(range(10**9))))(1.0)
 
 
 @BACKENDS
