@@ -71,8 +71,9 @@ class Factors:
         require_finite(name, a=data)
         a = self.pattern.holding(data).tocsc(copy=True)
         options = {key: dict(value) if key == "options" else value for key, value in self.options}
+        factorise = scipy.sparse.linalg.spilu if options.pop("is_incomplete", False) else scipy.sparse.linalg.splu
         try:
-            lu = scipy.sparse.linalg.splu(a, **options)
+            lu = factorise(a, **options)
         except RuntimeError:
             lu = None
         if lu is None or (self.is_strict and _is_singular(a, lu)):

@@ -24,6 +24,7 @@ from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import Lifted, restrict
 
 _HERMITIAN = ("cg", "minres")
+_BREAKING_DOWN = ("bicgstab", "cgs")  # They often do so on a side with few non-zeros, as a direction is.
 _TIGHT = 1e-10
 
 
@@ -64,6 +65,13 @@ def _require_hermitian(method: str, a: Any) -> None:
         raise ArgumentError(f"{method}: the matrix is not symmetric, so the derivative would be wrong. Use gmres.")
 
 
+def _suits_both(preconditioner: Any, a: Any, adjoint: Any) -> bool:
+    """Whether a preconditioner for A, which cannot be transposed, inverts Aᴴ nearly as well. If not, it does harm."""
+    v = np.random.default_rng(0).normal(size=a.shape[0])
+    x = preconditioner @ v
+    return bool(np.linalg.norm(adjoint @ x - v) <= 2 * np.linalg.norm(a @ x - v) + np.linalg.norm(v) / 2)
+
+
 def _run(system: System, b: np.ndarray, values: Values, back: bool, given: bool) -> np.ndarray:
     method, options = system.method, dict(system.options)
     a, preconditioner, guess = system.parts(values)
@@ -71,9 +79,12 @@ def _run(system: System, b: np.ndarray, values: Values, back: bool, given: bool)
     operator = _plainly(system, a.adjoint(b.dtype) if transposes else a.times, b)
     if back and not transposes:
         _require_hermitian(method, operator)
-    if preconditioner is not None:  # It only affects the speed, so it need not be transposed exactly.
-        apply = preconditioner.adjoint(b.dtype) if transposes and preconditioner.backward else preconditioner.times
-        options["M"] = _plainly(system, apply, b)
+    if preconditioner is not None:
+        options["M"] = _plainly(system, preconditioner.times, b)
+        if transposes and preconditioner.backward:
+            options["M"] = _plainly(system, preconditioner.adjoint(b.dtype), b)
+        elif transposes and not _suits_both(options["M"], _plainly(system, a.times, b), operator):
+            options["M"] = None
     if not given:  # A direction has no natural size, so its tolerance is relative.
         options.pop("atol", None)
         options["rtol"], guess = options["rtol"] or _TIGHT, None
@@ -81,6 +92,9 @@ def _run(system: System, b: np.ndarray, values: Values, back: bool, given: bool)
     scale = 1 if given else 2.0 ** np.frexp(np.abs(b).max(initial=0))[1].item()
     with np.errstate(all="ignore"):
         x, info = getattr(scipy.sparse.linalg, method)(operator, b / scale, guess, **options)
+        if info and not given and method in _BREAKING_DOWN:
+            chosen = {name: option for name, option in options.items() if option is not None}
+            x, info = scipy.sparse.linalg.lgmres(operator, b / scale, **chosen)
         if info or not np.isfinite(x).all():
             residual = np.linalg.norm(operator @ x - b / scale) / np.linalg.norm(b / scale)
             raise ConvergenceError(

@@ -10,11 +10,13 @@ import scipy.sparse.linalg
 from owlad.arrays.handles import hold
 from owlad.core.level import live
 from owlad.core.spec import Function, Value
-from owlad.errors import ShapeError
+from owlad.errors import ShapeError, UnsupportedError
 from owlad.modes.reverse import Pullback
-from owlad.sparse.direct import solve_by_superlu
+from owlad.sparse.direct import Solver, solve_by_superlu
 from owlad.sparse.entries import require_aligned
 from owlad.sparse.storage import dense_value, is_sparse
+from owlad.tracing.doubts import refused
+from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import as_user_value
 
 LinearOperator = scipy.sparse.linalg.LinearOperator
@@ -64,6 +66,25 @@ def superlu_solve(lu: Any, x: Value, trans: str = "N") -> Value:
     return solve_by_superlu(columns, factors=lu, back=trans == "H").reshape(x.shape)
 
 
+class IncompleteLU:
+    """What `spilu` gives for a traced matrix. It has no derivative, and a preconditioner needs none.
+
+    An iterative solve lifts `data` out, and puts plain entries in its place before it calls `solve`.
+    """
+
+    def __init__(self, solver: Solver) -> None:
+        self.data, self.factors, self.shape = solver.data, solver.factors, solver.shape
+
+    def solve(self, rhs: Any, trans: str = "N") -> Value:
+        rhs, data = dense_value(rhs), live(self.data)
+        if not isinstance(data, Traced):
+            return hold(superlu_solve(self.factors.of(data, "spilu"), rhs, trans))
+        if isinstance(rhs, Traced) or rhs.any():  # `LinearOperator` learns its dtype from a vector of zeros.
+            remedy = "Use them only in `M`, the preconditioner of an iterative solve; or use splu."
+            raise refused(UnsupportedError(f"spilu: the incomplete factors have no derivative. {remedy}"))
+        return np.zeros(rhs.shape, np.result_type(rhs, data.dtype))
+
+
 def _apply_adjoint(a: Action, x: Value) -> Value:
     return hold(a.adjoint(x.dtype)(live(x)))
 
@@ -91,6 +112,8 @@ def from_functions(shape: tuple[int, int], matvec: Any, rmatvec: Function | None
     """The action of the operator that `LinearOperator` makes of these."""
     if isinstance(lu := getattr(matvec, "__self__", None), scipy.sparse.linalg.SuperLU):
         return Action(shape, functools.partial(superlu_solve, lu), functools.partial(superlu_solve, lu, trans="H"))
+    if isinstance(lu, IncompleteLU):
+        return Action(shape, lu.solve, functools.partial(lu.solve, trans="H"))
     return Action(shape, matvec, rmatvec)
 
 

@@ -69,7 +69,7 @@ _REPLACEMENTS = {
             ("scipy.linalg", "rq qr_multiply qr_update qr_insert qr_delete", "owlad.scipy.linalg.qr"),
             ("scipy.linalg", "solve_circulant", "np.fft.ifft(np.fft.fft(b) / np.fft.fft(c))"),
             ("scipy.sparse", "spsolve splu factorized cg gmres", "owlad.linalg.linsolve"),
-            ("scipy.sparse.linalg", "inv spilu lsqr lsmr bicg qmr tfqmr", "owlad.linalg.linsolve"),
+            ("scipy.sparse.linalg", "inv lsqr lsmr bicg qmr tfqmr", "owlad.linalg.linsolve"),
             ("scipy.special", "logsumexp", "owlad.maths.log_sum_exp"),
             ("scipy.special", "softmax", "owlad.maths.softmax"),
             ("scipy.special", "log_softmax", "owlad.nn.log_softmax"),

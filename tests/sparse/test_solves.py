@@ -62,7 +62,13 @@ class Subclass(scipy.sparse.linalg.LinearOperator):
         return rod(self.x, 0.5) @ v
 
 
+def incomplete(x, b):
+    a = rod(x, 0.5)
+    return linalg.gmres(a, b, M=linalg.LinearOperator(a.shape, linalg.spilu(a, drop_tol=0.1).solve), **TIGHT)[0]
+
+
 GENERAL = {
+    "spilu": incomplete,
     "spsolve": lambda x, b: linalg.spsolve(rod(x, 0.5), b),
     "splu": lambda x, b: linalg.splu(rod(x, 0.5).T.tocsc()).solve(b, "T"),
     "factorized": lambda x, b: linalg.factorized(rod(x, 0.5))(b),
@@ -242,6 +248,19 @@ def unsupported_rod(x):
     return difference.T @ sparse.diags_array(x) @ difference
 
 
+@pytest.mark.parametrize(("method", "is_preconditioned"), [("gmres", True), ("bicgstab", True), ("bicgstab", False)])
+def test_the_adjoint_of_strong_convection_converges(method, is_preconditioned):
+    line = scipy.sparse.diags_array([-11.0, 12.0, -1.0], offsets=[-1, 0, 1], shape=(30, 30))
+    a = scipy.sparse.kronsum(line, line, "csc")
+
+    def probe(b):
+        factors = linalg.spilu(a * (1 + 0 * b[0]))
+        m = linalg.LinearOperator(a.shape, lambda v: factors.solve(v)) if is_preconditioned else None
+        return getattr(linalg, method)(a, b, M=m, rtol=1e-10)[0][-5]
+
+    assert_close(owlad.grad(probe)(np.ones(900)), scipy.sparse.linalg.spsolve(a.T, np.eye(900)[-5]))
+
+
 def test_a_fine_beam_is_not_singular():
     n = 15_000
     curvature = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n))
@@ -316,6 +335,7 @@ def test_bad_scaling_is_not_singular():
         (lambda x: linalg.spsolve(*[x[0] * sparse.eye_array(10**4)] * 2), UnsupportedError, "sparse `b`"),
         (lambda x: linalg.spsolve(unsupported_rod(x * np.pi).astype("f"), np.ones(7, "f")), LinAlgError, "singular"),
         (lambda x: linalg.eigsh(rod(x), 1, v0=LOAD[1:]), ShapeError, "v0 has shape"),
+        (lambda x: linalg.spilu(rod(x)).solve(LOAD), UnsupportedError, "only in `M`"),
         (lambda x: linalg.splu(rod(x)).L, UnsupportedError, "`L`"),
         (lambda x: linalg.cg(rod(x), LOAD, maxiter=1)[0], ConvergenceError, "cg did not converge"),
         (lambda x: linalg.gmres(0 * rod(x), LOAD)[0], ConvergenceError, "gmres did not converge"),

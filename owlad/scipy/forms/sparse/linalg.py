@@ -21,7 +21,7 @@ from owlad.sparse.eigen import WANTED, eigenpairs
 from owlad.sparse.entries import Entries
 from owlad.sparse.layouts import Kind
 from owlad.sparse.matrix import SparseMatrix
-from owlad.sparse.operators import LinearOperator, superlu_solve
+from owlad.sparse.operators import IncompleteLU, LinearOperator, superlu_solve
 from owlad.sparse.storage import dense_value, entries_of, is_sparse, parts_of, plain_indices
 
 SuperLU = scipy.sparse.linalg.SuperLU
@@ -88,6 +88,12 @@ def splu(A: Any, permc_spec: Any, diag_pivot_thresh: Any, relax: Any, panel_size
         permc_spec=permc_spec, diag_pivot_thresh=diag_pivot_thresh, relax=relax, panel_size=panel_size, options=options
     )
     return TracedLU(Solver("splu", _entries("splu", A), given))
+
+
+@covers(scipy.sparse.linalg.spilu)
+def spilu(A: Any, **given: Any) -> IncompleteLU:
+    options = _options(is_incomplete=True, **{name: plain_indices(x) for name, x in given.items()})
+    return IncompleteLU(Solver("spilu", _entries("spilu", A), options, is_strict=False))
 
 
 @covers(scipy.sparse.linalg.factorized)
