@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import owlad
 from owlad import cond, fori_loop, grad, hessian, jit, jvp, scan, trace, vmap, while_loop
@@ -357,3 +358,17 @@ def test_complex_carries_and_tangents():
         return fori_loop(0, 4, lambda i, w: w * z + 1j, 0j)
 
     assert_close(jit(lambda z: jvp(f, (z,), (1 + 0j,))[1])(0.5j), np.complex128(1j * (3 * 0.5j**2 + 2 * 0.5j + 1)))
+
+
+@BACKENDS
+def test_a_body_may_multiply_by_a_sparse_matrix(backend):
+    matrix = scipy.sparse.csr_array(np.eye(3, k=1) + np.eye(3) / 2)
+
+    def f(p, a=matrix):
+        return fori_loop(0, 12, lambda i, y: np.sin(a @ y) + (y * p) @ a, p).sum()
+
+    def dense(p):
+        return f(p, matrix.toarray())
+
+    assert_close([jit(grad(f), backend)(P), grad(jit(f, backend))(P)], [grad(dense)(P)] * 2)
+    assert_close(jit(hessian(f), backend)(P), hessian(dense)(P))
