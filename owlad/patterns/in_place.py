@@ -32,16 +32,16 @@ class Updates:
         ]
 
 
-def updates_in(graph: Listing, state: dict[int, Node]) -> Updates:
-    """Which of these inputs can become the outputs at their positions without a copy."""
+def updates_in(graph: Listing, state: Sequence[Node]) -> Updates:
+    """Which of these inputs can become the matching outputs without a copy."""
     users: dict[Node, list[Any]] = defaultdict(list)
     for node in graph.nodes:
         for x in node.args:
             users[x].append(node)
-    for y in graph.outputs:
+    for y in (*graph.outputs, *set(graph.inputs).difference(state)):  # These are in use outside the graph.
         users[y].append(None)
     updates = Updates()
-    for position, start in state.items():
+    for position, start in enumerate(state):
         if start.shape and start.dtype.kind == "f" and (writes := _versions(start, graph.outputs[position], users)):
             updates.positions.add(position)
             updates.writes |= writes

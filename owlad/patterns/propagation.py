@@ -1,7 +1,6 @@
 """Pass sets of inputs through one op, or through the graphs of a loop, a branch or a call, without running them."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,23 +8,17 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
-from owlad.compiler.graph.blocks import Adjoint, Branch, Form, Loop, Nested, all_nodes
+from owlad.compiler.graph.blocks import Adjoint, Branch, Form, Loop, Nested
 from owlad.compiler.graph.nodes import CONSTANT, GUARD, GUARD_TYPE, PICK, Listing, Node
-from owlad.compiler.graph.passes import without_dead_code
 from owlad.compiler.graph.record import record
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.errors import UnsupportedError
-from owlad.maths.forms import Selected, Written
 from owlad.maths.ops.comparisons import detach
-from owlad.patterns import rules
-from owlad.patterns.closure import most_entries
+from owlad.patterns import loops, rules
 from owlad.patterns.entries import Entries, Operands, Shape, constant, union_of
 from owlad.patterns.in_place import Updates, updates_in
 from owlad.patterns.links import Links
 from owlad.patterns.selections import selection_of
-
-_MOST_STEPS = 1000
-"""A longer loop is treated as if it could run for ever, unless its counter may choose an index or a branch."""
 
 _NO_UPDATES = Updates()
 
@@ -110,7 +103,7 @@ class Propagation:
 
     def _nested(self, form: Any, args: Operands) -> list[Entries]:
         if type(form) is Loop:
-            return self._loop(form, args, ())[0]
+            return self._loop(form, form.body, args)[0]
         if type(form) is not Adjoint:
             return self._either(form, form.graphs, args)
         operands, seeds, count = args[: form.operands], args[form.operands :], len(form.of.outputs)
@@ -121,16 +114,14 @@ class Propagation:
 
     def _backwards(self, form: Any, operands: Operands, state: Operands) -> list[Entries]:
         """The adjoints of a loop, from the `state` in which they start."""
-        joint = without_dead_code(form.graphs[0]._replace(outputs=form.outputs))
-        read = {*joint.outputs, *[x for node in joint.nodes for x in node.args]}
-        kept = [i for i in range(form.operands) if joint.inputs[i] in read]
-        _, steps, endless = self._loop(form.of, operands, [0, *kept])
+        forward, backward = loops.halves(form)
+        _, steps, endless = self._loop(form.of, forward, operands)
         if endless is not None:
-            state = self._repeated(lambda state: self.run(joint, [*endless, *state]), state)
-        updates = updates_in(joint, dict(enumerate(joint.inputs[form.operands :])))
+            state = self._repeated(lambda state: self.run(backward, [*state, *endless]), state)
+        updates = updates_in(backward, backward.inputs[: len(state)])
         state = updates.owned(state)
-        for inputs in reversed(steps):
-            state = self.run(joint, [*inputs, *state], updates)
+        for residuals in reversed(steps):
+            state = self.run(backward, [*state, *residuals], updates)
         return state
 
     def _either(self, form: Form, graphs: Sequence[Listing], args: Operands) -> list[Entries]:
@@ -143,35 +134,31 @@ class Propagation:
             first = [Entries(a.shape, a.dtype, union_of(self.links, [a.sets, b.sets], a.shape)) for a, b in pairs]
         return first
 
-    def _loop(self, form: Loop, args: Operands, kept: Sequence[int]) -> tuple[Any, list[Operands], Operands | None]:
-        """The final carry; the body's inputs at each step that is certain; and those at any later step.
+    def _loop(self, form: Loop, body: Listing, args: Operands) -> tuple[Any, list[Operands], Operands | None]:
+        """The final carry; the residuals of each step that is certain; and those of any later step.
 
-        For the certain steps, only the inputs that are `kept` have their sets. If any are, only those are right.
+        The residuals are any outputs that `body` has after the carry.
         """
-        count, carry, fixed = args[0].plain(), list(args[1 : 1 + form.carries]), args[1 + form.carries :]
+        count, fixed = args[0].plain(), args[1 + form.carries :]
+        updates = updates_in(body, body.inputs[1 : 1 + form.carries])
         steps: list[Operands] = []
-        size = sum(math.prod(x.shape) for i, x in enumerate(carry, 1) if i in kept)
-        followed = 0 if count is None else min(_steps_to_follow(form, int(count)), most_entries() // max(size, 1))
-        unkept = {i: x for i, x in enumerate(form.body.inputs[1 : 1 + form.carries]) if i + 1 not in kept}
-        is_needed = form.tested or not kept or len(unkept) < form.carries
-        updates = updates_in(form.body, unkept)
-        carry = updates.owned(carry)
-        for step in range(followed):
-            if form.tested and (goes_on := carry[0].plain()) is None:
+
+        def advance(counter: Any, carry: Operands, updates: Updates = _NO_UPDATES) -> list[Entries]:
+            first = Entries((), args[0].dtype, value=counter, counted=counter is not None)
+            outputs = self.run(body, [first, *carry, *fixed], updates)
+            steps.append(outputs[form.carries :])
+            return outputs[: form.carries]
+
+        carry = updates.owned(args[1 : 1 + form.carries])
+        for step in range(0 if count is None else loops.steps_to_follow(form, body, int(count))):
+            if form.tested and not carry[0].plain():
                 break
-            if form.tested and not goes_on:
-                return carry, steps, None
-            inputs = [Entries((), args[0].dtype, value=np.int64(step), counted=True), *carry, *fixed]
-            if kept:
-                steps.append([x if i in kept else _without_sets(x) for i, x in enumerate(inputs)])
-            if is_needed:
-                carry = self.run(form.body, inputs, updates)
-        else:
-            if count is not None and followed >= count:
-                return carry, steps, None
-        counter = Entries((), args[0].dtype)
-        carry = self._repeated(lambda carry: self.run(form.body, [counter, *carry, *fixed]), carry)
-        return carry, steps, [counter, *carry, *fixed]
+            carry = advance(np.int64(step), carry, updates)
+        goes_on = carry[0].plain() if form.tested else True
+        if (count is not None and len(steps) >= count) or (goes_on is not None and not goes_on):
+            return carry, steps, None
+        carry = self._repeated(lambda carry: advance(None, carry), carry)
+        return carry, steps[:-1], steps[-1]
 
     def _repeated(self, step: Function, start: Operands) -> list[Entries]:
         """The state after any number of steps. Each of its sets includes its successor, so the links form cycles."""
@@ -181,19 +168,6 @@ class Propagation:
                 self.links.link(x.sets, first.filled())
                 self.links.link(x.sets, following.filled())
         return state
-
-
-def _steps_to_follow(form: Loop, count: int) -> int:
-    """How many of a loop's steps to take one by one."""
-    if count <= _MOST_STEPS or any(map(_may_choose, all_nodes(form.body))):
-        return count
-    return _MOST_STEPS if form.tested else 0
-
-
-def _may_choose(node: Node) -> bool:
-    """Whether a node takes an index or a branch that is found as the loop runs."""
-    indexes = type(node.spec.structure) in (Selected, Written)
-    return node.spec is Branch.spec or (indexes and any(x.spec is not CONSTANT and not _is_float(x) for x in node.args))
 
 
 def _is_arithmetic(node: Node) -> bool:

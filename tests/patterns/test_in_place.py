@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import owlad
+from owlad.patterns import loops
 from tests.patterns.support import assert_agrees, dense_jacobian, stored
 
 X = np.random.default_rng(0).normal(size=24)
@@ -101,3 +102,21 @@ def test_a_compiled_loop_changes_no_set_that_is_still_in_use(f):
         matrix = owlad.jit(owlad.sparse_jacobian(g), "numpy")(X)
         assert_agrees(matrix, dense_jacobian(g, [X]))
         assert np.array_equal(stored(matrix), owlad.sparsity(g, X).toarray())
+
+
+def test_the_hessian_of_a_compiled_loop_keeps_no_copy_of_an_array_for_each_step(monkeypatch):
+    def f(x):
+        y = x.copy()
+        for i in range(len(x)):
+            y[i] = np.sin(y[i])
+        return np.sum(y)
+
+    monkeypatch.setattr(loops, "most_entries", lambda: 8 * X.size)
+    matrix = owlad.jit(owlad.sparse_hessian(f), "numpy")(X)
+    assert matrix.nnz == X.size
+    assert_agrees(matrix, np.diag(-np.sin(X)))
+
+    monkeypatch.setattr(loops, "most_entries", lambda: 9)  # The later steps are then taken all together.
+    matrix = owlad.jit(owlad.sparse_hessian(f), "numpy")(X)
+    assert matrix.nnz > X.size
+    assert_agrees(matrix, np.diag(-np.sin(X)))
