@@ -176,7 +176,7 @@ def attribute(x: Any, name: str, is_read: bool) -> Any:
     return JOURNALS.get()[0].collectors.get(id(x), x) if name == "append" else x
 
 
-def _standing_for(g: Any, form: Function) -> Function:
+def standing_for(g: Any, form: Function) -> Function:
     """``form(g, ...)`` as a stand-in for `g`. Under `traceable`, that is given the traced form of `g` instead."""
     stand_in = functools.partial(form, g)
     replaces(stand_in)(lambda *args, **kw: form(replacement(g) or g, *args, **kw))
@@ -232,16 +232,16 @@ def _get_attribute(g: Any, x: Any, name: str, /, *default: Any) -> Any:
 
 
 _ANYWHERE = {
-    id(sum): _standing_for(sum, _total),
-    id(max): _standing_for(max, functools.partial(_extreme, operator.gt)),
-    id(min): _standing_for(min, functools.partial(_extreme, operator.lt)),
+    id(sum): standing_for(sum, _total),
+    id(max): standing_for(max, functools.partial(_extreme, operator.gt)),
+    id(min): standing_for(min, functools.partial(_extreme, operator.lt)),
 }
 _GATHERING = {
-    id(g): _standing_for(g, functools.partial(_gathered, how)) for g, how in GATHERING.items() if id(g) not in _ANYWHERE
+    id(g): standing_for(g, functools.partial(_gathered, how)) for g, how in GATHERING.items() if id(g) not in _ANYWHERE
 }
 
 _ROUNDINGS: dict[Any, Function] = {int: np.trunc, math.trunc: np.trunc, math.floor: np.floor, math.ceil: np.ceil}
 _FORMS: dict[Any, Any] = {g: registered(g) for g in [float, *vars(math).values(), *vars(cmath).values()] if callable(g)}
 _FORMS |= {g: functools.partial(_integer, rounded) for g, rounded in _ROUNDINGS.items()}
-_OF_NUMBERS = {id(hasattr): _standing_for(hasattr, _has_attribute), id(getattr): _standing_for(getattr, _get_attribute)}
-_OF_NUMBERS |= {id(g): _standing_for(g, functools.partial(_of_numbers, form)) for g, form in _FORMS.items() if form}
+_OF_NUMBERS = {id(hasattr): standing_for(hasattr, _has_attribute), id(getattr): standing_for(getattr, _get_attribute)}
+_OF_NUMBERS |= {id(g): standing_for(g, functools.partial(_of_numbers, form)) for g, form in _FORMS.items() if form}

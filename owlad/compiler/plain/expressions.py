@@ -44,11 +44,11 @@ class Watch:
         return node.args[0] if id(node) in self._reads else node
 
     def on_Call(self, node: ast.Call) -> None:
-        if is_hook(node.func):
+        if is_hook(node.func) or _calls_hook(node.func, "described"):
             return
         function = self._bare(node.func)
         asks_identity = isinstance(function, ast.Name) and function.id in ("type", "id") and len(node.args) == 1
-        node.func = self._hook("resolve", function, any(map(_is_listed, node.args[:1])))
+        node.func = self._hook("resolve", function, any(_calls_hook(x, "listed") for x in node.args[:1]))
 
         def argument(x: ast.expr) -> ast.expr:
             if asks_identity and not isinstance(x, ast.Starred):
@@ -133,9 +133,9 @@ class Watch:
         return None
 
 
-def _is_listed(node: Any) -> bool:
-    """Whether a node is the offer of a list comprehension."""
-    return isinstance(node, ast.Call) and is_hook(node.func) and getattr(node.func, "attr", None) == "listed"
+def _calls_hook(node: Any, name: str) -> bool:
+    """Whether a node is a call of the hook with this name."""
+    return isinstance(node, ast.Call) and is_hook(node.func) and getattr(node.func, "attr", None) == name
 
 
 def _is_hidden(node: ast.expr) -> bool:

@@ -12,7 +12,7 @@ from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import Array, Scalar
 from owlad.compiler.flow.recording import ENDLESS
 from owlad.compiler.flow.stand_ins import counter
-from owlad.compiler.plain.calls import resolve
+from owlad.compiler.plain.calls import resolve, standing_for
 from owlad.compiler.plain.collected import column_of
 from owlad.compiler.plain.conversion import active
 from owlad.compiler.plain.indexing import entry
@@ -55,16 +55,19 @@ def items_of(x: Any) -> Items | None:
     return Items(len(x), at, lambda: iter(x), lambda: reversed(x))
 
 
-def described(g: Any, /, *args: Any, **kw: Any) -> Any:
-    """``g(*args, **kw)``, or a description of it if that is a call of `range`, `zip` or the like."""
-    describe = _DESCRIPTIONS.get(id(g)) if active() else None
+def described(g: Any) -> Any:
+    """What to call in place of `g` for an iterable. For `range`, `zip` and the like, it gives a description."""
+    return (_STAND_INS.get(id(g)) if active() else None) or resolve(g)
+
+
+def _describe(describe: Function, g: Any, /, *args: Any, **kw: Any) -> Any:
     try:
-        found = describe and describe(*args, **kw)
+        found = describe(*args, **kw)
     except TypeError:  # The real function has the right words for it.
         found = None
     if found:
         return found
-    return resolve(g)(*[iter(x) if type(x) is Items else x for x in args], **kw)
+    return g(*[iter(x) if type(x) is Items else x for x in args], **kw)
 
 
 def _is_open_integer(x: Any) -> bool:
@@ -132,11 +135,12 @@ def _index_tuples(g: Function, *args: Any, **kw: Any) -> Items | None:
 
 _TUPLE_MAKERS = (itertools.product, itertools.combinations, itertools.permutations, np.ndindex)
 _MOST_TUPLES = 2**20
-_DESCRIPTIONS: dict[int, Function] = {
-    id(range): _range,
-    id(enumerate): _enumerate,
-    id(zip): _zip,
-    id(reversed): _reversed,
-    id(itertools.count): _count,
-    **{id(g): functools.partial(_index_tuples, g) for g in _TUPLE_MAKERS},
+_DESCRIPTIONS: dict[Any, Function] = {
+    range: _range,
+    enumerate: _enumerate,
+    zip: _zip,
+    reversed: _reversed,
+    itertools.count: _count,
+    **{g: functools.partial(_index_tuples, g) for g in _TUPLE_MAKERS},
 }
+_STAND_INS = {id(g): standing_for(g, functools.partial(_describe, how)) for g, how in _DESCRIPTIONS.items()}

@@ -224,12 +224,11 @@ def as_items(iterable: ast.expr, runtime: ModuleType) -> ast.expr:
     """The iterable of a `for`. A call such as `zip` or `range` in it may give a description of its items."""
     match iterable:
         case ast.Call(ast.Name("range" | "enumerate" | "zip" | "reversed") as function, args, keywords):
-            call = hook(runtime, "described", function, *[as_items(x, runtime) for x in args])
+            call = ast.Call(hook(runtime, "described", function), [as_items(x, runtime) for x in args], keywords)
         case ast.Call(ast.Name(name) | ast.Attribute(_, name), args, keywords) if name in _INDEX_MAKERS:
-            call = hook(runtime, "described", iterable.func, *args)
+            call = ast.Call(hook(runtime, "described", iterable.func), args, keywords)
         case _:
             return iterable
-    call.keywords = keywords
     return ast.copy_location(call, iterable)
 
 
