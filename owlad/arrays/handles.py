@@ -117,7 +117,7 @@ class Handle(Traced):
         """A coefficient that `numpy.polynomial` would drop counts as not 0, since its derivative need not be."""
         if type(other) is int and not other and not self.shape and caller_drops_zeros():
             is_differentiated = any(level.differentiates for level in levels_of(live(self)))
-            return is_differentiated or (peek(self) == 0 and has_derivatives(self))
+            return is_differentiated or (bool(np.any(peek(self) == 0)) and has_derivatives(self))
         return other is None or type(other) is str
 
     def __repr__(self) -> str:
