@@ -29,12 +29,6 @@ REHEARSING: ContextVar[bool] = ContextVar("owlad_rehearsing", default=False)
 MAY_TIE: ContextVar[list[None] | None] = ContextVar("owlad_may_tie", default=None)
 """If it is set, it gets an entry for each comparison or rounding that is a tie, or would be at another point."""
 
-_MOST_WATCHED = 2000
-
-
-class TooManyComparisons(BaseException):
-    """Ends a rehearsal that `MAY_TIE` watches. It is no `Exception`, so no user's code catches it."""
-
 
 @dataclass
 class Ties:
@@ -56,8 +50,6 @@ def _ties_of(level: Level) -> Ties:
 def _note_chance() -> None:
     if (chances := MAY_TIE.get()) is not None:
         chances.append(None)
-        if len(chances) > _MOST_WATCHED and REHEARSING.get():
-            raise TooManyComparisons
 
 
 def note_tie(x: Value, exact: bool = True, converged: bool = False) -> None:

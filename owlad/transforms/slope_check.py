@@ -5,6 +5,7 @@ kink, at a jump and in noise, and then there is no verdict. Where they agree and
 is run again a few hundred roundings away, where no shortcut applies. Its result is used if it passes the same test.
 """
 
+import contextlib
 import itertools
 from contextvars import copy_context
 from typing import Any
@@ -12,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from owlad.core.level import OPEN_LEVELS, Level
-from owlad.core.spec import Function, Value, Values
-from owlad.modes.forward import push_forward
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
+from owlad.modes.forward import DF, Forward, push_forward
 from owlad.modes.reverse import Pullback, Tape
 from owlad.tracing.callers import warn
-from owlad.tracing.ties import MAY_TIE, Ties, TooManyComparisons
+from owlad.tracing.ties import Ties
 from owlad.transforms.extra_runs import ExtraRuns, items_of, numbers_in, top_level
 
 _RTOL = 3e-4
 _STEPS = (1, -1, 3, -3)
 _LONG = 100
+_MOST_OPS = 10_000
 _NUDGES = itertools.count()
 
 
@@ -85,6 +87,22 @@ def _nudged(x: Value) -> Value:
     return x * (1 + limits.eps * roundings) + np.cbrt(limits.tiny) * roundings
 
 
+class _TooLong(BaseException):
+    """It is no `Exception`, so no user's code catches it."""
+
+
+class _Rationed(Forward):
+    """Forward mode that gives up after `_MOST_OPS` ops."""
+
+    ops = 0
+
+    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
+        self.ops += 1
+        if self.ops > _MOST_OPS:
+            raise _TooLong
+        return super().apply(spec, args, kw)
+
+
 class _Probe:
     """The function along one line through the point `here`."""
 
@@ -115,13 +133,19 @@ class _Probe:
         return None if found is None else (found[0], found[1])
 
     def short_derivative(self, xs: Values) -> tuple[np.ndarray, np.ndarray] | None:
-        """`derivative`, or None if the function makes many comparisons, as a loop that was worth compiling does."""
-        MAY_TIE.set([])
+        """`derivative`, or None if the function takes many ops, as a loop that was worth compiling does."""
         OPEN_LEVELS.set(())  # With no graph being recorded, each loop runs as Python.
-        try:
+
+        def trial() -> list[Value]:
+            level = _Rationed()
+            inputs = [x if v is None else DF(x, v, level) for x, v in zip(xs, self.direction, strict=True)]
+            level.while_open(self.runs.f, inputs)
+            return []
+
+        with contextlib.suppress(_TooLong):
+            self.runs.attempt(trial)
             return self.derivative(xs)
-        except TooManyComparisons:
-            return None
+        return None
 
     def _chord(self, k: int, y: np.ndarray) -> np.ndarray:
         """The slope from `y` to the function's values `k` steps away. It is NaN where there are none."""

@@ -188,6 +188,18 @@ def test_a_bisection_is_warned_of_when_its_loop_is_compiled(f):
             g(2.0)
 
 
+def test_a_long_compiled_loop_with_few_comparisons_is_not_run_as_python():
+    def f(x):
+        for _ in range(5):
+            for _ in range(10**7):  # As Python on traced values, this would take an hour.
+                x = 1.0 * x
+            if x > 100:
+                break
+        return x * x
+
+    assert "10000000" in owlad.trace(grad(traceable(f)), 2.0).source("numpy")
+
+
 def test_a_test_for_zero_is_a_tie_when_compiled():
     def f(n):
         if not n - 2:
