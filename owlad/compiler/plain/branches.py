@@ -1,6 +1,8 @@
 """A plain `if`, conditional expression, `and` or `or` on a recorded value, as a branch of the graph."""
 
 import operator
+import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +24,7 @@ from owlad.compiler.plain.variables import (
 )
 from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Value
-from owlad.tracing.callers import user_source
+from owlad.tracing.callers import package_of, user_source
 from owlad.tracing.rewritten import REDIRECTED
 
 _MOST_BRANCHES = 64
@@ -71,6 +73,21 @@ def exact(x: Any) -> Any:
     if (site := conversion.results.get(id(x), (None, None))[1]) is not None:
         raise Misconverted(site)
     return x
+
+
+def handling() -> None:
+    """The hook for an `except`. Code that rejected a stand-in for its type would have taken the number itself."""
+    if (conversion := CONVERSION.get()) is None or not isinstance(error := sys.exception(), TypeError):
+        return
+    sites = [site for x, site in conversion.results.values() if type(x) is PythonNumber]
+    if sites and (PythonNumber.__name__ in str(error) or any(type(x) is PythonNumber for x in _rejected(error))):
+        raise Misconverted(sites[-1], "it gives a number to code that takes only Python's own")
+
+
+def _rejected(error: BaseException) -> list[Any]:
+    """The variables of the calls that `error` has ended, outside owlad."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    return [x for f in frames if package_of(f.f_globals.get("__name__", "")) != "owlad" for x in f.f_locals.values()]
 
 
 def pick(test: Any, is_true: Function, then: Function, otherwise: Function) -> Function:

@@ -87,6 +87,9 @@ class Watch:
     def on_FunctionDef(self, node: ast.FunctionDef) -> None:
         node.decorator_list = [self._hook("resolve", self._bare(x)) for x in node.decorator_list]
 
+    def on_ExceptHandler(self, node: ast.ExceptHandler) -> None:
+        node.body.insert(0, ast.copy_location(ast.Expr(hook(self.runtime, "handling")), node))
+
     def on_With(self, node: ast.With) -> None:
         for item in node.items:
             item.context_expr = self._hook("entered", item.context_expr)

@@ -5,7 +5,7 @@ import ast
 import sys
 
 from owlad.compiler.plain import calls
-from owlad.compiler.plain.branches import both, either, exact, holds, is_open, negate, offer, pick, run_if
+from owlad.compiler.plain.branches import both, either, exact, handling, holds, is_open, negate, offer, pick, run_if
 from owlad.compiler.plain.calls import argument, attribute, resolve
 from owlad.compiler.plain.comprehensions import listed, offer_comprehensions, terms
 from owlad.compiler.plain.expressions import Watch

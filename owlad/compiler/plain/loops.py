@@ -13,6 +13,7 @@ from owlad.compiler.flow.unrolling import blame_outer_body, innermost_recorder, 
 from owlad.compiler.plain.branches import is_open, truth
 from owlad.compiler.plain.carrying import UNTRACED, PlainLoop
 from owlad.compiler.plain.conversion import active
+from owlad.compiler.plain.journal import refuse
 from owlad.compiler.plain.places import Changes
 from owlad.compiler.plain.sequences import Items, items_of
 from owlad.compiler.plain.variables import Site
@@ -27,6 +28,9 @@ _MOST_PEELED = 2
 
 _PATIENCE = 30
 """A loop is no longer offered in a recording once it has been declined this often. Most refusals count for ten."""
+
+_MOST_STEPS = 250_000
+"""The most steps that a `while` takes as Python inside a body. In a branch that no call takes, it need not end."""
 
 
 class Offer:
@@ -110,5 +114,8 @@ def goes_on(offer: Offer, test: Any) -> Any:
 def run_while(site: Any, body: Function, test: Function) -> None:
     """A `while` inside a body that is being recorded."""
     offer = Offer(site, body, test)
-    while goes_on(offer, test()):
+    for _ in range(_MOST_STEPS):
+        if not goes_on(offer, test()):
+            return
         body()
+    refuse("may never end")

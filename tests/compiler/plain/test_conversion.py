@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import json
 import math
 import traceback
 
@@ -476,3 +477,35 @@ def test_the_limit_on_nodes_says_why_the_loop_was_left(monkeypatch):
     monkeypatch.setattr(owlad.compiler.graph.record, "MAX_NODES", 8)
     with pytest.raises(CompileError, match=r"line \d+: the loop runs as Python, because it changes a deque"):
         trace(rotates_a_queue, P)
+
+
+def chosen_as_text(x):
+    n = 3 if x > 1 else 400
+    try:
+        return len(json.dumps(n)) * x
+    except TypeError:
+        return 0 * x
+
+
+def counted_as_text(x):
+    n = 0
+    while x < 100:
+        x, n = 2 * x, n + 1
+    try:
+        return len(json.dumps({"n": n})) * x
+    except Exception:
+        return 0 * x
+
+
+def stuck_in_an_untaken_arm(x):
+    if x < 0:
+        while True:
+            pass
+    return x * x
+
+
+@pytest.mark.parametrize("f", [chosen_as_text, counted_as_text, stuck_in_an_untaken_arm])
+def test_a_conversion_is_given_up_where_it_would_show(f):
+    compiled = jit(f, backend="numpy")
+    for x in np.array([1.5, 0.01]):
+        assert compiled(x) == f(x) != 0
