@@ -8,6 +8,7 @@ import dis
 import functools
 import itertools
 import sys
+import traceback
 import warnings
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -125,6 +126,12 @@ def users_frames() -> list[FrameType]:
 def codes_of(frames: list[FrameType]) -> set[CodeType]:
     """The functions that `frames` run, in a form that keeps none of their variables alive."""
     return {frame.f_code for frame in frames}
+
+
+def variables_of_failed_calls(error: BaseException) -> list[Any]:
+    """The values in the calls outside owlad that `error` ended on its way to a handler."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    return [x for frame in frames if package_of(module_of(frame)) != "owlad" for x in frame.f_locals.values()]
 
 
 def is_deferring() -> bool:

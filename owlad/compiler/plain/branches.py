@@ -2,7 +2,6 @@
 
 import operator
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ from owlad.compiler.plain.variables import (
 )
 from owlad.core.level import Layer, live
 from owlad.core.spec import Function, Value
-from owlad.tracing.callers import package_of, user_source
+from owlad.tracing.callers import user_source, variables_of_failed_calls
 from owlad.tracing.rewritten import REDIRECTED
 
 _MOST_BRANCHES = 64
@@ -80,14 +79,8 @@ def handling() -> None:
     if (conversion := CONVERSION.get()) is None or not isinstance(error := sys.exception(), TypeError):
         return
     sites = [site for x, site in conversion.results.values() if type(x) is PythonNumber]
-    if sites and (PythonNumber.__name__ in str(error) or any(type(x) is PythonNumber for x in _rejected(error))):
+    if sites and (PythonNumber.__name__ in str(error) or PythonNumber in map(type, variables_of_failed_calls(error))):
         raise Misconverted(sites[-1], "it gives a number to code that takes only Python's own")
-
-
-def _rejected(error: BaseException) -> list[Any]:
-    """The variables of the calls that `error` has ended, outside owlad."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
-    return [x for f in frames if package_of(f.f_globals.get("__name__", "")) != "owlad" for x in f.f_locals.values()]
 
 
 def pick(test: Any, is_true: Function, then: Function, otherwise: Function) -> Function:
