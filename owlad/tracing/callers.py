@@ -128,9 +128,14 @@ def codes_of(frames: list[FrameType]) -> set[CodeType]:
     return {frame.f_code for frame in frames}
 
 
+def frames_of(error: BaseException) -> list[FrameType]:
+    """The calls that led to `error`, outermost first."""
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
 def variables_of_failed_calls(error: BaseException) -> list[Any]:
     """The values in the calls outside owlad that `error` ended on its way to a handler."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    frames = frames_of(error)[1:]
     return [x for frame in frames if package_of(module_of(frame)) != "owlad" for x in frame.f_locals.values()]
 
 

@@ -4,7 +4,6 @@ import importlib
 import itertools
 import re
 import sys
-import traceback
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -15,7 +14,7 @@ from owlad.arrays.inplace import NoAttribute
 from owlad.core.level import is_live, open_levels
 from owlad.errors import BranchError, OwladError, TracingError
 from owlad.modes.batch import Batch
-from owlad.tracing.callers import is_foreign, module_of, package_of
+from owlad.tracing.callers import frames_of, is_foreign, module_of, package_of
 from owlad.tracing.doubts import Doubts
 from owlad.tracing.rewritten import REDIRECTED
 from owlad.tracing.traced import Traced
@@ -112,11 +111,6 @@ def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
     better = _find_cause(error, doubts)
     return with_cure(better, frames_of(error)) if isinstance(better, TracingError) else better
-
-
-def frames_of(error: BaseException) -> list[FrameType]:
-    """The calls that led to `error`, outermost first."""
-    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
 
 
 def with_cure(error: Exception, frames: list[FrameType]) -> Exception:

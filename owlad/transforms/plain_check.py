@@ -14,10 +14,10 @@ from owlad.core.level import Level
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import OwladError, TracingError
 from owlad.modes.batch import Batch
-from owlad.tracing.callers import warn
+from owlad.tracing.callers import frames_of, warn
 from owlad.tracing.doubts import Doubts, refused
 from owlad.tracing.traced import Traced
-from owlad.transforms.error_hints import diagnose, frames_of, name_refusal, with_cure
+from owlad.transforms.error_hints import diagnose, name_refusal, with_cure
 from owlad.transforms.extra_runs import ExtraRuns, items_of, numbers_in, top_level
 from owlad.transforms.slope_check import with_true_slope
 

@@ -10,6 +10,7 @@ import numpy as np
 from owlad.compiler.flow.bodies import BODY, Unrecordable
 from owlad.compiler.flow.recording import ENDLESS
 from owlad.compiler.flow.unrolling import blame_outer_body, innermost_recorder, note_unrolled
+from owlad.compiler.graph.record import MAX_NODES
 from owlad.compiler.plain.branches import is_open, truth
 from owlad.compiler.plain.carrying import UNTRACED, PlainLoop
 from owlad.compiler.plain.conversion import active
@@ -28,9 +29,6 @@ _MOST_PEELED = 2
 
 _PATIENCE = 30
 """A loop is no longer offered in a recording once it has been declined this often. Most refusals count for ten."""
-
-_MOST_STEPS = 250_000
-"""The most steps that a `while` takes as Python inside a body. In a branch that no call takes, it need not end."""
 
 
 class Offer:
@@ -114,7 +112,7 @@ def goes_on(offer: Offer, test: Any) -> Any:
 def run_while(site: Any, body: Function, test: Function) -> None:
     """A `while` inside a body that is being recorded."""
     offer = Offer(site, body, test)
-    for _ in range(_MOST_STEPS):
+    for _ in range(MAX_NODES):  # In a branch that no call takes, the loop need not end.
         if not goes_on(offer, test()):
             return
         body()
