@@ -14,11 +14,12 @@ from owlad.control.lti.connections import feedback, parallel, series
 from owlad.control.lti.gramians import gram, h2_norm, hsvd
 from owlad.control.lti.linearize_c2d import c2d, linearize
 from owlad.control.lti.poles import damp, poles
-from owlad.control.lti.responses import dcgain, frequency_response, step_response
+from owlad.control.lti.responses import dcgain, frequency_response
 from owlad.control.lti.statespace import StateSpace, ss, tf
 from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
 from owlad.control.report.tables import Report, Reports
+from owlad.control.time.responses import step_response
 from owlad.former_names import keep_former_names
 
 __all__ = [

@@ -1,0 +1,1 @@
+"""Responses in time, and the measures of a step response."""
