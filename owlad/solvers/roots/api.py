@@ -12,10 +12,9 @@ from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, join, split
-from owlad.solvers.roots.implicit import Factorisation, Implicit
+from owlad.solvers.roots.implicit import implicit_root
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
-from owlad.tracing.orders import has_derivatives
 
 
 @dataclass
@@ -36,15 +35,13 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
     if not start.size:
         raise ShapeError(f"{name}: x0 is empty. It must have at least one entry.")
 
-    def residual(t: None, x: Value, *parameters: Value) -> list[Value]:
+    def residual(x: Value, *parameters: Value) -> Value:
         y = function.like_state(function([x], parameters), x, "x0")
-        return [y - x if name == "fixed_point" else y]
+        return y - x if name == "fixed_point" else y
 
     plain = [detach(p) for p in function.parameters]
-    (x,) = solution(function, _Search(find), residual, [], [detach(start)], plain)
-    if has_derivatives(*function.parameters):
-        factors = solution(function, Factorisation(name), residual, [], [x], plain)
-        (x,) = solution(function, Implicit(), residual, factors, [x], function.parameters)
+    (x,) = solution(function, _Search(find), lambda t, *values: [residual(*values)], [], [detach(start)], plain)
+    x = implicit_root(function, residual, x, function.parameters)
     return function.finish(x, x0)
 
 

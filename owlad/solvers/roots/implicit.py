@@ -13,8 +13,12 @@ from scipy.linalg import lapack
 
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import LinAlgError, NonFiniteError
+from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
+from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, blank, join, lead_of, split
+from owlad.solvers.user_function import UserFunction
+from owlad.tracing.orders import has_derivatives
 
 _LINEAR = 0.1
 
@@ -73,8 +77,8 @@ class Factorisation(Method):
         with np.errstate(all="ignore"):
             if zero_pivot or not any(_is_isolated(residual, vector, jacobian, (lu, pivots), s) for s in scalings):
                 raise LinAlgError(
-                    f"{self.name}: the Jacobian of {'f' if self.name == 'root' else 'f(x) − x'} is singular at the "
-                    f"solution {where}, which therefore has no derivative. It is a multiple root or one of a "
+                    f"{self.name}: the Jacobian of {'f' if self.name != 'fixed_point' else 'f(x) − x'} is singular at "
+                    f"the solution {where}, which therefore has no derivative. It is a multiple root or one of a "
                     "continuum: move the parameters off the fold, or replace a redundant equation."
                 )
         return [lu, pivots]
@@ -111,3 +115,19 @@ class Implicit(Method):
             residuals = problem.slopes(None, [x, *terms, *args[first:]], flags)[1:]
             terms = [term - _divide(args[:2], r) for term, r in zip(terms, residuals, strict=True)]
         return [x, *terms]
+
+
+def implicit_root(user: UserFunction, residual: Function, x: Value, parameters: Values) -> Value:
+    """`x`, which solves ``residual(x, *parameters) = 0``, with its derivatives in the `parameters`.
+
+    `x` is an array in double precision that has no derivatives yet, but may be batched or recorded. `residual` calls
+    the `user`'s function, and gives an array like `x`. If its Jacobian is singular, this raises `LinAlgError`.
+    """
+    if not has_derivatives(*parameters):
+        return x
+
+    def f(t: None, x: Value, *values: Value) -> list[Value]:
+        return [residual(x, *values)]
+
+    factors = solution(user, Factorisation(user.name), f, [], [x], [detach(p) for p in parameters])
+    return solution(user, Implicit(), f, factors, [x], parameters)[0]
