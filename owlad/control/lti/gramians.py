@@ -7,6 +7,7 @@ import numpy as np
 from owlad import linalg
 from owlad.control.arguments import symmetric
 from owlad.control.derivative_checks import doubtful
+from owlad.control.lti.balancing import balanced
 from owlad.control.lti.poles import SEPARATION, eigenvalues, stable
 from owlad.control.lti.statespace import is_discrete, matrices, read
 from owlad.core.spec import Value
@@ -49,7 +50,7 @@ def hsvd(sys: Any) -> Value:
     >>> hsvd(ss(-2, 1, 3, 0)).round(6)
     array([0.75])
     """
-    sys = read("hsvd", sys)
+    sys = balanced(read("hsvd", sys))
     discrete = is_discrete(sys)
     A = stable("hsvd", sys.A, discrete)
     squares, repeated = eigenvalues("hsvd", _gramian(A, sys.B, discrete) @ _gramian(A.mT, sys.C.mT, discrete))
@@ -73,7 +74,7 @@ def h2_norm(sys: Any) -> Value:
     >>> print(h2_norm(tf([1], [1, 2])).round(6))
     0.5
     """
-    sys = read("h2_norm", sys)
+    sys = balanced(read("h2_norm", sys))
     discrete = is_discrete(sys)
     A, B, C, D = matrices(sys)
     energy = np.sum((C @ _gramian(stable("h2_norm", A, discrete), B, discrete)) * C)
