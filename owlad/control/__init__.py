@@ -19,7 +19,7 @@ from owlad.control.lti.statespace import StateSpace, ss, tf
 from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
 from owlad.control.report.tables import Report, Reports
-from owlad.control.time.responses import step_response
+from owlad.control.time.responses import forced_response, impulse_response, initial_response, step_response
 from owlad.former_names import keep_former_names
 
 __all__ = [
@@ -32,11 +32,14 @@ __all__ = [
     "dlqe",
     "dlqr",
     "feedback",
+    "forced_response",
     "frequency_response",
     "gram",
     "h2_norm",
     "hinf_norm",
     "hsvd",
+    "impulse_response",
+    "initial_response",
     "linearize",
     "lqe",
     "lqr",

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.optimize
+import scipy.signal
 
 from owlad import control
 from tests.table import Record
@@ -28,7 +29,17 @@ def poles(A):
     return control.poles(control.ss(A, [1, 1, 1], [1, 1, 1]))
 
 
+def filtered(a, u):
+    return control.forced_response(control.ss(a, 1, 1, 0, 1), np.arange(4), u)[0]
+
+
 RECORDS = [
+    Record(
+        "control.forced_response",
+        filtered,
+        lambda a, u: scipy.signal.lfilter([0, 1], [1, -a], u).astype(u.dtype),
+        [((), (4,))],
+    ),
     Record(
         "control.poles",
         poles,
