@@ -7,6 +7,8 @@ Names, argument order and results are python-control's, and u = −Kx.
 1.0 -0.5
 """
 
+from owlad.control.design.operating_point import find_operating_point
+from owlad.control.design.placement import ctrb, obsv, place
 from owlad.control.frequency.hinf import hinf_norm
 from owlad.control.frequency.margins import margin
 from owlad.control.lqr_kalman import dlqe, dlqr, lqe, lqr
@@ -27,11 +29,13 @@ __all__ = [
     "Reports",
     "StateSpace",
     "c2d",
+    "ctrb",
     "damp",
     "dcgain",
     "dlqe",
     "dlqr",
     "feedback",
+    "find_operating_point",
     "forced_response",
     "frequency_response",
     "gram",
@@ -44,7 +48,9 @@ __all__ = [
     "lqe",
     "lqr",
     "margin",
+    "obsv",
     "parallel",
+    "place",
     "plot_poles",
     "poles",
     "sensitivity",

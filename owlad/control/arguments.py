@@ -90,6 +90,18 @@ def symmetric(x: Value) -> Value:
     return (x + x.mT) / 2
 
 
+def aliased(name: str, keywords: dict[str, Any], **values: Any) -> list[Any]:
+    """The arguments that have a second name: each is the entry of `keywords` with that name, or else its value."""
+    if unknown := sorted(keywords.keys() - values.keys()):
+        raise ArgumentTypeError(f"{name}: there is no argument {unknown[0]!r}. See help(owlad.control.{name}).")
+    for alias, value in values.items():
+        if alias in keywords and value is not None:
+            raise ArgumentTypeError(
+                f"{name}: {alias} was also given by position or under its other name. Give it once."
+            )
+    return [keywords.get(alias, value) for alias, value in values.items()]
+
+
 def every_item(x: Value) -> np.ndarray:
     """The plain value of `x`, for Python to branch on. Under `vmap`, it holds the values of the whole batch."""
     while isinstance(x := live(x), Traced):

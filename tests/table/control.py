@@ -33,7 +33,19 @@ def filtered(a, u):
     return control.forced_response(control.ss(a, 1, 1, 0, 1), np.arange(4), u)[0]
 
 
+def placed_polynomial(A, B, p):
+    loop = A - B @ control.place(A, B, p)
+    return np.stack([np.trace(loop), np.linalg.det(loop), np.sum(A * A) + np.sum(B * B)])
+
+
 RECORDS = [
+    Record(
+        "control.place",
+        placed_polynomial,
+        lambda A, B, p: np.stack([p.sum(), p.prod(), np.sum(A * A) + np.sum(B * B)]),
+        [(A, B, np.array([-1.0, -2.5])), (A, B[:, :1], np.array([-2.0, -2.0]))],
+        order=1,
+    ),
     Record(
         "control.forced_response",
         filtered,

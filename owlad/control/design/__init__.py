@@ -1,0 +1,1 @@
+"""Pole placement and operating points."""
