@@ -51,7 +51,15 @@ def _with_twins(function: Function, /, *args: Any, **kw: Any) -> Any:
 
 
 def _twin(x: Any) -> Any:
-    return objects.resolve(x) if is_users(x.__func__ if type(x) is MethodType else x) else x
+    """A user's function, or each in a list of them, rewritten. It keeps attributes such as an event's `terminal`."""
+    if type(x) in (list, tuple) and x and all(map(callable, x)):
+        return type(x)(map(_twin, x))
+    if not is_users(function := x.__func__ if type(x) is MethodType else x):
+        return x
+    twin = objects.resolve(x)
+    if (copy := getattr(twin, "__func__", twin)) is not function:
+        vars(copy).update(vars(function))
+    return twin
 
 
 def around_twin(wrapper: Any) -> Function:

@@ -9,7 +9,7 @@ import scipy.linalg
 import scipy.optimize
 import scipy.sparse
 import scipy.stats
-from scipy.integrate import trapezoid
+from scipy.integrate import solve_ivp, trapezoid
 
 import owlad
 from owlad import grad, traceable
@@ -165,3 +165,18 @@ def test_it_is_an_error_if_a_sum_of_comparisons_was_numpys_or():
 def test_a_random_generator_is_named_as_the_cause():
     with pytest.raises(owlad.OwladError, match="A random generator cannot take traced parameters"):
         grad(traceable(lambda x: np.random.default_rng(0).normal(x)))(0.5)
+
+
+def _hits_ground(t, y):
+    return y[0]
+
+
+_hits_ground.terminal = True
+
+
+def test_a_function_that_is_passed_to_scipy_keeps_its_attributes():
+    def landing(events):
+        return solve_ivp(lambda t, y: [-1.0], (0, 5), [2.0], events=events).t[-1]
+
+    for events in (_hits_ground, [_hits_ground]):
+        assert owlad.traceable(landing)(events) == pytest.approx(2.0)

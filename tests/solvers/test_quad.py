@@ -10,7 +10,8 @@ import scipy.special
 import owlad
 from owlad.builders import build_siso
 from owlad.errors import ArgumentError, ArgumentTypeError, ConvergenceError, NonFiniteError, ShapeError
-from owlad.solvers import quad, quadrature
+from owlad.solvers import quad
+from owlad.solvers.quadrature.quadpack import MAX_SEPARATE
 from tests.solvers.modes import EVERY, FIRST, close, compare
 
 
@@ -83,7 +84,7 @@ def test_inside_a_users_rule():
     close(owlad.taylor(exp, 0.3, 4), owlad.taylor(np.exp, 0.3, 4))
 
 
-@pytest.mark.parametrize("count", [1000, quadrature.MAX_SEPARATE + 1])
+@pytest.mark.parametrize("count", [1000, MAX_SEPARATE + 1])
 def test_many_parameters_share_their_evaluations(count):
     calls, w = [], np.linspace(1, 30, count)
     gradient = owlad.grad(lambda p: quad(lambda s: calls.append(s) or p @ np.cos(w * s), 0, 1))(np.ones(count))

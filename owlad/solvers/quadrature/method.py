@@ -1,0 +1,229 @@
+"""The method behind `quad`. An integral's derivatives are integrals of the integrand's, each with its own panels."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.integrate
+
+from owlad.core.spec import Function, Value, Values
+from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeError
+from owlad.modes.batch import Flags
+from owlad.solvers.discontinuities import check_switches
+from owlad.solvers.problem import Method, Problem, join, split
+from owlad.solvers.quadrature.quadpack import MAX_SEPARATE, Quadpack
+from owlad.solvers.quadrature.survey import DISTANCES, Panels, Survey
+from owlad.tracing.callers import warn
+
+_NESTED = ContextVar("owlad_inside_quad", default=False)
+
+
+class IntegrationWarning(scipy.integrate.IntegrationWarning):
+    """An integral may have missed some of its mass."""
+
+
+@dataclass
+class Quadrature(Method):
+    """Integrates a function. The first three operands are the limits and the points.
+
+    The result has a last axis with the integral and its estimated error. `landmarks` gives the numbers at which to
+    look for a narrow peak, beside the parameters.
+    """
+
+    rtol: float
+    atol: float
+    limit: int
+    landmarks: Sequence[float]
+
+    def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
+        def integrand(x: Value) -> Values:
+            return problem.slopes(x, args[3:], batched[3:])
+
+        if problem.order:
+            totals = self._derivative(integrand, problem, args, ())
+        else:
+            totals = self._integrate("the integral", integrand, problem, args, is_value=True)
+        return [np.stack([y, error * (i == 0)], axis=-1) for i, (y, error) in enumerate(totals)]
+
+    def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
+        count = len(problem.ranks)
+        values = [*args[3:count], *(seed[..., 0] for seed in args[count:])]
+
+        def integrand(x: Value) -> Values:
+            return problem.adjoints(x, values, batched[3:], wanted)
+
+        return [y for y, _ in self._derivative(integrand, problem, args, wanted)]
+
+    def _derivative(self, integrand: Function, problem: Problem, args: Values, wanted: Sequence[int]) -> Values:
+        nodes, parameters = set(), problem.parameters(args)
+
+        def noting(x: Value) -> Values:
+            nodes.add(x)
+            return problem.origin(x, *parameters)
+
+        def with_tail(x: Value) -> Values:
+            blocks = integrand(x)
+            if all(np.isfinite(y).all() for y in blocks) or not _has_died_out(problem.origin, x, parameters):
+                return blocks
+            return [np.zeros_like(y) for y in blocks]
+
+        with np.errstate(all="ignore"):  # A value that is not finite, and that matters, becomes an error.
+            self._integrate("the integral", noting, problem, args)
+            check_switches("quad", problem, args, wanted, np.array(sorted(nodes))[:, None])
+            return self._integrate("the integral of the integrand's derivative", with_tail, problem, args)
+
+    def _integrate(
+        self, what: str, integrand: Function, problem: Problem, args: Values, is_value: bool = False
+    ) -> Values:
+        """For each of the integrand's arrays, its integral and the estimated error, along a first axis."""
+        a, b, points = args[:3]
+        if np.isnan([a, b, *points]).any():
+            raise ArgumentError(f"quad: the limits and points must be numbers or ±np.inf, not {a}, {b} and {points}.")
+        low, high = sorted((a, b))
+        outermost, token = not _NESTED.get(), _NESTED.set(True)
+        try:
+            entries = _Entries(what, integrand, low, high)
+            if low == high:
+                return split(np.zeros((2, sum(entries.sizes))), entries.like)
+            search = _Search(self, entries, problem.origin, problem.parameters(args), low, high, points)
+            rows = search.integrate(thorough=outermost and is_value, careful=outermost)
+        finally:
+            _NESTED.reset(token)
+        return split(rows * [[1 if a < b else -1], [1]], entries.like)
+
+
+class _Entries:
+    """An integrand's arrays as one real vector."""
+
+    def __init__(self, what: str, integrand: Function, low: float, high: float) -> None:
+        self.what, self._integrand = what, integrand
+        with np.errstate(all="ignore"):  # Only the shapes are wanted, and the function may be singular here.
+            self.like = _any_value(integrand, low, high)
+        self.sizes = [x.nbytes // 8 for x in self.like]
+
+    def unchecked(self, x: float) -> np.ndarray:
+        blocks = self._integrand(np.float64(x))
+        if any((y.shape, y.dtype) != (z.shape, z.dtype) for y, z in zip(blocks, self.like, strict=True)):
+            blocks = [_conform(y, z, x) for y, z in zip(blocks, self.like, strict=True)]
+        return join(blocks)
+
+    def __call__(self, x: float) -> np.ndarray:
+        if not np.isfinite(vector := self.unchecked(x)).all():
+            raise NonFiniteError(
+                f"quad: {self.what} meets a value that is not finite, at {x:g}. If the integrand has a "
+                "singularity there, name it in `points`; if it overflows, rewrite it or narrow the range."
+            )
+        return vector
+
+
+@dataclass
+class _Search:
+    """One integral, and the choice of its panels."""
+
+    method: Quadrature
+    entries: _Entries
+    origin: Function
+    parameters: Values
+    low: float
+    high: float
+    points: np.ndarray
+
+    def integrate(self, thorough: bool, careful: bool) -> np.ndarray:
+        """The integrals and their errors. A finite range is surveyed only if its first samples are all zero."""
+        plain = Panels.plain(self.low, self.high, self.points)
+        if not (plain.left or plain.right):
+            rows = self._over(plain)
+            panels = None if rows.any() else self._survey(self.parameters, False)
+            return rows if panels is None else self._over(panels)
+        panels = self._survey(self.parameters, careful)
+        if panels is None:
+            rows = self._over(plain)
+            if thorough and not rows.any() and rows.size and not self._is_switched_off():
+                message = (
+                    "quad: the integrand is 0 wherever it was sampled. If it has a narrow peak, name it in `points`."
+                )
+                warn(message, IntegrationWarning)
+            return rows
+        # Where a formula cancels, as 1/(eˣ − 1) − 1/x does near 0, the survey takes its rounding error for mass.
+        try:
+            rows = self._over(panels)
+        except (ConvergenceError, NonFiniteError) as error:
+            return self._fall_back(plain, error)
+        if rows[1].max() > 10 * max(self.method.rtol, panels.noise) * np.abs(rows[0]).max():
+            with contextlib.suppress(ConvergenceError, NonFiniteError):
+                other = self._over(plain)
+                return np.where((np.abs(other[0] - rows[0]) <= 10 * rows[1]) & (other[1] < rows[1]), other, rows)
+        return rows
+
+    def _over(self, panels: Panels) -> np.ndarray:
+        method, sizes = self.method, self.entries.sizes
+        entries = self.entries if sum(sizes) > MAX_SEPARATE else functools.cache(self.entries.__call__)
+        quadpack = Quadpack(self.entries.what, panels, method.rtol, method.atol, method.limit)
+        return quadpack.integrate(entries, quadpack.scales(entries, sizes))
+
+    def _survey(self, parameters: Values, thorough: bool) -> Panels | None:
+        def origin(x: float) -> np.ndarray:
+            return np.abs(np.ravel(self.origin(x, *parameters)[0]))
+
+        def sizes(x: float) -> np.ndarray:
+            return np.abs(self.entries.unchecked(x))
+
+        given = [x for p in parameters if p.size <= 16 for x in np.ravel(p).real.tolist()]
+        survey = Survey(
+            origin, sizes if parameters is self.parameters else origin, self.low, self.high, self.method.rtol
+        )
+        with np.errstate(all="ignore"):
+            return survey.panels(self.points, [*given, *self.method.landmarks], thorough)
+
+    def _is_switched_off(self) -> bool:
+        """Whether the integrand vanishes because a parameter does, as an amplitude may at the start of a fit."""
+        moved = [np.where(p == 0, 1, p).astype(p.dtype)[()] for p in self.parameters]
+        return not all(map(np.all, self.parameters)) and self._survey(moved, False) is not None
+
+    def _fall_back(self, plain: Panels, error: Exception) -> np.ndarray:
+        try:
+            rows = self._over(plain)
+        except (ConvergenceError, NonFiniteError):
+            raise error from None
+        if not rows[0].any():
+            raise error
+        warn(
+            f"quad: {self.entries.what} does not converge where x is very near to a limit or very far from it. That "
+            "was put down to rounding error in the integrand, and left out. Rewrite a formula that cancels there.",
+            IntegrationWarning,
+        )
+        return rows
+
+
+def _any_value(f: Function, low: float, high: float) -> Values:
+    """`f` at a point of the range that is unlikely to be a special one. `math.exp` raises if it is too far out."""
+    start, side = (low, 1) if np.isfinite(low) else (high, -1) if np.isfinite(high) else (0.0, 1)
+    step = 0.382 * side * (high - low if np.isfinite([low, high]).all() else 1)
+    for scale in (1.0, *DISTANCES[DISTANCES < 1][::-1], *DISTANCES[DISTANCES > 1]):
+        if low <= start + scale * step <= high:
+            with contextlib.suppress(OverflowError):
+                return f(np.float64(start + scale * step))
+    return f(np.float64(start + step))
+
+
+def _has_died_out(f: Function, x: Value, parameters: Values) -> bool:
+    """Whether the integrand is far out in a tail, as 1 / (1 + eˣ) is where its derivative comes to ∞ / ∞."""
+    overflows: list[str] = []
+    with np.errstate(over="call", call=lambda kind, flag: overflows.append(kind)):
+        size = np.abs(f(x, *parameters)[0]).max()
+    return size < 1e-100 and (size > 0 or bool(overflows))
+
+
+def _conform(y: Value, like: Value, x: float) -> Value:
+    """A branch of the integrand may return a bare 0, or a real value where the others are complex."""
+    if not y.shape and y == 0:
+        return np.zeros_like(like)
+    if y.shape != like.shape or not np.can_cast(y.dtype, like.dtype):
+        raise ShapeError(
+            f"quad: the integrand is {y.dtype} of shape {y.shape} at {x:g}, but {like.dtype} of shape "
+            f"{like.shape} elsewhere. Make every branch return the same."
+        )
+    return y.astype(like.dtype)
