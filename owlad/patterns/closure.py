@@ -4,7 +4,9 @@ Small sets are written out, for all the vertices at one depth together. A large 
 every entry computed from it would need a copy. The outputs that include a large set are found by searches instead.
 """
 
+import math
 import os
+from contextvars import ContextVar
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
@@ -16,6 +18,9 @@ _BYTES_PER_ENTRY = 128  # At the peak, which comes while the pattern is coloured
 _SMALL_SET = 256
 _SAMPLE = 16
 _SEARCH_STEPS = 10**7
+
+USEFUL_ENTRIES: ContextVar[float] = ContextVar("owlad_useful_entries", default=math.inf)
+"""A caller that has another way for a dense matrix sets this, and gets `PatternError` for a pattern with more."""
 
 
 def most_entries() -> int:
@@ -29,7 +34,7 @@ def most_entries() -> int:
 
 def require_room(name: str, entries: float, shape: tuple[int, int]) -> None:
     """Raise unless there is memory for this many entries of a derivative."""
-    if entries > most_entries():
+    if entries > min(most_entries(), USEFUL_ENTRIES.get()):
         raise PatternError(
             f"{name}: the {shape[0]:,} × {shape[1]:,} pattern is too dense: it needs about {entries:.2g} entries, and "
             f"there is memory for {most_entries():.2g}. A sum that feeds every result does this, as does a solve, a "

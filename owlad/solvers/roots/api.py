@@ -4,30 +4,26 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, join, split
-from owlad.solvers.roots.implicit import implicit_root
+from owlad.solvers.roots.implicit import equations_of, implicit_root
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
 
 
 @dataclass
 class _Search(Method):
-    """Finds the root by ``find(residual, x0)``. The first operand is x0."""
+    """Finds the root by ``find(equations, x0)``. The first operand is x0."""
 
+    name: str
     find: Function
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
-        def residual(vector: np.ndarray) -> np.ndarray:
-            return join(problem.f(None, *split(vector, args[:1]), *args[1:]))
-
-        return split(self.find(residual, join(args[:1])), args[:1])
+        return split(self.find(equations_of(self.name, problem, args[0], args), join(args[:1])), args[:1])
 
 
 def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
@@ -40,7 +36,7 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
         return y - x if name == "fixed_point" else y
 
     plain = [detach(p) for p in function.parameters]
-    (x,) = solution(function, _Search(find), lambda t, *values: [residual(*values)], [], [detach(start)], plain)
+    (x,) = solution(function, _Search(name, find), lambda t, *values: [residual(*values)], [], [detach(start)], plain)
     x = implicit_root(function, residual, x, function.parameters)
     return function.finish(x, x0)
 
@@ -62,7 +58,8 @@ def root(
     x0
         A first guess: a real or complex number or array. `f` returns the same shape.
     method : {"hybr", "lm", "krylov", "anderson", "broyden1", "df-sane"}, optional
-        As in `scipy.optimize.root`. By default it is "hybr", and then "lm" if that fails.
+        As in `scipy.optimize.root`. By default a small system starts with "hybr", and a large one with Newton's
+        method on its sparse Jacobian. Whatever is found is polished, and checked to be a root.
     tol, maxiter
         The method's tolerance, and about how many iterations it may take.
 
@@ -80,14 +77,13 @@ def root(
     """
     if method is not None and method not in METHODS:
         raise ArgumentError(f"root: method must be one of {', '.join(METHODS)}, not {method!r}.")
-    methods = ("hybr", "lm") if method is None else (method,)
-    return _solve("root", f, x0, args, partial(find_root, "root", methods=methods, **_limits("root", tol, maxiter)))
+    return _solve("root", f, x0, args, partial(find_root, method=method, **_limits("root", tol, maxiter)))
 
 
 def fixed_point(f: Function, x0: Any, args: Any = (), *, tol: float = 1e-13, maxiter: int = 500) -> Value:
     """The x at which ``f(x, *args)`` equals x.
 
-    `f` is iterated from `x0`, and SciPy's root finder takes over if that is slow or diverges. The
+    `f` is iterated from `x0`, and `root`'s search takes over if that is slow or diverges. The
     derivative is that of the fixed point, not of the iteration: dx = (I − ∂f/∂x)⁻¹ (∂f/∂p) dp.
     The parameters and the result are as in `root`.
 

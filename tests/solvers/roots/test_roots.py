@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import owlad
 from owlad.errors import ArgumentError, ConvergenceError, LinAlgError, ShapeError
 from owlad.solvers import fixed_point, root
-from owlad.solvers.roots import implicit, scipy_search
+from owlad.solvers.roots import linear, scipy_search
 from tests.solvers.modes import EVERY, close, compare
 
 
@@ -51,11 +51,17 @@ def test_linear_systems(n, seed):
 
 
 def test_one_factorisation_serves_a_hessian(monkeypatch):
-    calls, factorise = [], implicit.lapack.dgetrf
-    monkeypatch.setattr(implicit.lapack, "dgetrf", lambda a: calls.append(a) or factorise(a))
+    calls, factorise = [], linear.lapack.dgetrf
+    monkeypatch.setattr(linear.lapack, "dgetrf", lambda a: calls.append(a) or factorise(a))
     p = np.linspace(1, 2, 40)
-    close(owlad.hessian(lambda p: root(lambda x: x * x - p, np.ones(40)).sum())(p), np.diag(-(p**-1.5) / 4))
-    assert len(calls) == 1
+
+    def total(p):
+        return root(lambda x: x * x - p, np.ones(40)).sum()
+
+    total(p)
+    for_the_value = len(calls)
+    close(owlad.hessian(total)(p), np.diag(-(p**-1.5) / 4))
+    assert len(calls) == 2 * for_the_value + 1
 
 
 @pytest.mark.parametrize(
