@@ -10,7 +10,7 @@ from owlad.core.spec import Spec
 from owlad.errors import ArgumentTypeError, RuleError
 
 _MARKS = {field.name for field in dataclasses.fields(Spec) if field.init}
-_FUNCTIONS = {"batch", "series", "decomposition", "kink", "jump", "branch_point", "sparsity"}
+_FUNCTIONS = {"batch", "series", "decomposition", "kink", "jump", "pieces", "branch_point", "sparsity"}
 _LETTERS = {"a": "ap", "A": "ap", "b": "bp", "c": "cp"}
 _NOT_AN_EXPRESSION = re.compile(r"""[;#"'\\\n]|//|/\*|\{\{|\}\}""")
 

@@ -79,6 +79,7 @@ class Spec:
     choice: Any = None  # Which entries of its operands it uses, if not all: see owlad/maths/choices.py.
     kink: Function | None = None  # kink(*args, **kw): which entries of the operands lie where the slope jumps.
     jump: Function | None = None  # jump(*args, **kw): a smooth function that is 0 where the value jumps.
+    pieces: Function | None = None  # Its value by one smooth piece, for solvers: see owlad/maths/pieces.py.
     branch_point: Function | None = None  # As `kink`, for entries with a finite value and a singular derivative.
     series_push: Function | None = None  # A form of `push` that is more accurate when it runs on series.
     # sparsity(i, *args, **kw): a boolean sparse matrix (output.size, args[i].size), true where an entry of the output

@@ -7,7 +7,6 @@ f(y, t) at a plain t, so a first derivative never traces the time.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,26 +21,20 @@ from owlad.solvers.user_function import UserFunction
 from owlad.tracing.orders import order_of
 
 
-@dataclass
-class _Evaluation(Method):
-    """Evaluates the function once, and solves nothing. The first operand is the time."""
+class Evaluation(Method):
+    """Evaluates the function once, and solves nothing. The first operand is a setting, such as the time.
 
-    name: str
+    So it makes one op of a function whose control flow depends on values, which `jit` and `vmap` can then hold.
+    """
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
-        results = problem.slopes(args[0], args[1:], batched[1:])
-        if not np.all(np.isfinite(results[0])):
-            raise NonFiniteError(
-                f"{self.name}: the function, or a derivative of it, is not finite at {args[0]:g}, so the result has "
-                "no derivative in that limit. Wrap the limit in owlad.stop_gradient if it is fixed."
-            )
-        return results
+        return problem.slopes(args[0], args[1:], batched[1:])
 
     def pull(self, problem: Problem, args: Values, batched: Flags, wanted: Sequence[int]) -> Values:
         return problem.adjoints(args[0], args[1:], batched[1:], wanted)
 
 
-def _terms_in_time(f: Function, order: int) -> Function:
+def _terms_in_time(name: str, f: Function, order: int) -> Function:
     """A function for the Taylor terms 1 … `order`, about t, of the solution of y′ = f(t, y, *parameters)."""
 
     def terms_at(t: Value, y: Value, *parameters: Value) -> list[Value]:
@@ -51,15 +44,21 @@ def _terms_in_time(f: Function, order: int) -> Function:
         for k in range(1, order):
             (slope,) = expand(lambda s, z: f(s, z, *parameters), [(t, np.float64(1)), terms], k)
             terms.append(slope[k] / (k + 1))
-        return [np.stack(terms[1:])]
+        if not np.all(np.isfinite(stacked := np.stack(terms[1:]))):
+            raise NonFiniteError(
+                f"{name}: the function, or a derivative of it, is not finite at {t:g}, so the result has no derivative "
+                "in that limit or switch. Wrap its place in owlad.stop_gradient if it is fixed."
+            )
+        return [stacked]
 
     return terms_at
 
 
-def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Values) -> Value:
+def drift(user: UserFunction | None, f: Function, t: Value, y: Value, parameters: Values) -> Value:
     """The change y(t + δ) − y(t) along y′ = f(t, y, *parameters). It is zero, but carries the derivatives in `t`.
 
-    `t` is one time, or a vector of them with a state for each in `y`.
+    `t` is one time, or a vector of them with a state for each in `y`. Without a `user`, `f` runs on the traced values
+    themselves, and not inside an op.
     """
     if t.ndim:
         return map_items(lambda s, z: [drift(user, f, s, z, parameters)], [t, y], [True, True], Batch(len(t)))[0]
@@ -67,7 +66,10 @@ def drift(user: UserFunction, f: Function, t: Value, y: Value, parameters: Value
     if order_of(t, y, *parameters) == 1:
         # The slope's own derivative is multiplied by δ = 0, and may be infinite, as that of √(r² − x²) is at r.
         y, parameters = detach(y), [detach(p) for p in parameters]
-    (terms,) = solution(user, _Evaluation(user.name), _terms_in_time(f, order), [detach(t)], [], [y, *parameters])
+    if user is None:
+        (terms,) = _terms_in_time("solver", f, order)(detach(t), y, *parameters)
+    else:
+        (terms,) = solution(user, Evaluation(), _terms_in_time(user.name, f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)
     total = terms[-1] * delta

@@ -14,6 +14,7 @@ from owlad.core.spec import Function, Laws, Value
 from owlad.maths.forms import BROADCAST, C
 from owlad.maths.ops.arithmetic import hypot
 from owlad.maths.ops.comparisons import truncation_jump
+from owlad.maths.pieces import Hold
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
@@ -24,6 +25,12 @@ def _cast_jump(a: Value, dtype: np.dtype) -> Value:
     return a if dtype.kind == "b" else truncation_jump(a) if dtype.kind in "iu" else 1
 
 
+def _cast_pieces(hold: Hold, a: Value, dtype: np.dtype) -> Value:
+    if dtype.kind not in "biu":
+        return NotImplemented
+    return (hold.sign(a) if dtype.kind == "b" else hold.cell(a)).astype(dtype)
+
+
 # The sweep casts each adjoint to its primal's dtype, so these reverse rules need no cast of their own.
 cast_op = linear(
     "cast",
@@ -31,6 +38,7 @@ cast_op = linear(
     lambda ap, cp, ca, dtype: ca,
     pointwise=True,
     jump=_cast_jump,
+    pieces=_cast_pieces,
     laws=Laws(converts=True),
     c=C("{0}", "{0}", "{0}"),
     python="np.asarray({0}).astype({dtype})",

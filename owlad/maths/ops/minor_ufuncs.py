@@ -15,6 +15,7 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, is_zero, share
 from owlad.maths.ops.shapes import as_array, as_float
 from owlad.maths.ops.transcendental import gap, sigmoid
+from owlad.maths.pieces import absolute
 from owlad.maths.scipy_ufuncs import sp
 from owlad.tracing.registry import NUMPY
 
@@ -24,7 +25,9 @@ NUMPY[np.radians] = elementwise("deg2rad", np.deg2rad, lambda cp, ap, at: at * _
 NUMPY[np.degrees] = elementwise("rad2deg", np.rad2deg, lambda cp, ap, at: at / _DEGREE, linear=True)
 
 implements(np.fabs, wrap=None)(
-    elementwise("fabs", np.fabs, lambda cp, ap, at: at * np.sign(ap), reads=["ap"], kink=is_zero, c="fabs({0})")
+    elementwise(
+        "fabs", np.fabs, lambda cp, ap, at: at * np.sign(ap), reads=["ap"], kink=is_zero, pieces=absolute, c="fabs({0})"
+    )
 )
 elementwise(
     "logaddexp2",
@@ -51,18 +54,31 @@ elementwise(
     _flat_db,
     kink=lambda a, b: a == 0,
     jump=lambda a, b: b,
+    pieces=lambda hold, a, b: np.copysign(1.0, hold.sign(b)) * np.abs(a),
     c="copysign({0}, {1})",
 )
 elementwise("nextafter", np.nextafter, lambda cp, ap, at, bp: at, _flat_db)
-elementwise("heaviside", np.heaviside, _flat_da, lambda cp, ap, bp, bt: gate(bt, ap == 0), jump=lambda a, b: a)
+elementwise(
+    "heaviside",
+    np.heaviside,
+    _flat_da,
+    lambda cp, ap, bp, bt: gate(bt, ap == 0),
+    jump=lambda a, b: a,
+    pieces=lambda hold, a, b: np.where((side := hold.sign(a)) == 0, b, (1 + side) / 2),
+)
 elementwise(
     "fmod",
     np.fmod,
     lambda cp, ap, at, bp: at,
     lambda cp, ap, bp, bt: -bt * np.rint((ap - cp) / bp),
     jump=lambda a, b: np.where(a == 0, 1, np.fmod(a, b)),
+    pieces=lambda hold, a, b: a - b * np.trunc(hold.cell(a / b)),
     c="fmod({0}, {1})",
 )
+
+
+def _unless_nan(a: Value, b: Value, extremum: Value) -> Value:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, extremum))
 
 
 def _share_unless_nan(a: Value, b: Value, weight: Value) -> Value:
@@ -76,6 +92,7 @@ elementwise(
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(bp, ap))),
     reads=["ap bp", "ap bp"],
     choice=Choice(lambda i, cp, *ab: ab[i] == np.fmax(*map(detach, ab)), skips_nan=True),
+    pieces=lambda hold, a, b: _unless_nan(a, b, np.maximum(a, b)),
     kink=np.equal,
 )
 elementwise(
@@ -85,6 +102,7 @@ elementwise(
     lambda cp, ap, bp, bt: gate(bt, _share_unless_nan(bp, ap, share(ap, bp))),
     reads=["ap bp", "ap bp"],
     choice=Choice(lambda i, cp, *ab: ab[i] == np.fmin(*map(detach, ab)), skips_nan=True),
+    pieces=lambda hold, a, b: _unless_nan(a, b, np.minimum(a, b)),
     kink=np.equal,
 )
 

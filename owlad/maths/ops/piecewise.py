@@ -14,6 +14,7 @@ from owlad.core.spec import Laws, Op, Value
 from owlad.errors import ArgumentError
 from owlad.maths.choices import Choice
 from owlad.maths.forms import C, any_number
+from owlad.maths.pieces import absolute, chosen, of_difference, of_signs
 from owlad.modes.masked_adjoints import masked
 
 
@@ -83,9 +84,10 @@ def _share_ff(a: Value, b: Value) -> Value:
     return np.add(a > b, a >= b, dtype=np.finfo(result_dtype(a, b, 0.5)).dtype) * 0.5
 
 
-share = elementwise(
+share: Op = elementwise(
     "share",
     _share_ff,
+    pieces=of_difference(lambda a, b: share(a, b)),
     c="{0} > {1} ? 1.0f : {0} == {1} ? 0.5f : 0.0f",
     python="np.add({0} > {1}, {0} >= {1}, dtype={result}) / 2",
 )
@@ -98,6 +100,7 @@ max2 = elementwise(
     lambda cp, ap, bp, bt: gate(bt, share(bp, ap)),
     reads=["ap bp", "ap bp"],
     choice=Choice(lambda i, cp, a, b: b >= a if i else a >= b),
+    pieces=lambda hold, a, b: chosen(hold.sign(a - b), a, b),
     kink=np.equal,
     c=C("({0} > {1}) | ({0} != {0}) ? {0} : {1}", "{0} > {1} ? {0} : {1}", "{0} | {1}"),
 )
@@ -108,6 +111,7 @@ min2 = elementwise(
     lambda cp, ap, bp, bt: gate(bt, share(ap, bp)),
     reads=["ap bp", "ap bp"],
     choice=Choice(lambda i, cp, a, b: b <= a if i else a <= b),
+    pieces=lambda hold, a, b: chosen(hold.sign(a - b), b, a),
     kink=np.equal,
     c=C("({0} < {1}) | ({0} != {0}) ? {0} : {1}", "{0} < {1} ? {0} : {1}", "{0} & {1}"),
 )
@@ -117,6 +121,7 @@ relu = elementwise(
     lambda cp, ap, at: gate(at, cp > 0),
     reads=["cp"],
     choice=Choice(lambda i, cp, a: cp > 0),
+    pieces=lambda hold, a: np.where(hold.sign(a) <= 0, 0, a),
     kink=is_zero,
     c=any_number("{0} < 0 ? 0 : {0}"),
     python="np.maximum({0}, 0)",
@@ -136,18 +141,26 @@ remainder = elementwise(
     lambda cp, ap, at, bp: at,
     lambda cp, ap, bp, bt: -bt * (ap // bp),
     jump=np.remainder,
+    pieces=lambda hold, a, b: a - b * np.floor(hold.cell(a / b)),
     c=C(integers="{1} == 0 || {1} == -1 ? 0 : {0} % {1} + ({0} % {1} != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)"),
     decomposition=_remainder,
     operator=operator.mod,
 )
 
-_sign = elementwise("sign", np.sign, jump=lambda a: a, c=any_number("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}"))
+_sign = elementwise(
+    "sign",
+    np.sign,
+    jump=lambda a: a,
+    pieces=of_signs(np.sign),
+    c=any_number("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}"),
+)
 _abs = elementwise(
     "abs",
     np.absolute,
     lambda cp, ap, at: at * _sign(ap),
     reads=["ap"],
     kink=is_zero,
+    pieces=absolute,
     c=C("fabs({0})", "{0} < 0 ? -{0} : {0}"),
     operator=operator.abs,
 )

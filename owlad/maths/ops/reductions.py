@@ -23,6 +23,7 @@ from owlad.maths.ops.casts import conj
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.piecewise import gate, max2, min2
 from owlad.maths.ops.shapes import Shape, as_array, as_axes, as_axis, as_float, shifted, stretch
+from owlad.maths.pieces import MAX_RANKED, Hold, of_order, of_signs, ranks
 from owlad.modes.reverse import DR
 from owlad.tracing.registry import NUMPY
 
@@ -147,6 +148,16 @@ def _tied(ufunc: np.ufunc, a: Value, axis: Shape) -> Value:
     return hits & (np.sum(hits, axis, keepdims=True) > 1)
 
 
+def _extremum_pieces(ufunc: np.ufunc, hold: Hold, a: Value, axis: Shape) -> Value:
+    if not 0 < (count := math.prod(a.shape[i] for i in axis)) <= MAX_RANKED:
+        return NotImplemented
+    lanes = np.moveaxis(a, axis, range(-len(axis), 0))
+    lanes = lanes.reshape(*lanes.shape[: a.ndim - len(axis)], count)
+    order = ranks(hold, lanes, -1)
+    hits = order == (np.max if ufunc is np.maximum else np.min)(order, -1, keepdims=True)
+    return np.sum(np.where(hits, lanes, 0), -1) / np.sum(hits, -1)
+
+
 def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> None:
     op = build_siso(
         label,
@@ -156,6 +167,7 @@ def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> No
         batch=over_axes(label),
         choice=Choice(lambda i, cp, a, axis: (a == unreduce(cp, a.shape, axis)) | np.isnan(a)),
         kink=functools.partial(_tied, ufunc),
+        pieces=functools.partial(_extremum_pieces, ufunc),
         structure=structure,
         python=f"np.{label}({{0}}, {{axis}})",
     )
@@ -182,7 +194,13 @@ _extremum("min", np.minimum, Reduced(min2, math.inf), np.min, np.amin)
 def _truth_test(function: Function, structure: Reduced, jump: Function) -> Op:
     label = function.__name__
     op = build_op(
-        label, function, batch=over_axes(label), jump=jump, structure=structure, python=f"np.{label}({{0}}, {{axis}})"
+        label,
+        function,
+        batch=over_axes(label),
+        jump=jump,
+        pieces=of_signs(function),
+        structure=structure,
+        python=f"np.{label}({{0}}, {{axis}})",
     )
 
     @implements(function, wrap=None)
@@ -204,6 +222,7 @@ def _position(function: Function) -> None:
         function,
         batch=lambda args, batched, axis: op(args[0], axis=axis + 1),
         jump=from_winner,
+        pieces=of_order(function),
         python=f"np.{function.__name__}({{0}}, {{axis}})",
     )
 

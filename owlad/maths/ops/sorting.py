@@ -17,6 +17,7 @@ from owlad.maths.forms import Routine
 from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.indexing import getitem, take_along_axis
 from owlad.maths.ops.shapes import as_array, as_ints, flat_or_along
+from owlad.maths.pieces import Hold, of_order
 
 
 def _gaps(a: Value, axis: int, **kw: Any) -> Value:
@@ -37,7 +38,13 @@ def tied(a: Value, axis: int) -> Value:
 
 
 def _ordering(label: str, ff: Function) -> Op:
-    op: Op = build_op(label, ff, batch=lambda args, batched, axis, **kw: op(args[0], axis=axis + 1, **kw), jump=_gaps)
+    op: Op = build_op(
+        label,
+        ff,
+        batch=lambda args, batched, axis, **kw: op(args[0], axis=axis + 1, **kw),
+        jump=_gaps,
+        pieces=of_order(lambda a, **kw: op(a, **kw)),
+    )
     return op
 
 
@@ -125,7 +132,15 @@ _BISECTION = Routine(
     sizes=lambda n, m, side: {"right": int(side == "right")},
 )
 
-_searchsorted = build_op("searchsorted", _searchsorted_ff, cores=(1, 1), structure=_BISECTION)
+
+def _searchsorted_pieces(hold: Hold, a: Value, v: Value, side: Any) -> Value:
+    above = hold.sign(v[..., :, None] - a[..., None, :])
+    return np.sum(above >= 0 if side == "right" else above > 0, -1)
+
+
+_searchsorted = build_op(
+    "searchsorted", _searchsorted_ff, cores=(1, 1), structure=_BISECTION, pieces=_searchsorted_pieces
+)
 
 
 def from_edge(edges: Value, v: Value) -> Value:
@@ -151,7 +166,7 @@ def beside_knots(label: str, x: Value, knots: Value) -> tuple[Values, Function]:
 @composite
 def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
     """The places in the sorted vector `a` at which the entries of `v` would keep it sorted."""
-    a, v = as_array(detach(a)), as_array(detach(v))
+    a, v = as_array(a), as_array(v)
     if a.ndim != 1:
         raise ShapeError(f"np.searchsorted searches a vector, not an array of shape {a.shape}.")
     if sorter is not None:
@@ -201,7 +216,7 @@ def _digitize(x: Value, bins: Value, right: bool = False) -> Value:
 
 @composite
 def _bin_numbers(x: Value, bins: Value, right: bool) -> Value:
-    bins = as_array(detach(bins))
-    descends = _descends(bins)
+    bins = as_array(bins)
+    descends = _descends(detach(bins))
     places = searchsorted(np.where(descends, bins[::-1], bins), x, "left" if right else "right")
     return np.where(descends, len(bins) - places, places)[()]

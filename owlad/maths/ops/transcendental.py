@@ -11,6 +11,7 @@ from owlad.builders.builtin import elementwise
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentTypeError
+from owlad.maths.pieces import Hold
 from owlad.maths.scipy_ufuncs import sp
 from owlad.tracing.registry import NUMPY
 
@@ -123,12 +124,19 @@ def _over_square_radius(x: Value, a: Value, b: Value) -> Value:
     return x / radius / radius
 
 
+def _atan2_pieces(hold: Hold, a: Value, b: Value) -> Value:
+    # The angle from the vertical has its cut where neither half plane reaches.
+    side = np.copysign(1.0, hold.sign(a))
+    return side * (np.pi / 2 - hold.smooth(np.arctan2, b, side * a))
+
+
 atan2 = elementwise(
     "atan2",
     np.arctan2,
     lambda cp, ap, at, bp: at * _over_square_radius(bp, ap, bp),
     lambda cp, ap, bp, bt: -bt * _over_square_radius(ap, ap, bp),
     saturates=True,
+    pieces=_atan2_pieces,
     c="atan2({0}, {1})",
 )
 
@@ -207,6 +215,7 @@ softsign = elementwise(
     lambda cp, ap, at: at * _softsign_slope(ap),
     reads=["ap"],
     kink=lambda a: a == 0,
+    pieces=lambda hold, a: a / (1 + np.abs(a)),
     c="{0} / (1 + fabs({0}))",
     python="{0} / (1 + np.abs({0}))",
 )

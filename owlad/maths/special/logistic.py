@@ -42,6 +42,7 @@ elementwise(
     lambda cp, delta, t, r: t * np.maximum(np.abs(r) - delta, 0),
     lambda cp, delta, r, t: t * np.clip(r, -delta, delta),
     kink=lambda delta, r: np.abs(r) == delta,
+    pieces=lambda hold, delta, r: (inner := np.clip(r, -delta, delta)) * (r - inner / 2),
 )
 
 
