@@ -41,15 +41,15 @@ def route(g: Any, module: str) -> Function | None:
         return None
     if _ASKS_KIND.fullmatch(getattr(g, "__name__", "")):
         return None
-    return _guarded(g) if hasattr(g, "__name__") and not isinstance(g, np.ufunc) and callable(g) else None
+    return guarded(g) if hasattr(g, "__name__") and not isinstance(g, np.ufunc) and callable(g) else None
 
 
 @functools.lru_cache(4096)
-def _guarded(original: Any) -> Function:
+def guarded(original: Any) -> Function:
     """`original`, refusing traced arguments, and traced results of the functions that are passed to it."""
 
     @named_like(original)
-    def guarded(*args: Any, **kw: Any) -> Any:
+    def call(*args: Any, **kw: Any) -> Any:
         if is_traced(args) or is_traced(kw):
             raise _refusal(original, "traced values")
         if running():
@@ -57,7 +57,7 @@ def _guarded(original: Any) -> Function:
             kw = {name: _watched(original, x) for name, x in kw.items()}
         return call_plainly(original, args, kw)
 
-    return guarded
+    return call
 
 
 def _watched(original: Any, f: Any) -> Any:
