@@ -124,6 +124,17 @@ def test_scipys_own_names():
     close(owlad.grad(owlad.traceable(both))(2.0), 1 + np.cos(2) - np.sin(2) / 2, 1e-7)
 
 
+def test_a_result_can_be_printed_and_returned():
+    def end(k):
+        result = integrate.solve_ivp(decay, (0, 1), [1.0], args=(k,), dense_output=True)
+        assert "success: True" in str(result)
+        return result.y[0, -1], result
+
+    slope, result = owlad.grad(end, has_aux=True)(0.5)
+    close([slope, *result.sol(0.5)], [-exp(-0.5), exp(-0.25)], 1e-7)
+    assert result.nfev == integrate.solve_ivp(decay, (0, 1), [1.0], args=(0.5,)).nfev
+
+
 def test_a_complex_state():
     def end(w):
         return integrate.solve_ivp(lambda t, y: 1j * w * y, (0, 1), [1 + 0j]).y[0, -1].imag

@@ -1,5 +1,6 @@
 """The events of `solve_ivp`, against closed forms."""
 
+import functools
 import math
 
 import numpy as np
@@ -133,6 +134,23 @@ def test_a_ball_restarts_from_the_ground(mode):
         return sqrt(2 * p[0] / p[1]) * (1 + 2 * (p[2] + p[2] ** 2 + p[2] ** 3))
 
     compare(mode, owlad.traceable(bouncing), exact, [2.0, 9.81, 0.8], 1e-7)
+
+
+class _Level:
+    terminal = True
+
+    def __init__(self, angle):
+        self.angle = angle
+
+    def __call__(self, t, y):
+        return y[0] - math.sin(self.angle)
+
+
+def test_the_functions_may_be_objects():
+    def when(a):
+        return scipy.integrate.solve_ivp(functools.partial(_falling, g=a), (0, 9), [1.0, 0], events=_Level(a)).t[-1]
+
+    close(owlad.grad(owlad.traceable(when))(0.5), owlad.grad(lambda a: sqrt(2 * (1 - np.sin(a)) / a))(0.5), 1e-7)
 
 
 def test_an_event_at_the_start_is_reported_as_in_scipy():

@@ -9,7 +9,7 @@ import scipy.special
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.scipy.forms.integrate.plain_runs import captures_traced, scipys_own, with_known_values
+from owlad.scipy.forms.integrate.plain_runs import captures_traced, rewritten, scipys_own, with_known_values
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.solvers.quadrature.api import quad_with_error
@@ -102,7 +102,7 @@ def quad(func: Function, a: Any, b: Any, args: Any, full_output: Any, **options:
     if not captures_traced(given, options):
         return scipys_own(scipy.integrate.quad, *given, **options)
     _refuse("quad", options, "epsabs epsrel limit points weight wvar complex_func")
-    result = _quad(func, a, b, _as_tuple(args), **options)
+    result = _quad(rewritten(func), a, b, _as_tuple(args), **options)
     return (*result, *with_known_values(scipy.integrate.quad, *given, **options)[2:]) if full_output else result
 
 
@@ -121,7 +121,7 @@ def quad_vec(f: Function, a: Any, b: Any, epsabs: float, epsrel: float, args: An
     if not (callable(norm) or norm in ("2", "max")):
         raise ArgumentError(f"quad_vec: norm must be '2', 'max' or a function, not {norm!r}.")
     limit, points = options.get("limit", 10_000), options.get("points")
-    total, errors = _integral(f, a, b, _as_tuple(args), epsabs, epsrel, limit, points)
+    total, errors = _integral(rewritten(f), a, b, _as_tuple(args), epsabs, epsrel, limit, points)
     error = norm(errors) if callable(norm) else np.linalg.norm(np.ravel(errors), 2 if norm == "2" else np.inf)
     if options.get("full_output"):
         return total, error, with_known_values(scipy.integrate.quad_vec, *given, args=args, **options)[2]
@@ -145,7 +145,7 @@ def nquad(func: Function, ranges: Any, args: Any, opts: Any, full_output: bool) 
         return scipys_own(scipy.integrate.nquad, *given)
     ranges = list(ranges)
     opts = [opts or {}] * len(ranges) if opts is None or isinstance(opts, dict) else list(opts)
-    result = _nested(func, ranges, opts, tuple(() if args is None else args))
+    result = _nested(rewritten(func), ranges, opts, tuple(() if args is None else args))
     return (*result, with_known_values(scipy.integrate.nquad, *given)[2]) if full_output else result
 
 

@@ -18,6 +18,7 @@ from owlad.scipy.forms.integrate.plain_runs import (
     captures_traced,
     is_concrete,
     on_plain_values,
+    rewritten,
     scipys_own,
     with_known_values,
 )
@@ -40,6 +41,10 @@ class OdeResult(OptimizeResult):  # type: ignore[misc]
         self.update(vars(self)["later"](name))
         return self[name]
 
+    def __repr__(self) -> str:
+        """SciPy's own layout would read the traced arrays as plain ones."""
+        return "\n".join(f"{name:>9}: {x}" for name, x in self.items())
+
 
 @covers(scipy.integrate.solve_ivp, callbacks=True)
 def solve_ivp(
@@ -60,7 +65,12 @@ def solve_ivp(
     for name in options.keys() - _OPTIONS:
         raise unsupported("scipy.integrate.solve_ivp", f"`{name}`", f"The options that it takes are {_OPTIONS}.")
     listed = [] if events is None else [events] if callable(events) else list(events)
-    functions = {"fun": fun, "events": listed, "args": _arguments(args), "options": options}
+    functions = {
+        "fun": rewritten(fun),
+        "events": list(map(rewritten, listed)),
+        "args": _arguments(args),
+        "options": options,
+    }
     ivp = Ivp(_span(t_span), _start(y0), _method_name(method), vectorized, **functions)
     t_eval = None if t_eval is None else _times(t_eval, ivp.span)
 
@@ -88,7 +98,7 @@ def _later(ivp: Ivp, found: Events, t_eval: Value | None, name: str) -> dict[str
 
 def _solve(ivp: Ivp, found: Events, t_eval: Value | None, with_outputs: bool) -> tuple[dict[str, Any], Value]:
     """The result's arrays, from one solve, and the time at which it ends."""
-    t = _output_times(ivp, found, t_eval) if with_outputs else np.zeros(0)
+    t, counts = _output_times(ivp, found, t_eval) if with_outputs else (np.zeros(0), {})
     end = ivp.span[1]
     if found.count:
         rows = ivp.states_in_any_order(np.concatenate([t, *found.times]))
@@ -102,30 +112,32 @@ def _solve(ivp: Ivp, found: Events, t_eval: Value | None, with_outputs: bool) ->
         end = t_events[found.terminal][-1]
         if t_eval is None:
             t, y = np.concatenate([t, end[None]]), np.concatenate([y, y_events[found.terminal][-1:]])
-    entries = {"t": hold(t), "y": hold(y.T)} if with_outputs else {}
+    entries = {"t": hold(t), "y": hold(y.T), **counts} if with_outputs else {}
     return entries | {"t_events": hold(t_events), "y_events": hold(y_events)}, end
 
 
-def _output_times(ivp: Ivp, found: Events, t_eval: Value | None) -> Value:
-    """The result's `t`, but for the time of a terminal event. Without `t_eval`, the steps are the plain call's."""
+def _output_times(ivp: Ivp, found: Events, t_eval: Value | None) -> tuple[Value, dict[str, int]]:
+    """The result's `t`, but for a terminal event's. Without `t_eval`, it is the plain call's, with its counts."""
     start, stop = detach(ivp.span)
     end = stop if found.terminal is None else found.times[found.terminal][-1]
     if t_eval is not None and found.terminal is None:
-        return t_eval
+        return t_eval, {}
     varies = (
         "the lengths of `t` and `y` differ between the items of vmap. Pass `t_eval`, which may be just the last time; "
         "after a terminal event, read `t_events` and `y_events`."
     )
     if t_eval is not None:
         reached = np.sum(np.abs(detach(t_eval) - start) <= np.abs(end - start))
-        return t_eval[: on_plain_values("solve_ivp", varies, lambda n: (int(n), []), reached)[0]]
-    (steps,) = on_plain_values("solve_ivp", varies, _steps, ivp, end)[1]
-    return np.concatenate([ivp.span[:1], steps, ivp.span[1:][: found.terminal is None]])
+        return t_eval[: on_plain_values("solve_ivp", varies, lambda n: (int(n), []), reached)[0]], {}
+    steps, counts = on_plain_values("solve_ivp", varies, _steps, ivp, end)[1]
+    times = np.concatenate([ivp.span[:1], steps, ivp.span[1:][: found.terminal is None]])
+    return times, {} if isinstance(counts, Traced) else dict(zip(_COUNTS, counts.tolist(), strict=True))
 
 
 def _steps(ivp: Ivp, end: float) -> tuple[None, list[np.ndarray]]:
-    inner, start = ivp.run_scipy().t[1:-1], ivp.span[0]
-    return None, [inner[np.abs(inner - start) < abs(end - start)]]
+    plain = ivp.run_scipy()
+    inner, start = plain.t[1:-1], plain.t[0]
+    return None, [inner[np.abs(inner - start) < abs(end - start)], np.array([plain[name] for name in _COUNTS])]
 
 
 def _arguments(args: Any) -> tuple[Any, ...]:

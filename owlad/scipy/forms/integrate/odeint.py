@@ -9,7 +9,7 @@ from owlad import solvers
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
-from owlad.scipy.forms.integrate.plain_runs import captures_traced, scipys_own, with_known_values
+from owlad.scipy.forms.integrate.plain_runs import captures_traced, rewritten, scipys_own, with_known_values
 from owlad.scipy.frame.arguments import as_floats, is_traced
 from owlad.scipy.frame.covering import covers, unsupported
 
@@ -35,7 +35,8 @@ def tightened(name: str, rtol: Any, atol: Any) -> dict[str, Any]:
 def odeint(func: Function, y0: Any, t: Any, args: Any, **options: Any) -> Any:
     if not captures_traced(func, y0, t, args, options):
         return scipys_own(scipy.integrate.odeint, func, y0, t, args, **options)
-    ys = _solve(func, y0, t, args, **{name: x for name, x in options.items() if name not in (*_HINTS, "full_output")})
+    settings = {name: x for name, x in options.items() if name not in (*_HINTS, "full_output")}
+    ys = _solve(rewritten(func), y0, t, args, **settings)
     if options.get("full_output"):
         return ys, with_known_values(scipy.integrate.odeint, func, y0, t, args, **options)[1]
     return ys

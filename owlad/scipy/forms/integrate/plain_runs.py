@@ -1,6 +1,7 @@
 """Run SciPy's own solver on the plain values of a traced problem, for what it alone can tell: steps and events."""
 
 from collections.abc import Hashable
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from owlad.core.spec import Function, Value, Values
 from owlad.errors import BranchError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Batch
+from owlad.rewriting.runtime import resolve
 from owlad.scipy.frame.routing import guarded
 from owlad.solvers.leibniz import Evaluation
 from owlad.solvers.ops import solution
@@ -29,6 +31,18 @@ def captures_traced(*parts: Any) -> bool:
 def is_concrete(*parts: Any) -> bool:
     """Whether the traced values in `parts` each have one known value, as they do outside `jit` and `vmap`."""
     return not any(isinstance(detach(x), Traced) for x in Lifted("", parts).values)
+
+
+def rewritten(f: Any) -> Any:
+    """A partial or a callable object as `traceable` would run it. That leaves such arguments, which may be data."""
+    if type(f) in (FunctionType, MethodType) or not callable(f):
+        return f
+
+    def call(*args: Any) -> Any:
+        return resolve(f)(*args)
+
+    vars(call).update({name: getattr(f, name) for name in ("terminal", "direction") if hasattr(f, name)})
+    return call
 
 
 def scipys_own(original: Function, /, *args: Any, **kw: Any) -> Any:
