@@ -22,6 +22,7 @@ from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
 from owlad.control.report.tables import Report, Reports
 from owlad.control.time.responses import forced_response, impulse_response, initial_response, step_response
+from owlad.control.time.step_info import step_info
 from owlad.former_names import keep_former_names
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "sensitivity",
     "series",
     "ss",
+    "step_info",
     "step_response",
     "tf",
 ]

@@ -38,7 +38,19 @@ def placed_polynomial(A, B, p):
     return np.stack([np.trace(loop), np.linalg.det(loop), np.sum(A * A) + np.sum(B * B)])
 
 
+def first_peak(zeta):
+    info = control.step_info(control.tf(1, [1, 2 * zeta, 1]))
+    return info["PeakTime"], info["Overshoot"]
+
+
 RECORDS = [
+    Record(
+        "control.step_info",
+        first_peak,
+        lambda zeta: (np.pi / np.sqrt(1 - zeta**2), 100 * np.exp(-np.pi * zeta / np.sqrt(1 - zeta**2))),
+        [(0.4,)],
+        order=1,
+    ),
     Record(
         "control.place",
         placed_polynomial,

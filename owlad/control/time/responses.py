@@ -191,14 +191,14 @@ def _free(A: Value, start: Value, clock: Value) -> Value:
         last = int(np.max(every_item(np.max(clock, initial=0))))
         if last > max(LONGEST_RUN, 16 * len(clock)):
             return _powers(A, start, clock, last.bit_length())
-        return get_fancy(_run(A, start, last + 1), (slice(None), clock))
+        return get_fancy(free_run(A, start, last + 1), (slice(None), clock))
     if _is_even(clock):
         first, step = A.dtype.type(clock[0]), A.dtype.type((clock[-1] - clock[0]) / (len(clock) - 1))
-        return _run(linalg.expm(step * A), start @ linalg.expm(first * A).T if first else start, len(clock))
+        return free_run(linalg.expm(step * A), start @ linalg.expm(first * A).T if first else start, len(clock))
     return np.moveaxis(linalg.expm(cast(clock, A.dtype)[:, None, None] * A) @ start.T, -1, 0)
 
 
-def _run(A: Value, start: Value, count: int) -> Value:
+def free_run(A: Value, start: Value, count: int) -> Value:
     """The first `count` states of x⁺ = Ax, from each row of `start`."""
     rest = np.zeros((len(start), count - 1, len(A)), A.dtype)
     return recursion(A[None], np.concatenate([start[:, None], rest], axis=1))
