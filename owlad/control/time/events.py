@@ -1,6 +1,5 @@
 """Find the events of one step response, on plain arrays: where it crosses its limits, and its extremes."""
 
-import warnings
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,10 +7,8 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from owlad.control.lti.realisation import minimal
 from owlad.control.time.transient import Knots, Transient
-from owlad.errors import ConvergenceError, LinAlgError
-from owlad.linalg import AccuracyWarning
+from owlad.errors import ConvergenceError
 
 NOISE = 1e-12
 """An overshoot or an undershoot below this fraction of the response counts as none."""

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from owlad import linalg
-from owlad.builders.builtin import build_aiso, build_op
+from owlad.builders.builtin import build_aiso
 from owlad.control.arguments import aliased, block, every_item, real
-from owlad.control.derivative_checks import Deferred, check_finite, doubtful
+from owlad.control.derivative_checks import Deferred, doubtful
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, is_discrete, period, read
-from owlad.control.time.events import EVENTS, Kind
 from owlad.control.time.event_search import find_events
+from owlad.control.time.events import EVENTS, Kind
 from owlad.control.time.responses import free_run
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value, Values
@@ -214,13 +214,14 @@ def _at_roots(sys: StateSpace, times: Value, kinds: Value, levels: Value) -> tup
 
 def _residual(t: Value, G: Value, row: Value, start: Value) -> Value:
     """row·exp(Gt)·start for each event."""
-    flow = linalg.expm(t[..., None, None] * G[..., None, :, :])
-    return np.sum(row * (flow @ start[..., None])[..., 0], axis=-1)
+    # Half of the flow takes the fast modes out of each vector. Otherwise they would both magnify its rounding.
+    half = linalg.expm(t[..., None, None] / 2 * G[..., None, :, :])
+    return ((row[..., None, :] @ half) @ (half @ start[..., None]))[..., 0, 0]
 
 
 def _factor(t: Value, moves: Value, G: Value, row: Value, start: Value) -> Value:
     """−1 over the residual's slope in time, so that dt = factor·dr."""
-    slope = _residual(t, G, row, start @ G.mT)
+    slope = _residual(t, G, row @ G, start)
     return np.where(moves, -1 / np.where(moves, slope, 1), 0)
 
 

@@ -34,6 +34,7 @@ def by_dense_search(zeros, poles, gain):
         return scipy.optimize.brentq(f, t[i], t[i + 1], xtol=1e-15)
 
     t = np.geomspace(1e-4, 40 / -poles.real.max(), 20000)
+    t = t[np.abs(e(t, 1)) > 1e-13 * (np.exp(np.outer(t, poles.real)) @ np.abs(residues * poles))]  # Not rounding.
     turns = [root(lambda t: e(t, 1), i) for i in np.flatnonzero(np.diff(e(t, 1) > 0))]
     t = np.sort(np.r_[0, t, turns])
     y = 1 + e(t) / final
@@ -107,7 +108,8 @@ def test_heavy_and_light_damping(zeta):
     assert info["Overshoot"] == pytest.approx(100 * np.exp(-np.pi * zeta / damped), rel=1e-8)
     last, t = np.pi / damped * np.floor(np.log(50) * damped / zeta / np.pi), info["SettlingTime"]
     assert last < t < last + np.pi / damped
-    assert abs(np.exp(-zeta * t) * np.cos(damped * t - np.arcsin(zeta))) / damped == pytest.approx(0.02, rel=1e-8)
+    error = np.exp(-zeta * t) * np.cos(damped * t - np.arcsin(zeta)) / damped
+    assert abs(error) == pytest.approx(0.02, rel=1e-13 * t)  # Rounding A shifts the phase in proportion to t.
 
 
 def exact_time(zeta, fast, order, level, guess):
@@ -130,6 +132,17 @@ def test_times_have_derivatives_of_every_order_also_when_stiff(key, fast, exact)
         return control.step_info(control.tf(fast, np.convolve([1, 2 * zeta, 1], [1, fast])))[key]
 
     check_derivatives(measure, lambda zeta: exact(zeta, fast), 0.5, order=3)
+
+
+def test_a_stiff_system_whose_states_mix_its_modes():
+    def peak_time(zeta):
+        A = np.array([[-1e7, 0, 0], [0, 0, 1], [1, -1, 0]]) - 2 * zeta * np.diag([0, 0, 1])
+        return control.step_info(control.ss(Q.T @ A @ Q, 1e7 * Q[0], Q[1]))["PeakTime"]
+
+    Q = np.linalg.qr(np.random.default_rng(0).standard_normal((3, 3)))[0]
+    with mpmath.workdps(40):
+        expected = mpmath.taylor(lambda zeta: exact_time(zeta, 1e7, 1, 0, 3.6), 0.5, 2)
+    close(owlad.taylor(peak_time, 0.5, 2), np.array(expected, float), 1e-6)
 
 
 @pytest.mark.parametrize("dt", [0, 0.25])
