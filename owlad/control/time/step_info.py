@@ -143,8 +143,8 @@ def _measures(sys: StateSpace, final: Value, horizon: Value, limits: Value) -> d
     time, y, tied, never = (_by_event(x) for x in (times, y, tied, kinds == Kind.NEVER))
 
     rising = final > 0
-    furthest, reverse = np.where(rising, y["max"], y["min"]), np.where(rising, y["min"], y["max"])
-    overshoot, undershoot = (x / np.where(vanishes, np.inf, final) for x in (furthest - final, -reverse))
+    furthest, reverse = np.where(rising, y["max"], y["min"]), np.where(rising, -y["min"], -y["max"])
+    overshoot, undershoot = (x / np.where(vanishes, np.inf, final) for x in (furthest - final, reverse))
 
     def measure(key: str, x: Value, ties: Value, missing: Value = False, relative: bool = False) -> Value:
         missing = unstable | missing
