@@ -56,6 +56,8 @@ _LINALG = (
     "solve_sylvester solve_triangular sqrtm svd svdvals"
 )
 
+_MINIMIZE = "owlad.scipy.optimize.minimize"
+
 _REPLACEMENTS = {
     **{f"scipy.linalg.{name}": f"owlad.linalg.{name}" for name in _LINALG.split()},
     **{
@@ -79,7 +81,10 @@ _REPLACEMENTS = {
             ("scipy.integrate", "trapezoid simpson cumulative_trapezoid", "np.trapezoid or np.cumsum"),
             ("scipy.optimize", "fsolve root root_scalar brentq brenth bisect newton", "owlad.solvers.root"),
             ("scipy.optimize", "fixed_point", "owlad.solvers.fixed_point"),
-            ("scipy.optimize", "minimize minimize_scalar least_squares", "owlad.solvers.root on the gradient"),
+            ("scipy.optimize", "minimize minimize_scalar least_squares curve_fit", "the one in owlad.scipy.optimize"),
+            ("scipy.optimize", "fmin_bfgs fmin_cg fmin_l_bfgs_b fmin_powell fmin_slsqp", _MINIMIZE),
+            ("scipy.optimize", "basinhopping brute differential_evolution shgo", f"{_MINIMIZE}, from its answer"),
+            ("scipy.optimize", "linprog", f"{_MINIMIZE} with a LinearConstraint"),
             ("scipy.interpolate", "interp1d", "owlad.scipy.interpolate.interp1d, or np.interp"),
             ("scipy.interpolate", "griddata LinearNDInterpolator", "owlad.scipy.interpolate.interpn, on a grid"),
             ("scipy.interpolate", "make_lsq_spline LSQUnivariateSpline", "np.linalg.lstsq on the B-splines at x"),

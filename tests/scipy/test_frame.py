@@ -125,7 +125,7 @@ def test_a_refusal_names_the_function_and_sticks(find_peaks):
 @pytest.mark.parametrize(
     "solve",
     [
-        lambda a: optimize.golden(lambda x: (x - a) ** 2),
+        lambda a: optimize.shgo(lambda x: (x[0] - a) ** 2, [(0, 3)]).x[0],
         lambda a: optimize.brute(lambda x: (x[0] - a) ** 2, [(0, 3)])[0],
         lambda a: optimize.fmin_powell(func=lambda x: (x[0] - a) ** 2, x0=[0.0], disp=False)[0],
     ],

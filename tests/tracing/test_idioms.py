@@ -65,7 +65,7 @@ RAISES = {
     "scipy.integrate.solve_ivp(lambda t, y: -a * y, (0, 1), [1.0])": "owlad.solvers.odeint",
     "scipy.optimize.brentq(lambda t: t - a, 0, 1)": "owlad.solvers.root",
     "scipy.optimize.fsolve(lambda t: t - a, 1.0)": "owlad.solvers.root",
-    "scipy.optimize.minimize_scalar(lambda t: (t - a) ** 2, method='golden').x": "owlad.solvers.root",
+    "scipy.optimize.minimize_scalar(lambda t: (t - a) ** 2, method='golden').x": "owlad.scipy.optimize",
     "scipy.stats.norm.logpdf(x)": "scipy.special",
 }
 

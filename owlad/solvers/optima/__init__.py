@@ -1,0 +1,1 @@
+"""Minima: SciPy finds one, Newton's method polishes it, and its optimality conditions are differentiated."""

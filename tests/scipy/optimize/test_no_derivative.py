@@ -1,0 +1,218 @@
+"""Minima that have no derivative, and options that are not covered: each is loud, but only when it matters."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import owlad
+from owlad.errors import ConvergenceError, LinAlgError, NonFiniteError, TracingError, UnsupportedError
+from owlad.scipy.optimize import LinearConstraint, curve_fit, least_squares, minimize, minimize_scalar
+
+DERIVATIVES = {
+    "reverse": lambda f, p: owlad.grad(f)(p),
+    "forward": lambda f, p: owlad.jvp(f, (p,), (1.0,))[1],
+    "taylor": lambda f, p: owlad.taylor(f, p, 2)[1],
+    "vmap": lambda f, p: owlad.vmap(owlad.grad(f))(np.array([p]))[0],
+    "jit": lambda f, p: owlad.jit(owlad.grad(f), backend="numpy")(p),
+    "of jit": lambda f, p: owlad.grad(owlad.jit(f, backend="numpy"))(p),
+}
+MORE = {"forward of jit": lambda f, p: owlad.jvp(owlad.jit(f, backend="numpy"), (p,), (1.0,))[1]}
+
+
+def valley(x, p):
+    return 100 * (x[1] - x[0] ** 2) ** 2 + (p - x[0]) ** 2
+
+
+def cut_short(p):
+    return minimize(valley, [-1.2, 1.0], args=(p,), options={"maxiter": 2})
+
+
+def at_least(*functions):
+    return [{"type": "ineq", "fun": f} for f in functions]
+
+
+@pytest.mark.parametrize("field", ["x", "fun"])
+@pytest.mark.parametrize("derivative", (DERIVATIVES | MORE).values(), ids=DERIVATIVES | MORE)
+def test_a_failed_solve_has_no_derivative(derivative, field):
+    with pytest.raises(ConvergenceError, match=r"minimize: .* did not converge"):
+        derivative(lambda p: np.sum(cut_short(p)[field]), 1.0)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward", "taylor", "jit", "of jit"])
+def test_code_that_checks_success_may_start_again(mode):
+    def f(p):
+        res = cut_short(p)
+        if not res.success:
+            res = minimize(valley, res.x, args=(p,), method="trust-exact")
+        return res.x[1]
+
+    assert DERIVATIVES[mode](f, 1.5) == pytest.approx(3, rel=1e-11)
+
+
+def test_a_batch_may_choose_by_success():
+    def f(p):
+        res = minimize(lambda x: x @ x, [1.0], constraints=at_least(lambda x: x - p, lambda x: 2 - x))
+        return np.where(res.success, res.x[0], -p)
+
+    assert owlad.vmap(owlad.grad(f))(np.array([1.0, 3.0])).tolist() == [1, -1]
+
+
+def test_a_loss_of_precision_at_a_minimum_is_no_failure():
+    def f(p):
+        res = minimize(lambda x: 1e6 + np.sum(np.exp(x) - p * x), [0.0, 3.0], options={"gtol": 1e-30})
+        assert "precision loss" in res.message and res.success
+        return res.x[0]
+
+    assert owlad.grad(f)(3.7) == pytest.approx(1 / 3.7, rel=1e-12)
+
+
+def twice(kind, f):
+    return [{"type": kind, "fun": f}, {"type": kind, "fun": lambda x: 2 * f(x)}]
+
+
+FAULTS = {
+    "flat sum": (LinAlgError, "flat", lambda p: minimize(lambda x: (x[0] + x[1] - p) ** 2, [0.1, 0.3])),
+    "flat product": (LinAlgError, "flat", lambda p: least_squares(lambda x: x[0] * x[1] - p * np.arange(3), [1, 2])),
+    "unused unknown": (LinAlgError, "flat", lambda p: minimize(lambda x: (x[0] - p) ** 2, [0.1, 0.3])),
+    "quartic": (LinAlgError, "flat", lambda p: minimize(lambda x: (x[0] - p) ** 4, [0.0])),
+    "quartic at 0": (LinAlgError, "flat", lambda p: minimize_scalar(lambda x: x**4 + (p - 1) * x)),
+    "no minimum": (LinAlgError, "no minimum", lambda p: minimize(lambda x: np.exp(-p * x[0]), [0.0])),
+    "a whole edge": (
+        LinAlgError,
+        "flat",
+        lambda p: minimize(np.sum, [2.0, 1.0], constraints=LinearConstraint([1, 1], p)),
+    ),
+    "repeated inequality": (
+        LinAlgError,
+        "dependent",
+        lambda p: minimize(lambda x: x @ x, [2.0, 1.0], constraints=twice("ineq", lambda x: x[0] + x[1] - p)),
+    ),
+    "repeated equality": (
+        LinAlgError,
+        "dependent",
+        lambda p: minimize(lambda x: x @ x, [2, 1, 1], method="COBYLA", constraints=twice("eq", lambda x: x[0] - p)),
+    ),
+    "a bound and a constraint": (
+        LinAlgError,
+        "dependent",
+        lambda p: minimize(lambda x: x @ x, [2.0], bounds=[(1, 3)], constraints=at_least(lambda x: x - p)),
+    ),
+    "infeasible": (
+        ConvergenceError,
+        "feasible",
+        lambda p: minimize(lambda x: x @ x, [2.0], constraints=at_least(lambda x: x - p, lambda x: -x)),
+    ),
+    "saddle": (ConvergenceError, "saddle", lambda p: minimize(lambda x: (x[0] - p) ** 2 + np.cos(x[1]), [0.0, 0.0])),
+    "kink": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: 3 * abs(x - 0.5) + (x - p) ** 2)),
+    "kink at 0": (ConvergenceError, "kink", lambda p: minimize(lambda x: abs(x[0]) + (x[0] - p + 1) ** 2, [0.0])),
+    "a branch": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p if x > p else p - x) + x**2 / 9)),
+    "kink far from 0": (
+        ConvergenceError,
+        "kink",
+        lambda p: minimize_scalar(lambda t: 3 * abs(t - 1e9) + (t - 1e9 - p) ** 2, bounds=(1e9 - 50, 1e9 + 50)),
+    ),
+    "infinite slope": (
+        NonFiniteError,
+        "not finite",
+        lambda p: minimize(lambda x: p * np.sqrt(x[0]), [1.0], bounds=[(0, 2)]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("error", "words", "solve"), FAULTS.values(), ids=FAULTS)
+def test_a_point_that_is_no_regular_minimum(error, words, solve):
+    for mode in ("reverse", "forward"):
+        with pytest.raises(error, match=words):
+            DERIVATIVES[mode](lambda p: np.sum(solve(p).x), 1.0)
+    np.testing.assert_allclose(owlad.vmap(lambda p: solve(p).x)(np.ones(1))[0], solve(1.0).x, atol=2)
+
+
+@pytest.mark.parametrize("derivative", (DERIVATIVES | MORE).values(), ids=DERIVATIVES | MORE)
+def test_a_weakly_active_bound_warns(derivative):
+    with pytest.warns(owlad.DerivativeWarning, match="weakly active"):
+        slope = derivative(lambda p: minimize(lambda x: (x[0] - p) ** 2, [0.5], bounds=[(0, 1)]).x[0], 1.0)
+    assert slope in (0, 1)
+
+
+@pytest.mark.parametrize("method", ["SLSQP", "trust-constr"])
+def test_a_weakly_active_constraint_warns_and_one_just_beside_it_does_not(method):
+    def f(p):
+        def cost(x):
+            return (x[0] - 0.6 * p) ** 2 + (x[1] - 0.8 * p) ** 2
+
+        return minimize(cost, [0, 0], method=method, constraints=at_least(lambda x: 1 - x @ x)).x[0]
+
+    with pytest.warns(owlad.DerivativeWarning, match="weakly active"):
+        owlad.grad(f)(1.0)
+    assert [owlad.grad(f)(1 + gap) for gap in (-1e-8, 1e-8)] == pytest.approx([0.6, 0], abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("method", "use"),
+    [
+        ("BFGS", lambda res: res.hess_inv[0, 0]),
+        ("BFGS", lambda res: np.trace(2 * res.hess_inv)),
+        ("L-BFGS-B", lambda res: res.hess_inv.todense()),
+        ("Nelder-Mead", lambda res: res.final_simplex[1][0]),
+        ("trust-exact", lambda res: np.linalg.inv(res.hess)),
+    ],
+)
+def test_a_field_from_the_iterations_is_refused(method, use):
+    with pytest.raises(UnsupportedError, match="from the solver's iterations"):
+        owlad.grad(lambda p: use(minimize(lambda x: p * x @ x, [1.0], method=method)))(1.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("bounds", lambda f: minimize(f, [1.0], method="BFGS", bounds=[(0, 1)])),
+        ("constraints", lambda f: minimize(f, [1.0], method="L-BFGS-B", constraints=at_least(np.sum))),
+        ("return_all", lambda f: minimize(f, [1.0], options={"return_all": True})),
+        ("jac_sparsity", lambda f: least_squares(f, [1.0], jac_sparsity=np.ones((1, 1)))),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Method .* cannot handle")
+def test_an_option_is_refused_by_name_only_if_something_is_traced(name, call):
+    with pytest.raises(UnsupportedError, match=name):
+        owlad.grad(lambda p: call(lambda x: (x[0] - p) ** 2).x[0])(2.0)
+    plain = call(lambda x: (x[0] - 2) ** 2).x[0]
+    assert owlad.grad(lambda p: p * call(lambda x: (x[0] - 2) ** 2).x[0])(2.0) == plain
+
+
+def test_a_traced_value_that_is_out_of_reach_is_refused():
+    class Shared:
+        target = 0.0
+
+    def f(p, scale):
+        Shared.target = p
+        return minimize_scalar(lambda x: (x - Shared.target) ** 2 * scale, method="golden").x
+
+    for argnums in (0, (0, 1)):
+        with pytest.raises(TracingError):
+            owlad.grad(f, argnums)(2.0, 1.0)
+
+
+def test_a_fit_that_fails_raises_scipys_error_which_may_be_caught():
+    t = np.linspace(0, 1, 9)
+
+    def f(p):
+        try:
+            return curve_fit(lambda t, a, k: a * np.exp(k * t), t, np.exp(5 * p * t), maxfev=2)[0][1]
+        except RuntimeError as error:
+            assert "Optimal parameters not found" in str(error)
+            return -p
+
+    assert owlad.grad(f)(1.0) == -1
+
+
+def test_threads_leave_the_warnings_filters_alone():
+    def f(p):
+        return minimize(lambda x: x @ x, [1.0, 0.0], constraints=LinearConstraint([1.0, 1.0], p)).x[0]
+
+    owlad.grad(f)(1.0)
+    filters, before = warnings.filters, list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(owlad.grad(f), np.linspace(1, 2, 12))) == pytest.approx([0.5] * 12)
+    assert warnings.filters is filters and filters == before
