@@ -11,6 +11,8 @@ from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast, dtype_of
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.rewriting.runtime import resolve
+from owlad.solvers.recorded import is_recording_for_solver
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.capture.lift import Lifted, agree, as_user_value
@@ -31,7 +33,9 @@ class UserFunction:
         self._finished = False
 
     def __call__(self, leading: list[Value], parameters: Any) -> Value:
-        result = run_checked(partial(self._apply, len(leading)), [*leading, *parameters])
+        apply, values = partial(self._apply, len(leading)), [*leading, *parameters]
+        # A recording is dropped at the first doubt, so it needs no check.
+        result = apply(values) if is_recording_for_solver() else run_checked(apply, values)
         y = array(self.name, "the function's result", result)
         if isinstance(y, Traced) and not any(isinstance(x, Traced) for x in (*leading, *parameters)):
             raise self._lifted.missed()
@@ -46,6 +50,7 @@ class UserFunction:
             last = parameters, self._lifted.with_values(parameters)
             self._last = None if any(isinstance(x, Traced) for x in parameters) else last
         f, args = last[1]
+        f = resolve(f) if is_recording_for_solver() else f  # Only a recording traces the time, as in math.sin(t).
         return f(*map(as_user_value, leading), *args)
 
     def verify(self) -> None:

@@ -29,6 +29,7 @@ from owlad.compiler.flow.ops import apply
 from owlad.compiler.graph.blocks import Call, all_nodes
 from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.passes import optimise
+from owlad.compiler.graph.record import JIT_BACKEND
 from owlad.core.effects import EFFECTS_BARRED
 from owlad.core.hooks import WATCHER
 from owlad.core.level import Layer, Level, open_levels, peek
@@ -152,6 +153,7 @@ class AsOp:
         EFFECTS_BARRED.set(True)
         COLLECTOR.set(Avoided(order))
         MAY_TIE.set([])
+        JIT_BACKEND.set(self.backend)
         np.seterr(all="ignore")
         recording: Recording | None = None
         with contextlib.suppress(Exception):  # The function itself will raise it again, if the fault is its own.

@@ -34,6 +34,7 @@ from owlad.compiler.api.variants import (
 from owlad.compiler.graph.editing import has_nested
 from owlad.compiler.graph.nodes import GuardError
 from owlad.compiler.graph.postponed import CAREFUL, carefully
+from owlad.compiler.graph.record import JIT_BACKEND
 from owlad.compiler.plain.calls import resolve
 from owlad.compiler.runtime.backends import BACKENDS
 from owlad.core.effects import EFFECT_LOG, EffectLog
@@ -244,7 +245,11 @@ class Dispatcher:
 
         def record(call: PythonCall = call) -> Recording:
             owner = None if self.backend == "cuda" else roots
-            return record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays, owner)
+            token = JIT_BACKEND.set(self.backend)
+            try:
+                return record_call("jit", name_of(self.f), call, values, pinned, may_repeat, call.as_arrays, owner)
+            finally:
+                JIT_BACKEND.reset(token)
 
         if arguments.tables:
             real, recording = record_and_compare(

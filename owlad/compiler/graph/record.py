@@ -3,6 +3,7 @@
 import collections
 import operator
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ from owlad.tracing.constants.keys import constant_key
 from owlad.tracing.traced import Traced
 
 MAX_NODES = 250_000
+
+JIT_BACKEND: ContextVar[str | None] = ContextVar("owlad_jit_backend", default=None)
+"""The backend of the `jit` that is recording, for an op that makes code of its own."""
 
 _PYTHON_SCALARS = (float, int, bool, complex)
 

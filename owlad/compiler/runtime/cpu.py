@@ -138,8 +138,11 @@ def _with_threads(entry: Function, threads: ctypes.c_long, *args: Any) -> int:
     return entry(*args)
 
 
-def function(listing: Listing) -> Function:
-    """The graph as a function from plain values to a list of new ones."""
+def function(listing: Listing, varying: int | None = None) -> Function:
+    """The graph as a function from plain values to a list of new ones.
+
+    If only the first `varying` inputs change from call to call, it takes the others, and gives a function of those.
+    """
     # When a routine fails, the graph runs again with LAPACK. No effect may happen twice, so those graphs start there.
     target = TARGET._replace(largest_routine=-1) if any(node.spec.effect for node in listing.nodes) else TARGET
     listing = decomposed(listing, lambda node: has_c_form(node, target), trace_ff=False)
@@ -155,10 +158,12 @@ def function(listing: Listing) -> Function:
         return buffer.number if buffer.role == "held" else positions.get(buffer.name, 0)
 
     scope["callbacks"] = [callbacks.callback(action, position) for action in program.actions]
-    head, results = [], []
+    head, outer_head, results = list[str](), list[str](), []
+    names = [f"x{i}" for i in range(len(listing.inputs))]
     for i, node in enumerate(listing.inputs):
-        head.append(f"x{i} = np.asarray(x{i}, {bind(node.dtype)}, 'C')")
-        head += [f"if not x{i}.flags.aligned: x{i} = x{i}.copy()"] if node.shape else []
+        place = head if varying is None or i < varying else outer_head
+        place.append(f"x{i} = np.asarray(x{i}, {bind(node.dtype)}, 'C')")
+        place += [f"if not x{i}.flags.aligned: x{i} = x{i}.copy()"] if node.shape else []
     for node, x in zip(listing.outputs, program.outputs, strict=True):
         if _is_output(x):
             head.append(f"{(array := x.name)} = np.empty({node.shape}, {bind(node.dtype)})")
@@ -176,7 +181,7 @@ def function(listing: Listing) -> Function:
     held = [f"stack{k}" if k in stacks else "None" for k in range(program.counts["held"])]
     grown = [*(f"work_{dtype}" for dtype in program.pools), *(f"memory[{k}]" for k in stacks)]
     lines = [
-        f"def run({', '.join(f'x{i}' for i in range(len(listing.inputs)))}):",
+        f"def run({', '.join(names[:varying])}):",
         *head,
         "try: work = spare.pop()",
         "except IndexError: work = new_work()",
@@ -187,5 +192,8 @@ def function(listing: Listing) -> Function:
         f" return [{', '.join(results)}]",
         f"finally: spare.append([{', '.join(grown)}])",
     ]
+    if varying is not None:
+        inner = [lines[0], *[f" {line}" for line in lines[1:]]]
+        lines = [f"def run({', '.join(names[varying:])}):", *outer_head, *inner, "return run"]
     exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
     return scope.pop("run")  # Left in its own globals, it would keep the library alive in a cycle.
