@@ -9,14 +9,16 @@ Names, argument order and results are python-control's, and u = −Kx.
 
 from owlad.control.design.operating_point import find_operating_point
 from owlad.control.design.placement import ctrb, obsv, place
+from owlad.control.frequency.disks import disk_margins
 from owlad.control.frequency.hinf import hinf_norm
-from owlad.control.frequency.margins import margin
+from owlad.control.frequency.margins import bandwidth, margin, stability_margins
+from owlad.control.frequency.response import frequency_response
 from owlad.control.lqr_kalman import dlqe, dlqr, lqe, lqr
 from owlad.control.lti.connections import feedback, parallel, series
 from owlad.control.lti.gramians import gram, h2_norm, hsvd
 from owlad.control.lti.linearize_c2d import c2d, linearize
 from owlad.control.lti.poles import damp, poles
-from owlad.control.lti.responses import dcgain, frequency_response
+from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, ss, tf
 from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
@@ -29,10 +31,12 @@ __all__ = [
     "Report",
     "Reports",
     "StateSpace",
+    "bandwidth",
     "c2d",
     "ctrb",
     "damp",
     "dcgain",
+    "disk_margins",
     "dlqe",
     "dlqr",
     "feedback",
@@ -57,6 +61,7 @@ __all__ = [
     "sensitivity",
     "series",
     "ss",
+    "stability_margins",
     "step_info",
     "step_response",
     "tf",

@@ -5,6 +5,7 @@ import scipy.optimize
 import scipy.signal
 
 from owlad import control
+from owlad.control.frequency.response import reduced
 from tests.table import Record
 
 A = np.array([[-0.3, 1.1], [-0.9, -0.2]])
@@ -23,6 +24,16 @@ def margins(k):
     """Those of k / (s + 1)³."""
     crossover = np.sqrt(k ** (2 / 3) - 1)
     return 8 / k, 180 - 3 * np.degrees(np.arctan(crossover)), np.sqrt(3, dtype=k.dtype), crossover
+
+
+def closest(a):
+    """The least |1 + L| for L = 1 / (s² + as), where ω² = x."""
+    x = (1 + np.sqrt(1 + 2 * a * a)) / 2
+    return np.sqrt(1 + (1 - 2 * x) / (x * x + a * a * x))
+
+
+def resolved(omega, A, B):
+    return (C @ np.linalg.solve(1j * omega[:, None, None] * np.eye(2) - A, B)).astype((1j * A).dtype)
 
 
 def poles(A):
@@ -79,6 +90,34 @@ RECORDS = [
         order=2,
     ),
     Record("control.margin", lambda k: control.margin(control.tf(k, [1, 3, 3, 1])), margins, [(3.0,)], order=2),
+    Record(
+        "control.stability_margins",
+        lambda a: control.stability_margins(control.tf(1, [1, a, 0]))[2],
+        closest,
+        [(1.5,)],
+        order=1,
+    ),
+    Record(
+        "control.bandwidth",
+        lambda a: control.bandwidth(control.tf(1, [1, a])),
+        lambda a: a * (10**0.3 - 1) ** 0.5,
+        [(1.5,)],
+        order=1,
+    ),
+    Record(
+        "control.disk_margins",
+        lambda a: control.disk_margins(control.tf(1, [1, a]), [1.0], skew=1)[0],
+        lambda a: np.abs(1 + 1 / (1j + a)),
+        [(1.5,)],
+        order=1,
+    ),
+    Record(
+        "control.frequency_response",
+        lambda omega, A, B: reduced("frequency_response", 1j * omega, A, B, C.astype(A.dtype)),
+        resolved,
+        [((3,), A, B)],
+        order=2,
+    ),
     Record(
         "control.h2_norm",
         lambda a: control.h2_norm(control.tf(1, [1, a])),

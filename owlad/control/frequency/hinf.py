@@ -7,17 +7,20 @@ import numpy as np
 from owlad import linalg
 from owlad.builders.builtin import build_siso
 from owlad.control.derivative_checks import doubtful
+from owlad.control.frequency.curve import ORDINARY, Curve
 from owlad.control.frequency.ops import frequency_op, hinted_op, response_at, search_op
-from owlad.control.frequency.search import Response, between, local_peaks
+from owlad.control.frequency.search import UNSURE, backbone, ill_conditioned, local_peaks
+from owlad.control.lti.balancing import balanced
 from owlad.control.lti.poles import stable_poles
-from owlad.control.lti.statespace import is_discrete, matrices, read
+from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
 from owlad.core.spec import Value
+from owlad.errors import ArgumentError, LinAlgError
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.transforms.arguments import release
 
 _TIED = (
-    "hinf_norm: the peak is reached at more than one frequency, or by a repeated singular value, so the norm "
+    "{}: the peak is reached at more than one frequency, or by a repeated singular value, so the norm "
     "has a kink here unless the parameters move those alike. The result is a subgradient."
 )
 _FLAT = (
@@ -26,12 +29,18 @@ _FLAT = (
 )
 
 
-def hinf_norm(sys: Any) -> Value:
+def hinf_norm(sys: Any, unstable: str = "raise") -> Value:
     """The H∞ norm of a stable system: the peak over frequency of the largest singular value of G.
 
     The peak may be at ω = 0, at ∞ or at the Nyquist frequency. Derivatives of every order allow
     for the change in that frequency. Where two peaks or two singular values tie, they come with a
     `DerivativeWarning`.
+
+    Parameters
+    ----------
+    unstable : "raise" or "inf"
+        What an unstable system gives: an error, or an infinite norm whose derivatives are zero.
+        The second lets an optimiser or a `vmap` pass through such a point.
 
     Examples
     --------
@@ -39,13 +48,20 @@ def hinf_norm(sys: Any) -> Value:
     >>> print(hinf_norm(tf([1], [1, 1.2, 1])).round(6))  # 1 / (2ζ√(1 − ζ²))
     1.041667
     """
-    sys = read("hinf_norm", sys)
-    system, discrete = matrices(sys), is_discrete(sys)
-    *found, tied = _find_peak(*system, discrete=discrete)
-    return release(doubtful(_peak(*found, *system, discrete=discrete), tied, _TIED))
+    if unstable not in ("raise", "inf"):
+        raise ArgumentError(f"hinf_norm: unstable must be 'raise' or 'inf', not {unstable!r}.")
+    return release(peak_gain("hinf_norm", read("hinf_norm", sys), unstable))
 
 
-def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
+def peak_gain(name: str, sys: StateSpace, unstable: str) -> Value:
+    """The H∞ norm, for the function `name`."""
+    system, discrete = matrices(balanced(sys)), is_discrete(sys)
+    *found, tied = _find_peak(*system, discrete=discrete, name=name, unstable=unstable)
+    peak = doubtful(_peak(*found, *system, discrete=discrete), tied, _TIED.format(name))
+    return np.where(np.isinf(found[0]), np.inf, peak)
+
+
+def _search(G: Curve, unstable: str = "raise") -> tuple[float, float, bool, bool, bool, bool]:
     """The peak gain, its frequency, and four flags: `far`, `moves`, `flat` and `tied`.
 
     They say that the frequency is ∞; that it varies with the system; that the peak is flatter than a
@@ -55,31 +71,61 @@ def _search(G: Response) -> tuple[float, float, bool, bool, bool, bool]:
     if not G.D.size:
         return nothing
     if not len(G.A):
-        sizes = np.linalg.svd(G.D, compute_uv=False)
-        return sizes[0], 0.0, False, False, False, _repeated(G, sizes)
-    poles = G.as_frequencies(stable_poles("hinf_norm", G.A, G.discrete))
-    peaks = local_peaks(G, poles)
+        return float(np.linalg.norm(G.D, 2)), 0.0, False, False, False, _repeated(G, 0.0)
+    try:
+        stable_poles(G.name, G.A, G.discrete)
+    except LinAlgError:
+        if unstable == "raise":
+            raise
+        return np.inf, ORDINARY, False, False, False, False
+    G.reduce()
+    peaks = local_peaks(G)
     best = max(peaks.values())
     if not best:
         return nothing
     # 0 and ∞ are listed first, so a peak at either is preferred to a nearby frequency with the same gain.
     v = next(v for v, gain in peaks.items() if gain >= best * (1 - 1e-14))
-    rivals = [w for w, gain in peaks.items() if gain >= best * (1 - G.tie)]
-    separate = {0.0, np.inf} <= {*rivals} or any(
-        G.gain(between(v, w)) < best * (1 - 2 * G.tie) for w in {*rivals} - {v}
-    )
-    tied, flat = separate or _repeated(G, G.singular_values(v)), _is_flat(G, v, best, poles)
+    _check_peak(G, v, best)
+    rivals = {w for w, gain in peaks.items() if gain >= best * (1 - G.tie)}
+    valleys = G.gains(np.array([_between(v, w) for w in rivals - {v}]))
+    tied = {0.0, np.inf} <= rivals or bool(np.any(valleys < best * (1 - 2 * G.tie))) or _repeated(G, v)
+    flat = _is_flat(G, v, best)
     return best, 0.0 if v == np.inf else v, v == np.inf, 0 < v < np.inf and not flat, flat, tied
 
 
-def _repeated(G: Response, sizes: np.ndarray) -> bool:
+def _check_peak(G: Curve, v: float, peak: float) -> None:
+    """Raise if rounding the entries could change the peak, or raise another above it."""
+    everywhere = np.append(v, backbone(G, G.poles)[::4])
+    values, noise = G.with_noise(everywhere)
+    doubt = noise + np.minimum(np.linalg.norm(values, axis=(1, 2)), peak) - peak
+    # A norm that is rounding error throughout, as that of G − G is, is still known to be small.
+    if doubt.max() > G.trust * peak and not _cancels(G, everywhere, noise):
+        raise ill_conditioned(G, UNSURE, everywhere[doubt.argmax()])
+
+
+def _cancels(G: Curve, v: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the noise is small beside the terms of the sum Cx + D."""
+    terms = G.terms(v)
+    return bool(noise.max() < G.tie * terms.max())
+
+
+def _between(a: float, b: float) -> float:
+    """A frequency well inside the range from `a` to `b`, either of which may be an end of the axis."""
+    a, b = sorted((a, b))
+    if a == 0:
+        return ORDINARY if b == np.inf else b / 2
+    return 2 * a if b == np.inf else float(np.sqrt(a * b))
+
+
+def _repeated(G: Curve, v: float) -> bool:
+    sizes = np.linalg.svd(G.values(np.array([v]))[0], compute_uv=False)
     return len(sizes) > 1 and sizes[1] > sizes[0] * (1 - G.tie)
 
 
-def _is_flat(G: Response, v: float, peak: float, poles: np.ndarray) -> bool:
+def _is_flat(G: Curve, v: float, peak: float) -> bool:
     """Whether the gain falls away from its peak more slowly than a parabola."""
     far = v == np.inf
-    step = 1e-3 * (1 / np.abs(poles).max() if far else np.abs(poles - 1j * v).min())
+    step = 1e-3 * (1 / np.abs(G.poles).max() if far else np.abs(G.poles - 1j * v).min())
     near, further = (G.slope(1 / h) / h**2 if far else -G.slope(v + h) for h in (step, 2 * step))
     return not (near * step > 1e-20 * peak and 1.5 * near < further < 3 * near)
 

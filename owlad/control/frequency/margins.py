@@ -1,25 +1,28 @@
-"""Gain and phase margins. Their derivatives include the change in the crossover frequencies."""
+"""Stability margins and the bandwidth. Their derivatives include the change in the frequencies that define them."""
 
-import itertools
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
+from owlad.control.arguments import every_item, real
 from owlad.control.derivative_checks import doubtful
-from owlad.control.frequency.ops import frequency_op, response_at, search_op
-from owlad.control.frequency.search import ORDINARY, Response, between, ranges, root_between
-from owlad.control.lti.statespace import is_discrete, matrices, period, read
+from owlad.control.frequency.crossovers import Crossover, closest_approaches, gain_crossovers, phase_crossovers, trusted
+from owlad.control.frequency.curve import ORDINARY, Curve
+from owlad.control.frequency.ops import exact_scalar_at, frequency_op, radians, read_single, scalar_at, search_op
+from owlad.control.lti.responses import dcgain
+from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period
+from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
-from owlad.errors import ShapeError
+from owlad.errors import ArgumentError
+from owlad.modes.forward import push_forward
 from owlad.transforms.arguments import release
 
 _TIED = (
-    "margin: two crossovers give margins of the same size, so the smaller may change from one to the other "
-    "here. The result is the derivative at the lower frequency."
+    "{}: two crossovers give margins of the same size, or an integrator cancels, so the margin may pass from one "
+    "crossover to another here. The result is the derivative at the lower frequency."
 )
-_BEYOND = 100
-Crossover = tuple[float, bool, bool, bool, bool]
+_ONE_LOOP = "Break one loop at a time, as in L[0, 0], or use disk_margins."
 
 
 def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
@@ -43,98 +46,156 @@ def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
     >>> np.round(margin(tf([2], [1, 3, 2, 0])), 4)
     array([ 3.    , 32.6131,  1.4142,  0.7494])
     """
-    sys = read("margin", sys)
-    if sys.D.shape != (1, 1):
-        raise ShapeError(
-            f"margin: the loop must have one input and one output, but has (outputs, inputs) = {sys.D.shape}. "
-            "Break one loop at a time, or use hinf_norm of the sensitivity function."
-        )
+    sys = read_single("margin", sys, _ONE_LOOP)
+    floor = np.zeros((), sys.A.dtype)
+    (gm, wcg), (pm, wcp) = (_margins("margin", kind, sys, floor) for kind in (_GAIN, _PHASE))
+    return release(gm), release(pm), release(wcg), release(wcp)
+
+
+def stability_margins(
+    sysdata: Any, returnall: bool = False, epsw: Any = 0.0, method: str = "best"
+) -> tuple[Value, Value, Value, Value, Value, Value]:
+    """The margins of `margin`, and the distance of the Nyquist curve from −1.
+
+    Parameters
+    ----------
+    sysdata
+        The loop gain L, with one input and one output.
+    returnall
+        Whether to give a vector of each kind, in order of frequency, and not only its smallest margin.
+        Under `vmap`, the shorter vectors end in infinite margins at frequencies of NaN.
+    epsw
+        Frequencies below this are left out.
+    method
+        Accepted as python-control's argument. There is only one method here.
+
+    Returns
+    -------
+    gm, pm, sm, wpc, wgc, wms
+        The gain margin, the phase margin and the least |1 + L|, and then their frequencies.
+
+    Examples
+    --------
+    >>> from owlad.control import tf
+    >>> np.round(stability_margins(tf([2], [1, 3, 2, 0])), 4)
+    array([ 3.    , 32.6131,  0.4325,  1.4142,  0.7494,  0.9253])
+    """
+    name = "stability_margins"
+    if method not in ("best", "poly", "frd"):
+        raise ArgumentError(f"{name}: method must be 'best', 'poly' or 'frd', not {method!r}.")
+    sys = read_single(name, sysdata, _ONE_LOOP)
+    floor = cast(real(name, "epsw", epsw), sys.A.dtype)
+    if floor.shape or not np.all(every_item(floor >= 0)):
+        raise ArgumentError(f"{name}: epsw must be one frequency that is not negative.")
+    if is_discrete(sys):
+        angle = floor * period(sys)
+        floor = np.where(angle > np.pi, np.nan, np.abs(np.tan(angle / 2)))  # No frequency is at or above NaN.
+    loops = (_GAIN, sys), (_PHASE, sys), (_DISTANCE, StateSpace(sys.A, sys.B, sys.C, sys.D + 1, sys.dt))
+    (gm, wpc), (pm, wgc), (sm, wms) = (_margins(name, *loop, floor, bool(returnall)) for loop in loops)
+    return release(gm), release(pm), release(sm), release(wpc), release(wgc), release(wms)
+
+
+def bandwidth(sys: Any, dbdrop: Any = -3) -> Value:
+    """The first frequency at which the gain is `dbdrop` decibels from its steady-state value.
+
+    It is infinite if the gain never falls so far, and NaN if the steady-state gain is infinite.
+
+    Examples
+    --------
+    >>> from owlad.control import tf
+    >>> print(bandwidth(tf([1], [1, 1])).round(6))
+    0.997628
+    """
+    sys = read_single("bandwidth", sys, "Choose one channel, as in sys[0, 0].")
+    drop = cast(real("bandwidth", "dbdrop", dbdrop), sys.A.dtype)
+    if drop.shape or not np.all(every_item((drop < 0) & (drop > -np.inf))):
+        raise ArgumentError("bandwidth: dbdrop must be one negative number of decibels, such as -3.")
+    steady, discrete = real("bandwidth", "the gain", dcgain(sys)), is_discrete(sys)
+    usable = np.isfinite(steady) & (steady != 0)
+    level = np.abs(np.where(usable, steady, 1)) * 10 ** (drop / 20)
+    # The system is scaled so that it crosses over there.
+    system = sys.A, sys.B, np.where(usable, sys.C, 0) / level, np.where(usable, sys.D, 0) / level
+    hint, far, moves, found, _ = _find_bandwidth(*system, discrete=discrete)
+    omega = radians(sys, _PHASE.follow(hint, far, moves, *system, discrete=discrete), far)
+    return release(np.where(np.isfinite(steady), np.where(found, omega, np.inf), np.nan))
+
+
+class _Kind(NamedTuple):
+    """A kind of margin: the ops that find its frequency and that differentiate it, and its size from L there."""
+
+    find: Function
+    follow: Function
+    measure: Function
+
+
+def _margins(name: str, kind: _Kind, sys: StateSpace, floor: Value, every: bool = False) -> tuple[Value, Value]:
+    """The smallest margin of one kind and its frequency; or a vector of each."""
     system, discrete = matrices(sys), is_discrete(sys)
 
-    def crossover(find: Function, follow: Function, measure: Function) -> tuple[Value, Value]:
-        hint, far, moves, found, tied = find(*system, discrete=discrete)
-        v = follow(hint, far, moves, *system, discrete=discrete)
-        size = measure(np.where(found, _loop(v, far, *system, discrete=discrete), -1))
-        omega = np.where(far, np.pi, 2 * np.arctan(v)) / period(sys) if discrete else v
-        size, omega = np.where(found, size, np.inf), np.where(found, omega, np.nan)
-        return release(doubtful(size, tied, _TIED)), release(doubtful(omega, tied, _TIED))
+    def one(hint: Value, far: Value, moves: Value, found: Value, tied: Value) -> tuple[Value, Value]:
+        v = kind.follow(hint, far, moves, *system, discrete=discrete)
+        size = kind.measure(np.where(found, exact_scalar_at(v, far, *system, discrete=discrete), -1))
+        size = np.where(found, size, np.inf)
+        omega = np.where(found, radians(sys, np.where(moves, v, 0), far), np.nan)
+        return doubtful(size, tied, _TIED.format(name)), doubtful(omega, tied, _TIED.format(name))
 
-    gm, wcg = crossover(_find_phase_crossover, _phase_crossover, lambda L: 1 / np.abs(L))
-    pm, wcp = crossover(_find_gain_crossover, _gain_crossover, _phase_margin)
-    return gm, pm, wcg, wcp
-
-
-def _loop(*args: Value, discrete: bool) -> Value:
-    return response_at(*args, discrete=discrete)[..., 0, 0]
+    hints = kind.find(*system, floor, discrete=discrete, name=name, every=every)
+    if not every:
+        return one(*hints)
+    count = int(every_item(np.sum(hints[3])).max(initial=0))
+    pairs = [one(*(hint[i] for hint in hints)) for i in range(max(count, 1))]
+    return np.stack([size for size, _ in pairs])[:count], np.stack([omega for _, omega in pairs])[:count]
 
 
-def _phase_margin(L: Value) -> Value:
-    return np.arctan2(-L.imag, -L.real) * (180 / np.pi)
-
-
-def _imaginary_part(L: Value) -> Value:
-    return L.imag
-
-
-def _excess_gain(L: Value) -> Value:
-    return np.abs(L) - 1
-
-
-def _roots(G: Response, level: float | None, residual: Function) -> dict[float, complex]:
-    """L at each frequency where ``residual(L)`` passes through zero, and does so by more than rounding."""
-    if not len(G.A):
-        return {}
-    poles = G.as_frequencies(scipy.linalg.eigvals(G.A))
-    probes = {between(a, b) for a, b in ranges(np.concatenate([G.crossings(level), poles]).imag)}
-    # Rounding can push the pencil's eigenvalues off the axis, as it does for a fast-sampled transfer function.
-    if (corners := np.abs(poles[poles != 0])).size:
-        probes |= {corners.min() / _BEYOND, *corners, corners.max() * _BEYOND}
-    signs = []
-    for v in sorted(probes):
-        L, noise = G.with_noise(v)
-        if abs(residual(L)) > noise:
-            signs.append((v, residual(L) > 0))
-
-    def scaled(v: float) -> float:
-        # Bounded, so that a pole or a zero on the axis is a jump, which is filtered out below.
-        L = G.at(v).item()
-        return residual(L) / (abs(L) + (level or 0)) if np.isfinite(L) and L else 0.0
-
-    roots = [root_between(scaled, a, b) for (a, left), (b, right) in itertools.pairwise(signs) if left != right]
-    values = {v: G.with_noise(v) for v in roots}
-    if level:  # No pole or zero carries |L| across a level, so each change of sign is a crossing.
-        return {v: L for v, (L, _) in values.items() if np.isfinite(L)}
-    return {v: L for v, (L, noise) in values.items() if max(noise, abs(residual(L))) < 0.1 * abs(L)}
-
-
-def _smallest(G: Response, margins: dict[float, float]) -> Crossover:
-    """The frequency of the smallest margin, and four flags: `far`, `moves`, `found` and `tied`.
+def _hint(crossover: Crossover | None, tied: bool = False) -> tuple[float, bool, bool, bool, bool]:
+    """A frequency, and four flags: `far`, `moves`, `found` and `tied`.
 
     They say that the frequency is ∞; that it varies with the system; that there is a crossover; and
-    that another has the same margin.
+    that another could take its place.
     """
-    if not margins:
+    if crossover is None:
         return ORDINARY, False, False, False, False
-    least = min(margins.values())
-    rivals = [v for v, size in margins.items() if size <= least + G.tie * (1 + least)]
-    v = min(rivals)
-    return 0.0 if v == np.inf else v, v == np.inf, 0 < v < np.inf, True, len(rivals) > 1
+    far = crossover.v == np.inf
+    return 0.0 if far else crossover.v, far, crossover.moves, True, tied or crossover.fragile
 
 
-def _search_phase(G: Response) -> Crossover:
-    values = _roots(G, None, _imaginary_part)
-    for v in (0.0, np.inf) if G.discrete and len(G.A) else (0.0,):  # L is real at these.
-        L, noise = G.with_noise(v) if len(G.A) else (G.D.item(), 0.0)
-        if abs(L) > noise:
-            values[v] = L
-    return _smallest(G, {v: abs(np.log(-L.real)) for v, L in values.items() if L.real < 0})
+def _choose(search: Function, G: Curve, floor: float = 0.0, every: bool = False) -> tuple[Any, ...]:
+    """The hint for the smallest margin at or above the frequency `floor`; or vectors with the hints for all."""
+    found = [crossover for crossover in search(G) if crossover.v >= floor]
+    if every:
+        slots = [*found, *[None] * (2 * len(G.A) + 2 - len(found))]
+        return tuple(map(np.array, zip(*map(_hint, slots), strict=True)))
+    least = min((crossover.size for crossover in found), default=0)
+    rivals = [crossover for crossover in found if crossover.size <= least + G.tie * (1 + least)]
+    return _hint(min(rivals, default=None), len(rivals) > 1)
 
 
-def _search_gain(G: Response) -> Crossover:
-    return _smallest(G, {v: abs(_phase_margin(L)) for v, L in _roots(G, 1.0, _excess_gain).items()})
+def _first_crossover(G: Curve) -> tuple[float, bool, bool, bool, bool]:
+    first = min(gain_crossovers(G), default=None)
+    trusted(G, first.v / 10 if first else G.centre / 10)  # The level is only as good as the gain in the pass band.
+    return _hint(first)
 
 
-_find_phase_crossover = search_op("find_phase_crossover", "margin", _search_phase, "f????")
-_find_gain_crossover = search_op("find_gain_crossover", "margin", _search_gain, "f????")
-_phase_crossover = frequency_op("phase_crossover", lambda *args, **kw: _imaginary_part(_loop(*args, **kw)))
-_gain_crossover = frequency_op("gain_crossover", lambda *args, **kw: _excess_gain(_loop(*args, **kw)))
+def _distance_slope(v: Value, *rest: Value, discrete: bool) -> Value:
+    """|G|·d|G|/dv."""
+    ones = np.ones(v.shape, v.dtype)[()]
+    (G,), (change,) = push_forward(lambda v: [scalar_at(v, *rest, discrete=discrete)], [v], [ones])
+    return (np.conj(G) * change).real
+
+
+def _kind(label: str, search: Function, residual: Function, measure: Function) -> _Kind:
+    find = search_op(f"find_{label}", "margin", partial(_choose, search), "f????", numbers=1)
+    return _Kind(find, frequency_op(label, residual), measure)
+
+
+_GAIN = _kind(
+    "phase_crossover", phase_crossovers, lambda *args, **kw: scalar_at(*args, **kw).imag, lambda L: 1 / np.abs(L)
+)
+_PHASE = _kind(
+    "gain_crossover",
+    gain_crossovers,
+    lambda *args, **kw: np.abs(scalar_at(*args, **kw)) - 1,
+    lambda L: np.arctan2(-L.imag, -L.real) * (180 / np.pi),
+)
+_DISTANCE = _kind("closest_approach", closest_approaches, _distance_slope, np.abs)
+_find_bandwidth = search_op("find_bandwidth", "bandwidth", _first_crossover, "f????")

@@ -10,12 +10,33 @@ import numpy as np
 
 from owlad.builders.builtin import build_aiso, build_op
 from owlad.control.derivative_checks import check_finite
-from owlad.control.frequency.search import Response
+from owlad.control.frequency.curve import Curve
+from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import transfer
+from owlad.control.lti.statespace import StateSpace, is_discrete, period, read
 from owlad.core.level import bind
 from owlad.core.spec import Function, Op, Value, Values
+from owlad.errors import ShapeError
+from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import spread
 from owlad.modes.reverse import Pullback
+from owlad.threads import serial_blas
+
+
+def read_single(name: str, sys: Any, advice: str) -> StateSpace:
+    """A system with one input and one output, balanced."""
+    sys = read(name, sys)
+    if sys.D.shape != (1, 1):
+        raise ShapeError(
+            f"{name}: the system must have one input and one output, but has (outputs, inputs) = {sys.D.shape}. "
+            + advice
+        )
+    return balanced(sys)
+
+
+def radians(sys: StateSpace, v: Value, far: Value) -> Value:
+    """The search's frequency, in radians per unit of time."""
+    return np.where(far, np.pi, 2 * np.arctan(v)) / period(sys) if is_discrete(sys) else np.where(far, np.inf, v)
 
 
 def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
@@ -24,19 +45,46 @@ def response_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
     return transfer(beta + alpha, beta - alpha, *system) if discrete else transfer(alpha, beta, *system)
 
 
-def search_op(label: str, name: str, search: Function, outputs: str) -> Op:
-    """Build an op with no derivative that runs ``search(response)``. `outputs` has "f" for a float, "?" for a bool."""
+def scalar_at(*args: Value, discrete: bool) -> Value:
+    """`response_at`, for one input and one output."""
+    return response_at(*args, discrete=discrete)[..., 0, 0]
 
-    def ff(*system: np.ndarray, discrete: bool) -> tuple[Value, ...]:
-        check_finite(name, *system)
-        each = np.vectorize(
-            lambda *item: search(Response(*item, discrete=discrete)),  # type: ignore[misc]
-            [system[0].dtype if kind == "f" else bool for kind in outputs],
-            signature="(n,n),(n,m),(p,n),(p,m)->" + ",".join(["()"] * len(outputs)),
-        )
-        return tuple(x[()] for x in each(*system))
 
-    return build_op(label, ff, cores=(2, 2, 2, 2))
+def exact_scalar_at(v: Value, far: Value, *system: Value, discrete: bool) -> Value:
+    """`scalar_at`, with the rounding of its evaluation taken out of its value."""
+    rounded = scalar_at(v, far, *system, discrete=discrete)
+    real, imaginary = _exact_scalar(*system, v, far, discrete=discrete)
+    return (real + 1j * imaginary) + (rounded - detach(rounded))
+
+
+def search_op(label: str, caller: str, search: Function, outputs: str, numbers: int = 0) -> Op:
+    """Build the op ``(A, B, C, D, *numbers) -> search(curve, *numbers)``, which has no derivative.
+
+    `outputs` has "f" for a float and "?" for a bool. Each is a vector if the op is given ``every=True``.
+    """
+
+    def ff(*args: np.ndarray, discrete: bool, name: str = caller, **options: Any) -> tuple[Value, ...]:
+        def one(*item: np.ndarray) -> Any:
+            return search(Curve(name, *item[:4], discrete=discrete), *item[4:], **options)
+
+        check_finite(name, *args[:4])
+        inputs = ["(n,n),(n,m),(p,n),(p,m)", *["()"] * (len(args) - 4)]
+        results = ["(k)" if options.get("every") else "()"] * len(outputs)
+        dtypes = [args[0].dtype if kind == "f" else bool for kind in outputs]
+        each = np.vectorize(one, dtypes, signature=",".join(inputs) + "->" + ",".join(results))
+        # The searches alternate between NumPy's BLAS and SciPy's, whose threads would fight.
+        with serial_blas(), np.errstate(all="ignore"):
+            return tuple(x[()] for x in each(*args))
+
+    return build_op(label, ff, cores=(2, 2, 2, 2, *[0] * numbers))
+
+
+def _evaluate(G: Curve, v: float, far: bool) -> tuple[float, float]:
+    L = G.at(np.inf if far else v)[0].item()
+    return L.real, L.imag
+
+
+_exact_scalar = search_op("exact_response", "margin", _evaluate, "ff", numbers=2)
 
 
 def hinted_op(label: str, gradient: Function) -> Op:

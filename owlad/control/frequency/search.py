@@ -1,155 +1,154 @@
-"""Find the frequencies of peaks and crossovers, on plain arrays.
+"""Find the frequencies of peaks and crossings, on plain arrays.
 
-One frequency v in [0, ∞] serves both time bases: s = jv, or z = (1 + jv) / (1 − jv), so that
-v = tan(ω·dt / 2). Every frequency at which the gain meets a level, or the response is real, is an
-eigenvalue of a pencil. Those eigenvalues only bracket each frequency, and Brent's method refines it.
+Two methods that fail in different ways say where to look. Each frequency at which the gain meets a level, or the
+response is real, is an eigenvalue of a pencil. And between the frequencies of a sweep that is fine near each pole and
+zero, the response can do little. Both only bracket a frequency, and Brent's method refines it.
 """
 
 import itertools
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
 import scipy.optimize
-from scipy.linalg import lapack
 
-from owlad.errors import ConvergenceError
+from owlad.control.frequency.curve import NEGLIGIBLE, Curve
+from owlad.errors import ConvergenceError, LinAlgError
 from owlad.solvers.roots.scipy_search import weakly
 
 BAND = 1e-6
 """The search for peaks looks wherever the gain is within this fraction of the best so far."""
 
-RESONANCES = 20
-"""How many of the least damped poles are tried as a first guess at the peak."""
+PER_DECADE = 8
+FINE = np.concatenate([-(2.0 ** np.arange(-1, 30)), [0.1], 2.0 ** np.arange(-1, 30)])
+COARSE = np.array([-1, 0.1, 1])
+"""Where a sweep samples a lightly damped pole or zero, in units of its distance from the axis."""
+
+CLOSEST = 1e-9
+"""A sweep keeps this fraction of its frequency away from an undamped pole or zero."""
+
+SIGNIFICANT = 8
+"""A difference counts if it is this many times the noise."""
 
 MAX_LEVELS = 50
-ORDINARY = 0.7390851332151607
-"""A frequency that no system is likely to treat specially."""
+MAX_STARTS = 3
 
-_EPS = np.finfo(float).eps
+UNSURE = "rounding its entries could change the response"
 
 
-class Response:
-    """The frequency response of one system, in double precision."""
+def backbone(G: Curve, roots: np.ndarray) -> np.ndarray:
+    """Frequencies in equal ratios, from two decades below the poles and zeros `roots` to two above."""
+    decades = np.log10(np.abs(roots[roots != 0]) / G.centre).clip(-12, 12)
+    low, high = np.floor(decades.min(initial=0)) - 2, np.ceil(decades.max(initial=0)) + 2
+    return G.centre * 10 ** np.arange(low, high, 1 / PER_DECADE)
 
-    def __init__(self, A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray, discrete: bool) -> None:
-        self.eps = float(np.finfo(A.dtype).eps)
-        self.tie = self.eps ** (2 / 3)
-        """Results that agree to this fraction count as equal."""
-        self.A, self.B, self.C, self.D = (x.astype(float) for x in (A, B, C, D))
-        self.discrete = discrete
 
-    def _resolvent(self, v: float) -> tuple[complex, Callable[..., np.ndarray]]:
-        """The point s or z, and the function that applies (sI − A)⁻¹."""
-        if v == np.inf and not self.discrete:
-            return 0, lambda x, trans=0: 0j * x
-        point = 1j * v if not self.discrete else -1 + 0j if v == np.inf else (1 + 1j * v) / (1 - 1j * v)
-        lu, pivots, singular = lapack.zgetrf(point * np.eye(len(self.A)) - self.A)
-        return point, lambda x, trans=0: np.nan * x if singular else lapack.zgetrs(lu, pivots, x, trans)[0]
+def sweep(G: Curve, roots: np.ndarray, pattern: np.ndarray = FINE) -> np.ndarray:
+    """The `backbone`, with more frequencies near each lightly damped root, and a few far beyond its ends."""
+    light = roots[np.abs(roots.real) < 0.3 * roots.imag]
+    offsets = np.maximum(np.abs(light.real) / light.imag, CLOSEST)[:, None] * pattern
+    near = (light.imag[:, None] * (1 + offsets))[np.abs(offsets) < 0.4]
+    return np.unique([*backbone(G, roots), *near, *G.centre * 10.0 ** np.arange(-30, 31, 3)])
 
-    def at(self, v: float) -> np.ndarray:
-        """G at `v`; NaN at a pole."""
-        return self.C @ self._resolvent(v)[1](self.B) + self.D
 
-    def with_noise(self, v: float) -> tuple[complex, float]:
-        """A scalar G at `v`, and how far rounding the system's entries could move it."""
-        point, solve = self._resolvent(v)
-        x, y = solve(self.B), np.abs(solve(self.C.T, 1).T)
-        spread = (y @ np.abs(self.A) + abs(point) * y + np.abs(self.C)) @ np.abs(x) + np.abs(self.D)
-        return (self.C @ x + self.D).item(), 8 * self.eps * spread.item()
+def middles(cuts: np.ndarray) -> np.ndarray:
+    """A frequency well inside each of the ranges into which the candidates `cuts` divide the axis."""
+    v = np.unique(np.abs(cuts.imag[cuts.imag != 0]))
+    return np.concatenate([v[:1] / 2, np.sqrt(v[:-1]) * np.sqrt(v[1:]), v[-1:] * 2])
 
-    def singular_values(self, v: float) -> np.ndarray:
-        """The singular values of G at `v`, largest first."""
-        return lapack.zgesvd(self.at(v), compute_uv=0)[1]
 
-    def gain(self, v: float) -> float:
-        """The largest singular value of G at `v`."""
-        return self.singular_values(v)[0]
-
-    def slope(self, v: float) -> float:
-        """The derivative of `gain`, Re(uᴴG′w) for the leading singular vectors u and w."""
-        _, solve = self._resolvent(v)
-        x = solve(self.B)
-        u, _, wh, _ = lapack.zgesvd(self.C @ x + self.D)
-        speed = 2j / (1 - 1j * v) ** 2 if self.discrete else 1j
-        return -(speed * u[:, 0].conj() @ self.C @ solve(x) @ wh[0].conj()).real
-
-    def as_frequencies(self, points: np.ndarray) -> np.ndarray:
-        """Points of the s or z plane as the complex jv that they stand for, where that is finite."""
-        with np.errstate(all="ignore"):
-            images = (points - 1) / (points + 1) if self.discrete else points
-        return images[np.isfinite(images)]
-
-    def crossings(self, level: float | None) -> np.ndarray:
-        """Candidates jv for the frequencies at which G has the singular value `level`; or, for None, is real."""
-        # The unknowns are the state x and input u of G, and the state y and input w of G(−s)ᵀ or G(1/z)ᵀ.
-        (p, m), n = self.D.shape, len(self.A)
-        x, y, u, w = np.split(np.eye(2 * n + m + p), [n, 2 * n, 2 * n + m])
-        forward, mirror = self.C @ x + self.D @ u, self.B.T @ y + self.D.T @ w
-        closing = [forward - mirror, u - w] if level is None else [mirror / level - u, forward / level - w]
-        driven = self.A.T @ y + self.C.T @ w
-        left = np.vstack([self.A @ x + self.B @ u, y if self.discrete else -driven, *closing])
-        right = np.vstack([x, driven if self.discrete else y, 0 * u, 0 * w])
-        sizes = np.abs(left) + np.abs(right)
-        np.fill_diagonal(sizes, 0)
-        scale = lapack.dgebal(sizes, scale=1)[3]
-        scale = scale / scale[:, None]
-        with np.errstate(all="ignore"):
-            return self.as_frequencies(scipy.linalg.eigvals(left * scale, right * scale, check_finite=False))
+def near_axis(cuts: np.ndarray) -> np.ndarray:
+    """The candidates that rounding may have moved off the axis."""
+    return cuts[np.abs(cuts.real) <= 0.1 * cuts.imag]
 
 
 def root_between(f: Callable[[float], float], a: float, b: float) -> float:
     """The frequency between `a` and `b` at which `f` changes sign, to the last digit."""
-    return scipy.optimize.brentq(weakly(f), a, b, xtol=1e-300, rtol=4 * _EPS, maxiter=1000)
+    return scipy.optimize.brentq(weakly(f), a, b, xtol=1e-300, rtol=4 * np.finfo(float).eps, maxiter=1000)
 
 
-def between(a: float, b: float) -> float:
-    """A frequency well inside the range from `a` to `b`, either of which may be an end of the axis."""
-    a, b = sorted((a, b))
-    if a == 0:
-        return ORDINARY if b == np.inf else b / 2
-    return 2 * a if b == np.inf else float(np.sqrt(a * b))
+def sign_changes(G: Curve, roots: np.ndarray, level: float | None) -> list[float]:
+    """The frequencies at which a scalar |G| passes `level`, or for None Im G passes zero, by more than rounding."""
+
+    def residual(L: np.ndarray) -> np.ndarray:
+        return L.imag if level is None else np.abs(L) - level
+
+    def refine(a: float, b: float, exactly: bool) -> float:
+        def bounded(v: float) -> float:
+            L = (G.at(v)[0] if exactly else G.values(np.array([v]))).reshape(())
+            return residual(L) / (abs(L) + (level or 0)) if np.isfinite(L) and L else 0.0
+
+        return root_between(bounded, a, b)
+
+    cuts = near_axis(G.crossings(level))
+    v = np.unique([*sweep(G, roots), *middles(cuts), *cuts.imag * (1 - BAND), *cuts.imag * (1 + BAND)])
+    L, noise = (x.ravel() for x in G.with_noise(v))
+    known = np.abs(residual(L)) > SIGNIFICANT * noise
+    v, signs, noisy = v[known], residual(L[known]) > 0, (noise > NEGLIGIBLE * np.abs(L))[known]
+    return [refine(v[i], v[i + 1], noisy[i] or noisy[i + 1]) for i in np.flatnonzero(signs[:-1] != signs[1:])]
 
 
-def ranges(cuts: np.ndarray) -> list[tuple[float, float]]:
-    """The ranges into which frequencies cut the axis."""
-    return list(itertools.pairwise(np.unique([0, *np.abs(cuts), np.inf])))
-
-
-def local_peaks(G: Response, poles: np.ndarray) -> dict[float, float]:
+def local_peaks(G: Curve) -> dict[float, float]:
     """The gain at both ends of the axis, and at local peaks that include all of the highest.
 
-    This is the level-set method of Boyd, Balakrishnan, Bruinsma and Steinbuch: climb in each range
-    where the gain exceeds the best found, until no range does.
+    A sweep gives the first. Then comes the level-set method of Boyd, Balakrishnan, Bruinsma and Steinbuch:
+    climb in each range where the gain exceeds the best found, until no range does.
     """
-    sizes = np.abs(poles)
-    reach = 1e-9 * sizes.min(), 1e9 * sizes.max()
-    resonances = sizes[np.argsort(np.abs(poles.real) / sizes)[: 2 * RESONANCES]]
-    guess = max({*resonances, *(ORDINARY * np.geomspace(sizes.min(), 2 * sizes.max(), 5))}, key=G.gain)
-    peaks, starts, best = {v: G.gain(v) for v in (0.0, np.inf)}, [(guess, 1e-3)], 0.0
+    v = sweep(G, G.poles, COARSE)
+    gains = G.gains(v)
+    tops = 1 + np.flatnonzero((gains[1:-1] >= np.maximum(gains[:-2], gains[2:])) & (gains[1:-1] >= gains.max() / 2))
+    starts = [(v[i], np.log(v[i + 1] / v[i - 1]) / 4) for i in tops[np.argsort(-gains[tops])[:MAX_STARTS]]]
+    peaks: dict[float, float] = {}
+    seen, best = gains.max(), 0.0
     for _ in range(MAX_LEVELS):
-        summits = [_climb(G, v, step, reach) for v, step in starts]
-        peaks.update((v, G.gain(v)) for v in summits)
-        highest = max([*peaks.values(), *(G.gain(v) for v, _ in starts)])
-        if highest <= best * (1 + BAND / 2):
-            return peaks
-        best, level = highest, highest * (1 - BAND)
-        cuts = G.crossings(level)
-        cuts = cuts[np.abs(cuts.real) <= 0.1 * np.abs(cuts) + 1e-6 * sizes.max()]
-        middles = [(between(a, b), (1 - a / b) / 2) for a, b in ranges(cuts.imag)]
-        starts = [(v, step) for v, step in middles if G.gain(v) > level]
-    raise ConvergenceError("hinf_norm: the search for the peak did not converge. Rescale the system's states.")
+        for summit in [0.0, np.inf, *(climb(G, *start) for start in starts)]:
+            if summit not in peaks:
+                peaks[summit] = float(np.linalg.norm(G.at(summit)[0], 2))
+        if max(peaks.values()) <= best * (1 + BAND / 2):
+            break
+        best = max(peaks.values())
+        v = middles(near_axis(G.crossings(best * (1 - BAND))))
+        gains = G.gains(v)
+        starts, seen = [(middle, BAND) for middle in v[gains > best * (1 - BAND)]], gains.max(initial=seen)
+    else:
+        raise ConvergenceError(f"{G.name}: the search for the peak did not converge. Remove states with minreal.")
+    if seen > best * (1 + G.trust):
+        raise ill_conditioned(G, "a sweep finds a higher gain than the search for the peak does")
+    return peaks
 
 
-def _climb(G: Response, v: float, step: float, reach: tuple[float, float]) -> float:
-    """The frequency of a local peak uphill from `v`. If the search leaves `reach`, the peak is at 0 or ∞."""
-    direction = np.sign(G.slope(v))
-    step = max(step, 1e-12)
-    while direction:
+def local_minima(G: Curve, roots: np.ndarray, more: np.ndarray) -> list[float]:
+    """The frequencies at which a scalar |G| is least, by more than rounding. The search also tries `more`."""
+    v = np.unique([*sweep(G, roots), *more])
+    L, noise = (x.ravel() for x in G.with_noise(v))
+    known = noise < np.abs(L)
+    v, gains, noise = v[known], np.abs(L[known]), noise[known]
+    steps = np.diff(gains)
+    clear = np.flatnonzero(np.abs(steps) > SIGNIFICANT * (noise[:-1] + noise[1:]))
+    dips = [i + np.argmin(gains[i : j + 1]) for i, j in itertools.pairwise(clear) if steps[i] < 0 < steps[j]]
+    return [climb(G, v[i], np.log(min(v[i + 1] / v[i], v[i] / v[i - 1])) / 2, up=-1) for i in dips]
+
+
+def climb(G: Curve, v: float, step: float, up: int = 1) -> float:
+    """The frequency of a local peak uphill from `v`, or of a trough if `up` is −1. It may be 0 or ∞."""
+    sizes = np.abs(G.poles[G.poles != 0])
+    low, high = 1e-9 * sizes.min(initial=G.centre), 1e9 * sizes.max(initial=G.centre)
+    direction = up * np.sign(G.slope(v))
+    step = min(max(step, 1e-12), 2)
+    while abs(direction) == 1:
         ahead = v * np.exp(direction * step)
-        if not reach[0] < ahead < reach[1]:
-            return 0.0 if ahead <= reach[0] else np.inf
-        if G.slope(ahead) * direction <= 0:
+        if not low < ahead < high:
+            return 0.0 if ahead <= low else np.inf
+        if up * direction * G.slope(ahead) <= 0:
             return root_between(G.slope, v, ahead)
-        v, step = ahead, min(2 * step, 2)
+        v, step = ahead, min(max(2 * step, 1e-3 * (step == BAND)), 2)
     return v
+
+
+def ill_conditioned(G: Curve, symptom: str, v: float | None = None) -> LinAlgError:
+    """The error for a result that the system's entries do not determine."""
+    where = "" if v is None else f" near {2 * np.arctan(v):.3g} rad a sample" if G.discrete else f" near ω = {v:.3g}"
+    return LinAlgError(
+        f"{G.name}: the system is too ill-conditioned, as it is written, for the result to be trusted: {symptom}"
+        f"{where}. A sampled polynomial of high order is the usual cause. Build the system from zpk or from "
+        "sections of low order, in double precision, and sample it last, with c2d."
+    )

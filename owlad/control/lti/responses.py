@@ -1,4 +1,4 @@
-"""Responses to sinusoids and to constants."""
+"""A system's gain at a point of the complex plane, and in the steady state."""
 
 from functools import partial
 from typing import Any
@@ -7,14 +7,10 @@ import numpy as np
 
 from owlad import linalg
 from owlad.builders.builtin import build_op
-from owlad.control.arguments import real, vector
 from owlad.control.derivative_checks import check_finite, doubtful
 from owlad.control.lti.realisation import RANK_TOLERANCE, minimal
-from owlad.control.lti.statespace import is_discrete, matrices, period, read
-from owlad.core.broadcasting import cast
-from owlad.core.level import peek
+from owlad.control.lti.statespace import is_discrete, matrices, read
 from owlad.core.spec import Value
-from owlad.errors import LinAlgError
 from owlad.transforms.arguments import release
 
 
@@ -24,38 +20,6 @@ def transfer(alpha: Value, beta: Value, A: Value, B: Value, C: Value, D: Value) 
     if not A.shape[-1]:
         return D + 0 * alpha
     return D + beta * (C @ linalg.linsolve(alpha * np.eye(A.shape[-1], dtype=A.dtype) - beta * A, B))
-
-
-def frequency_response(sys: Any, omega: Any) -> Value:
-    """G(jω) = C(jωI − A)⁻¹B + D, or G(exp(jω·dt)) in discrete time.
-
-    Parameters
-    ----------
-    omega
-        Frequencies in radians per unit of time. They may be traced.
-
-    Returns
-    -------
-    complex, of shape (outputs, inputs, frequencies)
-
-    Examples
-    --------
-    >>> from owlad.control import tf
-    >>> frequency_response(tf([1], [1, 1]), [0, 1])
-    array([[[1. +0.j , 0.5-0.5j]]])
-    """
-    sys = read("frequency_response", sys)
-    omega = cast(vector("frequency_response", "omega", real("frequency_response", "omega", omega)), sys.A.dtype)
-    points = np.exp(1j * omega * period(sys)) if is_discrete(sys) else 1j * omega
-    try:
-        response = transfer(points, np.ones((), omega.dtype), *matrices(sys))
-    except np.linalg.LinAlgError as error:
-        check_finite("frequency_response", peek(sys.A), peek(omega))
-        raise LinAlgError(
-            "frequency_response: one of the frequencies is a pole of the system, as ω = 0 is of an integrator, "
-            "so the response there is infinite. Leave that frequency out."
-        ) from error
-    return release(np.moveaxis(response, 0, -1))
 
 
 def dcgain(sys: Any) -> Value:
