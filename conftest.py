@@ -1,5 +1,6 @@
 """Settings for the whole suite, the docstrings' examples included."""
 
+import importlib.util
 import os
 import tempfile
 from pathlib import Path
@@ -18,3 +19,4 @@ hypothesis.settings.load_profile("seeded")
 # These modules offer SciPy's functions, with SciPy's docstrings and examples.
 collect_ignore = ["owlad/scipy/sparse", "owlad/scipy/spatial"]
 collect_ignore += [str(path) for path in Path(__file__).parent.glob("owlad/scipy/[!_]*.py")]
+collect_ignore += [] if importlib.util.find_spec("control") else ["owlad/control/scripts"]

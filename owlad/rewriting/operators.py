@@ -5,6 +5,8 @@ from types import FunctionType
 from typing import Any
 
 from owlad.rewriting.objects import member, special
+from owlad.rewriting.table import is_python_control
+from owlad.tracing.traced import Traced
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -18,7 +20,9 @@ def operate(name: str, a: Any, b: Any) -> Any:
         attempts = attempts if name in _MIRRORED else attempts[:1]
     elif type(a) in type(b).__mro__ and (name in _MIRRORED or member(type(b), reflected) != member(type(a), reflected)):
         attempts.reverse()  # A subclass goes first.
-    if plain != name:
+    if issubclass(type(a), Traced) and is_python_control(getattr(member(type(b), reflected), "__module__", None)):
+        attempts = attempts[1:]  # A gain would only hand itself over to the system, and note that as a risk.
+    elif plain != name:
         attempts.insert(0, (a, f"__{name}__", b))
     if any(type(member(type(x), method)) is FunctionType for x, method, _ in attempts):
         for x, method, other in attempts:

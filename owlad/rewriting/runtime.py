@@ -39,7 +39,7 @@ from owlad.rewriting.stores import note_cells as note_cells
 from owlad.rewriting.stores import note_store
 from owlad.rewriting.stores import writable as writable
 from owlad.rewriting.syntax import Redirect
-from owlad.rewriting.table import TABLE, replacement
+from owlad.rewriting.table import TABLE, is_python_control, replacement
 from owlad.tracing.rewritten import PROVENANCE
 from owlad.transforms.arguments import check_callable, name_of
 from owlad.transforms.wrappers import FunctionLike, Transformed
@@ -114,6 +114,8 @@ def resolve(g: Any) -> Any:
 
 
 def _resolve_function(f: Any) -> Function:
+    if is_python_control(f.__module__) and id(f.__code__) not in PROVENANCE and (found := replacement(f)) is not None:
+        return found
     if (twin := redirected(f)) is not f:
         return twin
     module = f.__globals__.get("__name__") or ""

@@ -1,6 +1,7 @@
 """The table of callables that have a replacement for traced values. Packages above this one fill it."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -14,7 +15,11 @@ F = TypeVar("F", bound=Function)
 # By identity, since a callable may be unhashable, or equal to another. Holding the original keeps its id its own.
 TABLE: dict[int, tuple[Any, Function]] = {}
 
-_SERVED_BY = {"scipy": "owlad.scipy.frame.routing"}
+_SERVED_BY = {
+    "scipy": "owlad.scipy.frame.routing",
+    "control": "owlad.control.scripts.routing",
+    "matplotlib": "owlad.rewriting.drawing",
+}
 """For a library, the module whose `route` answers for its callables. It is imported when the first one is met."""
 
 
@@ -60,8 +65,19 @@ def _look_up(g: Any) -> Function | None:
         return found
     owner = getattr(g, "__objclass__", g)
     module = "scipy.sparse" if owner is SuperLU else getattr(owner, "__module__", None)  # That class names no module.
-    server = _SERVED_BY.get(module.partition(".")[0]) if type(module) is str else None
+    server = _server(module) if type(module) is str else None
     return None if server is None else importlib.import_module(server).route(g, module)
+
+
+def is_python_control(module: Any) -> bool:
+    """Whether this is the name of a module of python-control. A user's own package may be called `control` too."""
+    is_named_so = type(module) is str and module.startswith("control.")
+    return is_named_so and hasattr(sys.modules.get("control"), "use_fbs_defaults")
+
+
+def _server(module: str) -> str | None:
+    package = module.partition(".")[0]
+    return None if package == "control" and not is_python_control(module) else _SERVED_BY.get(package)
 
 
 def _unbound(g: Any) -> tuple[Any, Any]:

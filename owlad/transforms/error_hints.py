@@ -107,7 +107,7 @@ _BY_MODULE = {
         for part in ("linalg", "fft", "signal", "ndimage", "interpolate", "spatial", "special")
     },
     "scipy.stats": "owlad.scipy.stats if it covers this, or else the formula, with the ufuncs of scipy.special",
-    "control": "the function of the same name in owlad.control",
+    "control": "owlad.traceable on the function that calls it, or the systems of owlad.control",
     "pandas": "arrays: keep traced values out of Series and DataFrames, and use columns only as data",
 }
 

@@ -1,5 +1,6 @@
 """Named parameters: their entries, their uncertainties, and how a user's function receives them."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,7 +12,8 @@ from owlad.control.arguments import real
 from owlad.core.broadcasting import cast
 from owlad.core.level import peek
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.rewriting.runtime import traceable
 from owlad.transforms.arguments import check_callable, release
 from owlad.transforms.trees import LEAF, Structure, children
 
@@ -89,8 +91,21 @@ class Parameters:
         """The change in each entry that a plot shows."""
         return entries(self.std) if self.std is not None else CHANGE * entries(self.leaves)
 
-    def function_of_leaves(self, f: Function) -> Function:
-        """`f` as a function of the list of leaves.
+    def differentiated(self, f: Function, differentiate: Function) -> Any:
+        """What `differentiate` gives for `f` as a function of the leaves, under `traceable`.
+
+        `traceable` refuses all of SciPy that it does not cover, although some takes traced values as it is. So a
+        function that is refused gets a second try without.
+        """
+        try:
+            return differentiate(self.function_of_leaves(f))
+        except TracingError:
+            with contextlib.suppress(Exception):
+                return differentiate(self.function_of_leaves(f, rewritten=False))
+            raise
+
+    def function_of_leaves(self, f: Function, rewritten: bool = True) -> Function:
+        """`f`, made traceable if it is to be `rewritten`, as a function of the list of leaves.
 
         A function of one argument gets the whole container, unless that argument is named after the
         only parameter. Any other gets, by keyword, the parameters that it names.
@@ -98,6 +113,7 @@ class Parameters:
         check_callable(self.name, f)
         keys = list(dict.fromkeys(path[0] for path in self.paths))
         wanted = self._keywords(f, keys)
+        f = traceable(f) if rewritten else f
 
         def call(leaves: Sequence[Value]) -> Any:
             params = self.structure.build(leaves)

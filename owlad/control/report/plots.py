@@ -77,7 +77,7 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     """
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     parameters = Parameters("plot_poles", params, std)
-    roots, moves, discrete = _moves(parameters.function_of_leaves(model), parameters)
+    roots, moves, discrete = parameters.differentiated(model, lambda f: _moves(f, parameters))
     distances = np.abs(roots - discrete)  # From the pole of an integrator.
     influence = np.max(np.abs(moves) / np.where(distances > 0, distances, 1)[:, None], axis=0)
     shown = [i for i in np.argsort(-influence, kind="stable") if influence[i]][: count("plot_poles", top)]

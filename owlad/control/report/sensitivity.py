@@ -24,6 +24,7 @@ def sensitivity(metric: Any, params: Any, std: Any = None) -> Any:
         A function that returns one real number. It takes the parameters as one argument,
         ``metric(p)``, or by their names, ``metric(mass, damping)``. For several metrics, give a dict
         of such functions, or one function that returns a dict, so that they can share work.
+        It runs under `owlad.traceable`, so it may use `math`, SciPy and python-control.
     params
         A dict, dataclass, named tuple or pandas Series of numbers and arrays, which may be nested.
     std
@@ -52,7 +53,10 @@ def sensitivity(metric: Any, params: Any, std: Any = None) -> Any:
 
 
 def _differentiate(name: str, metric: Function, params: Parameters) -> Any:
-    f = params.function_of_leaves(metric)
+    return params.differentiated(metric, lambda f: _reports(name, f, params))
+
+
+def _reports(name: str, f: Function, params: Parameters) -> Any:
     call = Call("sensitivity", f, [params.leaves])
     keys: list[Any] = []
 

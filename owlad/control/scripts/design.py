@@ -1,0 +1,107 @@
+"""Riccati and Lyapunov equations and pole placement, in python-control's terms. Its `lqr` and `lqe` call these."""
+
+import functools
+from typing import Any
+
+import control as ct
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from owlad import control, linalg
+from owlad.arrays.handles import hold
+from owlad.control.derivative_checks import Deferred
+from owlad.control.scripts.covering import covers, snapshot
+from owlad.core.spec import Value
+from owlad.scipy.frame.covering import unsupported
+from owlad.scipy.frame.objects import doubles, kept
+from owlad.tracing.doubts import out_of_sight
+
+
+def _matrices(*given: Any) -> list[Value]:
+    return [None if x is None else np.atleast_2d(doubles(x)) for x in given]
+
+
+def _riccati(
+    original: Any,
+    A: Any,
+    B: Any,
+    Q: Any,
+    R: Any = None,
+    S: Any = None,
+    E: Any = None,
+    stabilizing: bool = True,
+    method: Any = None,
+    **labels: str,
+) -> tuple[Value, Value, Value]:
+    name = original.__name__
+    if not stabilizing:
+        raise unsupported(f"control.{name}", "`stabilizing=False`", "Leave it out.")
+    A, B, Q, R, S, E = _matrices(A, B, Q, R, S, E)
+    R = np.eye(B.shape[1]) if R is None else R
+    # python-control checks the arguments, and sets the order of the poles.
+    _, plain_poles, _ = original(*snapshot([A, B, Q, R, S, E]), method=method, **labels)
+    if E is not None:
+        A, B = linalg.linsolve(E, A), linalg.linsolve(E, B)
+    gain, X, poles = (control.lqr if original is ct.care else control.dlqr)(A, B, Q, R, S)
+    if E is not None:
+        X = linalg.linsolve(E.mT, linalg.linsolve(E.mT, doubles(X)).mT)
+    ordered = Deferred(lambda: in_order_of(plain_poles, doubles(poles)), poles.shape, poles.dtype)
+    return hold(X), ordered, hold(gain)
+
+
+for _original in (ct.care, ct.dare):
+    covers(_original)(functools.partial(_riccati, _original))
+
+
+def in_order_of(theirs: np.ndarray, roots: Value) -> Value:
+    """`roots`, in the order in which python-control gives the same roots."""
+    ours = snapshot(roots)
+    if len(theirs) != len(ours) or not np.all(np.isfinite(theirs)):
+        return roots
+    return roots[linear_sum_assignment(np.abs(theirs[:, None] - ours))[1]]
+
+
+@covers(ct.lyap)
+def _lyap(A: Any, Q: Any, C: Any = None, E: Any = None, method: Any = None) -> Value:
+    A, Q, C = _without_descriptor(ct.lyap, _matrices(A, Q, C, E), method)
+    return kept(linalg.lyapunov(A, -Q) if C is None else linalg.sylvester(A, Q, -C))
+
+
+@covers(ct.dlyap)
+def _dlyap(A: Any, Q: Any, C: Any = None, E: Any = None, method: Any = None) -> Value:
+    A, Q, C = _without_descriptor(ct.dlyap, _matrices(A, Q, C, E), method)
+    if C is None:
+        return kept(linalg.discrete_lyapunov(A, Q))
+    # X = AXQᵀ + C, with the rows of X end to end.
+    return kept(linalg.linsolve(np.eye(C.size) - np.kron(A, Q), C.reshape(-1, 1)).reshape(C.shape))
+
+
+def _without_descriptor(original: Any, given: list[Value], method: Any) -> tuple[Value, ...]:
+    """The A, Q and C of the same equation with E = I."""
+    original(*snapshot(given), method=method)  # It checks the arguments.
+    A, Q, C, E = given
+    if E is not None:
+        A, Q = linalg.linsolve(E, A), linalg.linsolve(E, linalg.linsolve(E, Q).mT).mT
+    return A, Q, C
+
+
+@covers(ct.gram)
+def _gram(sys: Any, type: str) -> Value:
+    if not isinstance(sys, ct.StateSpace):
+        ct.gram(snapshot(sys), type)  # It raises: only a system in state space has Gramians.
+    if type in ("cf", "of"):
+        return kept(np.linalg.cholesky(doubles(control.gram(sys, type[0]))).mT)
+    return hold(control.gram(sys, type))
+
+
+@covers(ct.hankel_singular_values)
+def _hankel_singular_values(sys: Any) -> Value:
+    return hold(control.hsvd(sys))
+
+
+@covers(ct.place)
+def _place(A: Any, B: Any, p: Any) -> Value:
+    gain = control.place(A, B, doubles(p).reshape(-1))
+    if len(gain) > 1:
+        out_of_sight("control.place with several inputs, where owlad's gain has the same poles but is another one")
+    return hold(gain)
