@@ -20,6 +20,7 @@ from owlad.control.lti.linearize_c2d import c2d, linearize
 from owlad.control.lti.poles import damp, poles
 from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, ss, tf
+from owlad.control.report.bands import plot_bode, plot_response
 from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
 from owlad.control.report.tables import Report, Reports
@@ -56,7 +57,9 @@ __all__ = [
     "obsv",
     "parallel",
     "place",
+    "plot_bode",
     "plot_poles",
+    "plot_response",
     "poles",
     "sensitivity",
     "series",

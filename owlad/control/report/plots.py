@@ -1,6 +1,7 @@
 """Tornado plots, and plots of how poles move. They need matplotlib, and show users' names as plain text."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from owlad.errors import ArgumentError
 from owlad.extras import require
 from owlad.transforms.jacobian import jacobian
 
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _RAISED, _LOWERED = "#d55e00", "#0072b2"
 
 
@@ -26,28 +27,46 @@ def count(name: str, top: Any) -> int | None:
     return None if top is None else int(top)
 
 
-def panels(number: int, bars: int) -> Sequence[Any]:
-    """The axes of a new figure, one above another, each with room for that many bars."""
+def shown_once(figure: Any) -> Any:
+    """The figure, made to leave pyplot when a notebook shows it as a cell's result.
+
+    Otherwise the notebook would show it again, as it does all of pyplot's figures when a cell ends.
+    """
+    figure._repr_mimebundle_ = partial(_leave_pyplot, figure)
+    return figure
+
+
+def _leave_pyplot(figure: Any, **formats: Any) -> None:
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
-    size = 6.4, number * (1.2 + 0.28 * bars)
-    return pyplot.subplots(number, figsize=size, layout="constrained", squeeze=False)[1][:, 0]
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure.figure)
+
+
+def panels(bars: Sequence[int]) -> Sequence[Any]:
+    """The axes of a new figure, one above another, each with room for its number of bars."""
+    pyplot = require("matplotlib.pyplot", "plot", "Plotting")
+    heights = [0.28 * (max(number, 1) + 0.2) for number in bars]
+    size = 6.4, sum(heights) + 0.95 * len(bars)
+    return pyplot.subplots(len(bars), figsize=size, height_ratios=heights, layout="constrained", squeeze=False)[1][:, 0]
 
 
 def tornado(name: str, value: float, labels: list[str], effects: np.ndarray, by_std: bool, ax: Any) -> Any:
     """Draw how far each entry moves the metric from its `value`, either way, and give the figure."""
-    if not (np.isfinite(value) and np.isfinite(effects).all()):
-        raise ArgumentError(f"plot: {name} = {value}, or one of its derivatives, is not finite. Print the report.")
-    ax = panels(1, len(labels))[0] if ax is None else ax
+    ax = panels([len(labels)])[0] if ax is None else ax
     rows, step = np.arange(len(labels)), "1 std" if by_std else f"{CHANGE:.0%}"
+    ax.set_yticks(rows, labels, **AS_TEXT)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    ax.set_xlabel(f"{name}, to first order (nominal {value:.4g})", **AS_TEXT)
+    ax.spines[["top", "right"]].set_visible(False)
+    if not labels:
+        ax.set_xticks([])
+        ax.text(0.5, 0.5, f"no change for {step} in any parameter", ha="center", va="center", transform=ax.transAxes)
+        return shown_once(ax.figure)
     ax.barh(rows, effects, 0.7, left=value, color=_RAISED, label=f"parameter + {step}")
     ax.barh(rows, -effects, 0.7, left=value, color=_LOWERED, label=f"parameter − {step}")
     ax.axvline(value, color="black", linewidth=0.8)
-    ax.set_yticks(rows, labels, **_AS_TEXT)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.set_xlabel(f"{name}, to first order (nominal {value:.4g})", **_AS_TEXT)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, borderaxespad=0)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax.figure
+    return shown_once(ax.figure)
 
 
 def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 6, ax: Any = None) -> Any:
@@ -100,8 +119,8 @@ def plot_poles(model: Function, params: Any, std: Any = None, top: int | None = 
     # The names go in afterwards, since a legend drops a label that starts with an underscore.
     legend = axes[-1].legend(arrows, ["name"] * len(arrows), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     for text, i in zip(legend.get_texts(), shown, strict=True):
-        text.set(text=parameters.labels[i], **_AS_TEXT)
-    return axes[0].figure
+        text.set(text=parameters.labels[i], **AS_TEXT)
+    return shown_once(axes[0].figure)
 
 
 def _draw_moves(ax: Any, roots: np.ndarray, moves: np.ndarray, title: str) -> list[Any]:

@@ -1,8 +1,5 @@
 """Sensitivity reports: how a design metric depends on each named parameter."""
 
-import html
-import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from owlad.control.report import plots
+from owlad.control.report.hessians import Hessian, Hessians
+from owlad.control.report.layout import as_html, as_text
 from owlad.control.report.parameters import CHANGE, Parameters, entries, members
 from owlad.core.level import peek
 from owlad.core.spec import Function, Value
@@ -18,35 +17,9 @@ from owlad.extras import require
 from owlad.transforms.arguments import release
 from owlad.transforms.grad import value_and_grad
 from owlad.transforms.jacobian import jacobian
-from owlad.transforms.trees import flatten
 
 ROWS = 20
 """How many rows a printed report shows."""
-
-
-class Hessian(dict):
-    """Second derivatives: ``H["m"]["k"]`` or ``H["m", "k"]`` by name, and ``np.asarray(H)`` as one matrix.
-
-    The matrix has a row for each entry of the parameters, in their own order, named in `labels`.
-    """
-
-    def __init__(self, blocks: Mapping[Any, Any], labels: list[str]) -> None:
-        super().__init__(blocks)
-        self.labels = list(labels)
-
-    def __missing__(self, key: Any) -> Any:
-        if isinstance(key, tuple) and len(key) == 2:
-            by_place = all(isinstance(i, (int, np.integer)) for i in key)
-            return np.asarray(self)[key] if by_place else self[key[0]][key[1]]
-        raise KeyError(key)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        blocks = [np.asarray(x, dtype) for x in flatten(self)[0]]
-        count = math.isqrt(len(blocks))
-        sizes = [math.isqrt(diagonal.size) for diagonal in blocks[:: count + 1]]
-        return np.block(
-            [[blocks[i * count + j].reshape(m, n) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]
-        )
 
 
 class Report:
@@ -91,7 +64,7 @@ class Report:
             return slopes
 
         rows, build = jacobian(gradient, mode="reverse")(self._params.leaves), self._params.structure.build
-        return Hessian(members(build(members(build(row)) for row in rows)) or {}, self._params.labels)
+        return Hessian(members(build(members(build(row)) for row in rows)) or {}, self._params.labels, self.name)
 
     def _ranked(self) -> tuple[list[str], dict[str, np.ndarray]]:
         """The entries' names and the table's columns, the most influential first."""
@@ -116,27 +89,13 @@ class Report:
 
     def table(self, top: int | None = ROWS) -> str:
         """The `top` entries (None for all) as text, ranked by elasticity, or by effect σ·∂f/∂p given `std`."""
-        heading, rows, note = self._cells(top)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for label, *cells in rows]
-        return "\n".join([heading, *lines, note]).rstrip()
+        return as_text(*self._cells(top))
 
     def __repr__(self) -> str:
         return self.table()
 
     def _repr_html_(self) -> str:
-        heading, (titles, *rows), note = self._cells(ROWS)
-
-        def line(tag: str, cells: list[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        footer = f"<tfoot>{line('td', [note])}</tfoot>" if note else ""
-        # The classes keep a notebook's MathJax away from names that contain dollar signs.
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(heading)}</caption>'
-            f"<thead>{line('th', titles)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody>"
-            f"{footer}</table>"
-        )
+        return as_html(*self._cells(ROWS))
 
     def to_dataframe(self) -> Any:
         """The whole ranked table, as a pandas DataFrame indexed by parameter."""
@@ -148,12 +107,21 @@ class Report:
         """A tornado plot of the `top` entries, on `ax` if given. It returns the matplotlib Figure.
 
         Each bar is the first-order change in the metric when one entry moves by its standard
-        deviation, or by 10% where `std` was not given.
+        deviation, or by 10% where `std` was not given. An entry with no effect gets no row.
         """
-        labels, columns = self._ranked()
+        return plots.tornado(self.name, peek(self.value), *self._bars(top), self.std is not None, ax)
+
+    def _bars(self, top: int | None) -> tuple[list[str], np.ndarray]:
+        """The names and effects of the `top` entries whose effect is more than rounding error."""
+        (labels, columns), value = self._ranked(), peek(self.value)
         effects = columns.get("effect", CHANGE * columns["value"] * columns["derivative"])
-        shown = slice(plots.count("plot", top))
-        return plots.tornado(self.name, peek(self.value), labels[shown], effects[shown], self.std is not None, ax)
+        if not (np.isfinite(value) and np.isfinite(effects).all()):
+            raise ArgumentError(
+                f"plot: {self.name} = {value}, or one of its derivatives, is not finite. Print the report."
+            )
+        eps, sizes = np.finfo(value.dtype).eps, np.abs(effects)
+        shown = np.flatnonzero(sizes > max(eps**0.6 * sizes.max(), 16 * eps * abs(value)))[: plots.count("plot", top)]
+        return [labels[i] for i in shown], effects[shown]
 
 
 class Reports(Mapping):
@@ -179,9 +147,9 @@ class Reports(Mapping):
         return len(self._reports)
 
     @property
-    def hessian(self) -> dict[Any, Hessian]:
+    def hessian(self) -> Hessians:
         """Each metric's Hessian, computed when first read."""
-        return {key: report.hessian for key, report in self.items()}
+        return Hessians({key: report.hessian for key, report in self.items()})
 
     def table(self, top: int | None = ROWS) -> str:
         """Each metric's table."""
@@ -200,8 +168,7 @@ class Reports(Mapping):
 
     def plot(self, top: int | None = 10) -> Any:
         """A matplotlib Figure with a tornado plot for each metric."""
-        bars = min(len(next(iter(self.values()))._params.labels), plots.count("plot", top) or sys.maxsize)
-        axes = plots.panels(len(self), bars)
+        axes = plots.panels([len(report._bars(top)[0]) for report in self.values()])
         for report, ax in zip(self.values(), axes, strict=True):
             report.plot(top, ax)
         return axes[0].figure
