@@ -90,6 +90,7 @@ class Spec:
     c: Any = None  # The C expression for one entry, such as "{0} * {1}".
     structure: Any = None  # For an op that is not pointwise, the kind of loop that computes it.
     decomposition: Function | None = None  # The same value from other ops, for one with neither of those.
+    exported: Function | None = None  # As `decomposition`, but only for an export: another value that serves as well.
     laws: Laws = field(default_factory=Laws)
     python: str | Function | None = None  # Its expression in an exported module, such as "np.sum({0}, {axis})".
     symbol: str | None = None  # Its operator in a printed formula, such as "*".

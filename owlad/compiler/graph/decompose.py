@@ -55,7 +55,7 @@ def _recipe(spec: Spec, trace_ff: bool) -> Function | None:
     """The function to trace in place of an op, if it has one."""
     if spec.decomposition is None and trace_ff and not (spec.builtin or spec.effect):
         return spec.ff.__wrapped__  # type: ignore[attr-defined]
-    return spec.decomposition
+    return spec.exported if trace_ff and spec.exported else spec.decomposition
 
 
 def _operands(node: Node, values: Sequence[Value]) -> list[Value]:
@@ -112,7 +112,7 @@ def _trace(recipe: Function, node: Node) -> Listing:
     if [(y.shape, y.dtype) for y in inner.outputs] != types:
         raise _Unusable("does not always give the shape and dtype that the op gave")
     # No guard records a test of an argument's type, a random number or changing state. Comparing values reveals those.
-    if node.spec.decomposition is None and not _agrees(inner, [first, *samples]):
+    if not (node.spec.decomposition or node.spec.exported) and not _agrees(inner, [first, *samples]):
         raise _Unusable("gives other values when it is traced, as it would if it tested types or drew random numbers")
     return inner
 

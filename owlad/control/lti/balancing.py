@@ -110,4 +110,9 @@ def _scales_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, discrete: bool) -> n
     return np.vectorize(each, [A.dtype], signature="(n,n),(n,m),(p,n)->(n)")(A, B, C)
 
 
-_state_scales = build_op("state_scales", _scales_ff, cores=(2, 2, 2), constant=True)
+def _unscaled(A: Value, B: Value, C: Value, discrete: bool) -> Value:
+    """Exported C has no form for the search above, and works in the system's own states."""
+    return 1 + 0 * (A[..., 0] + B.sum(axis=-1) + C.sum(axis=-2))
+
+
+_state_scales = build_op("state_scales", _scales_ff, cores=(2, 2, 2), constant=True, exported=_unscaled)

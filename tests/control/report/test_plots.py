@@ -69,7 +69,13 @@ def test_a_tornado_has_no_row_for_an_entry_with_no_effect():
 def test_a_hessian_prints_as_a_table():
     reports = control.sensitivity({"f<": lambda p: p["m"] * np.sum(p["k"] ** 2)}, {"m": 2.0, "k": [1.0, 3.0]})
     hessian = reports["f<"].hessian
-    lines = ["Hessian of f<", "      m  k[0]  k[1]", "m     0     2     6", "k[0]  2     4     0", "k[1]  6     0     4"]
+    lines = [
+        "Hessian of f<",
+        "      m  k[0]  k[1]",
+        "m     0     2     6",
+        "k[0]  2     4     0",
+        "k[1]  6     0     4",
+    ]
     assert repr(hessian) == repr(reports.hessian) == "\n".join(lines)
     assert "<caption>Hessian of f&lt;</caption>" in reports.hessian._repr_html_()
     assert hessian.table(1).endswith("2 more rows and columns")

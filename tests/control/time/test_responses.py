@@ -101,6 +101,14 @@ def test_every_response_follows_its_arguments_under_jit_and_vmap(discrete):
     owlad.check_grads(lambda a, dt: responses(a, dt, t[0]), (0.4, 0.2), order=1)
 
 
+@pytest.mark.parametrize("dt", [0, 1])
+def test_a_step_response_can_be_exported_as_c(dt):
+    def total(a):
+        return control.step_response(control.ss(a, 1, 1, 0, dt), np.arange(4)).sum()
+
+    assert "for (" in owlad.trace(owlad.grad(total), -0.5).source("c")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
