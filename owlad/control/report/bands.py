@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from owlad.control.arguments import real, vector
-from owlad.control.lti.responses import frequency_response
+from owlad.control.frequency.response import frequency_response
 from owlad.control.lti.statespace import StateSpace, is_discrete, is_system, period, read
 from owlad.control.report.parameters import CHANGE, Parameters
 from owlad.control.report.plots import shown_once
