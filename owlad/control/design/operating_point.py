@@ -7,9 +7,10 @@ import numpy as np
 
 from owlad.arrays.handles import hold
 from owlad.control.arguments import aliased, real, reals, vector
+from owlad.control.lti.statespace import is_system
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentError, ConvergenceError, ShapeError
+from owlad.errors import ArgumentError, ArgumentTypeError, ConvergenceError, ShapeError
 from owlad.solvers import root
 from owlad.transforms.arguments import check_callable, release
 
@@ -68,6 +69,11 @@ def find_operating_point(
     >>> print(*np.round(find_operating_point(tank, 1.0, 1.0, y0=9.0), 6))
     9.0 1.5
     """
+    if is_system(sys) or hasattr(sys, "updfcn"):
+        raise ArgumentTypeError(
+            f"{_NAME}: give the model as a function f(x, u). For a system of python-control, call its own "
+            "ct.find_operating_point under owlad.traceable."
+        )
     check_callable(_NAME, sys)
     values = {"initial_state": x0, "inputs": u0, "outputs": y0, "derivs": dx0}
     values |= {"input_indices": iu, "output_indices": iy, "state_indices": ix, "deriv_indices": idx}

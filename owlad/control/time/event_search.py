@@ -10,6 +10,7 @@ from owlad.builders.builtin import build_op
 from owlad.control.derivative_checks import check_finite
 from owlad.control.lti.realisation import minimal
 from owlad.control.time.events import EVENTS, Event, Kind, Search
+from owlad.control.time.recursion import recursion
 from owlad.control.time.transient import Transient
 from owlad.errors import LinAlgError
 from owlad.linalg import AccuracyWarning
@@ -32,11 +33,14 @@ def _search(A: np.ndarray, B: np.ndarray, C: np.ndarray, numbers: np.ndarray, di
         a, b, c = np.array([[0.5 if discrete else -1.0]]), np.zeros((1, 1)), np.zeros((1, 1))
     search = Search(Transient(a, b[:, 0], c[0], discrete), direct, limit, final, horizon)
     times, kinds, values, tied = _columns(search.events(*limits))
-    if not discrete and len(A):
+    if discrete:
+        y = _samples(A, B, C, times.astype(int))
+    else:
         y, slope, curvature = _response(A, B, C, times)
-        _check(np.abs(y + direct - values).max(where=kinds < Kind.END, initial=0) / (search.size or 1), hidden)
         tied |= (kinds == Kind.CROSSING) & (np.abs(slope) * times < 1e-9 * np.abs(values - limit))
         tied |= (kinds == Kind.TURNING) & (np.abs(curvature) * times**2 < 1e-9 * np.abs(values - limit))
+    error = np.abs(y + direct - values).max(where=kinds < Kind.END, initial=search.rounding / 10)
+    _check(error / (search.size or 1), hidden, discrete)
     above = abs(values[EVENTS.index("settled")]) > abs(final)
     return times, kinds, values, tied, np.array([not search.final, hidden, above])
 
@@ -52,13 +56,21 @@ def _response(A: np.ndarray, B: np.ndarray, C: np.ndarray, times: np.ndarray) ->
     return [x[:, 0, 0] for x in (C @ flows[..., -1:], C @ flows[..., :-1] @ B, C @ A @ flows[..., :-1] @ B)]
 
 
-def _check(error: float, hidden: bool) -> None:
+@np.errstate(all="ignore")
+def _samples(A: np.ndarray, B: np.ndarray, C: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The discrete step response without its feedthrough, computed afresh."""
+    return recursion(A[None], np.minimum(np.arange(counts.max() + 2), 1)[:, None] * B.T)[counts] @ C[0]
+
+
+def _check(error: float, hidden: bool, discrete: bool) -> None:
     cause = "The poles are too far apart, or too sensitive: take the fastest out of the model."
+    if discrete:
+        cause = "The poles are too crowded for a polynomial to hold: give them as such, or sample in state space."
     if hidden:
         cause = "A pole that is not stable is cancelled by a zero: take that pair out of the model."
     if not error < 1e-3:
         raise LinAlgError(f"step_info: rounding swamps the step response. {cause}")
-    if error > 1e-7:
+    if error > 1e-6:
         warnings.warn(f"step_info: the response is right only to {error:.0e}. {cause}", AccuracyWarning, stacklevel=2)
 
 

@@ -76,6 +76,7 @@ def test_a_model_with_no_input():
         (tanks, {"y0": [1]}, "y0 must be a vector of 2"),
         (tanks, {"inputs": [1, 1]}, "Give it once"),
         (tanks, {"params": {}}, "no argument 'params'"),
+        (ct.nlsys(lambda t, x, u, p: u - x, states=2, inputs=2), {}, "under owlad.traceable"),
         (lambda x, u: x[0], {}, "result must be a vector of 2"),
     ],
 )

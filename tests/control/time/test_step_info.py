@@ -164,6 +164,20 @@ def test_a_batch_passes_through_an_unstable_point():
     close(rise, [np.log(3), np.nan, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("sys", "message"),
+    [
+        (control.ss(*scipy.signal.tf2ss(1e-9, scipy.signal.butter(7, 0.01)[1]), 1), "too crowded"),
+        (control.ss([[-1, 0], [3e14, -3e14]], [1, 0], [0, 1]), "too far apart"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_response_that_rounding_spoils_is_loud(sys, message):
+    Q = np.eye(len(sys.A)) if sys.dt else np.array([[0.6, 0.8], [-0.8, 0.6]])
+    with pytest.raises((OwladError, owlad.linalg.AccuracyWarning), match=message):
+        control.step_info(control.ss(Q.T @ sys.A @ Q, Q.T @ sys.B, sys.C @ Q, sys.D, sys.dt))
+
+
 TOUCHING = np.log(50) / np.hypot(np.pi, np.log(50))  # The damping ratio for an overshoot of just 2%.
 
 
