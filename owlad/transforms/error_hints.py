@@ -56,6 +56,7 @@ _LINALG = (
     "solve_sylvester solve_triangular sqrtm svd svdvals"
 )
 
+_ROOT = "the one in owlad.scipy.optimize, or owlad.solvers.root"
 _MINIMIZE = "owlad.scipy.optimize.minimize"
 
 _REPLACEMENTS = {
@@ -79,8 +80,9 @@ _REPLACEMENTS = {
             ("scipy.integrate", "odeint solve_ivp", "owlad.solvers.odeint"),
             ("scipy.integrate", "quad quad_vec dblquad tplquad nquad", "owlad.solvers.quad"),
             ("scipy.integrate", "trapezoid simpson cumulative_trapezoid", "np.trapezoid or np.cumsum"),
-            ("scipy.optimize", "fsolve root root_scalar brentq brenth bisect newton", "owlad.solvers.root"),
-            ("scipy.optimize", "fixed_point", "owlad.solvers.fixed_point"),
+            ("scipy.optimize", "fsolve root root_scalar brentq brenth ridder toms748 bisect newton", _ROOT),
+            ("scipy.optimize", "anderson broyden1 broyden2 newton_krylov", "owlad.scipy.optimize.root"),
+            ("scipy.optimize", "fixed_point", "the one in owlad.scipy.optimize, or owlad.solvers.fixed_point"),
             ("scipy.optimize", "minimize minimize_scalar least_squares curve_fit", "the one in owlad.scipy.optimize"),
             ("scipy.optimize", "fmin_bfgs fmin_cg fmin_l_bfgs_b fmin_powell fmin_slsqp", _MINIMIZE),
             ("scipy.optimize", "basinhopping brute differential_evolution shgo", f"{_MINIMIZE}, from its answer"),

@@ -40,7 +40,8 @@ def _within_noise(equations: Equations, x: np.ndarray, x0: np.ndarray, r: np.nda
     """
     size, units = np.abs(r), units_of(x, x0)
     widest = np.maximum(units, 1)
-    short = np.maximum(_FARTHEST * units, np.where(x0 == 0, 1e-9, 1e-13))
+    at_zero = np.where(x0 != 0, 1e-13, np.where(x != 0, 1e-9, _FARTHEST))
+    short = np.max([1e-5 * np.abs(x), 1e-9 * units, at_zero], axis=0)
     direction = _direction(np.random.default_rng(0), widest)
     first_rough, last_smooth, is_outside = np.ones((2, len(r))), np.zeros((2, len(r))), np.zeros((2, len(r)), bool)
     for step in _STEPS:

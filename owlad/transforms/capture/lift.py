@@ -117,6 +117,10 @@ class Lifted:
         """Whether the function wrote to a copy made by the last `with_values`. The user would not see that write."""
         return any(x.version if isinstance(x, Array) else x.changes() for x in self._copies or ())
 
+    def wrote(self) -> bool:
+        """Whether the function has written to a copy, or to the user's own objects. Ask before `settle`."""
+        return self.wrote_to_copy() or any(holder.changes() for holder in self._holders)
+
     def undo(self) -> bool:
         """Undo what a trial run wrote to the user's objects, and return whether it wrote anything."""
         holders = [holder for holder in self._holders if holder.changes()]

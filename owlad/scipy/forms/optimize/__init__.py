@@ -1,3 +1,3 @@
 """The traced forms of `scipy.optimize`."""
 
-from owlad.scipy.forms.optimize import minima  # noqa: F401
+from owlad.scipy.forms.optimize import minima, roots  # noqa: F401
