@@ -8,6 +8,7 @@ Both ops broadcast over leading axes. Items with different data are solved one b
 own steps. Items that differ only in their tangents or adjoints share one solve.
 """
 
+import contextlib
 import math
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -19,7 +20,9 @@ from owlad.builders.builtin import build_op
 from owlad.core.effects import EFFECTS_BARRED
 from owlad.core.level import OPEN_LEVELS, bind
 from owlad.core.spec import Function, Value, Values
+from owlad.errors import OwladError
 from owlad.modes.batch import Flags, align
+from owlad.solvers.by_cost import as_polynomial, pull_forwards
 from owlad.solvers.problem import Method, Problem, constant
 from owlad.solvers.user_function import UserFunction
 
@@ -57,7 +60,8 @@ def _over_items(run: Function, args: Values, ranks: Sequence[int], posed: Collec
 def _outside_transforms(run: Function, args: Values, ranks: Sequence[int], problem: Problem) -> tuple[Value, ...]:
     levels, barred = OPEN_LEVELS.set(()), EFFECTS_BARRED.set(True)
     try:
-        problem.verify()
+        if not problem.method.verifies:
+            problem.verify()
         return _over_items(run, args, ranks, problem.posed)
     finally:
         OPEN_LEVELS.reset(levels)
@@ -121,7 +125,14 @@ def _ranks(args: Values, problem: Problem, rank: int) -> list[int]:
 
 def _adjoint_ff(*args: Value, problem: Problem, wanted: Sequence[int], rank: int) -> tuple[Value, ...]:
     ranks = _ranks(args, problem, rank)
-    return _outside_transforms(partial(problem.method.pull, problem, wanted=wanted), args, ranks, problem)
+    return _outside_transforms(partial(_pull_by_cost, problem, wanted), args, ranks, problem)
+
+
+def _pull_by_cost(problem: Problem, wanted: Sequence[int], args: Values, batched: Flags) -> Values:
+    with contextlib.suppress(OwladError):  # The adjoint may exist where the derivative in some entry does not.
+        if adjoints := pull_forwards(_solve, problem, args, batched, wanted):
+            return adjoints
+    return problem.method.pull(problem, args, batched, wanted)
 
 
 def _adjoint_series(
@@ -171,4 +182,8 @@ def solution(
     """Solve `f`, which calls the `user`'s function, by `method`. Every operand but the `settings` has derivatives."""
     args = [*settings, *states, *parameters]
     ranks = tuple(x.ndim for x in args)
-    return _solve(Problem(method, f, len(settings), len(states), ranks, tuple(range(len(args))), f, user.verify), args)
+    problem = Problem(method, f, len(settings), len(states), ranks, tuple(range(len(args))), f, user.verify)
+    with contextlib.suppress(OwladError):  # The value may exist where a derivative does not.
+        if results := as_polynomial(_solve, problem, args):
+            return results
+    return _solve(problem, args)

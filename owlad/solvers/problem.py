@@ -29,6 +29,12 @@ class Method:
     axis. If any is flagged, every result has that axis too.
     """
 
+    verifies = False  # It calls the problem's `verify` itself, and only before it runs the user's function.
+
+    def prefers_forwards(self, derivatives: int, order: int) -> bool:
+        """Whether solving for this many derivatives of up to this order, with the solution, is quicker than `pull`."""
+        return False
+
     def solve(self, problem: "Problem", args: Values, batched: Flags) -> Values:
         """The solution: one array, followed by its Taylor terms if the problem has been expanded."""
         raise NotImplementedError
@@ -60,6 +66,8 @@ class Problem(HoldsFunction):
         Raises if the user's function no longer computes what it did.
     order
         The total order to which the original problem has been expanded.
+    expansions
+        The order of each expansion, and the number of terms that it gave each of the function's operands.
     """
 
     method: Method
@@ -71,6 +79,7 @@ class Problem(HoldsFunction):
     origin: Function
     verify: Callable[[], None]
     order: int = 0
+    expansions: tuple[tuple[int, tuple[int, ...]], ...] = ()
 
     def __repr__(self) -> str:
         return type(self.method).__name__.strip("_").lower()
@@ -85,15 +94,24 @@ class Problem(HoldsFunction):
         terms = {i: constant(args[i], order, self.ranks[i]) for i in states} | terms
         groups = [terms.get(i, [args[i]]) for i in range(len(self.ranks))]
         starts = np.cumsum([0, *map(len, groups)]).tolist()
+        counts = tuple(len(group) for group in groups[self.settings :])
         problem = replace(
             self,
-            f=_terms_of(self.f, order, [len(group) for group in groups[self.settings :]]),
+            f=_terms_of(self.f, order, counts),
+            expansions=(*self.expansions, (order, counts)),
             states=self.states * (order + 1),
             ranks=tuple(rank for rank, group in zip(self.ranks, groups, strict=True) for _ in group),
             posed=tuple(starts[i] for i in self.posed),
             order=self.order + order,
         )
         return Expanded(problem, [x for group in groups for x in group], starts)
+
+    def with_origin(self, origin: Function) -> "Problem":
+        """The same problem, with another function that computes what the original one does."""
+        f = origin
+        for order, counts in self.expansions:
+            f = _terms_of(f, order, counts)
+        return replace(self, f=f, origin=origin)
 
     def slopes(self, t: Any, values: Values, batched: Flags) -> Values:
         """The function's results, at states and parameters that may hold batches."""
@@ -145,7 +163,7 @@ def constant(x: Value, order: int, rank: int) -> list[Value]:
     return [x, *[np.zeros(x.shape[x.ndim - rank :], x.dtype)] * order]
 
 
-def _terms_of(f: Function, order: int, counts: list[int]) -> Function:
+def _terms_of(f: Function, order: int, counts: Sequence[int]) -> Function:
     """The function from the Taylor terms of `f`'s operands to those of its results. `counts` has 1 for a constant."""
 
     def terms_of_f(t: Any, *values: Value) -> list[Value]:

@@ -154,7 +154,7 @@ def test_later_changes_do_not_reach_the_derivative():
     close(owlad.grad(solved)(0.1), -9 * np.exp(-0.9))
 
 
-def test_what_cannot_be_reached_or_frozen_is_loud():
+def test_what_cannot_be_reached_is_loud_and_a_recording_is_frozen():
     settings = types.ModuleType("settings")
 
     def hidden(p):
@@ -162,14 +162,26 @@ def test_what_cannot_be_reached_or_frozen_is_loud():
         return odeint(lambda y, t: settings.k * y, 1.0, [0, 1])[-1, 0]
 
     def changed(p):
-        y = p * hidden(1.0) + odeint(lambda y, t: settings.k * y, p, [0, 1])[-1, 0]
+        y = p[0] * hidden(1.0) + odeint(lambda y, t: settings.k * y * p.mean(), 1.0, [0, 1])[-1, 0]
         settings.k = 2.0
         return y
 
     with pytest.raises(TracingError, match="out of owlad's reach"):
         owlad.grad(hidden)(1.0)
+    close(owlad.grad(changed)(np.ones(200)), np.e * (np.eye(200)[0] + 1 / 200))
+
+
+def test_a_change_in_a_function_that_cannot_be_recorded_is_loud():
+    settings = types.ModuleType("settings")
+    settings.k = 1.0
+
+    def changed(p):
+        y = odeint(lambda y, t: settings.k * p.mean() * y if t != -1 else y, 1.0, [0, 1])[-1, 0] 
+        settings.k = 2.0
+        return y
+
     with pytest.raises(TracingError, match="another result"):
-        owlad.grad(changed)(1.0)
+        owlad.grad(changed)(np.ones(200))
 
 
 @pytest.mark.parametrize(
