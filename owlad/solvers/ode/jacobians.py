@@ -105,7 +105,8 @@ class Jacobian:
         structure: Structure | None
         try:
             pattern = sparsity(g, y)
-            structure = Structure(*pattern.nonzero(), colouring.general(pattern))
+            rows, columns = pattern.nonzero()
+            structure = Structure(rows, columns, colouring.general(pattern))
         except PatternError:
             structure = _dense(self.n)
         except GuardError:

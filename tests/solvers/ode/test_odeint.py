@@ -176,7 +176,7 @@ def test_a_change_in_a_function_that_cannot_be_recorded_is_loud():
     settings.k = 1.0
 
     def changed(p):
-        y = odeint(lambda y, t: settings.k * p.mean() * y if t != -1 else y, 1.0, [0, 1])[-1, 0] 
+        y = odeint(lambda y, t: settings.k * p.mean() * y if t != -1 else y, 1.0, [0, 1])[-1, 0]
         settings.k = 2.0
         return y
 
