@@ -4,15 +4,16 @@ Each row of c has a multiplier v, with ∇f + c′(x)ᵀv = 0 at a solution. It 
 limit, where v ≤ 0; +1 at its upper one, where v ≥ 0; and 0 if it is free, where v = 0.
 """
 
+import contextlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from owlad.core.spec import Function, Keywords, Spec, Value, Values
-from owlad.modes.forward import DF, Forward, push_forward
+from owlad.core.spec import Function, Value, Values
+from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
+from owlad.solvers.switches.level import Deciding, Followed, Site
 from owlad.transforms.directions import in_blocks, units
 
 EPS = np.finfo(float).eps
@@ -22,16 +23,6 @@ def stationarity(evaluate: Function, x: Value, v: Value) -> Values:
     """The gradient of the Lagrangian f + vᵀc, followed by what ``evaluate(x)`` gives: f, c and the limits of c."""
     pullback = Pullback(evaluate, [x])
     return [*pullback([np.float64(1), v, None, None], last=True), *pullback.ys]
-
-
-class _KinkFinder(Forward):
-    """A level that notes whether any op that it meets has a kink or a jump."""
-
-    found = False
-
-    def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
-        self.found |= any(mark is not None for mark in (spec.kink, spec.jump, spec.pieces))
-        return super().apply(spec, args, kw)
 
 
 class Programme:
@@ -62,11 +53,16 @@ class Programme:
             x = np.where(sides[-len(x) :] == 0, x, self.limits(sides)[-len(x) :])
         return np.clip(x, self.lower[-len(x) :], self.upper[-len(x) :])
 
-    def may_have_kinks(self, x: np.ndarray) -> bool:
-        """Whether the functions use an op such as `abs` or a comparison."""
-        level = _KinkFinder()
-        level.run(self.evaluate, [DF(x, np.zeros_like(x), level)])
-        return level.found
+    def is_smooth(self, x: np.ndarray, dx: np.ndarray) -> bool:
+        """Whether each `abs`, comparison and the like goes the same way at x − dx as at x + dx."""
+        with contextlib.suppress(ValueError, ArithmeticError):  # One of them is outside the functions' domain.
+            return self._decisions(self.inside(x - dx)) == self._decisions(self.inside(x + dx))
+        return False
+
+    def _decisions(self, x: np.ndarray) -> list[bytes]:
+        level = Deciding(Site.outcome, kinks=True)
+        level.run(self.evaluate, [Followed(x, level)])
+        return [site.outcome(value).tobytes() for site, value in zip(level.sites, level.values, strict=True)]
 
 
 @dataclass

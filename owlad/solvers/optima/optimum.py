@@ -20,6 +20,8 @@ from owlad.solvers.optima.verdicts import Verdict, judged
 from owlad.solvers.problem import Method, Problem
 from owlad.solvers.roots.implicit import implicit_root
 from owlad.solvers.user_function import array
+from owlad.tracing.doubts import refused
+from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import as_user_value
 
 
@@ -33,6 +35,18 @@ def _conditions(task: Task, z: Value, sides: Value, rows: Value, slots: Value) -
     slope, _, c, lower, upper = stationarity(partial(programme_of, task), z[:n], _spread(z[n:], slots))
     limits = np.where(sides < 0, lower, np.where(sides > 0, upper, 0))
     return np.concatenate([slope, np.where(sides[rows] != 0, (c - limits)[rows], z[n:])])
+
+
+def _run(user: UserTask, search: Search) -> Values:
+    """The results of the search. Code may catch SciPy's errors, but not those that plain values would not cause."""
+    parameters = [detach(p) for p in user.parameters]
+    try:
+        return solution(user, search, lambda *values: [], [], [], parameters)
+    except Exception as error:
+        is_shared = any(isinstance(p, Traced) for p in parameters)  # Other items or later calls need not fail.
+        if is_shared or isinstance(error, TypeError | AttributeError):
+            refused(error)
+        raise
 
 
 class _Evaluation(Method):
@@ -63,7 +77,7 @@ class Optimum:
     def __init__(self, name: str, task: Task) -> None:
         self._user = user = UserTask(name, task)
         search = Search(user)
-        outputs = solution(user, search, lambda *values: [], [], [], [detach(p) for p in user.parameters])
+        outputs = _run(user, search)
         found = Found(*outputs[: len(Found._fields)])
         self.numbers = dict(zip(numbers_in(search.first), outputs[len(found) :], strict=True))
         self.first, self.sizes = search.first, search.sizes

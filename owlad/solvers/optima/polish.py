@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from owlad.solvers.optima.model import EPS, Model, Programme, stationarity
+from owlad.solvers.optima.model import EPS, Model, Programme
+from owlad.solvers.optima.probes import is_linear, is_negligible, is_predicted
 from owlad.solvers.optima.steps import NewtonStep, Step, are_dependent, convex_step, curves_up, newton_step
 from owlad.solvers.optima.verdicts import Verdict
 
@@ -21,6 +22,7 @@ class Polished(NamedTuple):
     v: np.ndarray
     sides: np.ndarray
     verdict: Verdict
+    success: bool
 
 
 def polish(programme: Programme, x: np.ndarray, success: bool) -> Polished:
@@ -34,9 +36,10 @@ def polish(programme: Programme, x: np.ndarray, success: bool) -> Polished:
         sides = np.where(programme.is_equality, np.where(step.v < 0, -1, 1), step.sides)
         solution = programme.inside(step.model.x + step.dx, sides)
         if success or _is_near(step.model, solution - x):
-            return Polished(solution, step.v, sides, _judge_rows(step))
+            return Polished(solution, step.v, sides, _judge_rows(step), True)
     v = np.zeros(len(programme.lower)) if step is None else step.v
-    return Polished(x, v, np.sign(v).astype(int), verdict if success else Verdict.FAILED)
+    verdict = verdict if success or verdict is Verdict.REDUNDANT else Verdict.FAILED
+    return Polished(x, v, np.sign(v).astype(int), verdict, success)
 
 
 def _is_near(model: Model, dx: np.ndarray) -> bool:
@@ -60,18 +63,16 @@ def _iterate(programme: Programme, x: np.ndarray, iterations: int) -> tuple[Step
             return earlier, _diagnose(model, Verdict.FAILED)
         is_settled = np.all(np.abs(step.v - model.v) @ np.abs(model.jacobian) <= _settled_force(step))
         if isinstance(step, NewtonStep):
-            contracts = _contracts(step)
-            if is_settled and _is_negligible(step, contracts) and _is_linear(step):
+            if is_settled and is_negligible(step) and is_linear(step):
                 return step, Verdict.REGULAR
-            if contracts and np.array_equal(step.sides, earlier.sides):
-                x = programme.inside(x + step.dx, step.sides)
-                continue
         elif is_settled and np.all(np.abs(step.dx) <= 1e-9 * model.size):
             return step, _diagnose(model, Verdict.FLAT if curves_up(model, step.sides, _SHIFT) else Verdict.SADDLE)
-        x = _line_search(step)
+        x = _line_search(step, may_climb=np.array_equal(step.sides, earlier.sides))
         if is_settled and np.array_equal(x, model.x):
             break
-    return step, _diagnose(model, Verdict.KINK if programme.may_have_kinks(x) else Verdict.FLAT)
+    is_blocked = np.any(np.abs(step.dx) > 1e-6 * model.size) and model.length(x - model.x) < model.length(step.dx) / 100
+    is_smooth = programme.is_smooth(model.x, np.abs(step.dx) + 1e-12 * model.size)
+    return step, _diagnose(model, Verdict.FLAT if is_smooth and not is_blocked else Verdict.KINK)
 
 
 def _next_step(model: Model, sides: np.ndarray) -> Step | None:
@@ -86,53 +87,12 @@ def _settled_force(step: Step) -> np.ndarray:
     return 1e-6 * step.model.forces(step.v) + 1e-9 * np.abs(step.model.hessian) @ step.model.size
 
 
-def _correction(step: NewtonStep, dx: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """Newton's step from x + dx and `v`, by the matrix at x. It is NaN outside the functions' domain."""
-    programme = step.model.programme
-    with contextlib.suppress(ValueError, ArithmeticError):
-        slope, _, c = stationarity(programme.evaluate, step.model.x + dx, v)[:3]
-        gaps = (c - programme.limits(step.sides))[step.sides != 0]
-        return -step.inverse[: len(dx)] @ np.concatenate([slope, gaps])
-    return np.full_like(dx, np.nan)
+def _line_search(step: Step, may_climb: bool) -> np.ndarray:
+    """The first of ever shorter steps that lowers the objective plus a penalty for each violated row.
 
-
-def _contracts(step: NewtonStep) -> bool:
-    """Whether the next step would be at most half as long. This sees progress that is below the objective's noise."""
-    model = step.model
-    following = _correction(step, model.programme.inside(model.x + step.dx) - model.x, step.v)
-    return model.length(np.maximum(np.abs(following) - step.tolerance, 0)) <= model.length(step.dx) / 2
-
-
-def _is_negligible(step: NewtonStep, contracts: bool) -> bool:
-    """Whether a step is lost in rounding; or in the noise of a function that calls a solver, which looks like kinks."""
-    model, moves = step.model, np.abs(step.dx)
-    if np.all(moves <= step.tolerance):
-        return True
-    is_small = np.all(moves <= step.tolerance + 1e-4 * model.size)
-    return bool(is_small and not contracts and not model.programme.may_have_kinks(model.x))
-
-
-def _is_linear(step: NewtonStep) -> bool:
-    """Whether the KKT matrix predicts the conditions in both directions, over some distance well above the step.
-
-    It does not at a kink. Nor does it near a minimum like that of x⁴, where it is tiny but may be well conditioned.
+    That sum is noisy, and the constraints' curvature can raise it. So if it `may_climb`, it need not fall over a full
+    step that the model predicts well.
     """
-    model, n = step.model, len(step.dx)
-    reach = 100 * (np.abs(step.dx) + step.rounding)
-    weights = np.random.default_rng(0).uniform(0.5, 1, n) * (-1) ** np.arange(n)
-    if model.programme.bounded:
-        weights[step.sides[-n:] != 0] = 0
-    here = _correction(step, np.zeros(n), model.v)
-
-    def predicts(growth: float) -> bool:
-        dx = model.programme.inside(model.x + growth * reach * weights) - model.x
-        return bool(np.all(np.abs(_correction(step, dx, model.v) - here + dx) <= 0.1 * abs(growth) * reach))
-
-    return any(predicts(growth) and predicts(-growth) for growth in (1, 1e2, 1e4, 1e6))
-
-
-def _line_search(step: Step) -> np.ndarray:
-    """The first of ever shorter steps that lowers the objective plus a penalty for each violated row."""
     model, programme, penalties = step.model, step.model.programme, 2 * np.abs(step.v)
     noise = 4 * EPS * (abs(model.f) + penalties @ np.abs(model.c))
     to_beat = model.f + penalties @ programme.violation(model.c) + noise
@@ -142,6 +102,8 @@ def _line_search(step: Step) -> np.ndarray:
             f, c = programme.evaluate(x)[:2]
             if -np.inf < f + penalties @ programme.violation(c) <= to_beat:
                 return x
+            if may_climb and not halvings and isinstance(step, NewtonStep) and is_predicted(step):
+                return x
     return model.x
 
 
@@ -149,7 +111,7 @@ def _diagnose(model: Model, otherwise: Verdict) -> Verdict:
     """Why there is no regular minimum. Redundant rows would explain any other symptom."""
     programme = model.programme
     distance = np.minimum(np.abs(model.c - programme.lower), np.abs(programme.upper - model.c))
-    is_touching = distance <= 1e-8 * np.abs(model.jacobian) @ model.size
+    is_touching = programme.is_equality | (distance <= 1e-8 * np.abs(model.jacobian) @ model.size)
     return Verdict.REDUNDANT if are_dependent(model.jacobian[is_touching]) else otherwise
 
 

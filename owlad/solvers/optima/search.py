@@ -54,7 +54,7 @@ class Search(Method):
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         task = self.user.task(args)
         result, point = without_checks(partial(self._best_run, task, args))
-        result["success"] = point.verdict != Verdict.FAILED or bool(result.get("success", True))
+        result["success"] = point.success
         if not self.first:
             self.first = result
             self.sizes = [len(block[0]) for block in task.constraints(point.x.copy())]
@@ -67,7 +67,7 @@ class Search(Method):
         for helped in task.helps[:-1]:
             with contextlib.suppress(NonFiniteError, RuntimeError):
                 result, point = self._run(task, args, helped)
-                if point.verdict != Verdict.FAILED:
+                if point.success:
                     return result, point
         return self._run(task, args, task.helps[-1])
 

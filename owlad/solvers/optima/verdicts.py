@@ -49,8 +49,8 @@ _ERRORS = {
     ),
     Verdict.FLAT: (
         LinAlgError,
-        "the KKT system is singular, since the objective is flat along some direction or has no minimum. "
-        "Remove a redundant unknown, or add a small penalty.",
+        "the KKT system is singular to working precision: the objective is flat along some direction, or has no "
+        "minimum. Remove a redundant unknown, centre the data, or add a small penalty.",
     ),
     Verdict.SADDLE: (
         ConvergenceError,

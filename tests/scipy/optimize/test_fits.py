@@ -229,3 +229,27 @@ def test_linear_fits(seed):
         return fields(optimize.lsq_linear, scipy.sparse.csr_array(A), b, top)
 
     agrees_with_differences(sparse, lambda b, top: tight(A, b, top), (b, 0.2))
+
+
+HARD = {
+    "three exponentials": (
+        lambda t, *p: sum(decay(t, *p[i : i + 2]) for i in (0, 2, 4)),
+        np.linspace(0, 1.15, 24),
+        [0.1, 1, 0.9, 3, 1.6, 5],
+    ),
+    "a power law": (lambda t, a, b, c: a * (b + t) ** (-1 / c), np.linspace(7, 12, 30), [-2500, 47, 0.9]),
+    "a diode": (lambda v, a, b: a * np.expm1(v / b), np.linspace(0.5, 0.7, 9), [1e-14, 0.026]),
+    "a peak among timestamps": (lambda t, c, w: np.exp(-(((t - c) / w) ** 2)), 1.7e9 + T, [1.7e9 + 1.3, 0.6]),
+    "a large offset": (lambda t, a, k, c: c + decay(t, a, k), T, [1, 1.3, 1e8]),
+    "a large known offset": (lambda t, a, k: 1e8 + decay(t, a, k), T, [1, 1.3]),
+}
+
+
+@pytest.mark.parametrize(("model", "t", "truth"), HARD.values(), ids=HARD)
+def test_an_ill_conditioned_fit_of_exact_data_gives_back_the_parameters(model, t, truth):
+    p = np.array(truth, float)
+    moves = np.minimum(np.abs(p), 10)
+    slope = owlad.jvp(lambda p: optimize.curve_fit(model, t, model(t, *p), p0=truth)[0], (p * (1 + 1e-10),), (moves,))[
+        1
+    ]
+    np.testing.assert_allclose(slope, moves, rtol=2e-6)

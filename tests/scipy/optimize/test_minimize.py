@@ -1,5 +1,6 @@
 """`minimize` and `minimize_scalar`, against closed forms."""
 
+import functools
 import math
 
 import numpy as np
@@ -283,3 +284,60 @@ def test_the_older_spellings(call):
         return np.hstack([x, least])
 
     close(owlad.jacobian(f)(2.0), np.array([0.5, -np.log(2)]), 1e-12)
+
+
+def test_bounds_and_constraints_may_be_iterators_and_the_result_may_be_printed():
+    def f(p):
+        floors = ({"type": "ineq", "fun": lambda x, i=i: x[i] - i * p} for i in (1, 2))
+        res = minimize(lambda x: x @ x, [5, 5, 5], bounds=zip([p / 2, 0, 0], [9] * 3, strict=True), constraints=floors)
+        assert "fun: 21.0" in str(res)
+        return res.x
+
+    close(owlad.jacobian(f)(2.0), np.array([0.5, 1, 2]), 1e-14)
+
+
+def gap(x, p):
+    return math.exp(x) - p * x
+
+
+def test_traceable_reaches_a_partial():
+    f = owlad.traceable(lambda p: scipy.optimize.minimize_scalar(functools.partial(gap, p=p)).x)
+    assert owlad.grad(f)(2.0) == pytest.approx(0.5, rel=1e-13)
+
+
+def test_rosenbrocks_function():
+    x = np.array([0.3, -1.0, 2.0])
+    for name in ("rosen", "rosen_der", "rosen_hess"):
+        close(owlad.jvp(getattr(optimize, name), (x,), (x,))[0], getattr(scipy.optimize, name)(x), 1e-14)
+
+    def shifted(p):
+        return minimize(lambda x: optimize.rosen(x - p), x, jac=lambda x: optimize.rosen_der(x - p)).x
+
+    close(owlad.jacobian(shifted)(0.5), np.ones(3), 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_nonlinear_programmes_in_wild_units(seed):
+    """The unknowns, the objective and each constraint have units of 1e-6 to 1e6, and SciPy's answer is rough."""
+    rng, n = np.random.default_rng(seed), 4
+    H, g, A, b, held = random_programme(rng, n, 0, 5, 1 + seed % 3)
+    matrix = np.block([[H, A[:held].T], [A[:held], np.zeros((held, held))]])
+    best, v = np.split(np.linalg.solve(matrix, np.r_[-g, b[:held]]), [n])
+    sizes, weight, units = (10 ** rng.uniform(-6, 6, shape) for shape in (n, (), 5))
+    bends, moves = rng.uniform(0, 1, 5), rng.normal(size=5)
+
+    def rough(fun, x0, **options):
+        return scipy.optimize.OptimizeResult(x=(best + 0.1 * np.cos(np.arange(n))) * sizes)
+
+    def f(p):
+        def cost(x):
+            u = x / sizes
+            return weight * (u @ H @ u / 2 + g @ u + np.sum((u - best) ** 4))
+
+        def rows(x):
+            return units * (b + p * moves - A @ (x / sizes) - bends * np.sum((x / sizes - best) ** 2))
+
+        return minimize(cost, sizes, method=rough, constraints={"type": "ineq", "fun": rows}).x / sizes
+
+    matrix[:n, :n] += 2 * (v @ bends[:held]) * np.eye(n)
+    close(owlad.jacobian(f)(0.0), np.linalg.solve(matrix, np.r_[np.zeros(n), moves[:held]])[:n], 1e-10)

@@ -1,5 +1,6 @@
 """Minima that have no derivative, and options that are not covered: each is loud, but only when it matters."""
 
+import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -94,6 +95,11 @@ FAULTS = {
         "dependent",
         lambda p: minimize(lambda x: x @ x, [2, 1, 1], method="COBYLA", constraints=twice("eq", lambda x: x[0] - p)),
     ),
+    "repeated equality, which SLSQP rejects": (
+        LinAlgError,
+        "dependent",
+        lambda p: minimize(lambda x: x @ x, [2, 1, 1], constraints=twice("eq", lambda x: x[0] - p)),
+    ),
     "a bound and a constraint": (
         LinAlgError,
         "dependent",
@@ -108,6 +114,13 @@ FAULTS = {
     "kink": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: 3 * abs(x - 0.5) + (x - p) ** 2)),
     "kink at 0": (ConvergenceError, "kink", lambda p: minimize(lambda x: abs(x[0]) + (x[0] - p + 1) ** 2, [0.0])),
     "a branch": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p if x > p else p - x) + x**2 / 9)),
+    "slight kink": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: 1e-9 * abs(x - 1) + (x - p) ** 2)),
+    "a step": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p) ** 2 + (x > 0.5), (0, 0.4, 2))),
+    "inflection": (
+        LinAlgError,
+        "flat",
+        lambda p: minimize(lambda x: (x[0] - p) ** 3, [1.1], method="trust-exact"),
+    ),
     "kink far from 0": (
         ConvergenceError,
         "kink",
@@ -121,6 +134,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 @pytest.mark.parametrize(("error", "words", "solve"), FAULTS.values(), ids=FAULTS)
 def test_a_point_that_is_no_regular_minimum(error, words, solve):
     for mode in ("reverse", "forward"):
@@ -205,6 +219,19 @@ def test_a_fit_that_fails_raises_scipys_error_which_may_be_caught():
             return -p
 
     assert owlad.grad(f)(1.0) == -1
+    with pytest.raises(TracingError, match="caught"):  # The first item does not fail, since it starts at its solution.
+        owlad.vmap(f)(np.array([0.2, 1.0]))
+
+
+def test_a_model_that_cannot_be_traced_is_loud_even_if_the_error_is_caught():
+    def f(y):
+        try:
+            return curve_fit(lambda t, k: math.exp(k) * t, [1, 2], [y, 2])[0][0]
+        except Exception:
+            return y
+
+    with pytest.raises(TracingError, match="plain float"):
+        owlad.grad(f)(1.5)
 
 
 def test_threads_leave_the_warnings_filters_alone():

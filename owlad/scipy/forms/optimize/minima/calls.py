@@ -1,7 +1,7 @@
 """Register the form of a minimiser, and call the user's functions for it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from owlad.tracing.callers import codes_of, users_frames
 from owlad.tracing.rewritten import REDIRECTED
 from owlad.transforms.capture.lift import Lifted
 
+_HOLD_FUNCTIONS = ("f", "fun", "func", "loss", "constraints")
+
 
 def covers_minimiser(original: Function) -> Callable[[Function], Function]:
     """As `covers`, for a form that runs if a traced value is among the arguments or captured by one of them.
@@ -31,10 +33,10 @@ def covers_minimiser(original: Function) -> Callable[[Function], Function]:
         named = inspect.signature(form).parameters.keys() & defaults.keys()
 
         def choose(**given: Any) -> Any:
+            given = {key: list(x) if isinstance(x, Iterator) else x for key, x in given.items()}
+            ours = {key: opened(x) for key, x in given.items()}
             if any(id(code) in REDIRECTED for code in codes_of(users_frames()[:1])):
-                ours = {key: _rewritten(opened(x)) for key, x in given.items()}
-            else:
-                ours = {key: opened(x) for key, x in given.items()}
+                ours = {key: _rewritten(x) if key in _HOLD_FUNCTIONS else x for key, x in ours.items()}
             if not Lifted(name, ours).values:
                 return guarded(original)(**given)
             return form(**{key: defaults[key] for key in named - {"kwargs"}} | ours)
@@ -47,11 +49,11 @@ def covers_minimiser(original: Function) -> Callable[[Function], Function]:
 
 def _rewritten(x: Any) -> Any:
     """For a call under `traceable`: an argument, with the functions in it made traceable."""
-    if isinstance(x, dict) and callable(x.get("fun")):
-        return x | {"fun": traceable(x["fun"])}
+    if isinstance(x, dict):
+        return x | {"fun": _rewritten(x["fun"])} if "fun" in x else x
     if type(x) in (list, tuple):
-        return type(x)(_rewritten(item) if isinstance(item, dict) else item for item in x)
-    return x
+        return list(map(_rewritten, x))
+    return traceable(x) if callable(x) else x
 
 
 def refuse_options(name: str, options: dict[str, Any], remedies: dict[str, str]) -> None:

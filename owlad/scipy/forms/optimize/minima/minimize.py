@@ -16,7 +16,7 @@ from owlad.scipy.forms.optimize.minima.calls import (
     refuse_options,
     vector,
 )
-from owlad.scipy.forms.optimize.minima.limits import closed, limits, opened, times
+from owlad.scipy.forms.optimize.minima.limits import closed, limits, times
 from owlad.scipy.forms.optimize.minima.results import count, result_of
 from owlad.scipy.frame.covering import unsupported
 from owlad.solvers.optima.optimum import Optimum
@@ -195,7 +195,7 @@ def minimize(
     callback: Any,
     options: Any,
 ) -> OptimizeResult:
-    given = [constraints] if isinstance(constraints, dict) else list(map(opened, constraints or ()))
+    given = [constraints] if isinstance(constraints, dict) else list(constraints or ())
     if not callable(method):
         method = (method or ("slsqp" if given else "bfgs" if bounds is None else "l-bfgs-b")).lower()
         for what, is_ignored in [

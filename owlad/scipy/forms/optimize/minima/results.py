@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from owlad.core.level import peek
 from owlad.core.spec import Value
 from owlad.errors import UnsupportedError
 from owlad.solvers.optima.optimum import Optimum
@@ -41,6 +42,17 @@ class Withheld(np.lib.mixins.NDArrayOperatorsMixin):
         self._refuse()
 
 
+class Result(OptimizeResult):  # type: ignore[misc]
+    """SciPy's result, which prints the numbers in its traced fields."""
+
+    def __repr__(self) -> str:
+        return repr(OptimizeResult({key: _shown(x) for key, x in self.items()}))
+
+
+def _shown(x: Any) -> Any:
+    return list(map(_shown, x)) if type(x) is list else peek(x)
+
+
 def count(optimum: Optimum, key: str) -> Any:
     """One of SciPy's counts or flags. It is a Python number, unless `vmap` or `jit` traces it."""
     x = optimum.numbers[key]
@@ -67,4 +79,4 @@ def result_of(optimum: Optimum, fields: dict[str, Callable[[], Value]]) -> Optim
             return count(optimum, key)
         return message(optimum) if key == "message" else value if isinstance(value, str | None) else Withheld(key)
 
-    return OptimizeResult({key: field(key, value) for key, value in optimum.first.items() if key != "extras"})
+    return Result({key: field(key, value) for key, value in optimum.first.items() if key != "extras"})
