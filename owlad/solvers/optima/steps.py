@@ -1,5 +1,6 @@
 """Steps from a quadratic model: Newton's on the rows that are held, and a safer one that also chooses those rows."""
 
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from owlad.solvers.optima.model import EPS, Model
 
 _SINGULAR = 1e12
 _ROUNDS = 6
+_NNLS_LOCK = threading.Lock()  # Before SciPy 1.15, `nnls` swaps the warnings filters.
 
 
 @dataclass
@@ -152,7 +154,8 @@ def convex_step(model: Model, shift: float) -> Step | None:
     if (farthest := distances.max(initial=0)) > 0:
         system = np.vstack([normals[used].T / lengths[used], distances / farthest])
         try:
-            dual = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * system.shape[1])[0]
+            with _NNLS_LOCK:
+                dual = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * system.shape[1])[0]
         except (RuntimeError, np.linalg.LinAlgError):
             return None
         if not (gap := 1 - system[-1] @ dual) > 100 * EPS:

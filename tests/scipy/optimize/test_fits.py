@@ -35,8 +35,8 @@ def agrees_with_differences(f, tight, args, tolerance=2e-5):
 
     value, slope = owlad.jvp(along(f), (0.0,), (1.0,))
     close(value, along(tight)(0.0), 1e-6)
-    near, far = (along(tight)(step) - along(tight)(-step) for step in (1e-3, 2e-3))
-    close(slope, (8 * near - far) / 12e-3, tolerance)
+    near, far = (along(tight)(step) - along(tight)(-step) for step in (2e-3, 4e-3))
+    close(slope, (8 * near - far) / 24e-3, tolerance)
     weights = rng.normal(size=len(slope))
     assert owlad.grad(lambda s: weights @ along(f)(s))(0.0) == pytest.approx(weights @ slope, rel=1e-9)
 
@@ -248,7 +248,7 @@ HARD = {
 @pytest.mark.parametrize(("model", "t", "truth"), HARD.values(), ids=HARD)
 def test_an_ill_conditioned_fit_of_exact_data_gives_back_the_parameters(model, t, truth):
     p = np.array(truth, float)
-    moves = np.minimum(np.abs(p), 10)
+    moves = np.where(np.abs(p) < 1e6, p, 1)
     slope = owlad.jvp(lambda p: optimize.curve_fit(model, t, model(t, *p), p0=truth)[0], (p * (1 + 1e-10),), (moves,))[
         1
     ]

@@ -93,7 +93,9 @@ FAULTS = {
     "repeated equality": (
         LinAlgError,
         "dependent",
-        lambda p: minimize(lambda x: x @ x, [2, 1, 1], method="COBYLA", constraints=twice("eq", lambda x: x[0] - p)),
+        lambda p: minimize(
+            lambda x: x @ x, [2, 1, 1], method="trust-constr", constraints=twice("eq", lambda x: x[0] - p)
+        ),
     ),
     "repeated equality, which SLSQP rejects": (
         LinAlgError,
@@ -114,12 +116,16 @@ FAULTS = {
     "kink": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: 3 * abs(x - 0.5) + (x - p) ** 2)),
     "kink at 0": (ConvergenceError, "kink", lambda p: minimize(lambda x: abs(x[0]) + (x[0] - p + 1) ** 2, [0.0])),
     "a branch": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p if x > p else p - x) + x**2 / 9)),
-    "slight kink": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: 1e-9 * abs(x - 1) + (x - p) ** 2)),
+    "slight kink": (
+        ConvergenceError,
+        "kink",
+        lambda p: minimize_scalar(lambda x: 1e-9 * abs(x - 1) + (x - p - 1e-10) ** 2),
+    ),
     "a step": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p) ** 2 + (x > 0.5), (0, 0.4, 2))),
     "inflection": (
         LinAlgError,
         "flat",
-        lambda p: minimize(lambda x: (x[0] - p) ** 3, [1.1], method="trust-exact"),
+        lambda p: minimize(lambda x: (x[0] - p) ** 3, [1.1], method="Newton-CG", jac=lambda x: 3 * (x - p) ** 2),
     ),
     "kink far from 0": (
         ConvergenceError,
@@ -134,7 +140,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.filterwarnings("ignore:divide by zero", "ignore:Singular Jacobian", "ignore:delta_grad")
 @pytest.mark.parametrize(("error", "words", "solve"), FAULTS.values(), ids=FAULTS)
 def test_a_point_that_is_no_regular_minimum(error, words, solve):
     for mode in ("reverse", "forward"):
