@@ -94,7 +94,11 @@ class Optimum:
         is_regular, n = self.is_regular, len(found.x)
         root = np.where(is_regular, np.concatenate([found.x, found.v[found.rows]]), 0)
         operands = [is_regular, found.sides, found.rows, found.slots, *self._user.parameters]
-        z = implicit_root(self._user, residual, root, operands)
+        try:
+            z = implicit_root(self._user, residual, root, operands)
+        except Exception as error:  # The plain call would not have raised this, so its caller may not handle it.
+            refused(error)
+            raise
         x, v = z[:n], _spread(z[n:], found.slots)
         return x + np.where(is_regular, 0, found.x), v + np.where(is_regular, 0, found.v)
 
