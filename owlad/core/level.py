@@ -62,6 +62,7 @@ class Level:
     advice = ""  # Added to the error for a value that is forced out of this level.
     doubts: Any = None  # Signs that a derivative was lost without an error: see tracing/doubts.py.
     ties: Any = None  # Signs that the code took a shortcut for a special point: see tracing/ties.py.
+    slack = 0.0  # The share by which a solver's polishing has moved a result from that of the plain call.
     detached = False  # `stop_gradient` has met its values, so the derivative need not be the function's slope.
     on_close: Any = None  # Called just before this level closes: see rewriting/stores.py.
     faithful = True  # False once the function has caught an error, and so has branched where no level could see.

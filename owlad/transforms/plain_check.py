@@ -6,6 +6,7 @@ the plain function's values, both here and at a point nearby: if it does, it is 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -124,20 +125,21 @@ def _verdicts(f: Function, values: Values, ys: Values, level: Level, items: int)
 def _verdict(runs: ExtraRuns, ys: Values, here: Values, nearby: Values) -> bool | None:
     was_refused = runs.level.doubts.refusal is not None
     plain, plain_nearby = runs.plain(here), runs.plain(nearby)
-    agree = _agree(ys, plain, plain_nearby)
+    same = partial(_agree, slack=runs.level.slack)
+    agree = same(ys, plain, plain_nearby)
     if not agree and not was_refused and runs.state.was_changed:
         # The first run had other random numbers, or other state. So compare two runs that start from the same state.
         # That is too weak after a refusal, where the next random numbers could hide a term that is probably lost.
         if (again := runs.traced(here, only_like_first=True)) is None:
             return None
-        agree = _agree(again, plain, plain_nearby)
+        agree = same(again, plain, plain_nearby)
     if agree and runs.level.differentiates and (plain_nearby is not None or was_refused):
         # A fallback such as `return 0.0` can be right at one point, and still have the wrong slope.
-        agree = _agree(runs.traced(nearby), plain_nearby, plain)
+        agree = same(runs.traced(nearby), plain_nearby, plain)
     elif agree and not was_refused and plain_nearby is not None:
         # It would be wrong for a batch's other items and a graph's later calls too. Here forward mode may fail.
         again = runs.traced(nearby, only_like_first=True)
-        agree = again is None or _agree(again, plain_nearby, plain)
+        agree = again is None or same(again, plain_nearby, plain)
     return agree or (False if _agree(runs.plain(here), plain, None) else None)
 
 
@@ -149,7 +151,7 @@ def _moved(x: Value, rng: np.random.Generator) -> Value:
     return (x + step * np.where(x == 0, 1, -x)).astype(x.dtype)[()]
 
 
-def _agree(ys: Values | None, expected: Values | None, others: Values | None) -> bool:
+def _agree(ys: Values | None, expected: Values | None, others: Values | None, slack: float = 0.0) -> bool:
     """Whether `ys` are as `expected`, but for rounding. `others`, from a point nearby, show what change is small."""
     if ys is None or expected is None or [y.shape for y in ys] != [y.shape for y in expected]:
         return False
@@ -158,7 +160,8 @@ def _agree(ys: Values | None, expected: Values | None, others: Values | None) ->
     with np.errstate(all="ignore"):
         for y, wanted, other in zip(ys, expected, others, strict=True):
             eps, change = np.finfo(np.result_type(wanted, 1.0)).eps, np.abs(1.0 * other - wanted)
-            small = np.sqrt(eps) * np.max(change, initial=0, where=np.isfinite(change))
+            share = max(np.sqrt(eps), min(1e5 * slack, 0.05))  # The point nearby is a thousandth away.
+            small = share * np.max(change, initial=0, where=np.isfinite(change))
             if not np.allclose(y, wanted, 64 * eps, small, equal_nan=True):
                 return False
     return True

@@ -9,21 +9,23 @@ from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Flags
 from owlad.solvers.ops import solution
-from owlad.solvers.problem import Method, Problem, join, split
-from owlad.solvers.roots.implicit import equations_of, implicit_root
+from owlad.solvers.problem import Problem, join, split
+from owlad.solvers.recorded import under_jit
+from owlad.solvers.roots.compiled import Code
+from owlad.solvers.roots.implicit import OnEquations, implicit_root
 from owlad.solvers.roots.scipy_search import METHODS, find_fixed_point, find_root
 from owlad.solvers.user_function import UserFunction, array, double, positive
 
 
 @dataclass
-class _Search(Method):
+class _Search(OnEquations):
     """Finds the root by ``find(equations, x0)``. The first operand is x0."""
 
-    name: str
     find: Function
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
-        return split(self.find(equations_of(self.name, problem, args[0], args), join(args[:1])), args[:1])
+        self.code.begin(problem.verify)
+        return split(self.find(self.equations(problem, args), join(args[:1])), args[:1])
 
 
 def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
@@ -35,9 +37,11 @@ def _solve(name: str, f: Function, x0: Any, args: Any, find: Function) -> Value:
         y = function.like_state(function([x], parameters), x, "x0")
         return y - x if name == "fixed_point" else y
 
-    plain = [detach(p) for p in function.parameters]
-    (x,) = solution(function, _Search(name, find), lambda t, *values: [residual(*values)], [], [detach(start)], plain)
-    x = implicit_root(function, residual, x, function.parameters)
+    plain, code = [detach(p) for p in function.parameters], Code(under_jit())
+    (x,) = solution(
+        function, _Search(name, code, find), lambda t, *values: [residual(*values)], [], [detach(start)], plain
+    )
+    x = implicit_root(function, residual, x, function.parameters, code)
     return function.finish(x, x0)
 
 

@@ -1,17 +1,18 @@
 """A system of equations on one real vector, with its Jacobian in the form that suits its size and its pattern."""
 
 import functools
-from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from owlad.arrays.conversion import value_of
-from owlad.core.spec import Function, Value
+from owlad.core.spec import Function, Value, Values
 from owlad.errors import PatternError
 from owlad.modes.forward import push_forward
 from owlad.modes.reverse import Pullback
 from owlad.patterns.closure import USEFUL_ENTRIES
 from owlad.patterns.drivers import sparse_jacobian
+from owlad.solvers.roots.compiled import Code
 from owlad.solvers.roots.linear import Dense, Linear, MatrixFree, Sparse
 from owlad.transforms.directions import in_blocks, units
 
@@ -25,23 +26,20 @@ _MOST_PER_ROW = 200
 
 
 class Equations:
-    """``f(x) = 0``, for an x like the array `like`. A complex entry is two real ones, as in `join`.
+    """``f(x, *parameters) = 0``, for an x like the array `like`. A complex entry is two real ones, as in `join`.
 
-    Where `f` contracts, as in a fixed point, GMRES needs few steps. It is then tried before any factors.
+    GMRES needs few steps where a function contracts. So for a fixed point it is tried before any factors.
     """
 
-    def __init__(self, name: str, f: Function, like: Value, contracts: bool = False) -> None:
-        self.name, self.f, self.like, self.contracts = name, f, like, contracts
+    def __init__(self, name: str, f: Function, like: Value, parameters: Values = (), code: Code | None = None) -> None:
+        self.name, self.f, self.like, self.parameters, self.code = name, f, like, parameters, code or Code()
         self.size = like.nbytes // 8
-        self.is_traceable = True
-        self._may_be_sparse = self.size > SMALL
+        self._is_traceable, self._may_be_sparse = True, self.size > SMALL
+        self._iterates_first = name.endswith("fixed_point") and self.size > SMALL
 
-    def __call__(self, vector: Value) -> Value:
-        """The residuals, of a plain or a traced vector."""
-        if self.like.dtype.kind != "c":
-            return self.f(vector.reshape(self.like.shape)[()]).reshape(-1)
-        y = self.f((vector[::2] + 1j * vector[1::2]).reshape(self.like.shape)[()])
-        return np.stack([y.real, y.imag], axis=-1).reshape(-1)
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The residuals."""
+        return self.code.values(self._residuals, [x, *self.parameters])[0]
 
     def trial(self, vector: np.ndarray) -> np.ndarray:
         """The residuals at a point of owlad's choosing: NaN, if it lies outside the function's domain."""
@@ -52,25 +50,22 @@ class Equations:
 
     def jacobian(self, x: np.ndarray) -> Linear:
         """The exact Jacobian at `x`."""
-        if self.size <= SMALL or not self.contracts:
-            return self._factorised(x) or self._matrix_free(x)
-        return self._matrix_free(x)
+        return self._matrix_free(x) if self._iterates_first else self._factorised(x) or self._matrix_free(x)
 
     def dense(self, x: np.ndarray) -> np.ndarray:
         """The exact Jacobian, as a matrix."""
-        if self.size == 1:
-            return np.reshape(self._times(x, np.ones(1)), (1, 1))
-        directions, count = units([x])
-        return in_blocks(lambda v: [self._times(x, v)], directions, range(count))[0].T
+        if self.size > SMALL:
+            return self._columns(x, *self.parameters)[0].T
+        return self.code.derivatives("dense", self._columns, [x, *self.parameters])[0].T
 
     def guide(self, x: np.ndarray) -> np.ndarray:
         """A dense Jacobian for a search: from differences, if the exact one is not finite or cannot be traced."""
-        if self.is_traceable:
+        if self._is_traceable:
             try:
                 if np.isfinite(matrix := self.dense(x)).all():
                     return matrix
             except Exception:
-                self.is_traceable = False
+                self._is_traceable = False
         r = self.trial(x)
         return np.stack([self._difference(x, r, i) for i in range(self.size)], axis=1)
 
@@ -89,35 +84,57 @@ class Equations:
             step *= 30
         return column
 
-    def _times(self, x: np.ndarray, v: Value) -> Value:
-        return push_forward(lambda vector: [self(vector)], [x], [v])[1][0]
-
     def _factorised(self, x: np.ndarray) -> Linear | None:
-        if (matrix := self._sparse(x)) is not None:
-            return Sparse(matrix)
+        if self._may_be_sparse:
+            try:
+                data, *places = self.code.derivatives("sparse", self._sparse_parts, [x, *self.parameters])
+                return Sparse(csr_array((data, *places), shape=(self.size, self.size)))
+            except PatternError:
+                self._may_be_sparse = False
         return Dense(self.dense(x)) if self.size <= MOST_DENSE else None
 
-    def _sparse(self, x: np.ndarray) -> Any:
-        if not self._may_be_sparse:
-            return None
-        limit = USEFUL_ENTRIES.set(self.size * min(self.size / 8, _MOST_PER_ROW))
-        try:
-            return sparse_jacobian(lambda vector: self(value_of(vector)))(x)
-        except PatternError:
-            self._may_be_sparse = False
-            return None
-        finally:
-            USEFUL_ENTRIES.reset(limit)
-
     def _matrix_free(self, x: np.ndarray) -> Linear:
-        @functools.cache
-        def pullback() -> Pullback:
-            return Pullback(lambda vector: [self(vector)], [x])
+        pullback = functools.cache(lambda: Pullback(lambda z: self._residuals(z, *self.parameters), [x]))
+
+        def times(v: np.ndarray) -> np.ndarray:
+            return self.code.derivatives("times", self._tangents, [v, x, *self.parameters])[0]
+
+        def transposed_times(u: np.ndarray) -> np.ndarray:
+            if not self.code.compiled:  # One tape serves every product.
+                return pullback()([u])[0]
+            return self.code.derivatives("transposed", self._adjoints, [u, x, *self.parameters])[0]
 
         def factorise() -> Linear | None:
             factors = self._factorised(x)
-            self.contracts = factors is None
+            self._iterates_first = factors is None
             return factors
 
-        times = functools.partial(self._times, x)
-        return MatrixFree(self.name, self.size, times, lambda u: pullback()([u])[0], factorise)
+        return MatrixFree(self.name, self.size, times, transposed_times, factorise)
+
+    # The functions below may be recorded, so all that varies is an argument.
+
+    def _residuals(self, x: Value, *parameters: Value) -> list[Value]:
+        if self.like.dtype.kind != "c":
+            return [self.f(x.reshape(self.like.shape)[()], *parameters).reshape(-1)]
+        y = self.f((x[::2] + 1j * x[1::2]).reshape(self.like.shape)[()], *parameters)
+        return [np.stack([y.real, y.imag], axis=-1).reshape(-1)]
+
+    def _tangents(self, v: Value, x: Value, *parameters: Value) -> list[Value]:
+        return push_forward(lambda z: self._residuals(z, *parameters), [x], [v])[1]
+
+    def _adjoints(self, u: Value, x: Value, *parameters: Value) -> list[Value]:
+        return Pullback(lambda z: self._residuals(z, *parameters), [x])([u], last=True)
+
+    def _columns(self, x: Value, *parameters: Value) -> list[Value]:
+        if self.size == 1:
+            return [self._tangents(np.ones(1), x, *parameters)[0][None]]
+        directions, count = units([x])
+        return in_blocks(lambda v: self._tangents(v, x, *parameters), directions, range(count))
+
+    def _sparse_parts(self, x: Value, *parameters: Value) -> list[Value]:
+        limit = USEFUL_ENTRIES.set(self.size * min(self.size / 8, _MOST_PER_ROW))
+        try:
+            matrix = sparse_jacobian(lambda z: self._residuals(value_of(z), *parameters)[0])(x)
+        finally:
+            USEFUL_ENTRIES.reset(limit)
+        return [value_of(matrix.data), matrix.indices, matrix.indptr]

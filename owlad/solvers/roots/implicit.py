@@ -16,6 +16,7 @@ from owlad.errors import LinAlgError, NonFiniteError
 from owlad.modes.batch import Flags
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Method, Problem, blank, join, lead_of, split
+from owlad.solvers.roots.compiled import Code
 from owlad.solvers.roots.equations import Equations
 from owlad.solvers.roots.linear import Linear, UnusableError
 from owlad.solvers.user_function import UserFunction
@@ -82,25 +83,30 @@ def _shown(equations: Equations, x: np.ndarray) -> str:
     return np.array2string(np.asarray(split(x, [equations.like])[0]), precision=6, threshold=6)
 
 
-def equations_of(name: str, problem: Problem, x: Value, args: Values) -> Equations:
-    """The original problem's equations, for an unknown like `x`."""
-    parameters = problem.parameters(args)
-    return Equations(name, lambda x: problem.origin(None, x, *parameters)[0], x, name.endswith("fixed_point"))
+@dataclass
+class OnEquations(Method):
+    """A method whose first operand is like the unknown. It runs the user's function through `code`."""
+
+    name: str
+    code: Code
+
+    verifies = True
+
+    def equations(self, problem: Problem, args: Values) -> Equations:
+        """Those of the original problem."""
+        origin = problem.origin
+        return Equations(self.name, lambda *xs: origin(None, *xs)[0], args[0], problem.parameters(args), self.code)
 
 
 @dataclass
-class Implicit(Method):
+class Implicit(OnEquations):
     """Gives a root's derivatives. The operands are the root and the parameters.
 
     Factors are no array, so they cannot be an operand. They are `kept` under the operands' values, and are made again
     if they have been dropped.
     """
 
-    name: str
     kept: dict[Any, Linear] = field(default_factory=dict)
-
-    def __reduce__(self) -> Any:
-        return Implicit, (self.name,)
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         x, *terms = self._terms(problem, args, batched, self._jacobian(problem, args))
@@ -116,27 +122,39 @@ class Implicit(Method):
         states = range(first)
         multipliers = [-_divide(jacobian, u, transposed=True) for u in seeds]
         for _ in range(problem.order):
-            pulled = problem.adjoints(None, [*values, *multipliers], flags, states)
+            pulled = self._adjoints(problem, [*values, *multipliers], flags, states)
             multipliers = [
                 m - _divide(jacobian, u + v, transposed=True)
                 for m, u, v in zip(multipliers, seeds, pulled, strict=True)
             ]
         # The states are traced as well, so that the function can write traced values into `np.zeros_like(x)`.
-        return problem.adjoints(None, [*values, *multipliers], flags, [*states, *wanted])[problem.states :]
+        return self._adjoints(problem, [*values, *multipliers], flags, [*states, *wanted])[problem.states :]
 
     def _terms(self, problem: Problem, args: Values, batched: Flags, jacobian: Linear) -> Values:
         x, first = args[0], problem.states
         terms = [blank(x, False, lead_of(args, batched))[()]] * (problem.states - 1)
         flags = [*problem.state_flags(batched), *batched[first:]]
         for _ in range(problem.order):
-            residuals = problem.slopes(None, [x, *terms, *args[first:]], flags)[1:]
+            residuals = self._slopes(problem, [x, *terms, *args[first:]], flags)[1:]
             terms = [term - _divide(jacobian, r) for term, r in zip(terms, residuals, strict=True)]
         return [x, *terms]
 
+    def _slopes(self, problem: Problem, values: Values, flags: Flags) -> Values:
+        return self.code.derivatives(
+            (problem.f, *flags), lambda *xs: problem.slopes(None, xs, flags), values, problem.order
+        )
+
+    def _adjoints(self, problem: Problem, values: Values, flags: Flags, wanted: Sequence[int]) -> Values:
+        purpose = problem.f, tuple(wanted), *flags
+        return self.code.derivatives(
+            purpose, lambda *xs: problem.adjoints(None, xs, flags, wanted), values, problem.order + 1
+        )
+
     def _jacobian(self, problem: Problem, args: Values) -> Linear:
+        self.code.begin(problem.verify)
         key = tuple(args[i].tobytes() for i in problem.posed)
         if (jacobian := self.kept.get(key)) is None:
-            jacobian = _regular_jacobian(equations_of(self.name, problem, args[0], args), join(args[:1]))
+            jacobian = _regular_jacobian(self.equations(problem, args), join(args[:1]))
             with _LOCK:
                 room = _KEPT_ENTRIES // (jacobian.entries + sum(map(len, key)) // 8 + 1000)
                 while len(self.kept) > room:
@@ -145,7 +163,9 @@ class Implicit(Method):
         return jacobian
 
 
-def implicit_root(user: UserFunction, residual: Function, x: Value, parameters: Values) -> Value:
+def implicit_root(
+    user: UserFunction, residual: Function, x: Value, parameters: Values, code: Code | None = None
+) -> Value:
     """`x`, which solves ``residual(x, *parameters) = 0``, with its derivatives in the `parameters`.
 
     `x` is an array in double precision that has no derivatives yet, but may be batched or recorded. `residual` calls
@@ -157,4 +177,4 @@ def implicit_root(user: UserFunction, residual: Function, x: Value, parameters: 
     def f(t: None, x: Value, *values: Value) -> list[Value]:
         return [residual(x, *values)]
 
-    return solution(user, Implicit(user.name), f, [], [x], parameters)[0]
+    return solution(user, Implicit(user.name, code or Code()), f, [], [x], parameters)[0]

@@ -1,5 +1,6 @@
 """SciPy's root finders with traced values, against closed forms and SciPy's own results."""
 
+import contextlib
 import math
 import warnings
 
@@ -161,6 +162,7 @@ WITHOUT_DERIVATIVE = {
     "step": (lambda p: optimize.ridder(lambda x: np.floor(x * p) - 2.5, 0, 100), "no root"),
     "staircase": (lambda p: optimize.brenth(lambda x: x + np.floor(x) - 1.5 * p, -1e5, 1e5), "no root"),
     "pole": (lambda p: optimize.brentq(lambda x: np.tan(p * x), 1, 2), "no root"),
+    "loose pole": (lambda p: optimize.bisect(lambda x: np.tan(p * x), 1, 2, xtol=0.5), "no root"),
     "simple pole": (lambda p: optimize.root_scalar(lambda x: 1 / (x - p / 3), bracket=[0, 3]).root, "no root"),
     "asymptote": (lambda p: optimize.root(lambda x: p * np.exp(x), [0.0], method="broyden1").x[0], "no root"),
 }
@@ -235,7 +237,10 @@ def test_the_items_of_a_batch_fail_alone(mode):
     close(owlad.vmap(owlad.jacobian(chosen, mode=mode))(ps), [-0.25, 1])
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_one_items_error_does_not_turn_a_whole_batch():
+    with pytest.raises(ValueError, match=r"an item of a batch: .*different signs"):
+        owlad.vmap(lambda p: optimize.brentq(no_root, 0, 10, (p,)))(np.array([-4.0, 1.0]))
     with pytest.raises(TracingError):
         owlad.vmap(by_value_error)(np.array([-4.0, 1.0]))
 
@@ -264,6 +269,15 @@ def test_a_singular_root_is_loud_even_if_its_error_is_caught():
 
     with pytest.raises((TracingError, LinAlgError), match="singular"):
         owlad.grad(g)(0.0)
+
+
+def test_polishing_is_not_taken_for_a_lost_derivative():
+    def g(p):
+        with contextlib.suppress(TypeError):  # The caught refusal has the function checked against plain runs.
+            p = float(p)
+        return optimize.bisect(no_root, 0, 10, (-p,), xtol=1e-5)
+
+    close(owlad.grad(g)(4.0), 0.25)
 
 
 class Pipe:

@@ -41,10 +41,10 @@ class Call:
         self.args = tuple(args) if spreads else (args,)
 
     def solve(
-        self, run: Function, reach: Function, x0: Any, f: Function | None = None, is_entrywise: bool = False
+        self, run: Function, is_near: Function, x0: Any, f: Function | None = None, is_entrywise: bool = False
     ) -> tuple[Value, Keywords]:
         """The root and the other fields. ``run(original, given)`` calls SciPy, and `f` gives the residuals."""
-        finder = Finder(public_name(self.original), partial(run, guarded(self.original)), reach, is_entrywise)
+        finder = Finder(public_name(self.original), partial(run, guarded(self.original)), is_near, is_entrywise)
         return solve(finder, self.lifted, f or self.f, self.args, x0)
 
 
@@ -68,16 +68,18 @@ def _tolerance(given: Keywords, names: str, default: float) -> float:
     return float(max([np.max(options[name]) for name in names.split() if options.get(name) is not None] or [default]))
 
 
-def _within_bracket(given: Keywords, x: np.ndarray, x0: np.ndarray) -> Any:
+def _within_bracket(given: Keywords, root: np.ndarray, x: np.ndarray, x0: np.ndarray) -> Any:
     """A bracketing method's error is within its tolerances, or the rounding of the function."""
     error = _tolerance(given, "xtol", 2e-12) + _tolerance(given, "rtol", 0) * np.abs(x)
-    return 4 * error + 1e-6 * np.abs(x) + 1e-12 * np.abs(x0)
+    rounding = 1e-6 * np.abs(x) + 1e-12 * np.abs(x0)
+    low, high = np.sort(np.hstack(given["bracket"][:2] if "bracket" in given else [given["a"], given["b"]]))
+    return (np.abs(root - x) <= 4 * error + rounding) & (low - rounding <= root) & (root <= high + rounding)
 
 
-def _near(given: Keywords, x: np.ndarray, x0: np.ndarray) -> Any:
+def _near(given: Keywords, root: np.ndarray, x: np.ndarray, x0: np.ndarray) -> Any:
     """The other methods stop on a short step or a small residual, which says less about the error."""
     size = max(np.abs(x).max(), np.abs(x0).max())
-    return 1e-2 * size + 10 * _tolerance(given, "tol xtol rtol", 1.5e-8) * (1 + size)
+    return np.abs(root - x) <= 1e-2 * size + 10 * _tolerance(given, "tol xtol rtol", 1.5e-8) * (1 + size)
 
 
 def _nearer_end(a: Any, b: Any) -> Value:
@@ -135,10 +137,10 @@ def _root_scalar(call: Call) -> Any:
     get = call.given.get
     f = partial(_first, call.f) if _is_flag(get("fprime")) or _is_flag(get("fprime2")) else call.f
     if get("bracket") is not None and (get("method") or "brentq").lower() in _BRACKETING:
-        reach, x0 = _within_bracket, _nearer_end(*get("bracket", ())[:2])
+        is_near, x0 = _within_bracket, _nearer_end(*get("bracket", ())[:2])
     else:
-        reach, x0 = _near, 0.0 if get("x0") is None else get("x0")
-    return _root_results(*call.solve(lambda original, given: _opened(original(**given)), reach, x0, f))
+        is_near, x0 = _near, 0.0 if get("x0") is None else get("x0")
+    return _root_results(*call.solve(lambda original, given: _opened(original(**given)), is_near, x0, f))
 
 
 def _run_fsolve(original: Function, given: Keywords) -> Found:

@@ -65,15 +65,15 @@ class Finder:
     ----------
     run
         Calls SciPy with the arguments.
-    reach
-        ``reach(given, x, x0)`` bounds the solver's own error. A root that is farther away is not the one that it found.
+    is_near
+        ``is_near(given, root, x, x0)`` says whether a root is within the solver's error of the point x that it found.
     is_entrywise
         Whether each entry is an equation of its own, which may fail alone.
     """
 
     name: str
     run: Callable[[Keywords], Found]
-    reach: Callable[[Keywords, np.ndarray, np.ndarray], Any]
+    is_near: Function
     is_entrywise: bool = False
 
 
@@ -87,7 +87,8 @@ class Search(Method):
     """The settings are the values that were lifted from the `given` arguments, and the state is the start.
 
     The results are the point, which entries have no derivative, the place of the outcome among `outcomes`, and the
-    arrays that it names. Only a root that is `differentiated` is polished and judged.
+    arrays that it names. Only a root that is `differentiated` is polished and judged. The search notes whether the
+    function `wrote` to any object, and by what share of itself polishing has `moved` a root.
     """
 
     finder: Finder
@@ -95,6 +96,7 @@ class Search(Method):
     differentiated: bool
     outcomes: list[Outcome] = field(default_factory=list)
     wrote: bool = False
+    moved: float = 0.0
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         given = self.given.with_values(args[: problem.settings])
@@ -133,7 +135,7 @@ class Search(Method):
             return each if self.finder.is_entrywise else np.full(x.shape, each.all())
 
         name, start, first = self.finder.name, join([np.nan_to_num(x0)]), join([x])
-        equations = Equations(name, residual, x, name.endswith("fixed_point"))
+        equations = Equations(name, residual, x)
         equations.trial(start)  # The function's first value is the one that later calls are checked against.
         is_usable = converged & by_entry(np.isfinite(first) & np.isfinite(equations.trial(first)))
         if not converged.all():
@@ -143,8 +145,10 @@ class Search(Method):
             equations = Equations(name, lambda x: held(residual, x, ~is_usable, place), x)
             first = join([np.where(is_usable, x, place)])
         last = newton(equations, first, start, _POLISHING_STEPS)
-        is_near = np.abs(last - first) <= self.finder.reach(given, first, start)
+        is_near = self.finder.is_near(given, last, first, start)
         is_root = is_usable & by_entry(is_near & solved(equations, last, start))
+        if is_root.any():
+            self.moved = np.fmax.reduce(np.abs(last - first) / np.abs(first), initial=self.moved)
         troubles = np.where(is_root, Trouble.NONE, np.where(converged, Trouble.NO_ROOT, Trouble.FAILED))
         return np.where(is_root, split(last, [x])[0], x), troubles
 

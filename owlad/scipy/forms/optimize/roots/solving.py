@@ -113,8 +113,10 @@ def solve(finder: Finder, given: Lifted, f: Function, args: tuple[Any, ...], x0:
             user, search, lambda t, *xs: [residual(*xs)], settings, [start], parameters
         )
         outcomes = _outcomes(search, place)
-    except StoppedError as stopped:  # If code catches it, every item of a batch takes the path of the one that failed.
-        raise (refused(stopped.error) if is_batch else stopped.error) from stopped.error.__cause__
+    except StoppedError as stopped:
+        if is_batch:  # If code catches this, every item takes the path of the one that failed.
+            raise refused(ConvergenceError(f"{name}, for an item of a batch: {stopped}")) from stopped.error
+        raise stopped.error from stopped.error.__cause__
     named, troubles = dict(zip(outcomes[0].arrays, arrays, strict=True)), [outcome.trouble for outcome in outcomes]
 
     if search.differentiated and (finder.is_entrywise or not all(troubles)):
@@ -129,6 +131,8 @@ def solve(finder: Finder, given: Lifted, f: Function, args: tuple[Any, ...], x0:
         x = lacking(x, failed)
         named |= {key: lacking(named[key], np.any(failed)) for key in RESIDUALS if key in named}
 
+    for level in levels_of(x):
+        level.slack = max(level.slack, search.moved)
     given.settle()
     x = user.finish(x, np.float64(0))
     # Code often reads what the function stored at its last call, and that too must have derivatives.
