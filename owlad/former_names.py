@@ -17,7 +17,7 @@ _RENAMED = {
         "singular": "spectral.svd",
     },
     "owlad.nn": {"windows": "conv.windows", "attend.problem": "attend.operands", "attend.interface": "attend.api"},
-    "owlad.control": {"systems": "lti.statespace", "reports": "report.tables"},
+    "owlad.control": {"reports": "report.tables"},
 }
 
 # For each package: the other former modules that defined some of its public names.
@@ -34,7 +34,7 @@ _DISSOLVED = {
     ),
     "owlad.nn": "convolution layers losses pooling resizing",
     "owlad.solvers": "odes roots",
-    "owlad.control": "analysis connections design gramians margins models peaks plots responses stability",
+    "owlad.control": "analysis connections design gramians margins models peaks plots responses stability systems",
     "owlad.distributed": "parallel world",
 }
 

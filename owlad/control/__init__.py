@@ -14,12 +14,17 @@ from owlad.control.frequency.hinf import hinf_norm
 from owlad.control.frequency.margins import bandwidth, margin, stability_margins
 from owlad.control.frequency.response import frequency_response
 from owlad.control.lqr_kalman import dlqe, dlqr, lqe, lqr
-from owlad.control.lti.connections import feedback, parallel, series
+from owlad.control.lti import operators as _operators  # noqa: F401 (It gives systems their operators.)
+from owlad.control.lti.connections import append, feedback, lft, parallel, series
+from owlad.control.lti.conversions import tf
 from owlad.control.lti.gramians import gram, h2_norm, hsvd
 from owlad.control.lti.linearize_c2d import c2d, linearize
+from owlad.control.lti.minreal import minreal
 from owlad.control.lti.poles import damp, poles
 from owlad.control.lti.responses import dcgain
-from owlad.control.lti.statespace import StateSpace, ss, tf
+from owlad.control.lti.statespace import StateSpace, ss
+from owlad.control.lti.transfer import TransferFunction, pade, zpk
+from owlad.control.lti.zeros import zeros
 from owlad.control.report.bands import plot_bode, plot_response
 from owlad.control.report.plots import plot_poles
 from owlad.control.report.sensitivity import sensitivity
@@ -32,6 +37,8 @@ __all__ = [
     "Report",
     "Reports",
     "StateSpace",
+    "TransferFunction",
+    "append",
     "bandwidth",
     "c2d",
     "ctrb",
@@ -50,11 +57,14 @@ __all__ = [
     "hsvd",
     "impulse_response",
     "initial_response",
+    "lft",
     "linearize",
     "lqe",
     "lqr",
     "margin",
+    "minreal",
     "obsv",
+    "pade",
     "parallel",
     "place",
     "plot_bode",
@@ -68,6 +78,8 @@ __all__ = [
     "step_info",
     "step_response",
     "tf",
+    "zeros",
+    "zpk",
 ]
 
 keep_former_names(__name__)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import value_of
+from owlad.compiler.flow.bodies import Body
 from owlad.core.broadcasting import cast
-from owlad.core.level import live
+from owlad.core.level import live, peek
 from owlad.core.spec import Value
 from owlad.errors import ArgumentTypeError, OwladError, ShapeError
 from owlad.modes.batch import Batched
+from owlad.tracing.layers import levels_of
 from owlad.tracing.traced import Traced
 
 
@@ -107,3 +109,27 @@ def every_item(x: Value) -> np.ndarray:
     while isinstance(x := live(x), Traced):
         x = x.primal if type(x) is Batched else x.level.known(x)
     return np.asarray(x)
+
+
+def sample_of(x: Value) -> np.ndarray:
+    """A value that `x` has had, with no guard. It may choose between ways of computing the same thing, and no more."""
+    plain = np.asarray(peek(x))
+    return plain.reshape(-1, *x.shape)[0] if plain.size else np.zeros(x.shape, x.dtype)
+
+
+def in_loop(x: Value) -> bool:
+    """Whether `x` is part of a compiled loop's body, where Python cannot branch on it."""
+    return any(isinstance(level, Body) for level in levels_of(x))
+
+
+def possibly(flag: Value) -> bool:
+    """Whether any entry of `flag` is set, in any item of a batch. In a compiled loop, it may be."""
+    return in_loop(flag) or bool(np.any(every_item(np.any(flag))))
+
+
+def same_count(name: str, what: str, count: Value) -> int:
+    """A count that decides a shape, and so must be the same for every item of a batch."""
+    counts = np.unique(every_item(count))
+    if len(counts) > 1:
+        raise ShapeError(f"{name}: the items of the batch differ in {what}: {counts.tolist()}. Map each kind apart.")
+    return int(counts.sum())

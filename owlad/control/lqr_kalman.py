@@ -8,7 +8,7 @@ from owlad import linalg
 from owlad.control.arguments import matrix, reals, state_matrix, symmetric
 from owlad.control.derivative_checks import Deferred
 from owlad.control.lti.poles import spectrum
-from owlad.control.lti.statespace import is_discrete, is_system, read
+from owlad.control.lti.statespace import as_given, is_discrete, is_system
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, LinAlgError
 from owlad.tracing.traced import Traced
@@ -90,7 +90,7 @@ def _unpacked(name: str, discrete: bool, parts: str, first: Any, *rest: Any) -> 
     given = [x for x in rest if x is not None]
     if not is_system(first):
         return discrete, [first, *given] if all(x is not None for x in rest[: len(given)]) else []
-    sys = read(name, first)
+    sys = as_given(name, first)
     if discrete and sys.dt is not None and not is_discrete(sys):
         raise ArgumentError(f"{name}: the system is in continuous time. Use {name[1:]}, or sample it with c2d.")
     return discrete or is_discrete(sys), [*(getattr(sys, part) for part in parts), *given]

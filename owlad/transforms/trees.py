@@ -81,10 +81,16 @@ def children(tree: Any) -> tuple[tuple[Any, ...], Any] | None:
     if isinstance(tree, dict):
         return tuple(tree), tuple(tree.values())
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        tree = container_of(tree)
         names = tuple(field.name for field in dataclasses.fields(tree))
         _require_only_fields(tree, names)
         return names, [getattr(tree, name) for name in names]
     return None
+
+
+def container_of(tree: Any) -> Any:
+    """`tree`; or the dataclass that it names to be taken apart in its place, as a transfer function does."""
+    return tree.__owlad_container__() if hasattr(type(tree), "__owlad_container__") else tree
 
 
 def _require_only_fields(instance: Any, fields: tuple[str, ...]) -> None:
@@ -116,7 +122,7 @@ def flatten(tree: Any, whole: tuple[type, ...] = ()) -> tuple[list[Any], Structu
 
 def _collect(node: Any, leaves: list[Any], whole: tuple[type, ...]) -> Structure:
     # Not a closure in `flatten`: one that called itself would form a cycle, and keep the leaves alive.
-    if (found := children(node)) is None:
+    if (found := children(node := container_of(node))) is None:
         if issubclass(type(node), (TracedSparse, *_SCIPY_SPARSE)) and not issubclass(type(node), whole):
             data, layout = HOOKS.open_sparse(node)
             leaves.append(data)

@@ -125,5 +125,26 @@ RECORDS = [
         [(1.5,)],
         order=2,
     ),
+    Record(
+        "control.zeros",
+        lambda b: control.zeros(control.ss(A.astype(b.dtype), b, [1, 2], 1)),
+        lambda b: np.sort_complex(np.linalg.eigvals(A.astype(b.dtype) - np.outer(b, np.array([1, 2], b.dtype)))),
+        [(np.array([0.3, 0.1]),)],
+        order=2,
+    ),
+    Record(
+        "control.minreal",
+        lambda a: control.tf(control.minreal(control.ss(-a * np.eye(2, dtype=a.dtype), [1, 2], [1, 1]))).den[0][0],
+        lambda a: np.array([1, a], a.dtype),
+        [(1.5,)],
+        order=2,
+    ),
+    Record(
+        "control.crowded_poles",
+        lambda a: control.ss(control.series(control.tf(a, [a, -2 * a, a], 1), control.ss(0, 1, a, 0, 1))).C.sum(),
+        lambda a: a,
+        [(1.5,)],
+        order=2,
+    ),
     Record("control.dcgain", lambda a: control.dcgain(control.tf(1, [1, a])), lambda a: 1 / a, [(1.5,)], order=2),
 ]

@@ -5,14 +5,21 @@ from typing import Any
 import numpy as np
 
 from owlad import linalg
-from owlad.control.arguments import symmetric
+from owlad.control.arguments import possibly, symmetric
 from owlad.control.derivative_checks import doubtful
-from owlad.control.lti.balancing import balanced
-from owlad.control.lti.poles import SEPARATION, eigenvalues, stable
-from owlad.control.lti.statespace import is_discrete, matrices, read
+from owlad.control.lti.balancing import balanced, state_scales
+from owlad.control.lti.coincidences import while_zero
+from owlad.control.lti.poles import SEPARATION, eigenvalues, is_stable, stable
+from owlad.control.lti.statespace import as_given, is_discrete, matrices, read
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
+from owlad.maths.ops.comparisons import detach
 from owlad.transforms.arguments import release
+
+_DIRECT = (
+    "h2_norm: the norm of a continuous system with D ≠ 0 is infinite, so it has no derivative unless D is zero and "
+    "stays zero. Make the system strictly proper, or use hinf_norm."
+)
 
 
 def gram(sys: Any, type: str) -> Value:
@@ -29,10 +36,12 @@ def gram(sys: Any, type: str) -> Value:
     """
     if type not in ("c", "o"):
         raise ArgumentError(f"gram: type must be 'c' (controllability) or 'o' (observability), not {type!r}.")
-    sys = read("gram", sys)
-    discrete = is_discrete(sys)
-    A = stable("gram", sys.A, discrete)
-    return release(_gramian(A, sys.B, discrete) if type == "c" else _gramian(A.mT, sys.C.mT, discrete))
+    sys = as_given("gram", sys)
+    discrete, scales = is_discrete(sys), state_scales(sys)
+    A, sizes = stable("gram", sys.A * (scales / scales[:, None]), discrete), scales[:, None] * scales
+    if type == "c":
+        return release(_gramian(A, sys.B / scales[:, None], discrete) * sizes)
+    return release(_gramian(A.mT, (sys.C * scales).mT, discrete) / sizes)
 
 
 def _gramian(A: Value, B: Value, discrete: bool) -> Value:
@@ -62,11 +71,16 @@ def hsvd(sys: Any) -> Value:
     return release(doubtful(_root(squares), tied, message, undefined=True))
 
 
-def h2_norm(sys: Any) -> Value:
+def h2_norm(sys: Any, unstable: str = "raise") -> Value:
     """The H2 norm of a stable system: the RMS output under unit white noise, √tr(C·Wc·Cᵀ).
 
     In discrete time tr(DDᵀ) is added under the root. In continuous time the norm is infinite unless
     D = 0, and then has no derivative.
+
+    Parameters
+    ----------
+    unstable
+        With "inf", an unstable system has an infinite norm, with a derivative of zero, and is no error.
 
     Examples
     --------
@@ -74,20 +88,37 @@ def h2_norm(sys: Any) -> Value:
     >>> print(h2_norm(tf([1], [1, 2])).round(6))
     0.5
     """
+    if unstable not in ("raise", "inf"):
+        raise ArgumentError(f"h2_norm: unstable must be 'raise' or 'inf', not {unstable!r}.")
     sys = balanced(read("h2_norm", sys))
-    discrete = is_discrete(sys)
-    A, B, C, D = matrices(sys)
-    energy = np.sum((C @ _gramian(stable("h2_norm", A, discrete), B, discrete)) * C)
-    if discrete:
-        return release(_root(energy + np.sum(D * D)))
-    direct = np.any(D != 0)
-    message = (
-        "h2_norm: the norm of a continuous system with D ≠ 0 is infinite, and has no derivative. "
-        "Make the system strictly proper, or use hinf_norm."
-    )
-    # Adding 0·D makes the norm depend on D, so that a derivative in D alone also warns.
-    norm = np.where(direct, np.inf, _root(energy)) + 0 * np.sum(D)
-    return release(doubtful(norm, direct, message, undefined=True))
+    (A, B, C, D), discrete, is_finite = matrices(sys), is_discrete(sys), np.True_
+    if len(A):
+        is_finite = is_stable(A, name="h2_norm", discrete=discrete, required=unstable == "raise")[0, 0]
+        A = np.where(is_finite, A, (discrete - 1) * np.eye(len(A), dtype=A.dtype))
+    norm = _root(_energy(A, B, C, discrete) + discrete * np.sum(D * D))
+    if not discrete:
+        direct = np.any(D != 0) & is_finite
+        # Adding 0·D makes the norm depend on D, so that a derivative in D alone also warns.
+        norm = doubtful(np.where(direct, np.inf, norm) + 0 * np.sum(D), direct, _DIRECT, undefined=True)
+        norm = while_zero(norm, D, np.zeros(0, D.dtype), _DIRECT, where=is_finite & ~direct)
+    return release(np.where(is_finite, norm, np.inf))
+
+
+def _energy(A: Value, B: Value, C: Value, discrete: bool) -> Value:
+    """tr(C·Wc·Cᵀ), even where its terms nearly cancel, as they do for the difference of two like systems."""
+    W, eps = _gramian(A, B, discrete), np.finfo(A.dtype).eps
+    energy, terms = np.sum((C @ W) * C), np.sum((np.abs(detach(C)) @ np.abs(detach(W))) * np.abs(detach(C)))
+    if not len(A) or not possibly(energy < eps**0.35 * terms):
+        return energy
+    # In states whose Gramian is near I, the cancellation has already happened, in C, and at half the loss of digits.
+    sizes = np.sqrt(np.abs(np.diagonal(detach(W))))
+    sizes = np.where(sizes > 0, sizes, 1)
+    variances, axes = np.linalg.eigh(detach(W) / (sizes[:, None] * sizes))
+    lengths = np.sqrt(np.maximum(variances, 0) + 100 * eps)
+    forth, back = sizes[:, None] * axes * lengths, (axes / sizes[:, None] / lengths).T
+    shift = discrete * np.eye(len(A), dtype=A.dtype)
+    energy = np.sum((C @ forth @ _gramian(back @ (A - shift) @ forth + shift, back @ B, discrete)) * (C @ forth))
+    return np.where(energy > (30 * eps) ** 2 * terms, energy, 0)
 
 
 def _root(square: Value) -> Value:

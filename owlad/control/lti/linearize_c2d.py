@@ -7,11 +7,16 @@ import numpy as np
 from owlad import linalg
 from owlad.arrays.handles import hold
 from owlad.control.arguments import block, every_item, real, reals, vector
-from owlad.control.lti.realisation import Matrices
+from owlad.control.lti import system
+from owlad.control.lti.balancing import state_scales
+from owlad.control.lti.blocks import Matrices
+from owlad.control.lti.matching import matched
+from owlad.control.lti.operands import Part, own
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, publish, read, sample_time
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
+from owlad.maths.ops.comparisons import detach
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import check_callable, release
 from owlad.transforms.jacobian import jacobian
@@ -51,7 +56,8 @@ def linearize(f: Function, x0: Any, u0: Any, *args: Any) -> tuple[Value, Value]:
     return release(A.reshape(len(A), n)), release(B.reshape(len(B), m))
 
 
-def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequency: Any = None) -> StateSpace:
+@system.method
+def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequency: Any = None) -> Part:
     """Sample a continuous system every `Ts`, which may itself be traced.
 
     Parameters
@@ -59,7 +65,8 @@ def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequ
     method
         "zoh" holds the input, so that A becomes exp(A·Ts); "foh" interpolates it; "impulse" keeps
         the impulse response. "bilinear" (or "tustin"), "euler" and "backward_diff" put
-        s = (z − 1) / (Ts·(αz + 1 − α)) with α = ½, 0 and 1, and "gbt" takes α as `alpha`.
+        s = (z − 1) / (Ts·(αz + 1 − α)) with α = ½, 0 and 1, and "gbt" takes α as `alpha`. "matched" moves each
+        pole and zero of a single loop to exp(s·Ts), keeps the gain at low frequencies, and gives a transfer function.
     prewarp_frequency
         For "bilinear": the frequency at which the two responses are to be the same.
 
@@ -69,15 +76,18 @@ def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequ
     >>> c2d(tf([1], [1, 0]), 0.1).B
     array([[0.1]])
     """
-    sys, dt = read("c2d", sys), sample_time("c2d", Ts)
+    sys, dt = own("c2d", sys), sample_time("c2d", Ts)
     if is_discrete(sys):
         raise ArgumentError(f"c2d: the system is already discrete (dt = {sys.dt}). Give a continuous one.")
     if dt is None or dt is True or not np.all(every_item(dt > 0)):
         raise ArgumentError(f"c2d: the sample time must be a positive number, not {dt}.")
-    if method not in (*_HOLDS, *_WEIGHTS, "gbt"):
-        raise ArgumentError(f"c2d: method must be one of {[*_HOLDS, *_WEIGHTS, 'gbt']}, not {method!r}.")
+    if method not in (*_HOLDS, *_WEIGHTS, "gbt", "matched"):
+        raise ArgumentError(f"c2d: method must be one of {[*_HOLDS, *_WEIGHTS, 'gbt', 'matched']}, not {method!r}.")
     if (method == "gbt") != (alpha is not None):
         raise ArgumentError("c2d: method='gbt' needs alpha, between 0 and 1, and no other method takes it.")
+    if method == "matched" and prewarp_frequency is None:
+        return matched(sys, dt)
+    sys = read("c2d", sys)
     weight = _WEIGHTS.get(method) if alpha is None else cast(real("c2d", "alpha", alpha), sys.A.dtype)
     step = cast(dt, sys.A.dtype)
     if prewarp_frequency is not None:
@@ -87,12 +97,16 @@ def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequ
         if not np.all(every_item((omega > 0) & (omega * step < np.pi))):
             raise ArgumentError("c2d: prewarp_frequency must lie between 0 and the Nyquist frequency, π / Ts.")
         step = 2 * np.tan(omega * step / 2) / omega
-    A, B, C, D = matrices(sys)
-    if len(A):
-        A, B, C, D = (
-            _HOLDS[method](A * step, B * step, C, D) if weight is None else _bilinear(A * step, B * step, C, D, weight)
-        )
-    return publish(StateSpace(A, B, C, D, dt))
+    if not len(sys.A):
+        return publish(StateSpace(*matrices(sys), dt))
+    # Sample in states that suit the step, and with inputs of size 1. The powers of two are then undone exactly.
+    A, B, C, D = sys.A * step, sys.B * step, sys.C, sys.D
+    states = state_scales(StateSpace(A, B, C, D, 0))[:, None]
+    sizes = np.max(np.abs(detach(B / states)), axis=0)
+    inputs = np.exp2(np.rint(np.log2(np.where(sizes > 0, sizes, 1))))
+    scaled = A * (states.T / states), B / states / inputs, C * states.T, D / inputs
+    A, B, C, D = _HOLDS[method](*scaled) if weight is None else _bilinear(*scaled, weight)
+    return publish(StateSpace(A * (states / states.T), B * states * inputs, C / states.T, D * inputs, dt))
 
 
 def with_held_input(A: Value, B: Value) -> Value:

@@ -4,14 +4,31 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from owlad import linalg
 from owlad.builders.builtin import build_op
+from owlad.control.arguments import possibly
 from owlad.control.derivative_checks import check_finite, doubtful
-from owlad.control.lti.realisation import RANK_TOLERANCE, minimal
+from owlad.control.lti.balancing import balanced
+from owlad.control.lti.coincidences import while_zero
+from owlad.control.lti.factors import Polynomial, Ratio
+from owlad.control.lti.operands import is_proper, own
+from owlad.control.lti.scales import loops_of
 from owlad.control.lti.statespace import is_discrete, matrices, read
+from owlad.control.lti.system import method
+from owlad.control.lti.transfer import TransferFunction
 from owlad.core.spec import Value
 from owlad.transforms.arguments import release
+
+_INTEGRATES = (
+    "dcgain: the system has an integrator, so its steady-state gain has no derivative. "
+    "Close the loop first, or leave that state out."
+)
+_CANCELS = (
+    "dcgain: an integrator cancels only for these values of the parameters, so the steady-state gain jumps here, and "
+    "has no derivative."
+)
 
 
 def transfer(alpha: Value, beta: Value, A: Value, B: Value, C: Value, D: Value) -> Value:
@@ -22,59 +39,107 @@ def transfer(alpha: Value, beta: Value, A: Value, B: Value, C: Value, D: Value) 
     return D + beta * (C @ linalg.linsolve(alpha * np.eye(A.shape[-1], dtype=A.dtype) - beta * A, B))
 
 
+@method
 def dcgain(sys: Any) -> Value:
     """The steady-state gain G(0), or G(1) in discrete time: a number, or (outputs, inputs).
 
-    An entry that contains an integrator is infinite. The gain of such a system has no derivative.
+    An entry that contains an integrator is infinite, and has no derivative. Where the integrator cancels, the gain
+    is the limit.
 
     Examples
     --------
     >>> from owlad.control import tf
-    >>> print(dcgain(tf([3], [1, 2])), dcgain(tf([3], [1, 0])))
-    1.5 inf
+    >>> print(dcgain(tf([3], [1, 2])), dcgain(tf([3], [1, 0])), dcgain(tf([3, 0], [1, 2, 0])).round(6))
+    1.5 inf 1.5
     """
-    sys = read("dcgain", sys)
+    sys = own("dcgain", sys)
+    sys = balanced(read("dcgain", sys if is_proper(sys) else _filtered(sys)))
     A, B, C, gain = matrices(sys)
     if len(A):
-        identity = np.eye(len(A), dtype=A.dtype)
-        discrete = is_discrete(sys)
+        discrete, identity = is_discrete(sys), np.eye(len(A), dtype=A.dtype)
         A = A - identity if discrete else A
-        singular, limit = _limit_at_origin(A, B, C, shifted=discrete)
-        gain = gain + np.where(singular, limit, -(C @ linalg.linsolve(np.where(singular, identity, A), B)))
-        message = (
-            "dcgain: the system has an integrator, so its steady-state gain has no derivative. "
-            "Close the loop first, or leave that state out."
-        )
-        gain = doubtful(gain, singular, message, undefined=True)
+        singular, infinite, radius = _pole_at_origin(A, B, C, shifted=discrete)
+        regular = -(C @ linalg.linsolve(np.where(singular, identity, A), B))
+        if possibly(singular):
+            limit = _limit(A, B, C, radius, singular & ~infinite)
+            limit = doubtful(np.where(infinite, np.inf, limit), infinite, _INTEGRATES, undefined=True)
+            regular = np.where(singular, limit, regular)
+        gain = gain + regular
     return release(gain[0, 0] if gain.shape == (1, 1) else gain)
 
 
-def _is_singular(A: np.ndarray, shifted: bool) -> bool:
-    """Whether rounding each entry could make A singular. `shifted` says that I was subtracted from A first."""
+def _filtered(sys: Any) -> TransferFunction:
+    """An improper transfer function, made proper by lags whose gain is 1."""
+    lag = Polynomial(np.array([1, not is_discrete(sys)], sys._dtype))
+    rows = (tuple(Ratio(x.num, x.den + (lag,) * max(x.excess, 0)) for x in row) for row in sys.entries)
+    return TransferFunction(tuple(rows), sys.dt)
+
+
+def _circle(n: int) -> np.ndarray:
+    """Points on the upper half of the unit circle, enough for a pole of order n."""
+    count = 16 + min(n, 16)
+    return np.exp(1j * np.pi * (np.arange(count) + 0.5) / count)[:, None, None]
+
+
+def _laurent(samples: Value, n: int) -> Value:
+    """The coefficients of s⁰, s⁻¹, … from samples on `_circle`, in units of its radius, by Cauchy's formula."""
+    powers = (_circle(n) ** np.arange(min(n, 16) + 1)[:, None, None, None]).astype(samples.dtype)
+    return np.mean((powers * samples).real, axis=1)
+
+
+def _limit(A: Value, B: Value, C: Value, radius: Value, cancels: Value) -> Value:
+    """The constant term of C(sI − A)⁻¹B around 0. It is smooth in the matrices, although A is singular."""
+    points = radius * _circle(len(A)).astype(np.promote_types(A.dtype, np.complex64))
+    samples = C @ linalg.linsolve(points * np.eye(len(A), dtype=A.dtype) - A, B)
+    terms = _laurent(samples, len(A))
+    return while_zero(terms[0], terms[1:] * cancels, samples * cancels, _CANCELS, where=np.any(cancels))
+
+
+def _is_singular(A: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether changing each entry by its `noise` could make A singular."""
     try:
-        growth = np.abs(np.linalg.inv(A)) @ (np.abs(A) + shifted * np.eye(len(A)))
-        return np.abs(np.linalg.eigvals(growth)).max() * np.finfo(float).eps > 0.1
+        return np.abs(np.linalg.eigvals(np.abs(np.linalg.inv(A)) @ noise)).max() > 0.1
     except np.linalg.LinAlgError:
         return True
 
 
-def _limit_of_one(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> tuple[bool, np.ndarray]:
-    """Whether A is singular; and if so, the limit of C(sI − A)⁻¹B, in which the pole may cancel."""
+def _other_poles(A: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The poles of a loop of states, without those at 0. Rounding scatters k of these by its k-th root."""
+    poles = scipy.linalg.eigvals(A)
+    poles = poles[np.argsort(np.abs(poles))]
+    if not _is_singular(A, noise):
+        return poles
+    size, error = np.abs(A).max() or 1, 100 * noise.max()
+    for k in range(len(A), 1, -1):
+        if np.all(np.abs(np.poly(poles[:k] / size)[1:]) <= error / size) and _is_scatter(A, noise, poles[k - 1]):
+            return poles[k:]
+    return poles[1:]
+
+
+def _is_scatter(A: np.ndarray, noise: np.ndarray, pole: complex) -> bool:
+    """Whether the matrix is singular to rounding between 0 and `pole`, as it is not for a pole that is merely slow."""
+    return _is_singular(A - pole / 2 * np.eye(len(A)), 100 * noise)
+
+
+def _examine(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> tuple[bool, np.ndarray, float]:
+    """Whether A is singular; which entries show that pole; and the radius of a circle that has no other inside."""
     check_finite("dcgain", A, B, C)
-    limit = np.zeros((len(C), B.shape[1]))
-    if not _is_singular(A.astype(float), shifted):
-        return False, limit
-    for i, j in np.ndindex(limit.shape):
-        a, b, c = minimal(A.astype(float), B[:, [j]], C[[i]])
-        if a.size:
-            integrates = np.linalg.norm(a, -2) <= RANK_TOLERANCE * max(float(np.linalg.norm(A)), shifted)
-            limit[i, j] = np.inf if integrates else -(c @ np.linalg.solve(a, b)).item()
-    return True, limit
+    A, identity = A.astype(float), np.eye(len(A))
+    noise = np.finfo(float).eps * (np.abs(A) + shifted * identity)
+    if not _is_singular(A, noise):
+        return False, np.zeros((len(C), B.shape[1]), bool), 2 * np.abs(A).sum(axis=1).max()
+    others = np.concatenate([_other_poles(A[np.ix_(x, x)], noise[np.ix_(x, x)]) for x in loops_of(A)])
+    radius = np.abs(others).min() / 8 if others.size else np.abs(A).max() or 1.0
+    inverses = np.linalg.inv(radius * _circle(len(A)) * identity - A)
+    seen, fed = C @ inverses, inverses @ B
+    eps = np.finfo(B.dtype).eps
+    error = np.abs(seen) @ (eps * (np.abs(A) + (shifted + radius) * identity)) @ np.abs(fed)
+    return True, np.abs(_laurent(C @ fed, len(A))[1:]).max(axis=0) > 100 * error.max(axis=0), radius
 
 
-def _limit_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> Any:
-    each = partial(_limit_of_one, shifted=shifted)
-    return np.vectorize(each, [bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m)")(A, B, C)
+def _examine_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> Any:
+    each = partial(_examine, shifted=shifted)
+    return np.vectorize(each, [bool, bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m),()")(A, B, C)
 
 
-_limit_at_origin = build_op("limit_at_origin", _limit_ff, cores=(2, 2, 2))
+_pole_at_origin = build_op("pole_at_origin", _examine_ff, cores=(2, 2, 2), constant=True)

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from owlad.control.arguments import every_item, matrix, real, reals, state_matrix
-from owlad.control.lti.realisation import Matrices, companion, realise
+from owlad.control.lti.blocks import Matrices
+from owlad.control.lti.coefficients import from_library
+from owlad.control.lti.realisation import realise
+from owlad.control.lti.system import System
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError
 from owlad.tracing.traced import Traced
@@ -14,10 +17,10 @@ from owlad.transforms.arguments import release
 
 
 @dataclass(frozen=True, eq=False)
-class StateSpace:
+class StateSpace(System):
     """The system ẋ = Ax + Bu, y = Cx + Du; or x⁺ = Ax + Bu, if the sample time `dt` is not zero.
 
-    Make one with `ss` or `tf`. As a dataclass it can be an argument or a result of any transform.
+    Make one with `ss`. As a dataclass it can be an argument or a result of any transform.
     """
 
     A: Value
@@ -25,6 +28,16 @@ class StateSpace:
     C: Value
     D: Value
     dt: Value = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of outputs and of inputs."""
+        return np.shape(self.D)[-2], np.shape(self.D)[-1]
+
+    @property
+    def nstates(self) -> int:
+        """The number of states."""
+        return np.shape(self.A)[-1]
 
     def __repr__(self) -> str:
         parts = "".join(f"{label} =\n{getattr(self, label)}\n" for label in "ABCD")
@@ -53,53 +66,47 @@ def ss(A: Any, B: Any = None, C: Any = None, D: Any = 0, dt: Any = 0) -> StateSp
     if is_system(A):
         if B is not None or C is not None or dt != 0:
             raise ArgumentTypeError("ss: a system brings its own matrices and sample time. To sample it, use c2d.")
-        return publish(read("ss", A))
+        return publish(as_given("ss", A))
     if B is None or C is None:
         raise ArgumentTypeError("ss: give the matrices, as ss(A, B, C, D), or one system, as ss(sys).")
     return publish(_checked("ss", (A, B, C, D), dt))
-
-
-def tf(num: Any, den: Any, dt: Any = 0) -> StateSpace:
-    """The system num(s) / den(s), in controllable canonical form.
-
-    The coefficients run from the highest power down, and may be traced. `dt` is as in `ss`.
-
-    Examples
-    --------
-    >>> tf([1], [2, 6, 4]).A
-    array([[-3., -2.],
-           [ 1.,  0.]])
-    """
-    return publish(_checked("tf", companion("tf", num, den), dt))
 
 
 def is_system(x: Any) -> bool:
     """Whether `x` is a system of any kind, and not a matrix."""
     if hasattr(type(x), "__array__"):  # A DataFrame may have columns of these names.
         return False
-    return any(all(hasattr(x, part) for part in parts) for parts in ("ABCD", ("num", "den"), ("to_zpk", "gain")))
+    kinds = "ABCD", ("num", "den"), ("to_zpk", "gain")
+    return isinstance(x, System) or any(all(hasattr(x, part) for part in parts) for parts in kinds)
 
 
-def read(name: str, sys: Any) -> StateSpace:
-    """Convert any kind of system to a checked `StateSpace` of immutable values. Errors name the function `name`."""
+def read(name: str, sys: Any, tuned: bool = True) -> StateSpace:
+    """Convert any kind of system to a checked `StateSpace` of immutable values. Errors name the function `name`.
+
+    A transfer function gets the states that serve accuracy best. Where the user sees the states, use `as_given`.
+    """
     if not is_system(sys):
         raise ArgumentTypeError(
             f"{name}: expected a linear system, not a {type(sys).__name__}. Make one with ss(A, B, C, D) or "
             "tf(num, den), or pass one of python-control or scipy.signal."
         )
+    sys, dt = sys._current() if hasattr(type(sys), "_current") else sys, sample_time_of(name, sys)
+    if hasattr(type(sys), "_realised"):
+        return _checked(name, sys._realised(name, tuned), dt)
+    if hasattr(sys, "A"):
+        return _checked(name, (sys.A, sys.B, sys.C, sys.D), dt)
+    return _checked(name, realise(name, from_library(name, sys), is_sampled(dt), tuned), dt)
+
+
+def as_given(name: str, sys: Any) -> StateSpace:
+    """As `read`, in the states that ``sys.A`` and ``ss(sys)`` show."""
+    return read(name, sys, tuned=False)
+
+
+def sample_time_of(name: str, sys: Any) -> Value:
+    """The sample time of any kind of system."""
     dt = getattr(sys, "dt", 0)
-    if dt is None and hasattr(sys, "to_zpk"):  # To scipy.signal, None is continuous time.
-        dt = 0
-    return _checked(name, (sys.A, sys.B, sys.C, sys.D) if hasattr(sys, "A") else _from_polynomials(name, sys), dt)
-
-
-def _from_polynomials(name: str, sys: Any) -> Matrices:
-    if hasattr(sys, "gain"):
-        return companion(name, sys.gain * np.poly(sys.zeros), np.poly(sys.poles))
-    if not isinstance(sys.den[0], (list, np.ndarray)):  # scipy.signal: a numerator for each output.
-        nums = np.atleast_2d(sys.num)
-        return realise(name, [[num] for num in nums], [[sys.den]] * len(nums))
-    return realise(name, sys.num, sys.den)
+    return sample_time(name, 0 if dt is None and hasattr(sys, "to_zpk") else dt)  # To SciPy, None is continuous.
 
 
 def _checked(name: str, given: Matrices, dt: Any) -> StateSpace:
@@ -139,11 +146,16 @@ def matrices(sys: StateSpace) -> Matrices:
     return sys.A, sys.B, sys.C, sys.D
 
 
-def is_discrete(sys: StateSpace) -> bool:
+def is_discrete(sys: System) -> bool:
     """Whether the system is in discrete time."""
-    if sys.dt is None:
+    return is_sampled(sys.dt)
+
+
+def is_sampled(dt: Value) -> bool:
+    """Whether `dt` is the sample time of a discrete system."""
+    if dt is None:
         return False
-    discrete = every_item(sys.dt > 0)
+    discrete = every_item(dt > 0)
     if discrete.any() != discrete.all():
         raise ArgumentError("vmap: the batch mixes continuous (dt = 0) and discrete systems. Map each kind apart.")
     return bool(discrete.any())

@@ -15,7 +15,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
 from owlad.rewriting.runtime import traceable
 from owlad.transforms.arguments import check_callable, release
-from owlad.transforms.trees import LEAF, Structure, children
+from owlad.transforms.trees import LEAF, Structure, children, container_of
 
 CHANGE = 0.1
 """The relative change of each parameter that plots show, where no standard deviations are given."""
@@ -52,7 +52,7 @@ class Parameters:
         items = None if path and _is_array(tree) else members(tree)
         if items is not None:
             parts = tuple(self._collect(item, (*path, key)) for key, item in items.items())
-            return Structure(dict if children(tree) is None else type(tree), tuple(items), parts)
+            return Structure(dict if children(tree) is None else type(container_of(tree)), tuple(items), parts)
         value = real(self.name, f"the parameter {_label(path)!r}", tree)
         self.paths.append(path)
         self.leaves.append(release(value if value.dtype.kind == "f" else value.astype(float)))

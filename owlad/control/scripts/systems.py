@@ -12,7 +12,7 @@ from control import statesp, xferfcn
 
 from owlad import control
 from owlad.arrays.conversion import plain
-from owlad.control.lti.realisation import Matrices
+from owlad.control.lti.blocks import Matrices
 from owlad.control.scripts.covering import covers, is_plain, snapshot
 from owlad.core.spec import Keywords, Value
 from owlad.errors import ArgumentError, ArgumentTypeError

@@ -8,7 +8,7 @@ import scipy.linalg
 
 from owlad.builders.builtin import build_op
 from owlad.control.derivative_checks import check_finite
-from owlad.control.lti.realisation import minimal
+from owlad.control.lti.reduction import minimal
 from owlad.control.time.events import EVENTS, Event, Kind, Search
 from owlad.control.time.recursion import recursion
 from owlad.control.time.transient import Transient
@@ -26,7 +26,7 @@ def _is_stable(A: np.ndarray, discrete: bool) -> bool:
 def _search(A: np.ndarray, B: np.ndarray, C: np.ndarray, numbers: np.ndarray, discrete: bool) -> tuple[Any, ...]:
     direct, limit, final, horizon, *limits = numbers
     hidden = not _is_stable(A, discrete)
-    a, b, c = minimal(A, B, C) if hidden else (A, B, C)
+    a, b, c = minimal((A, B, C, np.zeros((1, 1))), discrete)[:3] if hidden else (A, B, C)
     if not (np.isfinite(limit) and _is_stable(a, discrete)):
         return *_columns([Event()] * len(EVENTS)), np.zeros(3, bool)
     if not len(a):  # A static gain gets a state that does nothing.

@@ -8,7 +8,8 @@ import numpy as np
 from owlad import linalg
 from owlad.control.arguments import block, every_item, real, vector
 from owlad.control.lti.balancing import state_scales
-from owlad.control.lti.statespace import StateSpace, is_discrete, period, read
+from owlad.control.lti.blocks import is_zero
+from owlad.control.lti.statespace import StateSpace, as_given, is_discrete, period, read
 from owlad.control.time.recursion import recursion
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
@@ -43,7 +44,7 @@ def step_response(sys: Any, t: Any, *, return_states: bool = False) -> Value:
     array([[[0. , 0.5]]])
     """
     name = "step_response"
-    sys = read(name, sys)
+    sys = read(name, sys, tuned=not return_states)
     (n, m), (A, B, scales) = sys.B.shape, _scaled(sys, sys.B)
     # The state (x, u) starts at (0, I), with a row for each input, and then evolves freely.
     start = np.eye(m, n + m, n, A.dtype)
@@ -64,7 +65,7 @@ def impulse_response(sys: Any, t: Any, *, return_states: bool = False) -> Value:
     array([[[1. , 0.5]]])
     """
     name = "impulse_response"
-    sys = read(name, sys)
+    sys = read(name, sys, tuned=not return_states)
     clock, (n, m), (A, B, scales) = _clock(name, sys, t), sys.B.shape, _scaled(sys, sys.B)
     if is_discrete(sys):
         start = np.eye(m, n + m, n, A.dtype)
@@ -91,7 +92,7 @@ def initial_response(sys: Any, t: Any, x0: Any, *, return_states: bool = False) 
     array([[3. , 1.5]])
     """
     name = "initial_response"
-    sys = read(name, sys)
+    sys = as_given(name, sys)
     A, start, scales = _scaled(sys, _initial_state(name, sys, x0)[:, None])
     return _results(sys, _free(A, start.T, _clock(name, sys, t))[0] * scales, 0, return_states)
 
@@ -118,7 +119,8 @@ def forced_response(sys: Any, t: Any, u: Any, x0: Any = 0, *, return_states: boo
     array([[0. , 0.5, 4.5]])
     """
     name = "forced_response"
-    sys, t = read(name, sys), vector(name, "t", real(name, "t", t))
+    shows_states = return_states or not (np.isscalar(x0) and is_zero(x0))
+    sys, t = read(name, sys, tuned=not shows_states), vector(name, "t", real(name, "t", t))
     if not len(t) or not np.all(every_item(np.all(np.isfinite(t)) & np.all(t[1:] >= t[:-1]))):
         raise ArgumentError(f"{name}: give at least one time. The times must be finite, and must not decrease.")
     u, (A, B, scales) = _input(name, sys, u, len(t)), _scaled(sys, sys.B)

@@ -110,7 +110,8 @@ def test_only_entries_with_an_integrator_have_infinite_gain():
     close(cart(4.0), [[np.inf], [0.25]])
     assert control.dcgain(control.tf(1, np.poly([1, 0.9, 0.3]), 0.1)) == np.inf  # Singular only to rounding.
     with pytest.warns(owlad.DerivativeWarning, match="integrator"):
-        owlad.grad(lambda friction: cart(friction)[1, 0])(4.0)
+        owlad.grad(lambda friction: cart(friction)[0, 0])(4.0)
+    close(owlad.grad(lambda friction: cart(friction)[1, 0])(4.0), -1 / 16)
 
 
 def test_an_integrator_leaves_the_other_poles_their_damping():
