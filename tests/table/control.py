@@ -147,4 +147,11 @@ RECORDS = [
         order=2,
     ),
     Record("control.dcgain", lambda a: control.dcgain(control.tf(1, [1, a])), lambda a: 1 / a, [(1.5,)], order=2),
+    Record(
+        "control.dcgain_limit",
+        lambda a: control.dcgain(control.tf([1, 0], [1, a, 0])),
+        lambda a: 1 / a,
+        [(1.5,)],
+        order=2,
+    ),
 ]

@@ -124,8 +124,10 @@ def _numerator(name: str, system: Matrices, den: Product, poles: Value, origin: 
     A, B, C, D = system
     n, (zeros, count, rank) = len(A), search(*system, discrete=bool(origin))
     if not any(isinstance(x, Traced) for x in system):
-        monic = from_roots(name, zeros[:count], [], 1).num[1:]
-        return constant(rank * _gain(system, monic, den, np.concatenate([poles, zeros[:count]]), origin)).num + monic
+        monic = from_roots(name, zeros[:count], [], A.dtype.type(1)).num[1:]
+        return (
+            constant(bool(rank) * _gain(system, monic, den, np.concatenate([poles, zeros[:count]]), origin)).num + monic
+        )
     # The poles set the scale if there are too few zeros to do so.
     roots = np.where(np.arange(n) < count, zeros - origin, np.where(count, np.inf, poles - origin))
     pencil = block([[A - origin * np.eye(n, dtype=A.dtype), B], [-C, -D]])

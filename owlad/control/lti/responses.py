@@ -58,10 +58,11 @@ def dcgain(sys: Any) -> Value:
     if len(A):
         discrete, identity = is_discrete(sys), np.eye(len(A), dtype=A.dtype)
         A = A - identity if discrete else A
-        singular, infinite, radius = _pole_at_origin(A, B, C, shifted=discrete)
+        singular, limit = _limit_at_origin(A, B, C, shifted=discrete)
         regular = -(C @ linalg.linsolve(np.where(singular, identity, A), B))
         if possibly(singular):
-            limit = _limit(A, B, C, radius, singular & ~infinite)
+            infinite = np.isinf(limit)
+            limit = _limit(A, B, C, _clear_radius(A, shifted=discrete), singular & ~infinite)
             limit = doubtful(np.where(infinite, np.inf, limit), infinite, _INTEGRATES, undefined=True)
             regular = np.where(singular, limit, regular)
         gain = gain + regular
@@ -121,25 +122,39 @@ def _is_scatter(A: np.ndarray, noise: np.ndarray, pole: complex) -> bool:
     return _is_singular(A - pole / 2 * np.eye(len(A)), 100 * noise)
 
 
-def _examine(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> tuple[bool, np.ndarray, float]:
-    """Whether A is singular; which entries show that pole; and the radius of a circle that has no other inside."""
-    check_finite("dcgain", A, B, C)
-    A, identity = A.astype(float), np.eye(len(A))
-    noise = np.finfo(float).eps * (np.abs(A) + shifted * identity)
-    if not _is_singular(A, noise):
-        return False, np.zeros((len(C), B.shape[1]), bool), 2 * np.abs(A).sum(axis=1).max()
+def _noise(A: np.ndarray, shifted: bool) -> np.ndarray:
+    """The rounding error of each entry. `shifted` says that I was subtracted from A first."""
+    return np.finfo(float).eps * (np.abs(A) + shifted * np.eye(len(A)))
+
+
+def _radius_of_one(A: np.ndarray, shifted: bool) -> float:
+    """The radius of a circle around 0 that is well clear of the other poles."""
+    A, noise = A.astype(float), _noise(A, shifted)
     others = np.concatenate([_other_poles(A[np.ix_(x, x)], noise[np.ix_(x, x)]) for x in loops_of(A)])
-    radius = np.abs(others).min() / 8 if others.size else np.abs(A).max() or 1.0
+    return np.abs(others).min() / 8 if others.size else np.abs(A).max() or 1.0
+
+
+def _limit_of_one(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> tuple[bool, np.ndarray]:
+    """Whether A is singular; and if so, the limit of C(sI − A)⁻¹B, in which the pole may cancel."""
+    check_finite("dcgain", A, B, C)
+    if not _is_singular(A.astype(float), _noise(A, shifted)):
+        return False, np.zeros((len(C), B.shape[1]))
+    radius, identity = _radius_of_one(A, shifted), np.eye(len(A))
     inverses = np.linalg.inv(radius * _circle(len(A)) * identity - A)
     seen, fed = C @ inverses, inverses @ B
-    eps = np.finfo(B.dtype).eps
-    error = np.abs(seen) @ (eps * (np.abs(A) + (shifted + radius) * identity)) @ np.abs(fed)
-    return True, np.abs(_laurent(C @ fed, len(A))[1:]).max(axis=0) > 100 * error.max(axis=0), radius
+    error = np.finfo(A.dtype).eps * np.abs(seen) @ (np.abs(A) + (shifted + radius) * identity) @ np.abs(fed)
+    terms = _laurent(C @ fed, len(A))
+    return True, np.where(np.abs(terms[1:]).max(axis=0) > 100 * error.max(axis=0), np.inf, terms[0])
 
 
-def _examine_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> Any:
-    each = partial(_examine, shifted=shifted)
-    return np.vectorize(each, [bool, bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m),()")(A, B, C)
+def _limit_ff(A: np.ndarray, B: np.ndarray, C: np.ndarray, shifted: bool) -> Any:
+    each = partial(_limit_of_one, shifted=shifted)
+    return np.vectorize(each, [bool, A.dtype], signature="(n,n),(n,m),(p,n)->(),(p,m)")(A, B, C)
 
 
-_pole_at_origin = build_op("pole_at_origin", _examine_ff, cores=(2, 2, 2), constant=True)
+def _radius_ff(A: np.ndarray, shifted: bool) -> np.ndarray:
+    return np.vectorize(partial(_radius_of_one, shifted=shifted), [A.dtype], signature="(n,n)->()")(A)[()]
+
+
+_limit_at_origin = build_op("limit_at_origin", _limit_ff, cores=(2, 2, 2), constant=True)
+_clear_radius = build_op("clear_radius", _radius_ff, cores=(2,), constant=True)
