@@ -30,7 +30,7 @@ from owlad.core.spec import Function
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table.)
 from owlad.rewriting.engine.rewrite import Rewrite, is_library
 from owlad.rewriting.objects import INTERCEPTED, member
-from owlad.rewriting.table import registered, replacement, replaces
+from owlad.rewriting.table import is_python_control, registered, replacement, replaces
 from owlad.tracing.callers import package_of
 from owlad.tracing.rewritten import PROVENANCE
 from owlad.transforms.arguments import name_of
@@ -80,7 +80,7 @@ def _twin(g: Any) -> Any:
     kind = type(g)
     if kind is types.FunctionType:
         with contextlib.suppress(SyntaxError, RecursionError):
-            return g if registered(g) else watched(g)
+            return g if registered(g) or is_python_control(g.__module__) else watched(g)
     elif kind is types.MethodType:
         return g if (function := _twin(g.__func__)) is g.__func__ else types.MethodType(function, g.__self__)
     elif issubclass(kind, FunctionLike):

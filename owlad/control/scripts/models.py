@@ -22,6 +22,7 @@ from owlad.errors import ArgumentError, ShapeError
 from owlad.rewriting.runtime import resolve
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles, provided
+from owlad.tracing.registry import HOOKS
 from owlad.transforms.capture.lift import as_user_value
 from owlad.transforms.jacobian import jacobian
 
@@ -88,7 +89,8 @@ class Nonlinear(Model):
         return x[: self.count] if self.output is None else self._call("output", self.output, self.count, t, x, u)
 
     def _call(self, role: str, f: Function, count: int | None, *point: Value) -> Value:
-        result = doubles(resolve(f)(*map(as_user_value, point), self.params)).reshape(-1)
+        twin = resolve(HOOKS.recorded(f))  # While a graph is recorded, its loops and branches become ops too.
+        result = doubles(twin(*map(as_user_value, point), self.params)).reshape(-1)
         if count not in (None, len(result)):
             raise ShapeError(f"The {role} function of {self.name} must give {count} value(s), not {len(result)}.")
         return result
