@@ -142,6 +142,7 @@ def function(listing: Listing, varying: int | None = None) -> Function:
     """The graph as a function from plain values to a list of new ones.
 
     If only the first `varying` inputs change from call to call, it takes the others, and gives a function of those.
+    That one keeps its work arrays, so it serves one call at a time.
     """
     # When a routine fails, the graph runs again with LAPACK. No effect may happen twice, so those graphs start there.
     target = TARGET._replace(largest_routine=-1) if any(node.spec.effect for node in listing.nodes) else TARGET
@@ -180,20 +181,31 @@ def function(listing: Listing, varying: int | None = None) -> Function:
     scope["new_work"] = lambda: [callbacks.aligned(*sizes) for sizes in kept.values()]
     held = [f"stack{k}" if k in stacks else "None" for k in range(program.counts["held"])]
     grown = [*(f"work_{dtype}" for dtype in program.pools), *(f"memory[{k}]" for k in stacks)]
-    lines = [
-        f"def run({', '.join(names[:varying])}):",
-        *head,
-        "try: work = spare.pop()",
-        "except IndexError: work = new_work()",
-        f"[{', '.join(kept)}] = work",
-        f"memory = [{', '.join([*held, *positions])}]",
-        "try:",
-        " if status := entry(memory, callbacks): raise error_for(status)",
-        f" return [{', '.join(results)}]",
-        f"finally: spare.append([{', '.join(grown)}])",
-    ]
-    if varying is not None:
-        inner = [lines[0], *[f" {line}" for line in lines[1:]]]
-        lines = [f"def run({', '.join(names[varying:])}):", *outer_head, *inner, "return run"]
+    memory = f"memory = [{', '.join([*held, *positions])}]"
+    call = ["if status := entry(memory, callbacks): raise error_for(status)", f"return [{', '.join(results)}]"]
+    if varying is None:
+        lines = [
+            f"def run({', '.join(names)}):",
+            *head,
+            "try: work = spare.pop()",
+            "except IndexError: work = new_work()",
+            f"[{', '.join(kept)}] = work",
+            memory,
+            "try:",
+            *[f" {line}" for line in call],
+            f"finally: spare.append([{', '.join(grown)}])",
+        ]
+    else:
+        fresh = [*names[:varying], *(x.name for x in program.outputs if _is_output(x))]
+        lines = [
+            f"def run({', '.join(names[varying:])}):",
+            *outer_head,
+            f"[{', '.join(kept)}] = new_work()",
+            " = ".join([*fresh, "None"]),
+            memory,
+            f"def again({', '.join(names[:varying])}):",
+            *[f" {line}" for line in [*head, *(f"memory[{positions[name]}] = {name}" for name in fresh), *call]],
+            "return again",
+        ]
     exec(compile("\n ".join(lines), "<owlad.jit>", "exec"), scope)
     return scope.pop("run")  # Left in its own globals, it would keep the library alive in a cycle.

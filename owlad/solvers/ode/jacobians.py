@@ -1,10 +1,11 @@
 """The Jacobian that an implicit method needs, as a dense, a banded or a sparse matrix.
 
 In the equations for derivatives, ∂f/∂y is repeated along the diagonal, once for each of them. The rest is nilpotent,
-and Newton's iteration does without it. So an implicit step costs in proportion to the number of derivatives.
+and Newton's iteration can do without it. An implicit step then costs in proportion to the number of derivatives. But
+the steps are shorter by a factor of two or more, so a small system gets its whole Jacobian.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ from owlad.solvers.problem import mapped
 
 SMALL = 32
 """The most unknowns for which no pattern is looked for."""
+
+WHOLE = 160
+"""The most unknowns, with their derivatives, for which the whole Jacobian is factorised."""
 
 _MOST_PER_ROW = 500
 _NARROW_BAND = 64
@@ -79,23 +83,32 @@ class Jacobian:
     so a system that is not stiff pays nothing.
     """
 
+    key: Hashable = "∂f/∂y"
+
     def __init__(
         self, model: Model, like: Value, parameters: Values, point: Function, repeats: int, is_adjoint: bool = False
     ) -> None:
         self.model, self.like, self.parameters, self.point = model, like, parameters, point
         self.n, self.repeats, self.is_adjoint = like.nbytes // 8, repeats, is_adjoint
         self._entries: Function | None = None
-        if self.n <= SMALL and Structure not in model.notes:
-            model.notes[Structure] = _dense(self.n)
+        if self.key not in model.notes and (structure := self._known_structure()):
+            model.notes[self.key] = structure
+
+    def _known_structure(self) -> Structure | None:
+        return _dense(self.n) if self.n <= SMALL else None
+
+    def _function(self, f: Function) -> Function:
+        """The function to differentiate, given the model's."""
+        return f
 
     @property
     def is_surveyed(self) -> bool:
-        return Structure in self.model.notes
+        return self.key in self.model.notes
 
     @property
     def exists(self) -> bool:
         """False if the function cannot be differentiated, so that the solver has to take differences."""
-        return self.model.notes[Structure] is not None
+        return self.model.notes[self.key] is not None
 
     def survey(self, t: float, vector: np.ndarray) -> None:
         """Find the pattern. If a branch changes it later, Newton's iteration is slower but no less right."""
@@ -115,19 +128,20 @@ class Jacobian:
             structure = None
         finally:
             USEFUL_ENTRIES.reset(limit)
-        self.model.notes.setdefault(Structure, structure)
+        self.model.notes.setdefault(self.key, structure)
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of each entry."""
-        rows, columns, _ = self.model.notes[Structure]
+        rows, columns, _ = self.model.notes[self.key]
         return (columns, rows) if self.is_adjoint else (rows, columns)
 
     def entries(self, t: float, vector: np.ndarray) -> np.ndarray:
         """The entries. One that is not finite, as at a singular point, is left out of Newton's iteration."""
         t, y = self.point(t, vector)
         if self._entries is None:
-            derive = partial(_entries, np.zeros_like(self.like), self.model.notes[Structure].colours)
-            self._entries = self.model.derived(Jacobian, derive, [np.float64(t), y], self.parameters)
+            of = partial(_entries, self.like, self.model.notes[self.key].colours)
+            first = [np.float64(t), y]
+            self._entries = self.model.derived(self.key, lambda f: of(self._function(f)), first, self.parameters)
         (entries,) = self._entries(t, y)
         if not np.isfinite(entries.sum()):
             entries = np.where(np.isfinite(entries), entries, 0)
@@ -140,14 +154,14 @@ class Jacobian:
 
     def suits_a_band(self, size: int) -> bool:
         """Whether a banded factorisation of the whole matrix costs little more than a sparse one of its first block."""
-        width, is_dense = sum(self.widths()), self.model.notes[Structure].colours is None
+        width, is_dense = sum(self.widths()), self.model.notes[self.key].colours is None
         is_small = self.n <= 2 * _NARROW_BAND and width * size <= _MOST_IN_BAND
         return width <= _NARROW_BAND or is_small or (is_dense and size == self.n)
 
     def for_lsoda(self, size: int, timed: Callable[[Function], Function], padded: bool) -> dict[str, Any]:
         """LSODA's options. A `padded` band has room below it for the factorisation, which old versions want."""
         (rows, columns), (lower, upper), entries = self.places(), self.widths(), timed(self.entries)
-        if size == self.n and lower + upper >= size:
+        if size == self.n and 2 * (lower + upper) >= size:
             return {"jac": _filling(entries, (size, size), rows * size + columns)}
         places = (upper + rows - columns) * size + columns + self.n * np.arange(self.repeats)[:, None]
         shape = (1 + padded) * lower + upper + 1, size
@@ -162,7 +176,7 @@ class Jacobian:
 
     def share_factors(self, solver: Any) -> None:
         """Have Radau or BDF factorise the first block of c I − h J alone, and solve each of the blocks with that."""
-        n, filled, is_dense = self.n, self.n * self.repeats, self.model.notes[Structure].colours is None
+        n, filled, is_dense = self.n, self.n * self.repeats, self.model.notes[self.key].colours is None
 
         def factorise(matrix: Any) -> tuple[Function, Value]:
             block, c = matrix[:n, :n], matrix[-1, -1]
@@ -176,6 +190,32 @@ class Jacobian:
             return np.concatenate([solve_block(b[:filled].reshape(-1, n).T).T.ravel(), b[filled:] / c])
 
         solver.lu, solver.solve_lu = factorise, solve
+
+
+class WholeJacobian(Jacobian):
+    """The exact Jacobian of ``derive(f)``, the slope of `n` unknowns and of their `terms` in each of `items`."""
+
+    def __init__(
+        self, model: Model, key: Hashable, derive: Function, parameters: Values, clock: Function, *sizes: int
+    ) -> None:
+        self.key, self._derive, self._sizes = ("whole", key, sizes), derive, sizes
+        n, terms, items = sizes
+        super().__init__(model, np.zeros(n * (1 + terms * items)), parameters, lambda t, y: (clock(t), y), 1)
+
+    def _known_structure(self) -> Structure:
+        # A term depends on the state, and on its own item's terms up to itself. So the items can share their colours.
+        n, terms, items = self._sizes
+        term = np.repeat(np.arange(terms + 1), [n, *[n * items] * terms])
+        item = np.concatenate([np.zeros(n, int), np.tile(np.repeat(np.arange(items), n), terms)])
+        rows, columns = np.nonzero((term[:, None] >= term) & ((item[:, None] == item) | (term == 0)))
+        colours = term * n + np.arange(self.n) % n
+        return Structure(rows, columns, colouring.Colouring(colours, np.full(0, -1), colours[columns] * self.n + rows))
+
+    def _function(self, f: Function) -> Function:
+        return self._derive(f)
+
+    def suits_a_band(self, size: int) -> bool:
+        return True
 
 
 def _filling(entries: Function, shape: tuple[int, int], places: np.ndarray) -> Function:

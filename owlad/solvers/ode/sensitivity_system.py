@@ -4,8 +4,8 @@ import numpy as np
 
 from owlad.core.spec import Function, Value, Values
 from owlad.modes.batch import Flags
-from owlad.solvers.ode.jacobians import SMALL, Jacobian
-from owlad.solvers.ode.model import Model, as_blocks, as_vector
+from owlad.solvers.ode.jacobians import SMALL, WHOLE, Jacobian, WholeJacobian
+from owlad.solvers.ode.model import Graph, Model, as_blocks, as_vector
 from owlad.solvers.ode.scipy_steps import System
 from owlad.solvers.ode.singular import mended
 from owlad.solvers.problem import Problem, lead_of
@@ -43,10 +43,14 @@ def systems_of(
     def timed(g: Function) -> Function:
         return (lambda t, vector: g(clock(t), vector)[0]) if times[0] else (lambda t, vector: g(t, vector)[0])
 
-    slope = timed(model.derived((problem.expansions, *flags), derive, [times[0], start], args[first:]))
-    jacobian = None
-    if problem.order or n > SMALL:
-        jacobian = Jacobian(model, args[1], problem.parameters(args), lambda t, y: (clock(t), y[:n]), len(start) // n)
+    key, repeats = (problem.expansions, *flags), len(start) // n
+    slope = timed(model.derived(key, derive, [times[0], start], args[first:]))
+    jacobian: Jacobian | None = None
+    if problem.order and len(start) <= WHOLE and isinstance(model, Graph):
+        terms = problem.states - 1
+        jacobian = WholeJacobian(model, key, derive, args[first:], clock, n, terms, (repeats - 1) // terms)
+    elif problem.order or n > SMALL:
+        jacobian = Jacobian(model, args[1], problem.parameters(args), lambda t, y: (clock(t), y[:n]), repeats)
     what = "the sensitivity equation" if problem.order else "the solver"
     careful = mended(slope, timed(model.eager(derive, args[first:])), n, problem.order) if problem.order else slope
     return System(what, slope, jacobian, times[0]), System(what, careful, jacobian, times[0])

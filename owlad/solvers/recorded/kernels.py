@@ -1,11 +1,13 @@
 """Turn a graph into a function that is quick to call again and again with the same last operands."""
 
 import functools
+import threading
 
 import numpy as np
 
 from owlad.compiler.emit import python_function
 from owlad.compiler.flow.execution import for_backend
+from owlad.compiler.graph.blocks import all_nodes
 from owlad.compiler.graph.editing import Draft, new_inputs, type_of
 from owlad.compiler.graph.nodes import CONSTANT, GuardError, Listing, Node
 from owlad.compiler.graph.passes import without_dead_code
@@ -14,7 +16,7 @@ from owlad.compiler.runtime import cpu, toolchain
 from owlad.compiler.runtime.statuses import RoutineError
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import CompileError
-from owlad.maths.forms import BROADCAST
+from owlad.maths.forms import BROADCAST, Routine
 from owlad.solvers.recorded.graphs import following, graph_of
 from owlad.solvers.recorded.scalars import on_floats
 
@@ -23,7 +25,8 @@ def kernel(listing: Listing, varying: int, compiled: bool) -> Function:
     """``bind(*fixed)``, which gives the graph as a function from its first `varying` inputs to a list of results.
 
     What follows from the `fixed` inputs alone is computed once, by `bind`. The rest is C if it is to be `compiled`, and
-    otherwise Python. Either step may raise `GuardError`. A result must not be written to.
+    otherwise Python. Either step may raise `GuardError`. A result must not be written to, and each thread
+    must bind for itself.
     """
     once, again = _split(for_backend(listing), varying)
     prepare = python_function.function(once)
@@ -49,6 +52,9 @@ def _in_c(listing: Listing, varying: int) -> Function | None:
         bind = cpu.function(listing, varying)
     except (CompileError, NoLoopForm):
         return None
+
+    if not any(type(node.spec.structure) is Routine or node.spec.decomposition for node in all_nodes(listing)):
+        return lambda careful, *fixed: bind(*fixed)
 
     def bind_checked(careful: Function, *fixed: Value) -> Function:
         run = bind(*fixed)
@@ -98,10 +104,12 @@ def fast(f: Function, examples: Values, compiled: bool = False) -> Function:
     """
     if (listing := graph_of(f, examples)) is None:
         return f
-    run = kernel(listing, len(examples), compiled)()
+    bind, own = kernel(listing, len(examples), compiled), threading.local()
 
     def call(*values: Value) -> list[Value]:
         try:
+            if (run := getattr(own, "run", None)) is None:
+                run = own.run = bind()
             return run(*values)
         except GuardError:
             return f(*values)
