@@ -16,11 +16,11 @@ from owlad.errors import LinAlgError
 from owlad.linalg import AccuracyWarning
 
 
-def _is_stable(A: np.ndarray, discrete: bool) -> bool:
-    """Whether every pole is stable by more than rounding."""
+def _is_stable(A: np.ndarray, discrete: bool, margin: float = 2e-15) -> bool:
+    """Whether every pole is stable by more than this fraction of the largest."""
     poles = np.linalg.eigvals(A)
     growth = np.abs(poles) - 1 if discrete else poles.real
-    return bool(np.all(growth < -8 * np.finfo(float).eps * np.abs(poles).max(initial=0)))
+    return bool(np.all(growth < -margin * np.abs(poles).max(initial=0)))
 
 
 def _search(A: np.ndarray, B: np.ndarray, C: np.ndarray, numbers: np.ndarray, discrete: bool) -> tuple[Any, ...]:
@@ -28,6 +28,8 @@ def _search(A: np.ndarray, B: np.ndarray, C: np.ndarray, numbers: np.ndarray, di
     hidden = not _is_stable(A, discrete)
     a, b, c = minimal((A, B, C, np.zeros((1, 1))), discrete)[:3] if hidden else (A, B, C)
     if not (np.isfinite(limit) and _is_stable(a, discrete)):
+        if _is_stable(a, discrete, margin=1e-4):  # Then only rounding has made the gain infinite.
+            _check(np.inf, hidden, discrete)
         return *_columns([Event()] * len(EVENTS)), np.zeros(3, bool)
     if not len(a):  # A static gain gets a state that does nothing.
         a, b, c = np.array([[0.5 if discrete else -1.0]]), np.zeros((1, 1)), np.zeros((1, 1))

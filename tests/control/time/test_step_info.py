@@ -168,6 +168,7 @@ def test_a_batch_passes_through_an_unstable_point():
     ("sys", "message"),
     [
         (control.ss(*scipy.signal.tf2ss(1e-9, scipy.signal.butter(7, 0.01)[1]), 1), "too crowded"),
+        (control.ss(*scipy.signal.tf2ss(1e-9, scipy.signal.butter(8, 0.01)[1]), 1), "too crowded"),
         (control.ss([[-1, 0], [3e14, -3e14]], [1, 0], [0, 1]), "too far apart"),
     ],
 )
