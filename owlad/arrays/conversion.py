@@ -59,7 +59,7 @@ def _from_sequence(x: Any) -> Value:
 def _from_array(x: np.ndarray) -> Value:
     if isinstance(x, (np.ma.MaskedArray, np.matrix)):
         raise not_followed(x)
-    if type(x) not in (np.ndarray, np.memmap):
+    if type(x) not in (np.ndarray, np.memmap) and type(x).__module__ != "control.iosys":  # That one only adds names.
         out_of_sight(f"an operation that took a {type(x).__name__} for a plain array")
     if x.dtype.kind != "O":
         return np.asarray(x)

@@ -1,5 +1,6 @@
 """Poles, zeros, gains, margins and norms of python-control's linear systems."""
 
+import warnings
 from typing import Any
 
 import control as ct
@@ -8,24 +9,31 @@ from control import freqplot
 
 from owlad import control, linalg
 from owlad.arrays.handles import hold
-from owlad.control.scripts.covering import covers, is_plain, known_snapshot
-from owlad.control.scripts.systems import own
+from owlad.control.arguments import every_item
+from owlad.control.lti.poles import eigenvalues
+from owlad.control.scripts.conversions import own
+from owlad.control.scripts.covering import covers, in_order_of, is_plain, known_snapshot, snapshot
 from owlad.core.spec import Value
+from owlad.errors import ArgumentError
+from owlad.maths.ops.comparisons import detach
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles, kept
 
 
 @covers(ct.StateSpace.poles, ct.TransferFunction.poles)
 def _poles(self: Any) -> Value:
-    return hold(control.poles(own(self)))
+    return kept(in_order_of(snapshot(self).poles(), doubles(control.poles(own(self)))))
+
+
+@covers(ct.StateSpace.zeros, ct.TransferFunction.zeros)
+def _zeros(self: Any) -> Value:
+    return kept(in_order_of(snapshot(self).zeros(), doubles(control.zeros(own(self)))))
 
 
 @covers(ct.StateSpace.horner)
 def _evaluate(self: Any, x: Any, warn_infinite: bool = True) -> Value:
-    A, B, C, D = map(doubles, (self.A, self.B, self.C, self.D))
-    points = np.atleast_1d(doubles(x)).astype(complex)[:, None, None]
-    values = D + (C @ linalg.linsolve(points * np.eye(len(A)) - A, B) if len(A) else 0 * points)
-    return kept(np.moveaxis(values, 0, -1))
+    values = doubles(own(self)(np.atleast_1d(doubles(x))))
+    return kept(values.reshape(*self.shape, -1).astype(complex))
 
 
 @covers(ct.StateSpace.dcgain, ct.TransferFunction.dcgain)
@@ -33,9 +41,60 @@ def _dcgain(self: Any, warn_infinite: bool = False) -> Value:
     return hold(control.dcgain(own(self)))
 
 
-@covers(ct.margin)
-def _margin(sys: Any) -> Any:
-    return hold(control.margin(own(sys)))
+@covers(ct.margin, is_sharper=True)
+def _margin(*args: Any) -> Any:
+    return hold(control.margin(own(args[0] if len(args) == 1 else args, "margin")))
+
+
+@covers(ct.stability_margins, is_sharper=True)
+def _stability_margins(sysdata: Any, returnall: bool = False, epsw: Any = 0.0, method: str = "best") -> Any:
+    return hold(control.stability_margins(own(sysdata, "stability_margins"), returnall, epsw, method))
+
+
+@covers(ct.disk_margins)
+def _disk_margins(L: Any, omega: Any, skew: Any = 0.0, returnall: bool = False) -> Any:
+    return hold(control.disk_margins(own(L, "disk_margins"), omega, skew, returnall))
+
+
+@covers(ct.LTI.bandwidth, is_sharper=True)
+def _bandwidth(self: Any, dbdrop: Any = -3) -> Value:
+    return hold(control.bandwidth(own(self, "bandwidth"), dbdrop))
+
+
+@covers(ct.system_norm, is_sharper=True)
+def _norm(system: Any, p: Any = 2, tol: Any = 1e-6, print_warning: bool = True, method: Any = None) -> Value:
+    """As in python-control, "inf" is the peak gain even of an unstable system. A norm that does not exist is ∞."""
+    if p not in (2, "inf"):
+        raise ArgumentError(f"norm: p must be 2 or 'inf', not {p!r}.")
+    sys, discrete = own(system, "norm"), system.isdtime(strict=True)
+    if isinstance(system, ct.TransferFunction) and np.any(_growth(sys, discrete) >= 0):
+        sys = control.minreal(sys)  # L / (1 + L) has the poles of L, and as many zeros.
+    growth = _growth(sys, discrete)
+    if p == "inf" and np.any(growth > 0) and np.all(growth != 0):
+        sys = _with_mirrored_poles(control.ss(sys), discrete)
+    elif print_warning and np.any(growth >= 0):
+        warnings.warn("norm: the system has a pole that is not stable, so the norm is infinite.", stacklevel=2)
+    return hold((control.h2_norm if p == 2 else control.hinf_norm)(sys, unstable="inf"))
+
+
+def _growth(sys: Any, discrete: bool) -> np.ndarray:
+    """For each pole, -1 if it is stable, 1 if it is unstable, and 0 if it is on the boundary up to rounding."""
+    poles = eigenvalues("norm", detach(doubles(control.ss(sys).A)))[0]
+    rates = np.abs(poles) - 1 if discrete else poles.real
+    blur = 1e-13 * np.max(np.abs(poles), initial=0)
+    return every_item(np.where(rates > blur, 1, np.where(rates < -blur, -1, 0)))
+
+
+def _with_mirrored_poles(sys: Any, discrete: bool) -> Any:
+    """A stable system with the same gain at every frequency: this one, times an all-pass that cancels its poles.
+
+    The regulator of least effort moves each unstable pole to its mirror image, and its return difference is all-pass.
+    """
+    A, B, C, D = map(doubles, (sys.A, sys.B, sys.C, sys.D))
+    weight = np.eye(B.shape[1])
+    K, X = map(doubles, (control.dlqr if discrete else control.lqr)(A, B, np.zeros(A.shape), weight)[:2])
+    scale = linalg.inv(np.linalg.cholesky(weight + B.T @ X @ B)).T if discrete else weight
+    return control.ss(A - B @ K, B @ scale, C - D @ K, D @ scale, sys.dt)
 
 
 @covers(freqplot._default_frequency_range)

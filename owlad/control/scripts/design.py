@@ -5,12 +5,11 @@ from typing import Any
 
 import control as ct
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from owlad import control, linalg
 from owlad.arrays.handles import hold
 from owlad.control.derivative_checks import Deferred
-from owlad.control.scripts.covering import covers, snapshot
+from owlad.control.scripts.covering import covers, in_order_of, snapshot
 from owlad.core.spec import Value
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles, kept
@@ -50,15 +49,7 @@ def _riccati(
 
 
 for _original in (ct.care, ct.dare):
-    covers(_original)(functools.partial(_riccati, _original))
-
-
-def in_order_of(theirs: np.ndarray, roots: Value) -> Value:
-    """`roots`, in the order in which python-control gives the same roots."""
-    ours = snapshot(roots)
-    if len(theirs) != len(ours) or not np.all(np.isfinite(theirs)):
-        return roots
-    return roots[linear_sum_assignment(np.abs(theirs[:, None] - ours))[1]]
+    covers(_original, is_sharper=True)(functools.partial(_riccati, _original))
 
 
 @covers(ct.lyap)

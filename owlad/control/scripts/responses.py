@@ -1,5 +1,6 @@
 """Responses of python-control's linear systems in time, and the arrays with named rows in which it gives them."""
 
+import copy
 from typing import Any
 
 import control as ct
@@ -11,8 +12,8 @@ from owlad.arrays.handles import Array
 from owlad.control.arguments import every_item
 from owlad.control.derivative_checks import doubtful
 from owlad.control.lti.poles import eigenvalues
+from owlad.control.scripts.conversions import matrices_of
 from owlad.control.scripts.covering import covers, is_plain, known_snapshot, snapshot
-from owlad.control.scripts.systems import matrices_of
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
 from owlad.rewriting.runtime import redirected, resolve
@@ -85,6 +86,15 @@ def _forced_response(
         sysname=sys.name,
         params=params,
     )
+
+
+@covers(ct.impulse_response)
+def _impulse_response(sysdata: Any, *args: Any, **kw: Any) -> Any:
+    """In continuous time D takes no part. python-control only tests it for a warning, which a batch could not do."""
+    if isinstance(sysdata, ct.StateSpace) and sysdata.isctime(strict=True):
+        sysdata = copy.copy(sysdata)
+        sysdata.D = snapshot(sysdata.D)
+    return redirected(ct.impulse_response)(sysdata, *args, **kw)
 
 
 def _period(sys: Any, default: Value) -> Value:

@@ -7,7 +7,7 @@ from typing import Any
 import control as ct
 
 from owlad.arrays.conversion import plain
-from owlad.control.scripts import analysis, design, nonlinear, responses, simulation, systems  # noqa: F401
+from owlad.control.scripts import analysis, conversions, design, nonlinear, responses, simulation, step_info, systems  # noqa: F401
 from owlad.control.scripts.covering import FORMS, is_traced, public_name, without_aliases
 from owlad.control.scripts.displays import displayed, is_display
 from owlad.core.spec import Function

@@ -9,6 +9,7 @@ import owlad
 from owlad.errors import ArgumentError, ShapeError, UnsupportedError
 from tests.control.helpers import close, ct
 from tests.control.scripts.helpers import POINT, check_script
+from tests.control.scripts.models import matrices
 
 TIMES = np.linspace(0, 1, 6)
 FINE = {"rtol": 1e-11, "atol": 1e-12, "method": "DOP853"}
@@ -32,10 +33,6 @@ def loop(p):
 
 def simulated(sys, *args, **kw):
     return ct.input_output_response(sys, TIMES, *args, solve_ivp_kwargs=FINE, **kw)
-
-
-def matrices(sys):
-    return sys.A, sys.B, sys.C, sys.D
 
 
 def with_parameters(p):

@@ -1,0 +1,137 @@
+"""Convert python-control's linear systems, to each other and to owlad's, and sample, reduce and close them."""
+
+import warnings
+from typing import Any
+
+import control as ct
+import numpy as np
+from control import statesp, xferfcn
+
+from owlad import control
+from owlad.control.lti.blocks import Matrices
+from owlad.control.scripts.covering import covers, is_plain, is_zero, snapshot
+from owlad.core.spec import Value
+from owlad.rewriting.runtime import redirected, resolve
+from owlad.scipy.frame.covering import unsupported
+from owlad.scipy.frame.objects import doubles
+from owlad.tracing.doubts import out_of_sight
+
+
+def own(sys: Any, name: str = "This function") -> Any:
+    """A linear system of python-control's, as one of owlad's."""
+    if isinstance(sys, ct.TransferFunction):
+        return control.tf(sys.num, sys.den, sys.dt)
+    if isinstance(sys, ct.StateSpace):
+        return control.ss(sys.A, sys.B, sys.C, sys.D, sys.dt)
+    raise unsupported(name, f"a {type(sys).__name__}", "Give it a StateSpace or a TransferFunction.")
+
+
+def _theirs(sys: Any, like: Any) -> Any:
+    """A linear system of owlad's, as one of python-control's of the same kind as `like`."""
+    if isinstance(like, ct.TransferFunction):
+        ratio = control.tf(sys)
+        return resolve(ct.TransferFunction)(ratio.num, ratio.den, sys.dt)
+    return resolve(ct.StateSpace)(sys.A, sys.B, sys.C, sys.D, sys.dt)
+
+
+def matrices_of(sys: Any) -> Matrices:
+    """A, B, C and D of a linear system. Those of a transfer function are plain where they cannot vary."""
+    ours = sys if isinstance(sys, ct.StateSpace) else control.ss(own(sys))
+    A, B, C, D = map(doubles, (ours.A, ours.B, ours.C, ours.D))
+    if ours is not sys:
+        ratios = list(zip(sys.num_array.flat, sys.den_array.flat, strict=True))
+        if all(len(num) < len(den) or is_zero(num) for num, den in ratios):
+            D = np.zeros(D.shape)
+        if len(ratios) == 1:
+            A, B = snapshot(A) if is_plain(sys.den_array[0, 0]) else A, snapshot(B)
+    return A, B, C, D
+
+
+@covers(statesp._convert_to_statespace)
+def _as_state_space(sys: Any, use_prefix_suffix: bool = False, method: Any = None) -> Any:
+    if not isinstance(sys, ct.TransferFunction):
+        return redirected(statesp._convert_to_statespace)(sys, use_prefix_suffix, method)
+    A, B, C, D = matrices_of(sys)
+    theirs = statesp._convert_to_statespace(snapshot(sys), method=method)
+    converted = resolve(ct.StateSpace)(*_scaled_like(theirs, A, B, C), D, sys.dt)
+    converted._copy_names(sys, prefix_suffix_name="converted" if use_prefix_suffix else None)
+    return converted
+
+
+def _scaled_like(theirs: Any, A: Value, B: Value, C: Value) -> tuple[Value, Value, Value]:
+    """A controllable canonical form in the states of `theirs`, which slycot multiplies by signed powers of ten."""
+    if not len(A) and not theirs.nstates:
+        return A, B, C
+    links = np.concatenate([theirs.B[:1, 0], np.diag(theirs.A, -1)])
+    if theirs.issiso() and theirs.nstates == len(A) and links.all():
+        scales = np.cumprod(np.sign(links) * 10 ** np.rint(np.log10(np.abs(links))))
+        scaled = scales[:, None] * A / scales, scales[:, None] * B, C / scales
+        pairs = zip(snapshot(scaled), (theirs.A, theirs.B, theirs.C), strict=True)
+        if all(np.abs(x - y).max() <= 1e-6 * np.abs(y).max() for x, y in pairs):
+            return scaled
+    out_of_sight("a transfer function whose states are not those that python-control would choose")
+    return A, B, C
+
+
+@covers(xferfcn._convert_to_transfer_function)
+def as_transfer_function(sys: Any, inputs: int = 1, outputs: int = 1, use_prefix_suffix: bool = False) -> Any:
+    """Any linear system, number or matrix as a transfer function."""
+    if not isinstance(sys, ct.StateSpace):
+        return redirected(xferfcn._convert_to_transfer_function)(sys, inputs, outputs, use_prefix_suffix)
+    ratio = control.tf(own(sys))
+    converted = resolve(ct.TransferFunction)(ratio.num, ratio.den, sys.dt)
+    if _degrees(converted) != _degrees(xferfcn._convert_to_transfer_function(snapshot(sys))):
+        out_of_sight("a transfer function that keeps coefficients or poles which python-control would cancel")
+    if use_prefix_suffix:
+        converted._copy_names(sys, prefix_suffix_name="converted")
+    return converted
+
+
+def _degrees(sys: Any) -> list[int]:
+    return [len(coefficients) for coefficients in (*sys.num_array.flat, *sys.den_array.flat)]
+
+
+@covers(ct.StateSpace.minreal, ct.TransferFunction.minreal)
+def _minreal(self: Any, tol: Any = None) -> Any:
+    reduced = _theirs(control.minreal(own(self), tol or None), self)
+    out_of_sight("minreal, whose result has the same response as python-control's but may be written otherwise")
+    return reduced
+
+
+@covers(ct.StateSpace.sample, ct.TransferFunction.sample)
+def _sample(
+    self: Any,
+    Ts: Any,
+    method: str = "zoh",
+    alpha: Any = None,
+    prewarp_frequency: Any = None,
+    name: Any = None,
+    copy_names: bool = True,
+    **kw: Any,
+) -> Any:
+    if prewarp_frequency is not None and method not in ("bilinear", "tustin") and (method != "gbt" or alpha != 0.5):
+        warnings.warn(f"c2d: prewarp_frequency is ignored by the method {method!r}.", stacklevel=2)
+        prewarp_frequency = None
+    ours = control.c2d(
+        control.ss(*matrices_of(self), self.dt), Ts, method, alpha if method == "gbt" else None, prewarp_frequency
+    )
+    sampled = resolve(ct.StateSpace)(ours.A, ours.B, ours.C, ours.D, Ts)
+    if isinstance(self, ct.TransferFunction):
+        sampled = as_transfer_function(sampled)
+    if copy_names:
+        sampled._copy_names(self, prefix_suffix_name="sampled")
+    sampled.update_names(**kw, **({} if name is None else {"name": name}))
+    return sampled
+
+
+@covers(ct.StateSpace.feedback)
+def _feedback(self: Any, other: Any = 1, sign: Any = -1) -> Any:
+    if isinstance(other, ct.InputOutputSystem) and not isinstance(other, ct.StateSpace | ct.TransferFunction):
+        return redirected(ct.StateSpace.feedback)(self, other, sign)
+    other = resolve(statesp._convert_to_statespace)(other)
+    return _theirs(control.feedback(own(self), own(other), sign), self)
+
+
+@covers(ct.StateSpace.lft)
+def _lft(self: Any, other: Any, nu: int = -1, ny: int = -1) -> Any:
+    return _theirs(control.lft(own(self), own(resolve(statesp._convert_to_statespace)(other)), nu, ny), self)
