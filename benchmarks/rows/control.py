@@ -1,12 +1,13 @@
-"""The sensitivity of the J-100 jet engine's LQR cost to every non-zero entry of A."""
+"""Frequency responses and peaks of large systems, and the sensitivity of the J-100 jet engine's LQR cost."""
 
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+import owlad
 from benchmarks.harness import Peer, Row
-from owlad.control import lqr, sensitivity
+from owlad.control import frequency_response, hinf_norm, lqr, sensitivity, ss
 
 PLANT = Path(__file__).resolve().parents[3] / "shared/data/riccati/carex_1_6.npz"
 STEP = 1e-4
@@ -43,7 +44,46 @@ def by_differences(A, B, Q, R, places, method):
     return run
 
 
+def random_plant(states, channels):
+    """A dense stable system, whose slowest pole is at about −0.1."""
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((states, states)) / np.sqrt(states)
+    A -= (np.linalg.eigvals(A).real.max() + 0.1) * np.eye(states)
+    return A, rng.standard_normal((states, channels)), rng.standard_normal((channels, states))
+
+
+def with_gradient(metric, A, B, C):
+    both = owlad.value_and_grad(lambda matrices: metric(ss(*matrices, 0)))
+    return lambda: both((A, B, C))
+
+
+def by_slycot(metric, A, B, C):
+    import control
+    import slycot  # noqa: F401
+
+    sys = control.ss(A, B, C, 0)
+    return lambda: metric(control, sys)
+
+
+def frequency_rows(states, channels, frequencies):
+    plant, omega = random_plant(states, channels), np.geomspace(1e-2, 1e2, frequencies)
+
+    def row(workload, metric, theirs, bar):
+        peer = Peer("python-control (slycot), value alone", partial(by_slycot, theirs, *plant), bar)
+        size = f"{states} states, {channels} × {channels}"
+        return Row("control", f"{workload}, {size}", partial(with_gradient, metric, *plant), [peer], rounds=3)
+
+    yield row("hinf_norm with its gradient", hinf_norm, lambda control, sys: control.linfnorm(sys)[0], 2.0)
+    yield row(
+        f"frequency_response with its gradient, {frequencies} frequencies",
+        lambda sys: np.sum(np.abs(frequency_response(sys, omega)) ** 2),
+        lambda control, sys: np.sum(np.abs(sys(1j * omega)) ** 2),
+        5.0,
+    )
+
+
 def rows(tiny):
+    yield from frequency_rows(4, 2, 3) if tiny else frequency_rows(200, 2, 200)
     if not PLANT.exists():
         print("J-100 report: skipped, since the plant's file, carex_1_6.npz, is not beside this checkout")
         return

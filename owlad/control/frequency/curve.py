@@ -10,8 +10,9 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from owlad.control.frequency.resolvent import Resolvent, complex_schur, solve_each, times, transposed
+from owlad.control.frequency.resolvent import Resolvent, solve_each, times, transposed
 from owlad.control.frequency.rounding import exact_response, gain_bounds
+from owlad.linalg.kernels.schur import schur
 
 ORDINARY = 0.7390851332151607
 """A frequency that no system is likely to treat specially."""
@@ -19,7 +20,7 @@ ORDINARY = 0.7390851332151607
 REDUCE_FROM = 24
 """The number of states from which a Schur form pays."""
 
-NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-10
 """A relative error in G that is not worth removing."""
 
 
@@ -38,9 +39,9 @@ class Curve:
 
     def reduce(self) -> None:
         """Prepare to be evaluated at many frequencies."""
-        if len(self.A) >= REDUCE_FROM:
-            self._right.form = complex_schur(self.A)
-            self._left.form = transposed(self._right.form)
+        if len(self.A) >= REDUCE_FROM and not self._right.band:
+            T, U, self.eigenvalues = schur(self.A)
+            self._right.form, self._left.form = (T, U), transposed((T, U))
 
     def _points(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points s or z, and the weight of the states there, which is 0 at s = ∞."""
@@ -72,19 +73,21 @@ class Curve:
         b = weights * self.B[:, None]
         return points, b, self._right.solve(points, b), self._left.solve(points, self.C.T[:, None])
 
-    def with_noise(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def with_noise(self, v: np.ndarray) -> tuple[np.ndarray, ...]:
         """`values`, and for each frequency how far rounding the system's entries could move G, to first order."""
-        points, b, x, y = self._states(v)
+        return self._with_noise(*self._states(v))
+
+    def _with_noise(self, points: np.ndarray, b: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         residual, terms = self._right.residual(points, b, x)
         inner = np.sum(np.abs(y).sum(axis=2) * (self.eps * terms + np.abs(residual)).sum(axis=2), axis=0)
         return self._response(x), inner + self.eps * self._terms(x) + np.finfo(float).tiny / self.eps
 
     def at(self, v: float) -> tuple[np.ndarray, float]:
         """G at one frequency, without the rounding of its evaluation where that matters, and its noise."""
-        (G,), (noise,) = self.with_noise(np.array([v]))
+        points, b, x, y = self._states(np.array([v]))
+        (G,), (noise,) = self._with_noise(points, b, x, y)
         if NEGLIGIBLE < noise / self.eps * np.finfo(float).eps / np.abs(G).max() < 1 and (v < np.inf or self.discrete):
-            (s,), _, x, y = self._states(np.array([v]))
-            G = exact_response(s, self.system, x[:, 0], y[:, 0].T)
+            G = exact_response(points[0], self.system, x[:, 0], y[:, 0].T)
         return G, noise
 
     def bounds(self, v: float, gain: float) -> tuple[float, float]:
@@ -101,7 +104,9 @@ class Curve:
         """The derivative of the gain, Re(uᴴG′w) for the leading singular vectors u and w."""
         points, _ = self._points(np.array([v]))
         x = self._right.solve(points, self.B[:, None])
-        u, _, wh, _ = lapack.zgesvd(np.nan_to_num(self._response(x)[0]))
+        if np.isnan(x).any():
+            return np.nan
+        u, _, wh, _ = lapack.zgesvd(self._response(x)[0])
         twice = self._right.solve(points, x @ wh[:1].conj().T)
         speed = 2j / (1 - 1j * v) ** 2 if self.discrete else 1j
         return -(speed * u[:, 0].conj() @ self.C @ twice[:, 0, 0]).real
@@ -109,8 +114,7 @@ class Curve:
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """The poles, in the s or z plane."""
-        form = self._right.form
-        return form[0].diagonal() if form else scipy.linalg.eigvals(self.A, check_finite=False)
+        return scipy.linalg.eigvals(self.A, check_finite=False) if len(self.A) else np.zeros(0, complex)
 
     @cached_property
     def poles(self) -> np.ndarray:

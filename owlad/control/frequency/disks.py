@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_op
 from owlad.control.arguments import every_item, real
 from owlad.control.derivative_checks import doubtful
-from owlad.control.frequency.hinf import peak_gain
+from owlad.control.frequency.hinf import is_stable, peak_gain
+from owlad.control.frequency.ops import search_op
 from owlad.control.frequency.response import along_axis
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.connections import feedback
-from owlad.control.lti.poles import stable_poles
-from owlad.control.lti.statespace import StateSpace, is_discrete, read
+from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
-from owlad.errors import ArgumentError, LinAlgError, ShapeError, UnsupportedError
+from owlad.errors import ArgumentError, ShapeError, UnsupportedError
 from owlad.transforms.arguments import release
 
 _NAME = "disk_margins"
@@ -67,7 +66,7 @@ def disk_margins(L: Any, omega: Any = None, skew: Any = 0.0, returnall: bool = F
     else:
         # An unstable loop may have a pole at one of the frequencies, so a harmless one stands in for it.
         discrete = is_discrete(S)
-        stable = _is_stable(balanced(S).A, discrete=discrete)
+        (stable,) = _is_stable(*matrices(balanced(S)), discrete=discrete)
         A = np.where(stable, S.A, (discrete - 1) * np.eye(len(S.A), dtype=S.A.dtype))
         gains, tied = _structured_gain(along_axis(_NAME, StateSpace(A, S.B, S.C, skewed.D, S.dt), omega))
         if not returnall:
@@ -126,14 +125,4 @@ def _from_peak(peak: Value, skew: Value) -> tuple[Value, Value, Value]:
     return np.where(bounded, alpha, np.inf), np.where(finite, gain, np.inf), np.where(meets, phase, np.inf)
 
 
-def _is_stable_ff(A: np.ndarray, discrete: bool) -> Value:
-    def one(A: np.ndarray) -> bool:
-        try:
-            return not A.size or stable_poles(_NAME, A, discrete) is not None
-        except LinAlgError:
-            return False
-
-    return np.vectorize(one, [bool], signature="(n,n)->()")(A)[()]
-
-
-_is_stable = build_op("closed_loop_is_stable", _is_stable_ff, cores=(2,))
+_is_stable = search_op("closed_loop_is_stable", _NAME, lambda G: is_stable(G, "inf"), "?")

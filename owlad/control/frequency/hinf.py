@@ -9,7 +9,7 @@ from owlad.builders.builtin import build_siso
 from owlad.control.derivative_checks import doubtful
 from owlad.control.frequency.curve import ORDINARY, Curve
 from owlad.control.frequency.ops import frequency_op, hinted_op, response_at, search_op
-from owlad.control.frequency.search import UNSURE, backbone, ill_conditioned, local_peaks
+from owlad.control.frequency.search import PER_DECADE, UNSURE, backbone, ill_conditioned, local_peaks
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.poles import stable_poles
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
@@ -72,13 +72,9 @@ def _search(G: Curve, unstable: str = "raise") -> tuple[float, float, bool, bool
         return nothing
     if not len(G.A):
         return float(np.linalg.norm(G.D, 2)), 0.0, False, False, False, _repeated(G, 0.0)
-    try:
-        stable_poles(G.name, G.A, G.discrete)
-    except LinAlgError:
-        if unstable == "raise":
-            raise
-        return np.inf, ORDINARY, False, False, False, False
     G.reduce()
+    if not is_stable(G, unstable):
+        return np.inf, ORDINARY, False, False, False, False
     peaks = local_peaks(G)
     best = max(peaks.values())
     if not best:
@@ -93,9 +89,23 @@ def _search(G: Curve, unstable: str = "raise") -> tuple[float, float, bool, bool
     return best, 0.0 if v == np.inf else v, v == np.inf, 0 < v < np.inf and not flat, flat, tied
 
 
+def is_stable(G: Curve, unstable: str) -> bool:
+    """Whether G is stable. If it is not, and `unstable` is "raise", that is an error."""
+    growth = np.abs(G.eigenvalues) - 1 if G.discrete else G.eigenvalues.real
+    if np.all(growth < -1e-12 * np.abs(G.eigenvalues).max(initial=0)):
+        return True
+    try:
+        stable_poles(G.name, G.A, G.discrete)
+    except LinAlgError:
+        if unstable == "raise":
+            raise
+        return False
+    return True
+
+
 def _check_peak(G: Curve, v: float, peak: float) -> None:
     """Raise if rounding the entries could change the peak, or raise another above it."""
-    everywhere = np.append(v, backbone(G, G.poles)[::4])
+    everywhere = np.append(v, backbone(G, G.poles)[::PER_DECADE])
     values, noise = G.with_noise(everywhere)
     doubt = noise + np.minimum(np.linalg.norm(values, axis=(1, 2)), peak) - peak
     # A norm that is rounding error throughout, as that of G − G is, is still known to be small.

@@ -74,7 +74,8 @@ def search_op(label: str, caller: str, search: Function, outputs: str, numbers: 
         each = np.vectorize(one, dtypes, signature=",".join(inputs) + "->" + ",".join(results))
         # The searches alternate between NumPy's BLAS and SciPy's, whose threads would fight.
         with serial_blas(), np.errstate(all="ignore"):
-            return tuple(x[()] for x in each(*args))
+            found = each(*args)
+        return tuple(x[()] for x in (found if len(outputs) > 1 else [found]))
 
     return build_op(label, ff, cores=(2, 2, 2, 2, *[0] * numbers))
 

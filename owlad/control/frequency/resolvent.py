@@ -1,107 +1,122 @@
 """Solve (sI − A)x = b at many points s, on plain arrays.
 
-With a Schur form A = UTUᴴ, each point costs n² where a factorisation costs n³. But U mixes the states, so a state
+With a Schur form A = UTUᵀ, each point costs n² where a factorisation costs n³. But U mixes the states, so a state
 that is far smaller than the others, as in the roll-off of a filter, is lost in their rounding. Each solution is
-therefore held to A itself, row by row, and those that fail are found again by elimination.
+therefore held to A itself, row by row, and those that fail are found again by elimination. A chain of states needs no
+Schur form: its matrix is banded, so elimination costs n.
 """
 
-import contextlib
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
-import scipy.sparse.linalg
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from owlad.linalg.kernels.schur import schur
 from owlad.threads import spans
 
 Schur = tuple[np.ndarray, np.ndarray]
 
-BACKWARD_ERROR = 16 * np.finfo(float).eps
-"""A solution is accepted if it is exact for entries that differ from those given by this fraction."""
-
 ENTRIES = 2**16
-"""How many entries a block of work may have, if that is more than n²."""
+"""How many entries a block of work has."""
 
 UNBLOCKED = 32
 """Back substitution goes row by row in blocks of at most this size."""
 
 
-def complex_schur(A: np.ndarray) -> Schur:
-    """A triangular T and a unitary U with A = UTUᴴ, in double precision."""
-    T, U, _ = schur(A.astype(float))
-    return scipy.linalg.rsf2csf(T, U, check_finite=False)
-
-
 def transposed(form: Schur) -> Schur:
-    """The Schur form of Aᵀ, from that of a real A. Reversing the order of the states makes Tᴴ upper triangular."""
+    """The real Schur form of Aᵀ, from that of A. Reversing the order of the states makes Tᵀ upper triangular."""
     T, U = form
-    return np.ascontiguousarray(T.conj().T[::-1, ::-1]), np.ascontiguousarray(U[:, ::-1])
+    return np.asfortranarray(T.T[::-1, ::-1]), np.asfortranarray(U[:, ::-1])
 
 
 class Resolvent:
-    """(sI − A)⁻¹ for a real A. Without a Schur `form`, every point takes an elimination."""
+    """(sI − A)⁻¹ for a real A. Without a real Schur `form`, every point takes an elimination."""
 
     def __init__(self, A: np.ndarray, form: Schur | None = None) -> None:
-        self.A, self.sizes, self.form = A, np.abs(A), form
+        self.A, self.sizes, self.form, self.band = A, np.abs(A), form, _band(A)
 
     def solve(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The solutions for `b` of shape (states, points, columns). They are NaN at a pole."""
-        b = np.broadcast_to(b, (len(b), len(points), b.shape[-1]))
-        if not b.size:
-            return np.zeros(b.shape, complex)
+        x = np.empty((len(b), len(points), b.shape[-1]), complex)
+        b = np.broadcast_to(b, x.shape)
+        quick = self._by_band if self.band else self._by_schur if self.form else None
         with np.errstate(all="ignore"):
-            x, poor = self._refined(self._by_schur if self.form else self._by_elimination, points, b)
-            if self.form and poor.any():
-                x[:, poor] = self._refined(self._by_elimination, points[poor], b[:, poor])[0]
+            for span in spans(len(points), ENTRIES // b[:, 0].size) if x.size else ():
+                x[:, span], poor = self._refined(quick or self._by_elimination, points[span], b[:, span])
+                again = span.start + np.flatnonzero(poor if not self.band else np.isnan(x[0, span, 0]))
+                if quick and again.size:
+                    x[:, again] = self._refined(self._by_elimination, points[again], b[:, again])[0]
         return x
 
     def residual(self, points: np.ndarray, b: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """b − (sI − A)x, and the sum of the sizes of the terms in each entry."""
         s, size = points[:, None], np.abs(x)
-        product = times(self.A, np.ascontiguousarray(x).view(float)).view(complex)
-        return b - s * x + product, np.abs(b) + np.abs(s) * size + times(self.sizes, size)
+        return times(self.A, x) + b - s * x, times(self.sizes, size) + np.abs(b) + np.abs(s) * size
+
+    def _is_poor(self, residual: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """For each point, whether the entries would have to change by more than rounding to make x exact."""
+        allowed = (8 + 2 * len(self.A)) * np.finfo(float).eps * terms + np.finfo(float).tiny
+        return ~np.all(np.abs(residual) <= allowed, axis=0).all(axis=1)
 
     def _refined(self, method: Callable, points: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solutions, with a step of iterative refinement where that is needed, and the points that remain poor."""
         x = method(points, b)
         residual, terms = self.residual(points, b, x)
-        poor = _exceeds(residual, terms)
+        poor = self._is_poor(residual, terms)
         if poor.any():
             x[:, poor] += method(points[poor], residual[:, poor])
-            poor[poor] = _exceeds(*self.residual(points[poor], b[:, poor], x[:, poor]))
+            poor[poor] = self._is_poor(*self.residual(points[poor], b[:, poor], x[:, poor]))
         return x, poor
 
     def _by_schur(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
         assert self.form
         T, U = self.form
-        x = np.conj(times(U.T, np.conj(b)))
-        if len(points) == 1 and np.all(T.diagonal() != points):
-            shifted = -T
-            np.fill_diagonal(shifted, points - T.diagonal())
-            x[:, 0] = scipy.linalg.solve_triangular(shifted, x[:, 0], check_finite=False)
-        else:
-            _substitute(T, np.repeat(points, b.shape[-1]), x.reshape(len(x), -1))
+        x = times(U.T, b).astype(complex, copy=False)
+        columns, shifts = x.reshape(len(x), -1), np.repeat(points, b.shape[-1])
+        (_substitute if len(shifts) > 8 else _substitute_each)(T, shifts, columns)
         return times(U, x)
 
+    def _by_band(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
+        # The matrices of all the points, end to end, are one banded matrix.
+        assert self.band
+        order, width, diagonals = self.band
+        shifted = np.tile(-diagonals.T.astype(complex), (len(points), 1)).T
+        shifted[2 * width] += np.repeat(points, len(b))
+        sides = b[order].swapaxes(0, 1).reshape(-1, b.shape[-1])
+        *_, solution, singular = lapack.zgbsv(width, width, shifted, sides, overwrite_ab=True)
+        x = np.empty(b.shape, complex)
+        x[order] = np.nan if singular else solution.reshape(len(points), len(b), -1).swapaxes(0, 1)
+        return x
+
     def _by_elimination(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
-        n, x = len(b), np.full(b.shape, np.nan, complex)
-        if n > 2 * UNBLOCKED and np.count_nonzero(self.A) < 10 * n:
-            A, identity = scipy.sparse.csc_array(self.A), scipy.sparse.eye_array(n, format="csc")
-            for k, s in enumerate(points):
-                with contextlib.suppress(RuntimeError):  # At a pole.
-                    x[:, k] = scipy.sparse.linalg.splu(s * identity - A).solve(b[:, k].astype(complex))
-            return x
-        for span in spans(len(points), ENTRIES // n**2):
-            shifted = points[span, None, None] * np.eye(n) - self.A
+        x = np.empty(b.shape, complex)
+        for span in spans(len(points), ENTRIES // self.A.size):
+            shifted = points[span, None, None] * np.eye(len(b)) - self.A
             x[:, span] = solve_each(shifted, b[:, span].swapaxes(0, 1)).swapaxes(0, 1)
         return x
 
 
+def _band(A: np.ndarray) -> tuple[np.ndarray, int, np.ndarray] | None:
+    """An order of the states that makes a large A narrowly banded, its width, and A in LAPACK's band storage."""
+    n = len(A)
+    if n <= UNBLOCKED or np.count_nonzero(A) > n * n // 8:
+        return None
+    order = reverse_cuthill_mckee(scipy.sparse.csr_matrix(A != 0))
+    ordered = A[np.ix_(order, order)]
+    rows, columns = np.nonzero(ordered)
+    width = int(np.abs(rows - columns).max(initial=0))
+    if width > n // 8:
+        return None
+    diagonals = np.zeros((3 * width + 1, n))
+    diagonals[2 * width + rows - columns, columns] = ordered[rows, columns]
+    return order, width, diagonals
+
+
 def times(matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The product with `x` of shape (states, points, columns), as one product of matrices."""
-    return (matrix @ x.reshape(len(x), x.shape[1] * x.shape[2])).reshape(len(matrix), *x.shape[1:])
+    """The product of a real matrix with `x` of shape (states, points, columns), as one product of real matrices."""
+    parts = np.ascontiguousarray(x).reshape(len(x), x.shape[1] * x.shape[2]).view(float)
+    return (matrix @ parts).view(x.dtype).reshape(len(matrix), *x.shape[1:])
 
 
 def solve_each(matrices: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -114,18 +129,35 @@ def solve_each(matrices: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.concatenate([solve_each(matrices[half], b[half]) for half in spans(len(b), (len(b) + 1) // 2)])
 
 
-def _exceeds(residual: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    return ~np.all(np.abs(residual) <= BACKWARD_ERROR * terms, axis=(0, 2))
-
-
-def _substitute(T: np.ndarray, points: np.ndarray, x: np.ndarray) -> None:
-    """Replace each column of `x` by (sI − T)⁻¹x, for its own point s."""
-    n = len(T)
-    if n > UNBLOCKED:
-        top, bottom = slice(n // 2), slice(n // 2, n)
-        _substitute(T[bottom, bottom], points, x[bottom])
-        x[top] += T[top, bottom] @ x[bottom]
-        _substitute(T[top, top], points, x[top])
+def _substitute(T: np.ndarray, s: np.ndarray, x: np.ndarray) -> None:
+    """Replace each column of `x` by (sI − T)⁻¹x, for its own point s. T has a 2×2 block for each complex pair."""
+    end, parts = len(T), x.view(float)
+    if end > UNBLOCKED:
+        middle = end // 2 + (T[end // 2, end // 2 - 1] != 0)
+        _substitute(T[middle:, middle:], s, x[middle:])
+        parts[:middle] += T[:middle, middle:] @ parts[middle:]
+        _substitute(T[:middle, :middle], s, x[:middle])
         return
-    for i in reversed(range(n)):
-        x[i] = (x[i] + T[i, i + 1 :] @ x[i + 1 :]) / (points - T[i, i])
+    while end:
+        i = end - 2 if end > 1 and T[end - 1, end - 2] else end - 1
+        parts[i:end] += T[i:end, end:] @ parts[end:]
+        shifted = s - T[i, i]
+        if i == end - 1:
+            x[i] /= shifted
+        else:  # The block's diagonal entries are equal.
+            above, below = T[i, i + 1], T[i + 1, i]
+            inverse = 1 / (shifted * shifted - above * below)
+            x[i], x[i + 1] = (
+                (shifted * x[i] + above * x[i + 1]) * inverse,
+                (shifted * x[i + 1] + below * x[i]) * inverse,
+            )
+        end = i
+
+
+def _substitute_each(T: np.ndarray, s: np.ndarray, x: np.ndarray) -> None:
+    """`_substitute` for a few columns. The real and imaginary parts of each solve a Sylvester equation."""
+    parts = x.view(float)
+    for j, point in enumerate(s):
+        rotation, pair = np.array([[point.real, point.imag], [-point.imag, point.real]]), slice(2 * j, 2 * j + 2)
+        solution, scale, singular = lapack.dtrsyl(T, rotation, -parts[:, pair], isgn=-1)
+        parts[:, pair] = np.nan if singular else solution / scale

@@ -7,7 +7,7 @@ import numpy as np
 from owlad.builders.builtin import build_aiso, build_op
 from owlad.control.arguments import real, vector
 from owlad.control.derivative_checks import check_finite
-from owlad.control.frequency.resolvent import ENTRIES, Resolvent, complex_schur, transposed
+from owlad.control.frequency.resolvent import Resolvent, transposed
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import transfer
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period, read
@@ -16,12 +16,16 @@ from owlad.core.level import peek
 from owlad.core.spec import Value, Values
 from owlad.errors import LinAlgError
 from owlad.linalg.kernels.lapack import each
+from owlad.linalg.kernels.schur import double, schur
 from owlad.threads import serial_blas, spans
 from owlad.transforms.arguments import release
 from owlad.transforms.checkpoint import checkpoint
 
 DIRECT = 2**17
 """Up to this many entries in all, sI − A is factorised at each frequency."""
+
+KEPT = 2**18
+"""A tape keeps the states at every frequency if they have at most this many entries, or 2n²."""
 
 _AT_A_POLE = (
     "{}: one of the frequencies is a pole of the system, as ω = 0 is of an integrator, so the response there is "
@@ -73,7 +77,7 @@ def reduced(name: str, points: Value, A: Value, B: Value, C: Value) -> Value:
         states = _resolve(np.repeat(points, m), A, np.tile(B, len(points)), *form, back=False, name=name, group=m)
         return (C @ states).reshape(len(C), len(points), m).swapaxes(0, 1)
 
-    form, blocks = _schur_hint(A, name=name), spans(len(points), max(n, ENTRIES // n) // m)
+    form, blocks = _schur_hint(A, name=name), spans(len(points), max(2 * n * n, KEPT) // (n * m))
     if len(blocks) == 1:
         return block(points, A, B, C, *form)
     return np.concatenate([checkpoint(block)(points[span], A, B, C, *form) for span in blocks])
@@ -82,7 +86,7 @@ def reduced(name: str, points: Value, A: Value, B: Value, C: Value) -> Value:
 def _hint_ff(A: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     check_finite(name, A)
     with serial_blas():  # The threads of SciPy's BLAS would still be spinning when NumPy's are needed.
-        return each(complex_schur, [A], [2])
+        return each(lambda A: schur(A.astype(float))[:2], [A], [2])
 
 
 def _resolve_ff(*args: np.ndarray, back: bool, name: str, group: int) -> np.ndarray:
@@ -90,9 +94,9 @@ def _resolve_ff(*args: np.ndarray, back: bool, name: str, group: int) -> np.ndar
         resolvent = (
             Resolvent(A.T.astype(float, "C"), transposed((T, U))) if back else Resolvent(A.astype(float), (T, U))
         )
-        points, sides = points[::group].astype(complex), b.reshape(len(b), -1, group)
+        points, sides = points[::group].astype(complex), double(b).reshape(len(b), -1, group)
         x = resolvent.solve(points.conj() if back else points, sides)
-        if np.any(np.isnan(x).any(axis=0) & np.isfinite(sides).all(axis=0)):
+        if np.isnan(x).any() and np.isfinite(sides).all():
             raise LinAlgError(_AT_A_POLE.format(name))
         return x.reshape(b.shape)
 
@@ -111,13 +115,17 @@ def _resolve_df(idxs: list[int], cp: Value, inputs: Values, tangents: Values, *f
     return _resolve(points, A, sum(terms[1:], terms[0]), *form, **kw)
 
 
+def _parts(x: Value) -> Value:
+    return np.concatenate([x.real, x.imag], axis=-1)
+
+
 def _resolve_dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, *form: Value, back: bool, **kw: Any) -> Values:
     points, A, _ = inputs
     ba = _resolve(points, A, ca, *form, back=not back, **kw)
     left, right = (cp, ba) if back else (ba, cp)
     adjoints = (
         lambda: -np.sum(left * np.conj(right), axis=-2),
-        lambda: left.real @ right.real.mT + left.imag @ right.imag.mT,
+        lambda: _parts(left) @ _parts(right).mT,
         lambda: ba,
     )
     return [adjoints[i]() for i in idxs]

@@ -30,7 +30,6 @@ SIGNIFICANT = 8
 """A difference counts if it is this many times the noise."""
 
 MAX_LEVELS = 50
-MAX_STARTS = 3
 
 UNSURE = "rounding its entries could change the response"
 
@@ -52,13 +51,13 @@ def sweep(G: Curve, roots: np.ndarray, pattern: np.ndarray = FINE) -> np.ndarray
 
 def middles(cuts: np.ndarray) -> np.ndarray:
     """A frequency well inside each of the ranges into which the candidates `cuts` divide the axis."""
-    v = np.unique(np.abs(cuts.imag[cuts.imag != 0]))
+    v = np.unique(cuts.imag)
     return np.concatenate([v[:1] / 2, np.sqrt(v[:-1]) * np.sqrt(v[1:]), v[-1:] * 2])
 
 
 def near_axis(cuts: np.ndarray) -> np.ndarray:
     """The candidates that rounding may have moved off the axis."""
-    return cuts[np.abs(cuts.real) <= 0.1 * cuts.imag]
+    return cuts[np.abs(cuts.real) < 0.1 * cuts.imag]
 
 
 def root_between(f: Callable[[float], float], a: float, b: float) -> float:
@@ -95,20 +94,23 @@ def local_peaks(G: Curve) -> dict[float, float]:
     """
     v = sweep(G, G.poles, COARSE)
     gains = G.gains(v)
-    tops = 1 + np.flatnonzero((gains[1:-1] >= np.maximum(gains[:-2], gains[2:])) & (gains[1:-1] >= gains.max() / 2))
-    starts = [(v[i], np.log(v[i + 1] / v[i - 1]) / 4) for i in tops[np.argsort(-gains[tops])[:MAX_STARTS]]]
+    starts = [v[np.argmax(gains)]]
     peaks: dict[float, float] = {}
     seen, best = gains.max(), 0.0
     for _ in range(MAX_LEVELS):
-        for summit in [0.0, np.inf, *(climb(G, *start) for start in starts)]:
+        for summit in [0.0, np.inf, *(climb(G, start) for start in starts)]:
             if summit not in peaks:
                 peaks[summit] = float(np.linalg.norm(G.at(summit)[0], 2))
         if max(peaks.values()) <= best * (1 + BAND / 2):
             break
         best = max(peaks.values())
-        v = middles(near_axis(G.crossings(best * (1 - BAND))))
+        cuts = near_axis(G.crossings(best * (1 - BAND)))
+        v = middles(cuts)
         gains = G.gains(v)
-        starts, seen = [(middle, BAND) for middle in v[gains > best * (1 - BAND)]], gains.max(initial=seen)
+        # A range is climbed unless it is the top of a peak that is known already.
+        known = np.searchsorted(np.unique(cuts.imag), [summit for summit in peaks if 0 < summit < np.inf])
+        starts = list(v[gains > best * np.where(np.isin(np.arange(len(v)), known), 1, 1 - BAND)])
+        seen = gains.max(initial=seen)
     else:
         raise ConvergenceError(f"{G.name}: the search for the peak did not converge. Remove states with minreal.")
     if seen > best * (1 + G.trust):
@@ -125,22 +127,23 @@ def local_minima(G: Curve, roots: np.ndarray, more: np.ndarray) -> list[float]:
     steps = np.diff(gains)
     clear = np.flatnonzero(np.abs(steps) > SIGNIFICANT * (noise[:-1] + noise[1:]))
     dips = [i + np.argmin(gains[i : j + 1]) for i, j in itertools.pairwise(clear) if steps[i] < 0 < steps[j]]
-    return [climb(G, v[i], np.log(min(v[i + 1] / v[i], v[i] / v[i - 1])) / 2, up=-1) for i in dips]
+    return [climb(G, v[i], up=-1, step=np.log(min(v[i + 1] / v[i], v[i] / v[i - 1])) / 2) for i in dips]
 
 
-def climb(G: Curve, v: float, step: float, up: int = 1) -> float:
+def climb(G: Curve, v: float, up: int = 1, step: float = 2) -> float:
     """The frequency of a local peak uphill from `v`, or of a trough if `up` is −1. It may be 0 or ∞."""
     sizes = np.abs(G.poles[G.poles != 0])
     low, high = 1e-9 * sizes.min(initial=G.centre), 1e9 * sizes.max(initial=G.centre)
     direction = up * np.sign(G.slope(v))
-    step = min(max(step, 1e-12), 2)
+    # The gain changes little over a fraction of the distance to the nearest pole.
+    step = np.clip(min(step, np.abs(G.poles - 1j * v).min(initial=v) / v / 8), 1e-12, 2)
     while abs(direction) == 1:
         ahead = v * np.exp(direction * step)
         if not low < ahead < high:
             return 0.0 if ahead <= low else np.inf
         if up * direction * G.slope(ahead) <= 0:
             return root_between(G.slope, v, ahead)
-        v, step = ahead, min(max(2 * step, 1e-3 * (step == BAND)), 2)
+        v, step = ahead, min(2 * step, 2)
     return v
 
 
