@@ -25,23 +25,24 @@ class Crossover(NamedTuple):
     """A frequency, the size of its margin, whether it moves with the system, and whether it could vanish."""
 
     v: float
-    size: float
+    size: float = np.nan
     moves: bool = True
     fragile: bool = False
+
+
+_FAR = Crossover(np.inf, moves=False)
 
 
 def phase_crossovers(G: Curve) -> list[Crossover]:
     """Where L is real and negative, with the size |log |L||."""
     roots = _prepare(G)
     found, unsure = [], _unsure(G, roots, real=True)
-    for v in [0.0, *sign_changes(G, roots, None), *[np.inf] * G.discrete]:
-        L, noise = _scalar(G, v)
+    for place in [_origin(G, roots), *map(Crossover, sign_changes(G, roots, None)), *[_FAR] * G.discrete]:
+        L, noise = _scalar(G, place.v)
         if noise < G.trust * -L.real:
-            found.append(Crossover(v, abs(np.log(abs(L))), 0 < v < np.inf))
-        elif not v and (limit := _limit_at_zero(G, roots)):
-            found.append(limit)
-        elif v and L.real < noise:  # A pole or a zero on the axis changes the sign too, but at no finite gain.
-            unsure.append((v, L))
+            found.append(place._replace(size=abs(np.log(abs(L)))))
+        elif place.v and L.real < noise:  # A pole or a zero on the axis changes the sign too, but at no finite gain.
+            unsure.append((place.v, L))
     least = _least(found)
     factor = np.exp(least.size) if least else np.inf
     reach = min(factor, closed_loop.LARGEST)
@@ -92,13 +93,13 @@ def _beneath(G: Curve, level: float) -> np.ndarray:
 
 def _closest_ends(G: Curve, roots: np.ndarray) -> list[Crossover]:
     ends = []
-    for v, inward in ((0.0, slice(None)), (np.inf, slice(None, None, -1))):
-        L, noise = _scalar(G, v)
+    for end, inward in ((_origin(G, roots), 1), (_FAR, -1)):
+        L, noise = _scalar(G, end.v)
         if abs(L) + SIGNIFICANT * noise < 1 and G.tie < 1 - abs(L):
-            changes = G.gains(backbone(G, roots))[inward] - abs(L)
+            changes = G.gains(backbone(G, roots))[::inward] - abs(L)
             changes = changes[np.abs(changes) > SIGNIFICANT * noise]
             if not changes.size or changes[0] > 0:
-                ends.append(Crossover(v, abs(L), moves=False))
+                ends.append(end._replace(size=abs(L)))
     return ends
 
 
@@ -125,17 +126,20 @@ def trusted(G: Curve, v: float, beside: float = 1.0) -> complex:
     return L
 
 
-def _limit_at_zero(G: Curve, roots: np.ndarray) -> Crossover | None:
-    """The phase crossover at ω = 0 of a loop whose integrator cancels, such as a PI controller's with no I.
+def _origin(G: Curve, roots: np.ndarray) -> Crossover:
+    """The end of the axis at ω = 0.
 
-    A frequency far below every other pole and zero stands in for 0.
+    Where an integrator cancels, as a PI controller's does with no I, L has a limit there but no value.
+    A frequency far below every other pole and zero then stands in for 0.
     """
-    sizes = np.abs(roots)
-    v = 1e-5 * sizes[sizes > G.tie * G.centre].min(initial=G.centre)
-    (L, noise), (lower, _) = _scalar(G, v), _scalar(G, v / 2)
-    if noise < G.trust * -L.real and abs(L - lower) < 1e-3 * abs(L):
-        return Crossover(v, abs(np.log(abs(L))), moves=False, fragile=True)
-    return None
+    L, noise = _scalar(G, 0.0)
+    if not noise < G.trust * abs(L):
+        sizes = np.abs(roots)
+        v = 1e-5 * sizes[sizes > G.tie * G.centre].min(initial=G.centre)
+        (L, noise), (lower, _) = _scalar(G, v), _scalar(G, v / 2)
+        if noise < G.trust * abs(L) and abs(L - lower) < 1e-3 * abs(L):
+            return Crossover(v, moves=False, fragile=True)
+    return Crossover(0.0, moves=False)
 
 
 def _unsure(G: Curve, roots: np.ndarray, real: bool) -> list[tuple[float, complex]]:

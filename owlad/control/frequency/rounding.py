@@ -4,8 +4,6 @@ Poles that crowd together, as a fast-sampled polynomial's do at z = 1, make a re
 in its evaluation can be removed. The rounding in the system's own entries can only be measured.
 """
 
-import math
-
 import numpy as np
 
 from owlad.control.frequency.resolvent import solve_each
@@ -30,9 +28,13 @@ def exact_response(s: complex, system: tuple[np.ndarray, ...], x: np.ndarray, y:
 
 
 def _sums(start: np.ndarray, *products: tuple[np.ndarray | float, np.ndarray]) -> np.ndarray:
-    """`start` plus the sum of each row of each entrywise product, rounded once."""
-    terms = [part for a, b in products for part in _product(a, b)]
-    return np.array([math.fsum(row) for row in np.hstack([start[:, None], *terms]).tolist()])
+    """`start` plus the sum of each row of each entrywise product, as if in twice the precision."""
+    rounded, errors = zip(*(_product(a, b) for a, b in products), strict=True)
+    terms = np.hstack([start[:, None], *rounded])
+    # Adding a large power of two rounds a row's terms to one grid, on which their sum is exact.
+    grid = np.ldexp(4.0, np.frexp(np.abs(terms).sum(axis=1, keepdims=True))[1])
+    leading = (terms + grid) - grid
+    return leading.sum(axis=1) + ((terms - leading).sum(axis=1) + sum(error.sum(axis=1) for error in errors))
 
 
 def _product(a: np.ndarray | float, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

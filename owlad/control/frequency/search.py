@@ -5,6 +5,7 @@ response is real, is an eigenvalue of a pencil. And between the frequencies of a
 zero, the response can do little. Both only bracket a frequency, and Brent's method refines it.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -60,9 +61,9 @@ def near_axis(cuts: np.ndarray) -> np.ndarray:
     return cuts[np.abs(cuts.real) < 0.1 * cuts.imag]
 
 
-def root_between(f: Callable[[float], float], a: float, b: float) -> float:
-    """The frequency between `a` and `b` at which `f` changes sign, to the last digit."""
-    return scipy.optimize.brentq(weakly(f), a, b, xtol=1e-300, rtol=4 * np.finfo(float).eps, maxiter=1000)
+def root_between(f: Callable[[float], float], a: float, b: float, within: float = 1e-300) -> float:
+    """The frequency between `a` and `b` at which `f` changes sign, to the last digit unless `within` allows more."""
+    return scipy.optimize.brentq(weakly(f), a, b, xtol=within, rtol=4 * np.finfo(float).eps, maxiter=1000)
 
 
 def sign_changes(G: Curve, roots: np.ndarray, level: float | None) -> list[float]:
@@ -98,9 +99,9 @@ def local_peaks(G: Curve) -> dict[float, float]:
     peaks: dict[float, float] = {}
     seen, best = gains.max(), 0.0
     for _ in range(MAX_LEVELS):
-        for summit in [0.0, np.inf, *(climb(G, start) for start in starts)]:
-            if summit not in peaks:
-                peaks[summit] = float(np.linalg.norm(G.at(summit)[0], 2))
+        summits = [summit for summit in [0.0, np.inf, *(climb(G, start) for start in starts)] if summit not in peaks]
+        for summit, gain in zip(summits, G.gains(np.array(summits)), strict=True):
+            peaks[summit] = float(np.linalg.norm(G.at(summit)[0], 2) if 0.99 * seen < gain < np.inf else gain)
         if max(peaks.values()) <= best * (1 + BAND / 2):
             break
         best = max(peaks.values())
@@ -133,16 +134,17 @@ def local_minima(G: Curve, roots: np.ndarray, more: np.ndarray) -> list[float]:
 def climb(G: Curve, v: float, up: int = 1, step: float = 2) -> float:
     """The frequency of a local peak uphill from `v`, or of a trough if `up` is −1. It may be 0 or ∞."""
     sizes = np.abs(G.poles[G.poles != 0])
-    low, high = 1e-9 * sizes.min(initial=G.centre), 1e9 * sizes.max(initial=G.centre)
-    direction = up * np.sign(G.slope(v))
+    low, high = 1e-9 * sizes.min(initial=v), 1e9 * sizes.max(initial=v)
+    slope = functools.cache(G.slope)
+    direction = up * np.sign(slope(v))
     # The gain changes little over a fraction of the distance to the nearest pole.
     step = np.clip(min(step, np.abs(G.poles - 1j * v).min(initial=v) / v / 8), 1e-12, 2)
     while abs(direction) == 1:
         ahead = v * np.exp(direction * step)
         if not low < ahead < high:
             return 0.0 if ahead <= low else np.inf
-        if up * direction * G.slope(ahead) <= 0:
-            return root_between(G.slope, v, ahead)
+        if up * direction * slope(ahead) <= 0:
+            return root_between(slope, v, ahead, within=1e-12 * abs(ahead - v))
         v, step = ahead, min(2 * step, 2)
     return v
 

@@ -5,6 +5,7 @@
 
 import collections
 import functools
+import itertools
 import sys
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import scipy.signal
 
 import owlad
 from owlad import control
+from owlad.control.lti.balancing import balanced
 
 
 class Servo(NamedTuple):
@@ -102,8 +104,6 @@ def scaled(loop):
 
 def rotated(loop):
     """The sections in series, in states of like size that are then mixed."""
-    from owlad.control.lti.balancing import balanced
-
     sys = balanced(chain(loop))
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal(sys.A.shape))[0]
     shift = bool(loop.dt) * np.eye(len(turn))
@@ -114,8 +114,8 @@ FORMS = [polynomial, zpk, chain, scaled, rotated]
 
 
 def exact_margins(loop):
-    """What `stability_margins` should give, from the roots of polynomials in x = v², to 60 digits."""
-    with mpmath.workdps(60):
+    """What `stability_margins` should give, from the roots of polynomials in x = v², whose coefficients are exact."""
+    with mpmath.workprec(6000):
         unit = mpmath.mpf(np.median([abs(p - bool(loop.dt)) for p in loop.poles if p != bool(loop.dt)] or [1]))
 
         def factor(root):  # s − root or z − root as a polynomial in v / unit, without its denominator.
@@ -157,13 +157,29 @@ def exact_margins(loop):
 
 
 def _positive_roots(p):
-    """Those of the even part of the real part of the polynomial `p`."""
-    p = np.trim_zeros(np.array([c.real if abs(c.real) > 1e-45 * abs(c) else 0 for c in p[::-1][::2][::-1]]))
-    if len(p) < 2:
-        return []
-    guesses = [mpmath.mpc(r * (1 + 1e-6j * (k + 1))) for k, r in enumerate(np.roots([float(c / p[0]) for c in p]))]
-    roots = mpmath.polyroots([*p], maxsteps=500, extraprec=300, cleanup=False, roots_init=guesses)
-    return [mpmath.sqrt(x.real) for x in map(mpmath.mpc, roots) if x.real > 0 and abs(x.imag) < 1e-30 * x.real]
+    """Those of the even part of the real part of the polynomial `p`, isolated by Descartes' rule of signs."""
+    p = [c.real for c in p[::-1][::2][::-1]]
+
+    def shifted(p, by):  # The coefficients of p(x + by).
+        p = list(p)
+        for end in range(len(p), 1, -1):
+            for i in range(1, end):
+                p[i] += by * p[i - 1]
+        return p
+
+    def within(a, b):
+        stretched = [c * (b - a) ** k for k, c in enumerate(shifted(p, a)[::-1])]
+        signs = [c > 0 for c in shifted(stretched, 1) if c]
+        changes = sum(x != y for x, y in itertools.pairwise(signs))
+        if changes > 1:
+            return within(a, mpmath.sqrt(a * b)) + within(mpmath.sqrt(a * b), b)
+        for _ in range(70 * changes):
+            middle = mpmath.sqrt(a * b)
+            a, b = (middle, b) if (mpmath.polyval(p, middle) > 0) == signs[0] else (a, middle)
+        return [mpmath.sqrt(a)] * changes
+
+    with mpmath.workdps(100):
+        return within(mpmath.mpf("1.1e-30"), mpmath.mpf("1.3e30"))
 
 
 def verdict(form, loop, exact):
