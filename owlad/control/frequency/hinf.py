@@ -92,8 +92,14 @@ def _search(G: Curve, unstable: str = "raise") -> tuple[float, float, bool, bool
 def is_stable(G: Curve, unstable: str) -> bool:
     """Whether G is stable. If it is not, and `unstable` is "raise", that is an error."""
     growth = np.abs(G.eigenvalues) - 1 if G.discrete else G.eigenvalues.real
-    if np.all(growth < -1e-12 * np.abs(G.eigenvalues).max(initial=0)):
+    size = np.abs(G.eigenvalues).max(initial=0)
+    if np.all(growth < -1e-12 * size):
         return True
+    if growth.max() > G.trust * size:  # Rounding moves a cluster of poles this far, and then decides the response too.
+        v = np.abs(G.poles[G.poles.real >= 0])
+        values, noise = G.with_noise(v)
+        if v.size and np.all(noise > np.linalg.norm(values, axis=(1, 2))) and not _cancels(G, v, noise):
+            raise ill_conditioned(G, "rounding its entries could decide whether it is stable", v[0])
     try:
         stable_poles(G.name, G.A, G.discrete)
     except LinAlgError:

@@ -113,11 +113,11 @@ def bandwidth(sys: Any, dbdrop: Any = -3) -> Value:
     steady, discrete = real("bandwidth", "the gain", dcgain(sys)), is_discrete(sys)
     usable = np.isfinite(steady) & (steady != 0)
     level = np.abs(np.where(usable, steady, 1)) * 10 ** (drop / 20)
-    # The system is scaled so that it crosses over there.
-    system = sys.A, sys.B, np.where(usable, sys.C, 0) / level, np.where(usable, sys.D, 0) / level
+    # The scaled system crosses over at that level. Without one, the search still refuses an ill-conditioned system.
+    system = sys.A, sys.B, sys.C / level, sys.D / level
     hint, far, moves, found, _ = _find_bandwidth(*system, discrete=discrete)
     omega = radians(sys, _PHASE.follow(hint, far, moves, *system, discrete=discrete), far)
-    return release(np.where(np.isfinite(steady), np.where(found, omega, np.inf), np.nan))
+    return release(np.where(np.isfinite(steady), np.where(found & usable, omega, np.inf), np.nan))
 
 
 class _Kind(NamedTuple):

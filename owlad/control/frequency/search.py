@@ -95,7 +95,8 @@ def local_peaks(G: Curve) -> dict[float, float]:
     """
     v = sweep(G, G.poles, COARSE)
     gains = G.gains(v)
-    starts = [v[np.argmax(gains)]]
+    highest = v[np.argmax(gains)]
+    starts = [highest]
     peaks: dict[float, float] = {}
     seen, best = gains.max(), 0.0
     for _ in range(MAX_LEVELS):
@@ -111,10 +112,9 @@ def local_peaks(G: Curve) -> dict[float, float]:
         # A range is climbed unless it is the top of a peak that is known already.
         known = np.searchsorted(np.unique(cuts.imag), [summit for summit in peaks if 0 < summit < np.inf])
         starts = list(v[gains > best * np.where(np.isin(np.arange(len(v)), known), 1, 1 - BAND)])
-        seen = gains.max(initial=seen)
     else:
         raise ConvergenceError(f"{G.name}: the search for the peak did not converge. Remove states with minreal.")
-    if seen > best * (1 + G.trust):
+    if seen > best * (1 + BAND) and seen > best + SIGNIFICANT * G.at(highest)[1]:
         raise ill_conditioned(G, "a sweep finds a higher gain than the search for the peak does")
     return peaks
 
