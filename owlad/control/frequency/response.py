@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from owlad.builders.builtin import build_aiso, build_op
-from owlad.control.arguments import real, vector
+from owlad.control.arguments import in_loop, possibly, real, vector
 from owlad.control.derivative_checks import check_finite
 from owlad.control.frequency.resolvent import Resolvent, transposed
 from owlad.control.lti.balancing import balanced
-from owlad.control.lti.responses import transfer
+from owlad.control.lti.operands import dtype_of, own
+from owlad.control.lti.responses import factors_at, has_factors, transfer
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period, read
 from owlad.core.broadcasting import cast
 from owlad.core.level import peek
@@ -51,7 +52,15 @@ def frequency_response(sys: Any, omega: Any) -> Value:
     >>> frequency_response(tf([1], [1, 1]), [0, 1])
     array([[[1. +0.j , 0.5-0.5j]]])
     """
-    return release(along_axis("frequency_response", read("frequency_response", sys), omega))
+    name, sys = "frequency_response", own("frequency_response", sys)
+    if not has_factors(sys):
+        return release(along_axis(name, read(name, sys), omega))
+    omega = cast(vector(name, "omega", real(name, "omega", omega)), dtype_of(sys))
+    nums, dens = factors_at(sys, np.exp(1j * omega * cast(sys.dt, omega.dtype)) if is_discrete(sys) else 1j * omega)
+    check_finite(name, peek(nums), peek(dens))
+    if not in_loop(dens) and possibly(dens == 0):
+        raise LinAlgError(_AT_A_POLE.format(name))
+    return release(nums / dens)
 
 
 def along_axis(name: str, sys: StateSpace, omega: Any) -> Value:

@@ -113,8 +113,11 @@ def from_library(name: str, sys: Any) -> Grid:
     return from_coefficients(name, [[num] for num in np.atleast_2d(sys.num)], sys.den)  # A row for each output.
 
 
-def recentred(p: Polynomial) -> Product:
-    """A polynomial in z, as one in z − 1 if its roots crowd there. Exact delays stay a factor of their own."""
+def recentred(p: Polynomial, reluctant: bool = False) -> Product:
+    """A polynomial in z, as one in z − 1 if its roots crowd there. Exact delays stay a factor of their own.
+
+    If `reluctant`, integrators are no reason to rewrite it, and the other roots must be more crowded.
+    """
     if p.centre is not None or not 2 <= p.degree <= 60:
         return (p,)
     own = p.coefficients if isinstance(p.coefficients, Traced) else np.trim_zeros(p.coefficients, "b")
@@ -122,6 +125,8 @@ def recentred(p: Polynomial) -> Product:
     size, shifted = np.abs(plain).sum(), np.abs(_pascal(n) @ plain)
     near, far = np.polyval(shifted, 1e-4), np.polyval(shifted, 2)
     if not (size > CROWDED * near and far * near < size**2):  # The second form must lose less, at z = −1.
+        return (p,)
+    if reluctant and size < 100 * CROWDED * np.abs(np.trim_zeros(_shift_exactly(plain), "b")[-1]):
         return (p,)
     # The exact values have no derivative. The term beside them is zero, and has the derivative.
     exact = _shifted(detach(own)) + _pascal(n).astype(own.dtype) @ (own - detach(own))

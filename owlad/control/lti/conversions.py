@@ -13,7 +13,7 @@ from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coefficients import from_coefficients, from_roots
 from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.determinants import pencil_polynomial
-from owlad.control.lti.factors import Polynomial, Product, Ratio, constant, value_at
+from owlad.control.lti.factors import Polynomial, Product, Ratio, constant, value_at, vanishes
 from owlad.control.lti.operands import Part, own, parts_of, sized, timebase
 from owlad.control.lti.poles import eigenvalues
 from owlad.control.lti.statespace import is_discrete, is_system, matrices, sample_time
@@ -81,7 +81,7 @@ def _table(rows: Any) -> TransferFunction:
 
 
 def as_transfer_function(name: str, sys: Part, trim: bool = False) -> TransferFunction:
-    """A system of owlad's as a transfer function. It keeps its states, and every entry has all its poles.
+    """A system of owlad's as a transfer function. It keeps its states, and an entry has all its poles or is zero.
 
     With `trim`, traced numerators lose their leading zeros, so that they can be divided by.
     """
@@ -96,7 +96,8 @@ def as_transfer_function(name: str, sys: Part, trim: bool = False) -> TransferFu
 
         def entry(i: int, j: int) -> Ratio:
             single = blocks.picked(matrices(scaled), [i], [j])
-            return Ratio(_numerator(name, single, den, poles, origin, trim), den)
+            num = _numerator(name, single, den, poles, origin, trim)
+            return Ratio(num, () if vanishes(num) else den)
 
     else:
 

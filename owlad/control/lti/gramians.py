@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from owlad import linalg
+from owlad.builders.builtin import build_op
 from owlad.control.arguments import possibly, symmetric
 from owlad.control.derivative_checks import doubtful
 from owlad.control.lti.balancing import balanced, state_scales
 from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.poles import SEPARATION, eigenvalues, is_stable, stable
+from owlad.control.lti.scales import upstream_last
 from owlad.control.lti.statespace import as_given, is_discrete, matrices, read
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
@@ -47,7 +49,18 @@ def gram(sys: Any, type: str) -> Value:
 def _gramian(A: Value, B: Value, discrete: bool) -> Value:
     if not len(A):
         return A
-    return symmetric(linalg.discrete_lyapunov(A, B @ B.mT) if discrete else linalg.lyapunov(A, -(B @ B.mT)))
+    order, back = _chain_order(A)  # In this order, the Schur form does not mix the sections of a chain.
+    A, B = A[order][:, order], B[order]
+    W = symmetric(linalg.discrete_lyapunov(A, B @ B.mT) if discrete else linalg.lyapunov(A, -(B @ B.mT)))
+    return W[back][:, back]
+
+
+def _chain_order_ff(A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.vectorize(upstream_last, [int], signature="(n,n)->(n)")(A)
+    return order, np.argsort(order)
+
+
+_chain_order = build_op("chain_order", _chain_order_ff, cores=(2,))
 
 
 def hsvd(sys: Any) -> Value:

@@ -17,9 +17,9 @@ from owlad.control.lti import blocks
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.connections import added, appended, chained, finished
 from owlad.control.lti.conversions import as_transfer_function
-from owlad.control.lti.factors import Ratio, quotient, value_at, vanishes
+from owlad.control.lti.factors import Ratio, quotient, vanishes
 from owlad.control.lti.operands import Part, dtype_of, own, parts_of, sized, static, timebase
-from owlad.control.lti.responses import transfer
+from owlad.control.lti.responses import factors_at, transfer
 from owlad.control.lti.statespace import StateSpace, matrices, read
 from owlad.control.lti.system import method
 from owlad.control.lti.transfer import TransferFunction
@@ -144,8 +144,7 @@ def evaluate(sys: Part, s: Any) -> Value:
     precision = common_dtype([np.zeros((), dtype_of(sys)), 0 if type(s) in (int, float, complex) else points.real])
     points = cast(points, np.promote_types(precision, np.complex64))
     if isinstance(sys, TransferFunction):
-        rows = [[value_at(x.num, points) / value_at(x.den, points) for x in row] for row in sys.entries]
-        values = np.stack([np.stack(row) for row in rows])
+        values = np.divide(*factors_at(sys, points))
     else:
         values = np.moveaxis(_resolved(balanced(sys), points), (-2, -1), (0, 1))
     return release(values[0, 0] if sys.issiso() else values)

@@ -36,7 +36,8 @@ def _polynomial(coefficients: Value, variable: str, latex: bool) -> str:
         if np.any(c):
             exponent = f"^{{{power}}}" if latex else f"^{power}"
             unknown = variable + exponent if power > 1 else variable * power
-            size = str(c.T) if c.ndim else "" if abs(c) == 1 and power else _number(abs(c), latex)  # Under vmap, all.
+            size = str(c.T) if c.ndim else _number(abs(c), latex)  # Under vmap, a coefficient is a batch.
+            size = "" if size == "1" and power else size
             text += (" - " if np.all(c < 0) and not c.ndim else " + ") + f"{size} {unknown}".strip()
     return ("-" if text[1] == "-" else "") + text[3:] if text else "0"
 

@@ -40,7 +40,7 @@ from owlad.tracing.traced import Traced
 
 
 class Plan(NamedTuple):
-    """How to realise. If `tuned`, the sections are arranged by their values, for accuracy. Otherwise, as written."""
+    """How to realise. If `tuned`, the sections are arranged by their values, for accuracy. Otherwise, if need be."""
 
     name: str
     discrete: bool
@@ -134,7 +134,7 @@ def identity_of(factor: Factor) -> object:
 def _prepared(plan: Plan, entry: Ratio) -> Ratio:
     def converted(p: Polynomial) -> Product:
         p = Polynomial(cast(p.coefficients, plan.dtype), p.centre)
-        return recentred(p) if plan.discrete and plan.tuned else (p,)
+        return recentred(p, reluctant=not plan.tuned) if plan.discrete else (p,)
 
     return mapped(entry, converted)
 
@@ -144,8 +144,16 @@ def _entry(plan: Plan, entry: Ratio) -> Matrices:
         entry = Ratio((Polynomial(np.zeros(1, plan.dtype)),), entry.den)
     require_finite_poles(plan.name, entry)
     entry = _prepared(plan, entry)
-    A, B, C, D = _chain(plan, entry.num, entry.den)
+    A, B, C, D = _chain(plan._replace(tuned=plan.tuned or _is_delicate(plan, entry)), entry.num, entry.den)
     return A, B, C, np.zeros((1, 1), plan.dtype) if entry.excess < 0 else D
+
+
+def _is_delicate(plan: Plan, entry: Ratio) -> bool:
+    """Whether the factors could lose digits in the order in which they were written."""
+    if degree(entry.num) < 2 or len(entry.num + entry.den) < 3:
+        return False
+    rates = [rate for x in entry.num + entry.den if (rate := _rate(plan._replace(tuned=True), (x,)))]
+    return any(isinstance(x, Sum) for x in entry.den) or max(rates, default=0) > 100 * min(rates, default=0)
 
 
 def _chain(plan: Plan, num: Product, den: Product) -> Matrices:

@@ -58,10 +58,15 @@ def reachable(system: Matrices, discrete: bool, tol: float) -> Subspace:
     scales, tol = plain_scales(A, B, C, discrete), max(tol, 100 * float(np.finfo(dtype).eps))
     A = (A - discrete * np.eye(n)) * (scales / scales[:, None])
     whole = current = (A, B / scales[:, None], C * scales, D)
-    poles = scipy.linalg.eigvals(A)
-    for pole in _candidates(poles):
-        while (step := _without(current, pole)) and _agree(whole, restricted(current, step), pole, poles, tol):
-            current, found = restricted(current, step), Subspace(found.kept[step.kept], found.basis @ step.basis)
+    poles, before = scipy.linalg.eigvals(A), n + 1
+    while 0 < len(found.kept) < before:  # Removing one of a cluster of poles may move the others.
+        before = len(found.kept)
+        for pole in _candidates(scipy.linalg.eigvals(current[0])):
+            decays = abs(1 + pole) < 1 - 1e-12 if discrete else pole.real < -1e-6 * abs(pole)
+            while step := _without(current, pole, tol):
+                if not _agree(whole, restricted(current, step), pole, poles, tol, decays):
+                    break
+                current, found = restricted(current, step), Subspace(found.kept[step.kept], found.basis @ step.basis)
     return Subspace(found.kept, (found.basis * (scales[:, None] / scales[found.kept])).astype(dtype))
 
 
@@ -78,7 +83,7 @@ def _candidates(poles: np.ndarray) -> Iterator[complex]:
                 yield centre
 
 
-def _without(system: Matrices, pole: complex) -> Subspace | None:
+def _without(system: Matrices, pole: complex, tol: float) -> Subspace | None:
     """The subspace without the mode at `pole`, if some w has wᵀ[A − pole·I, B] nearly zero (Hautus's test)."""
     A, B, _, _ = system
     if len(A) < 1 + bool(pole.imag):
@@ -94,12 +99,12 @@ def _without(system: Matrices, pole: complex) -> Subspace | None:
         left, values, _ = np.linalg.svd(pencil / column_scales / row_scales[:, None], full_matrices=False)
         w = np.where(np.abs(left[:, -1]) > 1e-15, left[:, -1].conj(), 0) / row_scales
         constraints = np.array([w.real, w.imag] if pole.imag else [w])
-        if values[-1] < 1e-3 and np.linalg.matrix_rank(constraints) == len(constraints):
+        if values[-1] < 1e3 * tol and np.linalg.matrix_rank(constraints) == len(constraints):
             return null_space(constraints)
     return None
 
 
-def _agree(whole: Matrices, part: Matrices, pole: complex, poles: np.ndarray, tol: float) -> bool:
+def _agree(whole: Matrices, part: Matrices, pole: complex, poles: np.ndarray, tol: float, decays: bool) -> bool:
     """Whether two systems have the same response: beside `pole`, and in each decade that has a pole."""
     sizes = np.abs(poles)
     sizes = sizes[sizes > 1e-14 * sizes.max()] if sizes.any() else np.array([np.abs(whole[0]).max() or 1])
@@ -107,6 +112,11 @@ def _agree(whole: Matrices, part: Matrices, pole: complex, poles: np.ndarray, to
     decades = 10 ** np.unique(np.rint(np.log10(sizes)))
     for s in (pole + distance * (0.31 + 0.43j), *decades * (0.57 + 0.89j)):
         (one, one_noise), (other, other_noise) = _response(whole, s), _response(part, s)
+        # A hidden mode that decays does no harm, so it is not worth the digits that its removal may cost.
+        if decays:
+            other_noise = np.where(
+                np.abs(one) > 1e3 * one_noise, np.minimum(other_noise, 1e-8 * np.abs(one)), other_noise
+            )
         if not np.all(np.abs(one - other) <= tol * np.abs(one) + one_noise + other_noise):
             return False
     return True

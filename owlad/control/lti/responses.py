@@ -11,8 +11,9 @@ from owlad.builders.builtin import build_op
 from owlad.control.arguments import possibly
 from owlad.control.derivative_checks import check_finite, doubtful
 from owlad.control.lti.balancing import balanced
+from owlad.control.lti.coefficients import recentred
 from owlad.control.lti.coincidences import while_zero
-from owlad.control.lti.factors import Polynomial, Ratio
+from owlad.control.lti.factors import Polynomial, Ratio, mapped, value_at
 from owlad.control.lti.operands import is_proper, own
 from owlad.control.lti.scales import loops_of
 from owlad.control.lti.statespace import is_discrete, matrices, read
@@ -39,6 +40,21 @@ def transfer(alpha: Value, beta: Value, A: Value, B: Value, C: Value, D: Value) 
     return D + beta * (C @ linalg.linsolve(alpha * np.eye(A.shape[-1], dtype=A.dtype) - beta * A, B))
 
 
+def has_factors(sys: Any) -> bool:
+    """Whether `sys` is a transfer function that is best evaluated from its factors, and not from a realisation."""
+    return isinstance(sys, TransferFunction) and (sys.connection is None or not is_proper(sys))
+
+
+def factors_at(sys: Any, points: Value) -> tuple[Value, Value]:
+    """The numerators and the denominators at the points, as (outputs, inputs, *points).
+
+    Their quotient is accurate however small it is, which no sum of states can be.
+    """
+    rows = [[mapped(x, recentred) if is_discrete(sys) else x for x in row] for row in sys.entries]
+    nums = np.stack([np.stack([value_at(x.num, points) for x in row]) for row in rows])
+    return nums, np.stack([np.stack([value_at(x.den, points) for x in row]) for row in rows])
+
+
 @method
 def dcgain(sys: Any) -> Value:
     """The steady-state gain G(0), or G(1) in discrete time: a number, or (outputs, inputs).
@@ -52,20 +68,22 @@ def dcgain(sys: Any) -> Value:
     >>> print(dcgain(tf([3], [1, 2])), dcgain(tf([3], [1, 0])), dcgain(tf([3, 0], [1, 2, 0])).round(6))
     1.5 inf 1.5
     """
-    sys = own("dcgain", sys)
-    sys = balanced(read("dcgain", sys if is_proper(sys) else _filtered(sys)))
+    given = own("dcgain", sys)
+    sys = balanced(read("dcgain", given if is_proper(given) else _filtered(given)))
     A, B, C, gain = matrices(sys)
     if len(A):
         discrete, identity = is_discrete(sys), np.eye(len(A), dtype=A.dtype)
         A = A - identity if discrete else A
         singular, limit = _limit_at_origin(A, B, C, shifted=discrete)
-        regular = -(C @ linalg.linsolve(np.where(singular, identity, A), B))
         if possibly(singular):
-            infinite = np.isinf(limit)
+            infinite, regular = np.isinf(limit), -(C @ linalg.linsolve(np.where(singular, identity, A), B))
             limit = _limit(A, B, C, _clear_radius(A, shifted=discrete), singular & ~infinite)
             limit = doubtful(np.where(infinite, np.inf, limit), infinite, _INTEGRATES, undefined=True)
-            regular = np.where(singular, limit, regular)
-        gain = gain + regular
+            gain = gain + np.where(singular, limit, regular)
+        elif has_factors(given) and given.issiso():
+            gain = np.divide(*factors_at(given, np.asarray(discrete, A.dtype)))
+        else:
+            gain = gain - C @ linalg.linsolve(A, B)
     return release(gain[0, 0] if gain.shape == (1, 1) else gain)
 
 

@@ -105,24 +105,27 @@ def _null_vectors(pencil: Value, zero: Value, row: Value, column: Value, states:
 
 
 def _refine_one(pencil: np.ndarray, found: np.ndarray, states: int) -> tuple[np.ndarray, ...]:
-    """The zeros after Newton's method; the row and the column for each; and which are repeated, and so have none."""
+    """The zeros after Rayleigh's iteration; the row and the column for each; and which are repeated."""
     eps, pencil, zeros = np.finfo(pencil.dtype).eps, pencil.astype(float), found.astype(complex)
     N = np.diag(np.arange(len(pencil)) < states)
     rows, columns, reach = np.zeros((len(zeros), len(N))), np.zeros((len(zeros), len(N))), np.full(len(zeros), np.inf)
     gaps = np.abs(zeros[:, None] - zeros) + np.diag(reach)
     for k, start in enumerate(zeros.copy()):
-        try:
-            nudge = 1e-9 * (abs(start) or min(gaps[k].min(), np.abs(pencil).max()))
-            inverse = np.abs(np.linalg.inv(pencil - (start + nudge) * N))
-            j, i = np.unravel_index(inverse.argmax(), inverse.shape)
-            rows[k, i], columns[k, j] = 1, np.abs(pencil - start * N)[i].max() or 1
-            for _ in range(3):
-                (w,), (v,) = _null_vectors(pencil, zeros[[k]], rows[[k]], columns[[k]], states)
-                step = w @ (pencil - zeros[k] * N) @ v
-                zeros[k] += step if abs(zeros[k] + step - start) < 0.1 * gaps[k].min() else 0
+        nudge = 1e-9 * (abs(start) or min(gaps[k].min(), np.abs(pencil).max() or 1))
+        for _ in range(3):
+            try:  # Beside a zero, the inverse is nearly v·wᵀ.
+                inverse = np.linalg.inv(pencil - (zeros[k] + nudge) * N)
+            except np.linalg.LinAlgError:
+                break
+            j, i = np.unravel_index(np.abs(inverse).argmax(), inverse.shape)
+            v, w = inverse[:, i], inverse[j] / (inverse[j] @ N @ inverse[:, i])
             reach[k] = eps**SEPARATION * np.abs(w) @ (np.abs(pencil) + abs(start) * N) @ np.abs(v)
-        except np.linalg.LinAlgError:
-            continue
+            rows[k], columns[k] = np.arange(len(N)) == i, np.arange(len(N)) == j
+            columns[k] *= np.abs(pencil[i] - start * N[i]).max() or 1
+            step = w @ (pencil - zeros[k] * N) @ v
+            zeros[k] += step if abs(zeros[k] + step - start) < 0.1 * gaps[k].min() else 0
+            if abs(step) <= nudge:
+                break
     reach = np.nan_to_num(reach, nan=np.inf, posinf=np.inf)
     repeated = np.isinf(reach) | np.any(gaps <= np.minimum(reach[:, None], reach), axis=1, where=np.isfinite(gaps))
     return np.where(repeated, found, zeros), rows * ~repeated[:, None], columns, repeated

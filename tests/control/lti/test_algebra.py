@@ -127,7 +127,7 @@ def test_a_pid_has_its_derivatives_where_a_gain_is_zero(plant, gains):
     def loops(k):
         C = k[0] + k[1] / s + k[2] * s
         T = control.feedback(C * plant), plant * C / (1 + plant * C), 1 - 1 / (1 + C * plant)
-        return np.array([control.frequency_response(x, 0.7).real[0, 0, 0] for x in (*T, control.feedback(plant, C))])
+        return np.array([control.ss(x)(0.7j).real for x in (*T, control.feedback(plant, C))])
 
     def exact(k):
         C, P = k[0] + k[1] / 0.7j + k[2] * 0.7j, 1 / (1.51 + 0.7j)

@@ -10,6 +10,7 @@ import scipy.signal
 
 import owlad
 from owlad import control
+from owlad.control.lti.statespace import read
 from tests.control.helpers import check_derivatives, close, ct
 
 SCALES = [1e-3, 1.0, 1e3, 1e6]
@@ -59,6 +60,7 @@ def check_continuous(seed, low, high):
     values = gain * np.prod(points[:, None] - zeros, axis=1) / np.prod(points[:, None] - poles, axis=1)
     for sys in spellings(zeros, poles, gain, rng):
         np.testing.assert_allclose(control.frequency_response(sys, points.imag)[0, 0], values, rtol=1e-6)
+        np.testing.assert_allclose(control.ss(sys)(points), values, rtol=1e-6)
         assert control.dcgain(sys) == pytest.approx(1, rel=1e-6)
         assert control.h2_norm(sys) == pytest.approx(exact_h2(zeros, poles, gain), rel=1e-6)
         same_roots(control.poles(sys), poles)
@@ -89,7 +91,8 @@ def check_sampled(seed, dt, rate):
         (control.feedback(L) * (2 + G), loop / (1 + loop) * (2 + values)),
     ]
     for sys, expected in cases:
-        np.testing.assert_allclose(control.frequency_response(sys, angles / dt)[0, 0], expected, rtol=1e-6)
+        for form in (sys, read("ss", sys)):
+            np.testing.assert_allclose(control.frequency_response(form, angles / dt)[0, 0], expected, rtol=1e-6)
     same_roots(control.poles(control.ss(G)), poles, origin=1)
     same_roots(control.zeros(control.ss(G)), zeros, origin=1)
     close([control.dcgain(x) for x in (G, control.feedback(L), L)], [1, 1, np.inf], 1e-7)
@@ -112,10 +115,25 @@ def test_coefficients_whose_roots_crowd_at_one_are_taken_exactly(order, cutoff):
 
     with mpmath.workdps(40):
         expected = np.array([complex(exact(1, angle)) for angle in angles])
-    for sys in (control.tf(b, a, 1), ct.tf(b, a, 1)):
+    for sys in (control.tf(b, a, 1), ct.tf(b, a, 1), control.ss(control.tf(b, a, 1))):
         close(control.frequency_response(sys, angles)[0, 0], expected)
     slope = owlad.grad(lambda a: control.dcgain(control.tf(b, a, 1)))(a)
     close(slope, np.full(len(a), -(expected[0].real ** 2) / b.sum()), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("order", "band", "kind"), [(12, 0.001, "low"), (12, 0.999, "high"), (8, [0.02, 0.024], "band")]
+)
+def test_the_h2_norm_of_a_narrow_filter(order, band, kind):
+    zeros, poles, gain = scipy.signal.butter(order, band, kind, output="zpk")
+    with mpmath.workdps(150):
+        ps = [mpmath.mpc(p) for p in poles]
+
+        def value(z):  # At a pole, the residue.
+            return gain * mpmath.fprod(z - complex(x) for x in zeros) / mpmath.fprod(z - p or 1 for p in ps)
+
+        energy = float(mpmath.re(sum(value(p) * value(1 / p) / p for p in ps) + gain * value(mpmath.mpf(0))))
+    close(control.h2_norm(control.zpk(zeros, poles, gain, True)), energy**0.5)
 
 
 @pytest.mark.parametrize("w", SCALES)
@@ -129,12 +147,19 @@ def test_sampling_at_any_scale(w, method):
         close(got, expected, 1e-7)
 
 
+def test_a_stop_band_and_an_improper_response_keep_their_digits():
+    b, a = scipy.signal.butter(8, 1e4, "highpass", analog=True)
+    np.testing.assert_allclose(abs(control.frequency_response(ct.tf(b, a), 1)), 1e-32)
+    assert control.dcgain(control.tf(b, a)) == 0
+    close(control.frequency_response(1 + 2 / s + s, [1, 2]), [[[1 - 1j, 1 + 1j]]])
+
+
 def test_a_sum_of_many_modes_under_a_pid():
     modes = np.arange(1.0, 21)
     plant, omega = sum(1 / (s * s + 0.02 * w * s + w * w) for w in modes), np.linspace(0.5, 21, 9)
     L = (1 + 0.5 / s + 0.1 * s) * plant
     for sys in (L, 1 / (1 + L), L / (1 + L), plant / (1 + L)):
-        np.testing.assert_allclose(control.frequency_response(sys, omega)[0, 0], sys(1j * omega), rtol=1e-9)
+        np.testing.assert_allclose(control.ss(sys)(1j * omega), sys(1j * omega), rtol=1e-9)
 
 
 @pytest.mark.parametrize("fast", [1e2, 1e6, 1e9])
@@ -146,7 +171,7 @@ def test_entries_share_equal_poles_and_no_others(w, fast):
     close(control.dcgain(apart), [[0.5, 1, 1 / 1.000001]])
     shared = ct.combine_tf([[lag / (x - 1) / x, 2 / (x - 1) / x**2]])
     assert (control.ss(apart).nstates, control.ss(shared).nstates) == (5, 5)
-    np.testing.assert_allclose(control.frequency_response(shared, w)[..., 0], shared(1j * w))
+    np.testing.assert_allclose(control.ss(shared)(1j * w), shared(1j * w))
 
 
 @pytest.mark.parametrize("w", SCALES)

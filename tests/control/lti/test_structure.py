@@ -79,6 +79,11 @@ def test_minreal_in_state_space(dt):
         assert control.ss(control.tf(control.tf(G).num, control.tf(G).den, dt)).nstates == 3
 
 
+def test_minreal_with_poles_in_clusters():
+    G = control.ss(np.diag([-1, -1.01, -1.02, -3, -3.001, -0.2]), np.ones(6), np.arange(1.0, 7))
+    same_roots(control.minreal(turned(G) + turned(G)).poles(), np.diag(G.A))
+
+
 @pytest.mark.parametrize("w", [1e-3, 1.0, 1e6])
 def test_minreal_of_transfer_functions(w):
     common = np.poly(w * np.array([0, -1, -1, -1, -2 + 5j, -2 - 5j]))
