@@ -29,7 +29,8 @@ def matched(sys: Part, dt: Value) -> TransferFunction:
 
 def _matched(factors: Product, step: Value) -> tuple[Value, Product]:
     """A gain and monic factors. Each s − p becomes (z − exp(pT)) / (T·φ(pT)), with φ(x) = (eˣ − 1) / x."""
-    gain, result = cast(lead(factors), step.dtype), []
+    gain = cast(lead(factors), step.dtype)
+    result: Product = ()
     for factor in (x for x in factors if x.degree):
         if np.any(every_item(lead((factor,)) == 0)):
             raise ArgumentError(
@@ -42,4 +43,4 @@ def _matched(factors: Product, step: Value) -> tuple[Value, Product]:
         flow = linalg.expm(block([[A, np.eye(n, dtype=A.dtype)], [zero, zero]]))
         gain = gain / np.linalg.det(step * flow[:n, n:])
         result += characteristic("c2d", flow[:n, :n], np.exp(eigenvalues("c2d", detach(A))[0]), 1)
-    return gain, tuple(result)
+    return gain, result
