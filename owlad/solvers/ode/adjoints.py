@@ -1,6 +1,7 @@
 """The adjoint equation: λ′ = −(∂f/∂y)ᵀλ and μ′ = −(∂f/∂p)ᵀλ, from zero at the end. Each time adds its seed to λ."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from owlad.solvers.ode.paths import Path
 from owlad.solvers.ode.scales import Run, at_scale, row_lengths
 from owlad.solvers.ode.scipy_steps import Stepper, System
 from owlad.solvers.ode.sensitivity_system import clock_of, states_of
+from owlad.solvers.ode.spikes import Corrections, checks_in, motion_of
 from owlad.solvers.problem import Problem, blank, join, lead_of, split
 
 SHORT_STRETCH = 3
@@ -34,8 +36,13 @@ def solve_adjoints(
     # Steps far longer than the forward ones could miss a pulse that those resolved.
     longest = min(path.stepper.max_step, 2 * np.abs(np.diff(path.knots)).max(initial=0))
 
+    cross: Function = Stepper.run
+    if model.is_smooth and not problem.order and (checks := checks_in(path)):
+        motion = motion_of(model, args[1], problem.parameters(args), clock_of(times))
+        cross = Corrections(path, motion, checks, math.prod(lead)).run
+
     def backwards(stepper: Stepper, scales: np.ndarray) -> Run:
-        return _backwards(stepper, system, times - times[0], jumps, atol * scales)
+        return _backwards(stepper, cross, system, times - times[0], jumps, atol * scales)
 
     rows, size = row_lengths(adjoints, lead), np.abs(jumps).max(initial=0)
     sizes = np.full(len(rows), size if 0 < size < np.inf else 1.0)
@@ -74,8 +81,11 @@ def _system(
     return System("the adjoint equation", slope, jacobian, args[0][0])
 
 
-def _backwards(stepper: Stepper, system: System, times: np.ndarray, jumps: np.ndarray, atol: np.ndarray) -> Run:
-    """Solve from zero at the last time to the first, adding each time's jump to the vector's first entries."""
+def _backwards(stepper: Stepper, cross: Function, system: System, times: Value, jumps: Value, atol: Value) -> Run:
+    """Solve from zero at the last time to the first, adding each time's jump to the vector's first entries.
+
+    `cross` goes from one time to the next, as `Stepper.run` does.
+    """
     run = Run(np.zeros_like(atol), np.zeros_like(atol))
     stops = [i for i in range(len(times) - 1, 0, -1) if jumps[i].any()] + [0]
     # LSODA restarts at order one after each jump, so try DOP853 first. Each failure doubles the wait to retry it.
@@ -91,5 +101,5 @@ def _backwards(stepper: Stepper, system: System, times: np.ndarray, jumps: np.nd
                 run.rows = quick.run(system, times[i], times[j], run.rows, atol, run.note)
                 continue
             next_try, wait = count + 2 * wait, 2 * wait
-        run.rows = stepper.run(system, times[i], times[j], run.rows, atol, run.note)
+        run.rows = cross(stepper, system, times[i], times[j], run.rows, atol, run.note)
     return run

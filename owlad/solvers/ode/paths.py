@@ -32,18 +32,23 @@ class _Segment:
 
 
 class Path:
-    """The solution of `system` from `y` at time 0, as a function of time. It is given each step by `note`."""
+    """The solution of `system` from `y` at time 0, as a function of time. It is given each step by `note`.
+
+    Step k goes from ``knots[k]`` to the next, at the mean speed ``speeds[k]``.
+    """
 
     def __init__(self, stepper: Stepper, system: System, y: np.ndarray, atol: np.ndarray) -> None:
         self.stepper, self.system, self.atol = stepper, system, atol
-        self.knots = [0.0]
+        self.knots, self.speeds, self._y = [0.0], list[float](), y
         self._starts = [(0.0, y)]
         self._held = {0: _Segment(0.0)}
         self._length = max(SEGMENT_BYTES // (_BYTES_PER_ENTRY * len(y)), _FEWEST_STEPS)
         self._last: tuple[float, np.ndarray] = 0.0, y
 
     def note(self, solver: Any) -> None:
+        self.speeds.append(np.abs(solver.y - self._y).max() / abs(solver.t - self.knots[-1]))
         self.knots.append(solver.t)
+        self._y = solver.y.copy()
         segment = self._held[len(self._starts) - 1]
         segment.note(solver)
         if len(segment.ends) == self._length and solver.status != "finished":

@@ -87,7 +87,7 @@ class Stepper:
     def in_one_call(
         self, system: System, times: np.ndarray, y: np.ndarray, atol: np.ndarray
     ) -> tuple[Value, int] | None:
-        """The vector at each of the `times`, which start at 0, and the number of steps. No Python runs between steps.
+        """The vector at each of the `times`, and the number of steps. No Python runs between steps.
 
         It is None if the method cannot do that, or fails. Then `run` finds a way, or the cause.
         """

@@ -17,7 +17,8 @@ from owlad.solvers.ode.model import Model, graph_for
 from owlad.solvers.ode.paths import Path
 from owlad.solvers.ode.scales import Run, at_scale, guessed_sizes, row_lengths
 from owlad.solvers.ode.scipy_steps import Stepper, System
-from owlad.solvers.ode.sensitivity_system import states_of, systems_of
+from owlad.solvers.ode.sensitivity_system import clock_of, states_of, systems_of
+from owlad.solvers.ode.spikes import Log, logging, motion_of, spikes_in, without_spikes
 from owlad.solvers.problem import Method, Problem, join, lead_of, split
 from owlad.solvers.recorded import under_jit
 
@@ -30,6 +31,7 @@ FEW_DERIVATIVES = 8
 FREE_ENTRIES = 1000
 """The number of entries whose arithmetic costs less than the Python that a step of the adjoint equation runs."""
 
+_MOST_LOGGED = 2000
 _SAMPLES = np.arange(1, 8) / 8
 
 
@@ -91,7 +93,13 @@ class Integration(Method):
             path = Path(stepper, careful, start, atol) if wanted else None
             if stepper.method in ("LSODA", "BDF"):
                 stepper = replace(stepper, max_step=min(stepper.max_step, abs(elapsed[-1]) / MIN_STEPS))
-            if model.is_smooth and not wanted and (run := _in_one_call(stepper, quick, elapsed, start, atol)):
+            log: Log = []
+            system = logging(quick, log) if problem.order == 1 < n and len(start) <= _MOST_LOGGED else quick
+            if model.is_smooth and not wanted and (run := _in_one_call(stepper, system, elapsed, start, atol)):
+                if spikes := spikes_in(log, n):
+                    motion = motion_of(model, args[1], problem.parameters(args), clock_of(times))
+                    better = without_spikes(stepper, quick, motion, spikes, elapsed, start, atol, n)
+                    run.rows = run.rows if better is None else better
                 return run
             points[:] = [np.append(0.0, start[:n])]
 
