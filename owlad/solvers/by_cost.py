@@ -1,4 +1,4 @@
-"""Serve reverse mode with forward sensitivities, where there are few enough for that to be quicker.
+"""Serve each mode with the other's equations where that is quicker: sensitivities if few, and otherwise adjoints.
 
 Reverse mode asks for a value first, and for its derivatives later. But the levels on the operands already show the
 order K that will be asked for. So one solve finds every derivative up to K, and the solution becomes its own Taylor
@@ -8,6 +8,7 @@ polynomial in δ = x − detach(x). The value of δ is zero, so that is exact in
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -96,3 +97,24 @@ def pull_forwards(solve: Solve, problem: Problem, args: Values, batched: Flags, 
     total = sum((t * u).reshape(sum(sizes), *lead, -1).sum(axis=-1) for t, u in pairs)
     parts = np.split(np.transpose(total), np.cumsum(sizes)[:-1], axis=-1)
     return [part.reshape(lead + shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def push_backwards(solve: Solve, problem: Problem, args: Values, batched: Flags) -> Values | None:
+    """What the method's `solve` gives for many first derivatives, from the adjoint of each result, if that pays."""
+    lead, posed = lead_of(args, batched), problem.posed
+    if not lead or problem.order != 1 or problem.states != 2 or not _are_real(args):
+        return None
+    primals = [args[i] for i in posed]
+    if (shape := problem.method.seeds_instead(primals, lead[0])) is None:
+        return None
+    ranks, size = tuple(problem.ranks[i] for i in posed), math.prod(shape)
+    original = replace(problem, f=problem.origin, states=1, ranks=ranks, posed=tuple(range(len(posed))))
+    original = replace(original, order=0, expansions=())
+    tangents = {k: args[i + 1] for k, i in enumerate(posed) if i + 1 not in (*posed, len(args)) and args[i + 1].any()}
+    (y,), total = solve(original, primals), np.zeros((*lead, size))
+    if tangents:
+        seeds, flags = np.eye(size).reshape(size, *shape), [*[False] * len(primals), True]
+        rows = problem.method.pull(original, [*primals, seeds], flags, list(tangents))
+        for (k, tangent), row in zip(tangents.items(), rows, strict=True):
+            total += tangent.reshape(-1, primals[k].size) @ row.reshape(size, -1).T
+    return [np.broadcast_to(y, lead + shape), total.reshape(lead + shape)]

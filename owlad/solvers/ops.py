@@ -22,7 +22,7 @@ from owlad.core.level import OPEN_LEVELS, bind
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import OwladError
 from owlad.modes.batch import Flags, align
-from owlad.solvers.by_cost import as_polynomial, pull_forwards
+from owlad.solvers.by_cost import as_polynomial, pull_forwards, push_backwards
 from owlad.solvers.problem import Method, Problem, constant
 from owlad.solvers.user_function import UserFunction
 
@@ -90,7 +90,14 @@ def _first_order(series: Function) -> Function:
 
 
 def _solution_ff(*args: Value, problem: Problem) -> tuple[Value, ...]:
-    return _outside_transforms(partial(problem.method.solve, problem), args, problem.ranks, problem)
+    return _outside_transforms(partial(_solve_by_cost, problem), args, problem.ranks, problem)
+
+
+def _solve_by_cost(problem: Problem, args: Values, batched: Flags) -> Values:
+    with contextlib.suppress(OwladError):  # The derivatives in these directions may exist where a gradient does not.
+        if results := push_backwards(_solve, problem, args, batched):
+            return results
+    return problem.method.solve(problem, args, batched)
 
 
 def _solution_series(idxs: Any, order: int, args: Any, terms: Any, problem: Problem) -> list[Values]:

@@ -35,6 +35,10 @@ class Method:
         """Whether solving for this many derivatives of up to this order, with the solution, is quicker than `pull`."""
         return False
 
+    def seeds_instead(self, args: Values, directions: int) -> tuple[int, ...] | None:
+        """The solution's shape, if a `pull` for each of its entries is quicker than this many first derivatives."""
+        return None
+
     def solve(self, problem: "Problem", args: Values, batched: Flags) -> Values:
         """The solution: one array, followed by its Taylor terms if the problem has been expanded."""
         raise NotImplementedError

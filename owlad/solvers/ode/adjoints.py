@@ -89,7 +89,7 @@ def _backwards(stepper: Stepper, cross: Function, system: System, times: Value, 
     run = Run(np.zeros_like(atol), np.zeros_like(atol))
     stops = [i for i in range(len(times) - 1, 0, -1) if jumps[i].any()] + [0]
     # LSODA restarts at order one after each jump, so try DOP853 first. Each failure doubles the wait to retry it.
-    quick = replace(stepper, method="DOP853", max_steps=SHORT_STRETCH, bold=True)
+    quick = replace(stepper, method="DOP853", max_steps=SHORT_STRETCH, first_step=np.inf)
     next_try, wait = 0 if stepper.method == "LSODA" and len(stops) > 4 else len(stops), 1
     for count, (i, j) in enumerate(zip(stops, [*stops[1:], 0], strict=True)):
         run.rows[: jumps.shape[1]] += jumps[i]

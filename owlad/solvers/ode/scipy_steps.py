@@ -45,13 +45,13 @@ class System:
 
 @dataclass
 class Stepper:
-    """One of SciPy's methods, with its limits. If `bold`, it first tries the longest step allowed."""
+    """One of SciPy's methods, with its limits. If it has a `first_step`, it first tries one of at most that."""
 
     method: str
     rtol: float
     max_step: float
     max_steps: int
-    bold: bool = False
+    first_step: float | None = None
 
     def run(self, system: System, start: float, stop: float, y: np.ndarray, atol: np.ndarray, visit: Function) -> Value:
         """The vector at `stop`. After each step, `visit` is given SciPy's solver.
@@ -137,8 +137,8 @@ class _Solvers:
         stepper, span = self.stepper, self.stop - self.start
         method, options = self._method(self.start + elapsed, y)
         options |= {"rtol": stepper.rtol, "atol": self.atol, "max_step": stepper.max_step}
-        if stepper.bold:
-            options["first_step"] = min(abs(span - elapsed), stepper.max_step)
+        if stepper.first_step and not elapsed:
+            options["first_step"] = min(stepper.first_step, abs(span), stepper.max_step)
         solver = getattr(scipy.integrate, method)(self._timed(self.system.slope), elapsed, y.copy(), span, **options)
         # SciPy's solvers refer to themselves, and would keep the whole problem until the collector ran.
         self.cleanup.callback(vars(solver).clear)

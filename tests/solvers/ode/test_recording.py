@@ -116,13 +116,11 @@ def test_many_directions_and_few_results_take_the_adjoint(solves):
     assert "the adjoint equation" in solves
 
 
-def test_the_adjoint_serves_where_an_unused_sensitivity_does_not_exist():
-    close(
-        owlad.grad(lambda p: odeint(lambda y, t: [p[0], np.sqrt(p[1])], [0.0, 0.0], [0, 2.0])[-1, 0])(
-            np.array([1.0, 0.0])
-        )[0],
-        2.0,
-    )
+def test_the_adjoint_serves_where_an_unused_sensitivity_overflows():
+    def first(start):
+        return odeint(lambda y, t: [-y[0], 1000 * y[1]], start, [0, 1.0], rtol=1e-6)[-1, 0]
+
+    close(owlad.grad(first)(np.array([1.0, 0.0])), [np.exp(-1), 0], 1e-5)
 
 
 def test_threads_share_a_compiled_solve_and_leave_the_filters_alone():
