@@ -11,6 +11,7 @@ from owlad.solvers.roots.equations import SMALL, Equations
 from owlad.solvers.roots.newton import EPS, units_of
 
 _FARTHEST = 1e-4
+_MOST_BISECTIONS = 1100  # A solver can leap to the largest float.
 _STEPS = 10.0 ** np.array([*range(-16, -1), *range(-17, -33, -1)])
 _PLACES = 1 + np.sqrt([0, 0.03, 0.09, 0.29, 0.47, 0.73, 1])  # Uneven, so that no staircase looks straight on them.
 _MISFIT = np.eye(len(_PLACES)) - np.vander(_PLACES, 4) @ np.linalg.pinv(np.vander(_PLACES, 4))
@@ -78,11 +79,13 @@ def _is_asymptote(equations: Equations, x: np.ndarray, x0: np.ndarray, r: np.nda
     if not suspect.any() or not (suspect := suspect & (size_at(x0) > 0)).any():
         return suspect
     inside, outside = x, x0
-    for _ in range(60):
+    for _ in range(_MOST_BISECTIONS):
+        if not np.any(np.abs(inside - outside) > 4 * EPS * np.abs(outside) + 1e-40 * units_of(outside, x0)):
+            break
         middle = (inside + outside) / 2
         inside, outside = (inside, middle) if equations.trial(middle)[suspect].any() else (middle, outside)
     edge = size_at(outside)
-    others = outside - _FARTHEST * way, x + way, x + _FARTHEST * onward, x + onward
+    others = outside - _FARTHEST * units_of(outside, x0) * onward, x + way, x + _FARTHEST * onward, x + onward
     return suspect & (edge > 0) & ~np.any([size_at(point) >= 100 * edge for point in others], axis=0)
 
 

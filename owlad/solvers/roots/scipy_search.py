@@ -11,10 +11,12 @@ import scipy.optimize
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError, ConvergenceError, OwladError
 from owlad.solvers.roots.acceptance import solved
-from owlad.solvers.roots.equations import MOST_DENSE, SMALL, Equations
+from owlad.solvers.roots.equations import SMALL, Equations
 from owlad.solvers.roots.newton import EPS, newton
 
 METHODS = ("hybr", "lm", "krylov", "anderson", "broyden1", "df-sane")
+
+_MOST_FOR_MINPACK = 1000
 
 
 def weakly(f: Function) -> Function:
@@ -33,26 +35,31 @@ def _check_start(equations: Equations, x0: np.ndarray) -> None:
         )
 
 
-def _scipy_root(equations: Equations, x0: np.ndarray, method: str, tol: float, maxiter: int) -> np.ndarray:
-    limits = {"hybr": {"maxfev": 2 * maxiter}, "lm": {"maxiter": 2 * maxiter}, "df-sane": {"maxfev": 20 * maxiter}}
-    options, guide = limits.get(method, {"maxiter": maxiter}), equations.guide
-    jacobian = weakly(guide) if method in ("hybr", "lm") else None
+def _scipy_root(
+    equations: Equations, x0: np.ndarray, method: str, is_exact: bool, tol: float, maxiter: int
+) -> np.ndarray:
+    budget, guide = maxiter * (2 if is_exact else len(x0) + 1), equations.guide
+    limits = {"hybr": {"maxfev": budget}, "lm": {"maxiter": budget}, "df-sane": {"maxfev": 20 * maxiter}}
+    options, jacobian = limits.get(method, {"maxiter": maxiter}), weakly(guide) if is_exact else None
     return scipy.optimize.root(weakly(equations), x0, (), method, jacobian, tol, options=options).x
 
 
-def _default_methods(size: int) -> Sequence[str]:
+def _attempts(method: str | None, size: int) -> Sequence[tuple[str, bool]]:
+    """Each method to try, and whether with the exact Jacobian. Differences take another path, which may end better."""
+    if method is not None:
+        return [(method, True), (method, False)] if method in ("hybr", "lm") else [(method, False)]
     if size <= SMALL:
-        return "hybr", "newton", "lm"
-    return ("newton", "hybr") if size <= MOST_DENSE else ("newton", "krylov")
+        return ("hybr", True), ("newton", True), ("lm", True), ("hybr", False)
+    return [("newton", True), *(_attempts("hybr", size) if size <= _MOST_FOR_MINPACK else [("krylov", False)])]
 
 
 def find_root(equations: Equations, x0: np.ndarray, method: str | None, tol: float, maxiter: int) -> np.ndarray:
     """A root, by `method` or else by the first of several methods that reaches one from `x0`."""
     with np.errstate(all="ignore"):  # A trial point may leave the function's domain.
         _check_start(equations, x0)
-        for each in [method] if method else _default_methods(equations.size):
+        for each, is_exact in _attempts(method, equations.size):
             try:
-                start = x0 if each == "newton" else _scipy_root(equations, x0, each, tol, maxiter)
+                start = x0 if each == "newton" else _scipy_root(equations, x0, each, is_exact, tol, maxiter)
             except OwladError:
                 raise
             except (ValueError, ArithmeticError):  # As `math.log` does there. Newton's method steps back.

@@ -115,3 +115,10 @@ def test_a_linear_solve_that_does_not_converge_is_loud(mode):
     close(solved(1.0), WAVE[3] - WAVE.mean())
     with pytest.raises(ConvergenceError, match="linear solve"):
         owlad.jacobian(solved, mode=mode)(1.0)
+
+
+def test_a_system_on_which_newtons_method_stalls():
+    def brown(x):
+        return np.append((x + x.sum() - len(x) - 1)[:-1], np.prod(x) - 1)
+
+    assert np.abs(brown(root(brown, np.full(200, 0.95)))).max() < 1e-11

@@ -63,6 +63,12 @@ def test_what_is_no_root_is_not_returned(name, scale):
         fixed_point(lambda z: z + scale * g(z / scale), x0 * scale, maxiter=60)
 
 
+def test_a_leap_far_out_along_an_asymptote():
+    for x0 in (-5.0, -12.0):
+        with pytest.raises(ConvergenceError):
+            root(lambda x: np.tanh(x) - 1, x0)
+
+
 def test_one_equation_of_a_system_has_no_root():
     for second in (lambda y: y - 1 + 2 * np.sign(y), lambda y: y * y + 1, lambda y: np.tanh(y) - 1):
         with pytest.raises(ConvergenceError):
