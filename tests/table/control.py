@@ -98,6 +98,13 @@ RECORDS = [
         order=1,
     ),
     Record(
+        "control.hinf_norm of a sampled polynomial",
+        lambda a: control.hinf_norm(control.tf(1, [1, -0.2, -0.1, -a], 1.0)),
+        lambda a: 1 / (0.7 - a),
+        [(0.3,)],
+        order=1,
+    ),
+    Record(
         "control.bandwidth",
         lambda a: control.bandwidth(control.tf(1, [1, a])),
         lambda a: a * (10**0.3 - 1) ** 0.5,

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from owlad.control.frequency.resolvent import Resolvent, solve_each, times, transposed
 from owlad.control.frequency.rounding import exact_response, gain_bounds
+from owlad.control.lti.poles import plain_poles
 from owlad.linalg.kernels.schur import schur
 
 ORDINARY = 0.7390851332151607
@@ -114,7 +115,7 @@ class Curve:
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """The poles, in the s or z plane."""
-        return scipy.linalg.eigvals(self.A, check_finite=False) if len(self.A) else np.zeros(0, complex)
+        return plain_poles(self.A) if len(self.A) else np.zeros(0, complex)
 
     @cached_property
     def poles(self) -> np.ndarray:

@@ -10,8 +10,10 @@ import numpy as np
 
 from owlad.control.arguments import every_item, real
 from owlad.control.derivative_checks import doubtful
-from owlad.control.frequency.hinf import is_stable, peak_gain
+from owlad.control.frequency.hinf import peak_gain
 from owlad.control.frequency.ops import search_op
+from owlad.control.frequency.peaks import is_stable
+from owlad.control.frequency.polynomials import read_vetted
 from owlad.control.frequency.response import along_axis
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.connections import feedback
@@ -56,7 +58,7 @@ def disk_margins(L: Any, omega: Any = None, skew: Any = 0.0, returnall: bool = F
     >>> np.round(disk_margins(tf([25], [1, 10, 10, 10])), 4)
     array([ 0.4581,  4.0508, 25.8017])
     """
-    loop = read(_NAME, L)
+    loop = read_vetted(_NAME, L, loop=True)
     skew = cast(real(_NAME, "skew", skew), loop.A.dtype)
     _check(loop, omega, skew, returnall)
     S = read(_NAME, feedback(1, balanced(loop)))

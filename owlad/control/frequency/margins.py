@@ -9,12 +9,14 @@ from owlad.control.arguments import every_item, real
 from owlad.control.derivative_checks import doubtful
 from owlad.control.frequency.crossovers import Crossover, closest_approaches, gain_crossovers, phase_crossovers, trusted
 from owlad.control.frequency.curve import ORDINARY, Curve
-from owlad.control.frequency.ops import exact_scalar_at, frequency_op, radians, read_single, scalar_at, search_op
+from owlad.control.frequency.ops import exact_scalar_at, frequency_op, radians, scalar_at, search_op
+from owlad.control.frequency.polynomials import read_vetted
+from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentError
+from owlad.errors import ArgumentError, ShapeError
 from owlad.modes.forward import push_forward
 from owlad.transforms.arguments import release
 
@@ -22,7 +24,6 @@ _TIED = (
     "{}: two crossovers give margins of the same size, or an integrator cancels, so the margin may pass from one "
     "crossover to another here. The result is the derivative at the lower frequency."
 )
-_ONE_LOOP = "Break one loop at a time, as in L[0, 0], or use disk_margins."
 
 
 def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
@@ -46,7 +47,7 @@ def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
     >>> np.round(margin(tf([2], [1, 3, 2, 0])), 4)
     array([ 3.    , 32.6131,  1.4142,  0.7494])
     """
-    sys = read_single("margin", sys, _ONE_LOOP)
+    sys = _read_single("margin", sys)
     floor = np.zeros((), sys.A.dtype)
     (gm, wcg), (pm, wcp) = (_margins("margin", kind, sys, floor) for kind in (_GAIN, _PHASE))
     return release(gm), release(pm), release(wcg), release(wcp)
@@ -83,7 +84,7 @@ def stability_margins(
     name = "stability_margins"
     if method not in ("best", "poly", "frd"):
         raise ArgumentError(f"{name}: method must be 'best', 'poly' or 'frd', not {method!r}.")
-    sys = read_single(name, sysdata, _ONE_LOOP)
+    sys = _read_single(name, sysdata)
     floor = cast(real(name, "epsw", epsw), sys.A.dtype)
     if floor.shape or not np.all(every_item(floor >= 0)):
         raise ArgumentError(f"{name}: epsw must be one frequency that is not negative.")
@@ -106,7 +107,7 @@ def bandwidth(sys: Any, dbdrop: Any = -3) -> Value:
     >>> print(bandwidth(tf([1], [1, 1])).round(6))
     0.997628
     """
-    sys = read_single("bandwidth", sys, "Choose one channel, as in sys[0, 0].")
+    sys = _read_single("bandwidth", sys, loop=False)
     drop = cast(real("bandwidth", "dbdrop", dbdrop), sys.A.dtype)
     if drop.shape or not np.all(every_item((drop < 0) & (drop > -np.inf))):
         raise ArgumentError("bandwidth: dbdrop must be one negative number of decibels, such as -3.")
@@ -118,6 +119,17 @@ def bandwidth(sys: Any, dbdrop: Any = -3) -> Value:
     hint, far, moves, found, _ = _find_bandwidth(*system, discrete=discrete)
     omega = radians(sys, _PHASE.follow(hint, far, moves, *system, discrete=discrete), far)
     return release(np.where(np.isfinite(steady), np.where(found & usable, omega, np.inf), np.nan))
+
+
+def _read_single(name: str, sys: Any, loop: bool = True) -> StateSpace:
+    """A system with one input and one output, balanced."""
+    sys = read_vetted(name, sys, loop)
+    if sys.D.shape != (1, 1):
+        advice = "Break one loop at a time, or use disk_margins." if loop else "Choose one, as in sys[0, 0]."
+        raise ShapeError(
+            f"{name}: the system must have one input and one output, not (outputs, inputs) = {sys.D.shape}. {advice}"
+        )
+    return balanced(sys)
 
 
 class _Kind(NamedTuple):

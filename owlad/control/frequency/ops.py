@@ -11,27 +11,14 @@ import numpy as np
 from owlad.builders.builtin import build_aiso, build_op
 from owlad.control.derivative_checks import check_finite
 from owlad.control.frequency.curve import Curve
-from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import transfer
-from owlad.control.lti.statespace import StateSpace, is_discrete, period, read
+from owlad.control.lti.statespace import StateSpace, is_discrete, period
 from owlad.core.level import bind
 from owlad.core.spec import Function, Op, Value, Values
-from owlad.errors import ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import spread
 from owlad.modes.reverse import Pullback
 from owlad.threads import serial_blas
-
-
-def read_single(name: str, sys: Any, advice: str) -> StateSpace:
-    """A system with one input and one output, balanced."""
-    sys = read(name, sys)
-    if sys.D.shape != (1, 1):
-        raise ShapeError(
-            f"{name}: the system must have one input and one output, but has (outputs, inputs) = {sys.D.shape}. "
-            + advice
-        )
-    return balanced(sys)
 
 
 def radians(sys: StateSpace, v: Value, far: Value) -> Value:

@@ -35,7 +35,7 @@ _AT_A_POLE = (
 
 
 def frequency_response(sys: Any, omega: Any) -> Value:
-    """G(jω) = C(jωI − A)⁻¹B + D, or G(exp(jω·dt)) in discrete time.
+    """G(jω) = C(jωI − A)⁻¹B + D, or G(exp(jω·dt)) in discrete time. G may be improper.
 
     Parameters
     ----------

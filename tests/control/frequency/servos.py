@@ -7,6 +7,7 @@ import collections
 import functools
 import itertools
 import sys
+import warnings
 from typing import NamedTuple
 
 import mpmath
@@ -183,10 +184,11 @@ def _positive_roots(p):
 
 
 def verdict(form, loop, exact):
-    """How far the margins in one form are from `exact`, as a fraction; or None if they are refused."""
+    """How far the margins in one form are from `exact`, as a fraction; or None after an error or a warning."""
     try:
-        got = np.array(control.stability_margins(form(loop)))
-    except owlad.OwladError:
+        with warnings.catch_warnings(action="error", category=owlad.DerivativeWarning):
+            got = np.array(control.stability_margins(form(loop)))
+    except (owlad.OwladError, owlad.DerivativeWarning):
         return None
     got, exact = got[:5], np.array(exact[:5])
     same = (got == exact) | (np.isnan(got) & np.isnan(exact))
@@ -206,9 +208,9 @@ def survey(seeds):
     for (kind, form), errors in tally.items():
         given = {seed: error for seed, error in zip(seeds, errors, strict=True) if error is not None}
         loose = [seed for seed, error in given.items() if error > 1e-6]
-        wrong = [seed for seed, error in given.items() if error > 1e-3]
+        wrong = [seed for seed, error in given.items() if error > 1e-2]
         print(
-            f"{kind:>10} {form:<10} refused {len(errors) - len(given):3}, beyond 1e-6 {len(loose):3}, "
+            f"{kind:>10} {form:<10} loud {len(errors) - len(given):3}, beyond 1e-6 {len(loose):3}, "
             f"worst {max(given.values(), default=0):.1e}, wrong {wrong}"
         )
 

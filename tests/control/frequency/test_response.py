@@ -97,3 +97,17 @@ def test_the_margins_of_a_large_system():
     for sys in (lag, ss(turn.T @ lag.A @ turn, turn.T @ lag.B, lag.C @ turn)):
         gm, _, _, wcp = control.margin(sys)
         close((gm, wcp), (margins[np.abs(np.log(margins)).argmin()], np.sqrt(2 ** (1 / 20) - 1)))
+
+
+@pytest.mark.parametrize("dt", [0, 0.02])
+def test_an_improper_transfer_function(dt):
+    s, points = control.tf("z", dt=dt) if dt else control.tf("s"), np.exp(1j * OMEGA * dt) if dt else 1j * OMEGA
+
+    def pid(kd):
+        return frequency_response(2 + 3 / s + kd * s, OMEGA)
+
+    value, slope = owlad.jvp(pid, (0.5,), (1.0,))
+    close(value, [[2 + 3 / points + 0.5 * points]])
+    close(slope, [[points]])
+    with pytest.raises(owlad.OwladError, match="is a pole"):
+        frequency_response(s * s / (s - bool(dt)), [0, 1])

@@ -213,3 +213,12 @@ def test_kalman_example(example):
 def test_inverse_lqr_example(example):
     module, weights = example("inverse_lqr")
     np.testing.assert_allclose(weights, module["TRUE"], rtol=0.05)
+
+
+def test_pid_example(example):
+    module, (gains, tried) = example("pid_tuning")
+    assert np.isinf(tried).any() and module["error"](gains) < tried[0] / 4
+    assert module["peak_sensitivity"](gains) == pytest.approx(module["LIMIT"], rel=1e-6)
+    # At the optimum, the error can fall only by raising the peak.
+    down, up = -owlad.grad(module["error"])(gains), owlad.grad(module["peak_sensitivity"])(gains)
+    np.testing.assert_allclose(down / np.linalg.norm(down), up / np.linalg.norm(up), atol=1e-3)

@@ -1,0 +1,67 @@
+"""Warn where the coefficients of a sampled transfer function do not determine a margin or a peak.
+
+Sampling fast crowds the roots at z = 1. Such a polynomial is rewritten in z − 1 without rounding, so the results are
+right for its coefficients. But those were rounded too, and the rewritten form no longer shows how much that matters.
+The form that was given does.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from owlad.control.frequency.crossovers import gain_crossovers, phase_crossovers
+from owlad.control.frequency.curve import Curve
+from owlad.control.frequency.ops import search_op
+from owlad.control.frequency.peaks import check_peak
+from owlad.control.frequency.search import backbone
+from owlad.control.lti.balancing import balanced
+from owlad.control.lti.factors import polynomials
+from owlad.control.lti.operands import own
+from owlad.control.lti.statespace import StateSpace, as_given, is_discrete, matrices, read
+from owlad.control.lti.transfer import TransferFunction
+from owlad.errors import LinAlgError
+from owlad.linalg.arguments import AccuracyWarning
+
+TOLERATED = 0.01
+"""The change in the response, as a fraction of it, that the last digits of the coefficients may be able to make."""
+
+
+def read_vetted(name: str, given: Any, loop: bool) -> StateSpace:
+    """`read`, with the warning. For a `loop` gain, what matters is the crossovers, and otherwise the highest gains."""
+    part = own(name, given)
+    sys = read(name, part)
+    if not (isinstance(part, TransferFunction) and is_discrete(sys) and _has_long_polynomial(part)):
+        return sys
+    # Multiplying by the result keeps the check in a compiled graph.
+    (true,) = _vet(*matrices(balanced(as_given(name, part))), discrete=True, name=name, loop=loop)
+    return StateSpace(sys.A, sys.B, true * sys.C, sys.D, sys.dt)
+
+
+def _has_long_polynomial(sys: TransferFunction) -> bool:
+    factors = tuple(factor for row in sys.entries for entry in row for factor in entry.num + entry.den)
+    return any(p.centre is None and p.degree > 2 for p in polynomials(factors))
+
+
+def _warn_if_undetermined(G: Curve, loop: bool) -> bool:
+    G.trust = max(G.trust, TOLERATED)
+    try:
+        if not loop and len(G.A):
+            v = backbone(G, G.poles)
+            gains = np.nan_to_num(G.gains(v), posinf=0)
+            check_peak(G, v[gains.argmax()], gains.max())
+        elif G.D.size == 1:
+            phase_crossovers(G)
+            gain_crossovers(G)
+    except LinAlgError:
+        warnings.warn(
+            f"{G.name}: this sampled transfer function has its roots crowded at z = 1, where the last digits of its "
+            f"coefficients can change the response by more than {G.trust:.0%}. So the result may not be that of the "
+            "system that was meant. Build it from zpk or from sections of low order, and sample it last, with c2d.",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    return True
+
+
+_vet = search_op("vet_coefficients", "margin", _warn_if_undetermined, "?")
