@@ -69,12 +69,10 @@ def plot(gains, tried):
     time.set(title="After a step in the load", xlabel="time (s)", ylabel="y")
     frequency.axhline(LIMIT, color="grey", linestyle="--", label="limit")
     frequency.set(title="Sensitivity", xlabel="frequency (rad/s)", ylabel="|S|")
-    unstable = np.flatnonzero(np.isinf(tried))
-    search.semilogy(tried, ".", color="black", label="stable")
-    search.plot(
-        unstable, np.full(len(unstable), 2 * tried[np.isfinite(tried)].max()), "x", color="C3", label="unstable"
-    )
-    search.set(title="Loops tried", xlabel="evaluation", ylabel="∫ y² dt")
+    unstable, top = np.flatnonzero(np.isinf(tried)), 1.2 * tried[np.isfinite(tried)].max()
+    search.plot(tried, ".", color="black", label="stable")
+    search.plot(unstable, np.full(len(unstable), top), "x", color="C3", label="unstable (∞)")
+    search.set(title="Loops tried", xlabel="evaluation", ylabel="∫ y² dt", ylim=(0, None))
     for ax in (time, frequency, search):
         ax.legend(frameon=False)
     return figure

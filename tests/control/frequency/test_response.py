@@ -42,7 +42,7 @@ def test_a_chain_is_accurate_far_into_its_roll_off():
 
 def test_a_polynomial_is_accurate_far_into_its_roll_off():
     omega = 1e5 * np.geomspace(1e-3, 1e4, 2000)
-    gain = np.abs(frequency_response(control.tf(*scipy.signal.butter(10, 1e5, analog=True)), omega)[0, 0])
+    gain = np.abs(frequency_response(ss(control.tf(*scipy.signal.butter(10, 1e5, analog=True))), omega)[0, 0])
     np.testing.assert_allclose(gain, (1 + (omega / 1e5) ** 20) ** -0.5, rtol=1e-10)
 
 

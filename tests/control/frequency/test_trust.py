@@ -96,7 +96,7 @@ def test_a_polynomial_that_does_not_determine_its_response_is_loud(metric, order
     with pytest.warns(owlad.DerivativeWarning, match=f"{metric.__name__}: .* crowded at z = 1"):
         metric(tf(2 * num, den, 1.0))
     with pytest.raises(owlad.OwladError, match=f"{metric.__name__}: the system is too ill-conditioned"):
-        metric(control.ss(*scipy.signal.tf2ss(2 * num, den), 1.0))
+        metric(control.ss(tf(2 * num, den, 1.0)))
 
 
 def test_the_warning_is_given_by_a_compiled_function_too():
@@ -108,7 +108,7 @@ def test_the_warning_is_given_by_a_compiled_function_too():
 
 def test_an_ill_conditioned_polynomial_is_evaluated_without_rounding():
     den = np.poly(np.exp(-0.02 * np.array([0.14, 0.5, 0.9, 2, 10])))
-    sys = control.ss(*scipy.signal.tf2ss(3.5 * den.sum(), den), 0.02)
+    sys = control.ss(tf(3.5 * den.sum(), den, 0.02))
 
     def L(w):
         return mpmath.mpf(3.5 * den.sum()) / mpmath.polyval(list(den), mpmath.expj(w))
