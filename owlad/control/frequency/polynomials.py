@@ -16,9 +16,9 @@ from owlad.control.frequency.ops import search_op
 from owlad.control.frequency.peaks import check_peak
 from owlad.control.frequency.search import backbone
 from owlad.control.lti.balancing import balanced
-from owlad.control.lti.factors import polynomials
+from owlad.control.lti.factors import Polynomial, Product, mapped, polynomials
 from owlad.control.lti.operands import own
-from owlad.control.lti.statespace import StateSpace, as_given, is_discrete, matrices, read
+from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
 from owlad.control.lti.transfer import TransferFunction
 from owlad.errors import LinAlgError
 from owlad.linalg.arguments import AccuracyWarning
@@ -31,16 +31,22 @@ def read_vetted(name: str, given: Any, loop: bool) -> StateSpace:
     """`read`, with the warning. For a `loop` gain, what matters is the crossovers, and otherwise the highest gains."""
     part = own(name, given)
     sys = read(name, part)
-    if not (isinstance(part, TransferFunction) and is_discrete(sys) and _has_long_polynomial(part)):
+    if not (isinstance(part, TransferFunction) and is_discrete(sys)):
         return sys
-    # Multiplying by the result keeps the check in a compiled graph.
-    (true,) = _vet(*matrices(balanced(as_given(name, part))), discrete=True, name=name, loop=loop)
-    return StateSpace(sys.A, sys.B, true * sys.C, sys.D, sys.dt)
+    if not any(_is_long(p) for row in part.entries for entry in row for p in polynomials(entry.num + entry.den)):
+        return sys
+    in_z = TransferFunction(tuple(tuple(mapped(entry, _pinned) for entry in row) for row in part.entries), part.dt)
+    (true,) = _vet(*matrices(balanced(read(name, in_z))), discrete=True, name=name, loop=loop)
+    return StateSpace(sys.A, sys.B, true * sys.C, sys.D, sys.dt)  # The product keeps the check in a compiled graph.
 
 
-def _has_long_polynomial(sys: TransferFunction) -> bool:
-    factors = tuple(factor for row in sys.entries for entry in row for factor in entry.num + entry.den)
-    return any(p.centre is None and p.degree > 2 for p in polynomials(factors))
+def _is_long(p: Polynomial) -> bool:
+    return p.centre is None and p.degree > 2
+
+
+def _pinned(p: Polynomial) -> Product:
+    """A long polynomial with its centre stated, so that it is not rewritten."""
+    return (Polynomial(p.coefficients, 0.0) if _is_long(p) else p,)
 
 
 def _warn_if_undetermined(G: Curve, loop: bool) -> bool:

@@ -9,6 +9,7 @@ import owlad
 from owlad import control
 from owlad.control import hinf_norm, margin, tf
 from owlad.control.frequency import crossovers, search
+from owlad.control.lti.realisation import companion
 from tests.control.frequency import servos
 from tests.control.helpers import close, ct
 from tests.expect import right, slope
@@ -89,6 +90,10 @@ def test_a_narrow_digital_filter_has_its_margin_and_its_norm():
     right(lambda: hinf_norm(H), 1, rtol=1e-9)
 
 
+def companion_form(num, den, dt):
+    return control.ss(*companion(np.array(num), den), dt)
+
+
 @pytest.mark.parametrize("metric", [margin, hinf_norm, control.bandwidth, control.stability_margins])
 @pytest.mark.parametrize(("order", "cutoff"), [(8, 0.01), (6, 0.002)])
 def test_a_polynomial_that_does_not_determine_its_response_is_loud(metric, order, cutoff):
@@ -96,7 +101,7 @@ def test_a_polynomial_that_does_not_determine_its_response_is_loud(metric, order
     with pytest.warns(owlad.DerivativeWarning, match=f"{metric.__name__}: .* crowded at z = 1"):
         metric(tf(2 * num, den, 1.0))
     with pytest.raises(owlad.OwladError, match=f"{metric.__name__}: the system is too ill-conditioned"):
-        metric(control.ss(tf(2 * num, den, 1.0)))
+        metric(companion_form(2 * num, den, 1.0))
 
 
 def test_the_warning_is_given_by_a_compiled_function_too():
@@ -108,7 +113,7 @@ def test_the_warning_is_given_by_a_compiled_function_too():
 
 def test_an_ill_conditioned_polynomial_is_evaluated_without_rounding():
     den = np.poly(np.exp(-0.02 * np.array([0.14, 0.5, 0.9, 2, 10])))
-    sys = control.ss(tf(3.5 * den.sum(), den, 0.02))
+    sys = companion_form([3.5 * den.sum()], den, 0.02)
 
     def L(w):
         return mpmath.mpf(3.5 * den.sum()) / mpmath.polyval(list(den), mpmath.expj(w))
