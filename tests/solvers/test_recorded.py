@@ -28,6 +28,7 @@ FUNCTIONS = {
     "truths": lambda t, y: (y > t) + (y < 1),
     "products": lambda t, y: (A @ y) @ A + y @ y + (np.outer(y, y) @ A.T).sum(axis=1),
     "moves": lambda t, y: np.concatenate([y[::-1], y[[0, 0]], np.stack([t, y[1]])]).reshape(7, 1).T,
+    "other ops": lambda t, y: np.cumsum(y) * np.prod(y) + np.max(y) * t + np.linalg.norm(y) * np.sum(y * y) - y,
     "writes": written,
     "scatter": lambda t, y: owlad.grad(lambda z: np.sum(z[[0, 0, 2]] ** 2) + z[1] * t)(y),
     "number": lambda t, y: y.sum() * t,

@@ -112,23 +112,24 @@ class Jacobian:
 
     def survey(self, t: float, vector: np.ndarray) -> None:
         """Find the pattern. If a branch changes it later, Newton's iteration is slower but no less right."""
-        t, y = self.point(t, vector)
-        g = _on_vectors(self.model.f, np.float64(t), self.like, self.parameters)
-        limit = USEFUL_ENTRIES.set(self.n * min(self.n / 4, _MOST_PER_ROW))
-        structure: Structure | None
         try:
-            pattern = sparsity(g, y)
-            rows, columns = pattern.nonzero()
-            structure = Structure(rows, columns, colouring.general(pattern))
-        except PatternError:
-            structure = _dense(self.n)
+            self.model.notes.setdefault(self.key, self._structure_at(*self.point(t, vector)))
+            self.entries(t, vector)
         except GuardError:
             raise
-        except Exception:
-            structure = None
+        except Exception:  # The function need not be differentiable if only its solution is wanted.
+            self.model.notes[self.key] = None
+
+    def _structure_at(self, t: float, y: np.ndarray) -> Structure:
+        limit = USEFUL_ENTRIES.set(self.n * min(self.n / 4, _MOST_PER_ROW))
+        try:
+            pattern = sparsity(_on_vectors(self.model.f, np.float64(t), self.like, self.parameters), y)
+        except PatternError:
+            return _dense(self.n)
         finally:
             USEFUL_ENTRIES.reset(limit)
-        self.model.notes.setdefault(self.key, structure)
+        rows, columns = pattern.nonzero()
+        return Structure(rows, columns, colouring.general(pattern))
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of each entry."""

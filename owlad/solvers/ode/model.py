@@ -83,7 +83,13 @@ class Graph(Model):
     def confirm(self, origin: Function, values: Values) -> None:
         """No guard records a test of a type, or a count of calls. Values at both ends of the first solve show them."""
         if (first := self._unconfirmed) is not None:
-            recorded, plain = [join([start, *f(*values)]) for start, f in zip(first, (self.f, origin), strict=True)]
+            try:
+                last = self.f(*values), origin(*values)
+            except GuardError:
+                raise
+            except (ValueError, ArithmeticError):  # The end may be a singular point, at which no solver looked.
+                last = [], []
+            recorded, plain = [join([start, *end]) for start, end in zip(first, last, strict=True)]
             self._unconfirmed, self.is_refuted = None, not agree(recorded, plain)
         if self.is_refuted:
             raise GuardError

@@ -95,10 +95,10 @@ class _Writer:
             return np.asarray(spec.ff(operands[0], *_indices(node.args[1:]), **node.kw))
         if type(structure) is Written:
             return self._written(node, operands)
-        if spec.pointwise and spec.builtin:
-            return self.each(self._expression(node), operands, node.shape)
+        if spec.pointwise and spec.builtin and (expression := _expression(node)):
+            return self.each(expression, operands, node.shape)
         if any(x.dtype != float for x in node.args):
-            raise _Unsuitable
+            return self._called(node, operands)
         if type(structure) is Reduced and structure.combine is add:
             axes = node.kw["axis"]
             terms = np.moveaxis(operands[0], axes, range(-len(axes), 0))
@@ -108,7 +108,23 @@ class _Writer:
             a, b = (a[None] if a.ndim == 1 else a)[..., None, :], (b[None] if b.ndim == 1 else b.mT)[..., None, :, :]
             terms = self.each("{0} * {1}", [a, b], np.broadcast_shapes(a.shape, b.shape))
             return self.totals(terms.reshape(node.size, -1).tolist(), node.shape)
-        raise _Unsuitable
+        return self._called(node, operands)
+
+    def packed(self, node: Node, entries: np.ndarray) -> str:
+        """The expression for a node's array."""
+        self.scope[name := f"dtype_{node.dtype.name}"] = node.dtype
+        vector = f"array([{', '.join(self.listed(entries))}], {name})"
+        return vector if len(node.shape) == 1 else f"{vector}.reshape({node.shape})[()]"
+
+    def _called(self, node: Node, operands: list[Any]) -> np.ndarray:
+        """Any other op is a call to its `ff`, on arrays."""
+        if node.spec.ragged or not node.spec.builtin:
+            raise _Unsuitable
+        self.spend(2 * STATEMENTS_PER_OP)
+        self.scope[name := f"ff{len(self.scope)}"] = functools.partial(node.spec.ff, **node.kw)
+        entries, arrays = self.fresh(node.shape), ", ".join(map(self.packed, node.args, operands))
+        self.lines.append(f"{', '.join(self.listed(entries))}, = {name}({arrays}).ravel().tolist()")
+        return entries
 
     def _written(self, node: Node, operands: list[Any]) -> np.ndarray:
         indices, adds = node.kw["indices"], node.spec.structure.adds
@@ -122,23 +138,16 @@ class _Writer:
                 rows[place].append(int(k))
         return self.totals(rows, node.shape)
 
-    def _expression(self, node: Node) -> str:
-        """One entry of an elementwise op: its C expression if Python can read that, and otherwise a call to `ff`."""
-        form = node.spec.c if isinstance(node.spec.c, C) else C(node.spec.c)
-        text = form.booleans if node.dtype == bool else form.floats
-        if callable(text):
-            text = text(*[x.value if x.spec is CONSTANT and not x.shape else None for x in node.args])
-        if text and not node.kw and (expression := _as_python(text)):
-            # Adding 0.0 makes a float of a truth value, which Python would otherwise keep as one.
-            return f"0.0 + ({expression})" if node.dtype == float and node.args[-1].dtype == bool else expression
-        name = f"ff{len(self.scope)}"
-        self.scope[name] = functools.partial(node.spec.ff, **node.kw)
-        return f"{name}({_scalars(node)}).item()"
 
-
-def _scalars(node: Node) -> str:
-    """The operands of a call to `ff`, which may need NumPy's own types."""
-    return ", ".join(f"array({{{i}}}, {x.dtype.name!r})[()]" for i, x in enumerate(node.args))
+def _expression(node: Node) -> str | None:
+    """One entry of an elementwise op: its C expression, if Python can read that."""
+    form = node.spec.c if isinstance(node.spec.c, C) else C(node.spec.c)
+    text = form.booleans if node.dtype == bool else form.floats
+    if callable(text):
+        text = text(*[x.value if x.spec is CONSTANT and not x.shape else None for x in node.args])
+    expression = _as_python(text) if text and not node.kw else None
+    # Adding 0.0 makes a float of a truth value, which Python would otherwise keep as one.
+    return f"0.0 + ({expression})" if expression and node.dtype == float and node.args[-1].dtype == bool else expression
 
 
 def _indices(nodes: Any) -> list[Any]:
@@ -180,12 +189,12 @@ def _write(listing: Listing, varying: int) -> tuple[str, dict[str, Any]]:
             return f"{targets} = {'float' if x.dtype == float else 'bool'}(x{i})"
         return f"{targets}, = x{i}{'.ravel()' * (len(x.shape) > 1)}.tolist()"
 
-    def packed(y: Node) -> str:
-        vector = f"array([{', '.join(writer.listed(found[y]))}], {'float' if y.dtype == float else 'bool'})"
-        return vector if len(y.shape) == 1 else f"{vector}.reshape({y.shape})[()]"
-
     names, heads = [f"x{i}" for i in range(len(listing.inputs))], [unpacked(*x) for x in enumerate(listing.inputs)]
-    body = [*heads[:varying], *writer.lines, f"return [{', '.join(map(packed, listing.outputs))}]"]
+    body = [
+        *heads[:varying],
+        *writer.lines,
+        f"return [{', '.join(writer.packed(y, found[y]) for y in listing.outputs)}]",
+    ]
     lines = [
         f"def bind({', '.join(['careful', *names[varying:]])}):",
         *heads[varying:],
