@@ -29,7 +29,7 @@ SCRIPTS = {
     "zpk": lambda p: coefficients(ct.zpk([-p[0]], [-1 + 1j * p[1], -1 - 1j * p[1], 0], p[0])),
     "leading zeros": lambda p: coefficients(ct.TransferFunction([0, p[0]], [0, 1, p[1]]) ** -1 + 0 / (s + p[1])),
     "to state space": lambda p: matrices(ct.ss(loop(p))) + matrices(ct.tf2ss([p[0], 1], [2, 30 * p[1], 500])),
-    "to a transfer function": lambda p: (ct.ss2tf(mimo(p))(2j), ct.tf(spring(p)).den[0][0]),
+    "to a transfer function": lambda p: (ct.ss2tf(mimo(p))(2j), *coefficients(ct.tf(spring(p)))),
     "both kinds": lambda p: [(resonance(p) * spring(p))(1j), (spring(p) * resonance(p))(1j), (spring(p) + 1 / s)(2j)],
     "matrix gains": lambda p: matrices(ct.feedback(np.array([[p[0], 1], [0, 2]]) * mimo(p) * np.diag(p), np.diag(p))),
     "named channels": lambda p: matrices(mimo(p)["d", "a"]),
@@ -48,7 +48,9 @@ SCRIPTS = {
     "frequency response": lambda p: tuple(ct.frequency_response(loop(p), FREQUENCIES * p[0])),
     "default frequencies": lambda p: ct.frequency_response(mimo(p), omega_num=5).magnitude["c", "b"],
     "singular values": lambda p: ct.singular_values_response(mimo(p), FREQUENCIES).magnitude,
-    "sampling": lambda p: [ct.c2d(resonance(p), p[0] / 9, method)(2j) for method in ("zoh", "foh", "matched")],
+    "sampling": lambda p: [
+        x for how in ("zoh", "foh", "matched") for x in coefficients(ct.c2d(resonance(p), p[0] / 9, how))
+    ],
     "prewarping": lambda p: matrices(mimo(p).sample(0.1, "bilinear", prewarp_frequency=p[0])),
     "lqr": lambda p: ct.lqr(spring(p), np.eye(3), p[1], integral_action=np.eye(1, 2), method="scipy"),
     "dlqr": lambda p: ct.dlqr(spring(p).sample(0.1), np.eye(2), p[1], [[0.1], [0]]),
@@ -60,7 +62,7 @@ SCRIPTS = {
     "sylvester": lambda p: [f(spring(p).A, [[3 * p[0]]], [[1], [2]]) for f in (ct.lyap, ct.dlyap)],
     "place": lambda p: [f(spring(p).A, spring(p).B, [-p[0], -3]) for f in (ct.place, ct.acker)],
     "gramians": lambda p: [*(ct.gram(mimo(p), kind) for kind in ("c", "of")), ct.hsvd(mimo(p))],
-    "minreal": lambda p: ct.minreal(resonance(p) * (s + p[0]) / (s + p[0]), verbose=False).poles(),
+    "minreal": lambda p: coefficients(ct.minreal(resonance(p) * (s + p[0]) / (s + p[0]), verbose=False)),
     "matlab": lambda p: (matlab.dcgain(matlab.feedback(matlab.tf(p[0], [1, p[1]]), 1)), matlab.mag2db(p[0])),
     "a write into a matrix": lambda p: overwritten(p).dcgain(),
 }
