@@ -38,7 +38,16 @@ def displayed(original: Any, /, *args: Any, **kw: Any) -> Any:
             return _bode_data(sys, *result)
         if original is ct.pole_zero_plot:
             return resolve(sys.poles)(), resolve(sys.zeros)()
+    if isinstance(result, ct.NyquistResponseData) and _is_fixed(result) and not is_traced([args[1:], kw]):
+        result.response = resolve(sys)(result.contour)
+        return result
     return _withheld(public_name(original), result)
+
+
+def _is_fixed(curve: Any) -> bool:
+    """Whether a Nyquist contour stays where it is as the poles move: it is the imaginary axis, but near the origin."""
+    detours = curve.contour[curve.contour.real != 0]
+    return bool(np.all(np.abs(detours) <= 2 * ct.config.defaults["nyquist.indent_radius"]))
 
 
 def _bode_data(sys: Any, magnitude: np.ndarray, phase: np.ndarray, omega: np.ndarray) -> tuple[Value, ...]:

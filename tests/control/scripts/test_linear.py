@@ -47,6 +47,7 @@ SCRIPTS = {
     ],
     "frequency response": lambda p: tuple(ct.frequency_response(loop(p), FREQUENCIES * p[0])),
     "default frequencies": lambda p: ct.frequency_response(mimo(p), omega_num=5).magnitude["c", "b"],
+    "nyquist": lambda p: ct.nyquist_response(resonance(p), omega_num=9).response,
     "singular values": lambda p: ct.singular_values_response(mimo(p), FREQUENCIES).magnitude,
     "sampling": lambda p: [
         x for how in ("zoh", "foh", "matched") for x in coefficients(ct.c2d(resonance(p), p[0] / 9, how))
@@ -144,7 +145,7 @@ def test_states_that_python_control_would_choose_otherwise_are_loud():
         ("control.linfnorm", lambda p: ct.linfnorm(mimo(p))),
         ("control.care", lambda p: ct.care(p[0], 1, 1, 1, stabilizing=False)),
         ("margin cannot take a FrequencyResponseData", lambda p: ct.margin(ct.frd(loop(p), FREQUENCIES))),
-        ("control.nyquist_response", lambda p: np.abs(ct.nyquist_response(resonance(p)).response).max()),
+        ("control.nyquist_response", lambda p: np.abs(ct.nyquist_response(ct.tf(p[0], [1, 0, 2])).response).max()),
         ("control.root_locus_map", lambda p: np.real(ct.root_locus_map(resonance(p)).loci[1, 0])),
     ],
 )
