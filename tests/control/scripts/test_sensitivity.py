@@ -2,6 +2,7 @@
 
 import functools
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import scipy.constants
 import owlad
 from owlad import control
 from tests.control.helpers import ct
+from tests.shared import ROOT
 
 NOMINAL = {"k": 4.0, "m": 2.0}
 
@@ -67,3 +69,17 @@ def test_a_metric_runs_once():
 def test_a_refusal_is_that_of_traceable():
     with pytest.raises(owlad.errors.UnsupportedError, match=r"control\.place_varga cannot take traced values"):
         control.sensitivity(lambda k, m: ct.place_varga([[k]], [[m]], [-1])[0, 0], NOMINAL)
+
+
+def test_cruise_example(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.chdir(tmp_path)
+    module = runpy.run_path(ROOT / "examples" / "cruise_sensitivity.py")
+    reports = module["main"]()
+    assert (tmp_path / "out" / "cruise_sensitivity.png").stat().st_size > 5000
+
+    fine = functools.partial(ct.input_output_response, solve_ivp_kwargs={"rtol": 1e-10, "atol": 1e-12})
+    monkeypatch.setattr(ct, "input_output_response", fine)
+    above, below = (module["metrics"](module["NOMINAL"] | {"mass": mass}) for mass in (1601.0, 1599.0))
+    for name, report in reports.items():
+        assert report.gradient["mass"] == pytest.approx(float(above[name] - below[name]) / 2, rel=1e-4)
