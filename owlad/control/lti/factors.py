@@ -29,14 +29,15 @@ class Polynomial:
 
 @dataclass(frozen=True, eq=False)
 class Sum:
-    """The sum of two products. The left one has the full degree."""
+    """The sum of two products. The left one has the higher degree. So many leading terms are `cancelled`."""
 
     left: "Product"
     right: "Product"
+    cancelled: int = 0
 
     @functools.cached_property
     def degree(self) -> int:
-        return degree(self.left)
+        return degree(self.left) - self.cancelled
 
 
 Factor = Polynomial | Sum
@@ -102,7 +103,9 @@ def mapped(ratio: Ratio, replace: Function) -> Ratio:
 
     @functools.cache
     def one(factor: Factor) -> Product:
-        return (Sum(each(factor.left), each(factor.right)),) if isinstance(factor, Sum) else replace(factor)
+        if isinstance(factor, Polynomial):
+            return replace(factor)
+        return (Sum(each(factor.left), each(factor.right), factor.cancelled),)
 
     def each(factors: Product) -> Product:
         return tuple(new for factor in factors for new in one(factor))
@@ -116,6 +119,8 @@ def lead(factors: Product) -> Value:
     for factor in factors:
         if isinstance(factor, Polynomial):
             result = result * factor.coefficients[0]
+        elif factor.cancelled:
+            result = result * expanded((factor,))[0]
         else:
             result = result * (lead(factor.left) + (lead(factor.right) if degree(factor.right) == factor.degree else 0))
     return result
@@ -196,13 +201,13 @@ def plus(left: Product, right: Product, expand: bool = False) -> Product:
         return right if vanishes(left) else left
     if degree(left) < degree(right):
         left, right = right, left
-    both = (Sum(left, right),)
     leads = [lead(left), lead(right)] if degree(left) == degree(right) else []
     cancels = bool(leads) and not any(isinstance(x, Traced) for x in leads) and nearly_opposite(*leads)
     if not (expand or cancels):
-        return both
-    coefficients = cast(np.polyadd(expanded(left), expanded(right)), dtype_of(both))
-    return (polynomial(coefficients[1:] if cancels and len(coefficients) > 1 else coefficients),)
+        return (Sum(left, right),)
+    coefficients = cast(np.polyadd(expanded(left), expanded(right)), dtype_of(left + right))
+    whole = polynomial(coefficients[1:] if cancels and len(coefficients) > 1 else coefficients)
+    return (whole,) if expand or not whole.degree else (Sum(left, right, degree(left) - whole.degree),)
 
 
 def nearly_opposite(x: Value, y: Value) -> Value:

@@ -191,6 +191,8 @@ def _sections(plan: Plan, num: Product, den: Product) -> tuple[list[Section], Pr
             section, den = found
             sections, num = [*sections, section], split(num, (factor,))[1]
     for factor in den:
+        if isinstance(factor, Sum) and factor.cancelled:
+            factor = Polynomial(expanded((factor,), int(plan.discrete)), int(plan.discrete))
         if isinstance(factor, Sum):
             section, num = _loop(plan, factor, num)
         else:
@@ -206,7 +208,7 @@ def _partial_fractions(plan: Plan, top: Sum, den: Product) -> tuple[Section, Pro
     d2, n1, rest = split(top.left, den)
     d1, n2, rest = split(top.right, rest)
     room = degree(d1 + d2) - top.degree
-    if room < 0:
+    if room < top.cancelled:
         return None
     return Section(blocks.summed(_chain(plan, n1, d1), _chain(plan, n2, d2)), room, _rate(plan, d1 + d2)), rest
 

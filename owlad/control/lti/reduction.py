@@ -62,10 +62,7 @@ def reachable(system: Matrices, discrete: bool, tol: float) -> Subspace:
     while 0 < len(found.kept) < before:  # Removing one of a cluster of poles may move the others.
         before = len(found.kept)
         for pole in _candidates(scipy.linalg.eigvals(current[0])):
-            decays = abs(1 + pole) < 1 - 1e-12 if discrete else pole.real < -1e-6 * abs(pole)
-            while step := _without(current, pole, tol):
-                if not _agree(whole, restricted(current, step), pole, poles, tol, decays):
-                    break
+            while step := _removal(whole, current, pole, poles, tol, discrete):
                 current, found = restricted(current, step), Subspace(found.kept[step.kept], found.basis @ step.basis)
     return Subspace(found.kept, (found.basis * (scales[:, None] / scales[found.kept])).astype(dtype))
 
@@ -83,25 +80,44 @@ def _candidates(poles: np.ndarray) -> Iterator[complex]:
                 yield centre
 
 
-def _without(system: Matrices, pole: complex, tol: float) -> Subspace | None:
-    """The subspace without the mode at `pole`, if some w has wᵀ[A − pole·I, B] nearly zero (Hautus's test)."""
+def _removal(
+    whole: Matrices, part: Matrices, pole: complex, poles: np.ndarray, tol: float, discrete: bool
+) -> Subspace | None:
+    """A subspace of `part` that lacks a mode at `pole`, and still has the response of the `whole` system."""
+    decays = abs(1 + pole) < 1 - 1e-12 if discrete else pole.real < -1e-6 * abs(pole)
+    steps = _without(part, pole, tol)
+    return next((step for step in steps if _agree(whole, restricted(part, step), pole, poles, tol, decays)), None)
+
+
+def _without(system: Matrices, pole: complex, tol: float) -> Iterator[Subspace]:
+    """Subspaces without the mode at `pole`: one for each w found with wᵀ[A − pole·I, B] near zero (Hautus's test)."""
     A, B, _, _ = system
     if len(A) < 1 + bool(pole.imag):
-        return None
+        return
     pencil = np.hstack([A - (pole if pole.imag else pole.real) * np.eye(len(A)), B])
     sizes = np.hstack([np.abs(A) + abs(pole) * np.eye(len(A)), np.abs(B)])
-    columns = sizes.max(axis=0)
-    columns[columns == 0] = 1
-    rows = (sizes / columns).max(axis=1)
-    rows[rows == 0] = 1
+    columns = _or_one(sizes.max(axis=0))
+    rows = _or_one((sizes / columns).max(axis=1))
     # Entries that are only rounding errors look like any others once they are scaled, so try without scaling too.
     for row_scales, column_scales in ((rows, columns), (np.ones(len(A)), sizes.max() or 1)):
         left, values, _ = np.linalg.svd(pencil / column_scales / row_scales[:, None], full_matrices=False)
-        w = np.where(np.abs(left[:, -1]) > 1e-15, left[:, -1].conj(), 0) / row_scales
-        constraints = np.array([w.real, w.imag] if pole.imag else [w])
-        if values[-1] < 1e3 * tol and np.linalg.matrix_rank(constraints) == len(constraints):
-            return null_space(constraints)
-    return None
+        if values[-1] < 1e3 * tol:
+            rough = np.where(np.abs(left[:, -1]) > 1e-15, left[:, -1].conj(), 0) / row_scales
+            for w in (_refined(rough, pencil, sizes), rough):
+                constraints = np.array([w.real, w.imag] if pole.imag else [w])
+                if np.linalg.matrix_rank(constraints) == len(constraints):
+                    yield null_space(constraints)
+
+
+def _refined(w: np.ndarray, pencil: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A null vector whose small entries are as accurate as its large ones."""
+    terms = w[:, None] * pencil / _or_one(np.abs(w) @ sizes)
+    free = np.arange(len(w)) != np.abs(w).argmax()
+    return w * (1 - np.linalg.lstsq((terms * free[:, None]).T, terms.sum(axis=0), rcond=1e-10)[0])
+
+
+def _or_one(sizes: np.ndarray) -> np.ndarray:
+    return np.where(sizes > 0, sizes, 1)
 
 
 def _agree(whole: Matrices, part: Matrices, pole: complex, poles: np.ndarray, tol: float, decays: bool) -> bool:

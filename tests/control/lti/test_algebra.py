@@ -111,6 +111,7 @@ def test_a_table_of_systems_and_a_common_denominator():
         return control.dcgain(sys)
 
     close(owlad.jacobian(shared)(1.0), [[0, -0.5]])
+    close(owlad.jacobian(lambda k: control.dcgain(control.tf([[k, k / (s + 2)], [2 * k, 0]])))(1.0), [[1, 0.5], [2, 0]])
 
 
 @pytest.mark.parametrize(("nu", "ny"), [(-1, -1), (1, 2), (2, 1)])
@@ -189,6 +190,14 @@ def test_it_is_still_a_state_space_system():
     H.A[0, 0] = -2
     close(control.poles(2 * H), [-2])
     assert (control.tf(np.float32([1]), np.float32([1, 2])) * 2.0 + 1).A.dtype == np.float32
+
+
+def test_leading_terms_that_cancel():
+    S, loop = 1 / (1 + (s + 3) / (s + 1) / (s + 2) / s), (POINTS + 3) / (POINTS + 1) / (POINTS + 2) / POINTS
+    close(at(s * s * (1 - S))[:, 0, 0], POINTS**2 * loop / (1 + loop))
+    close(at(1 / (1 - S) / (s + 4) ** 2)[:, 0, 0], (1 + 1 / loop) / (POINTS + 4) ** 2)
+    close([(1 - S).num[0][0], (S - S).num[0][0] * [1, 1]], [[1, 3], [0, 0]])
+    close((1 - S).zeros(), [-3])
 
 
 def test_only_a_shared_denominator_cancels():

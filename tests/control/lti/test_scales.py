@@ -87,6 +87,7 @@ def check_sampled(seed, dt, rate):
     cases = [
         (scipy.signal.ZerosPolesGain(zeros, poles, gain, dt=dt), values),
         (L / (1 + L), loop / (1 + loop)),
+        (1 - 1 / (1 + L), loop / (1 + loop)),
         (G / (1 + L), values / (1 + loop)),
         (control.feedback(L) * (2 + G), loop / (1 + loop) * (2 + values)),
     ]
@@ -145,6 +146,17 @@ def test_sampling_at_any_scale(w, method):
 
     for got, expected in zip(sampled(w), sampled(7.0), strict=True):
         close(got, expected, 1e-7)
+
+
+@pytest.mark.parametrize("w", SCALES)
+def test_a_design_and_a_gramian_at_any_scale(w):
+    def results(w):
+        G = control.tf(*scipy.signal.butter(6, w, analog=True))
+        E, W = control.lqr(G, G.C.T @ G.C, 1e-2)[2], control.gram(G, "c")
+        return np.sort(E.imag) / w, G.C @ W @ G.C.T / w, np.sort(control.lqe(G, 1, 1e-2)[2].imag) / w
+
+    for got, expected in zip(results(w), results(2.0), strict=True):
+        close(got, expected)
 
 
 def test_a_stop_band_and_an_improper_response_keep_their_digits():
