@@ -198,6 +198,8 @@ def test_leading_terms_that_cancel():
     close(at(1 / (1 - S) / (s + 4) ** 2)[:, 0, 0], (1 + 1 / loop) / (POINTS + 4) ** 2)
     close([(1 - S).num[0][0], (S - S).num[0][0] * [1, 1]], [[1, 3], [0, 0]])
     close((1 - S).zeros(), [-3])
+    difference = control.zpk([-1, -2, -3], [], 1) - control.zpk([-2, -2, -5], [], 1)
+    close(at(difference / (s * s + 1))[:, 0, 0], np.polyval([-3, -13, -14], POINTS) / (POINTS**2 + 1))
 
 
 def test_only_a_shared_denominator_cancels():

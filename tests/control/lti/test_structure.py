@@ -103,6 +103,14 @@ def test_minreal_has_derivatives_while_a_pole_goes_on_cancelling():
     close(owlad.jit(owlad.vmap(owlad.grad(pole)), backend="numpy")(np.array([0.5, 1.5])), [4.5, 40.5])
 
 
+def test_minreal_removes_an_unstable_pole_that_traced_entries_repeat():
+    def norm(a):
+        plant = control.minreal(control.ss(control.tf([[[1], [2]], [[3], [6]]], [1, -a])))
+        return control.h2_norm(control.feedback(plant))
+
+    check_derivatives(norm, lambda a: 5 / mpmath.sqrt(7 - a), 1.0, order=3)
+
+
 def test_coefficients_of_a_traced_system_with_repeated_and_distant_poles():
     def coefficients(a):
         G = control.tf(control.ss((s + a) / (s + a * a) ** 2 / (s + 1e6)))
