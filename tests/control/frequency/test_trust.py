@@ -9,7 +9,7 @@ import owlad
 from owlad import control
 from owlad.control import hinf_norm, margin, tf
 from owlad.control.frequency import crossovers, search
-from owlad.control.lti.realisation import companion
+from owlad.control.lti.sections import companion
 from tests.control.frequency import servos
 from tests.control.helpers import close, ct
 from tests.expect import right, slope
