@@ -1,5 +1,6 @@
 """Wrap the function that the user gives a solver, and check its results and the solver's arguments."""
 
+import copy
 import numbers
 import operator
 from functools import partial
@@ -11,8 +12,12 @@ from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast, dtype_of
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+<<<<<<< HEAD
 from owlad.rewriting.runtime import resolve
 from owlad.solvers.recorded import is_recording_for_solver
+=======
+from owlad.rewriting.runtime import traceable
+>>>>>>> f8b28f5 (Step across an ODE's jumps and kinks, and add their terms to derivatives of every order)
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.capture.lift import Lifted, agree, as_user_value
@@ -30,7 +35,7 @@ class UserFunction:
         self.parameters = [double(x) if x.dtype.kind in "fc" else x for x in self._lifted.values]
         self._last: tuple[Any, Any] | None = None
         self._sample: tuple[list[Value], Any, Value] | None = None
-        self._finished = False
+        self._finished = self._rewrites = False
 
     def __call__(self, leading: list[Value], parameters: Any) -> Value:
         apply, values = partial(self._apply, len(leading)), [*leading, *parameters]
@@ -44,14 +49,24 @@ class UserFunction:
             self._sample = [x.copy() for x in leading], parameters, y.copy()
         return y
 
+    def rewritten(self) -> "UserFunction":
+        """The same function under `traceable`, so that it can take a traced time where it calls `math`."""
+        twin = copy.copy(self)
+        twin._rewrites = True
+        return twin
+
     def _apply(self, count: int, values: Values, plain: bool = False) -> Any:
         leading, parameters, last = values[:count], values[count:], self._last  # Plain values never get handles here.
         if last is None or not all(map(operator.is_, last[0], parameters)):
             last = parameters, self._lifted.with_values(parameters)
             self._last = None if any(isinstance(x, Traced) for x in parameters) else last
         f, args = last[1]
+<<<<<<< HEAD
         f = resolve(f) if is_recording_for_solver() else f  # Only a recording traces the time, as in math.sin(t).
         return f(*map(as_user_value, leading), *args)
+=======
+        return (traceable(f) if self._rewrites else f)(*map(as_user_value, leading), *args)
+>>>>>>> f8b28f5 (Step across an ODE's jumps and kinks, and add their terms to derivatives of every order)
 
     def verify(self) -> None:
         """Raise if the function, called for a derivative after the solver has returned, is no longer the same."""

@@ -1,5 +1,6 @@
 """`odeint`: an initial value problem, differentiable in its state, parameters and times."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from owlad.arrays.conversion import holds_traced
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.solvers.leibniz import drift
+from owlad.solvers.leibniz import Evaluation, drift
 from owlad.solvers.ode.scipy_steps import METHODS, Stepper
 from owlad.solvers.ode.sensitivities import Integration
+from owlad.solvers.ode.switched import Switched
 from owlad.solvers.ops import solution
+from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction, array, double, positive, real
 from owlad.tracing.orders import order_of
 
@@ -22,6 +25,13 @@ def _tolerances(atol: Any, y0: Value) -> np.ndarray:
         raise ArgumentError(f"odeint: atol must be a plain positive number, or an array of them of shape {y0.shape}.")
     # A derivative starts at zero, where no relative tolerance can be met.
     return np.repeat(np.broadcast_to(np.maximum(atol, 1e-100), y0.shape), 2 if y0.dtype.kind == "c" else 1)
+
+
+def _slope_of(function: UserFunction) -> Function:
+    def slope(t: Value, y: Value, *parameters: Value) -> list[Value]:
+        return [function.like_state(function([y, t], parameters), y, "y0")]
+
+    return slope
 
 
 def odeint(
@@ -86,15 +96,19 @@ def odeint(
         int(min(positive("odeint", "max_steps", max_steps), 1e18)),
     )
     integration, parameters = Integration(stepper, _tolerances(atol, given)), function.parameters
-
-    def slope(t: Value, y: Value, *parameters: Value) -> list[Value]:
-        return [function.like_state(function([y, t], parameters), y, "y0")]
+    ways = Ways(function, _slope_of, states=1)
+    slope = ways.f
 
     # If t[0] is traced, solve for the state at its plain value. Each pass makes one more order exact.
     start = given
     for _ in range(order_of(times)):
         start = given - drift(function, slope, times[0], start, parameters)
-    (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
+    is_smooth, opaque = ways.probe([times[0], start, *parameters])
+    if is_smooth:
+        (ys,) = solution(function, replace(integration, opaque=opaque), slope, [detach(times)], [start], parameters)
+    else:
+        switched = Switched(function, ways, integration)
+        (ys,) = solution(function, Evaluation(), switched, [detach(times)], [], [start, *parameters])
     if order_of(times):
         ys = ys + drift(function, slope, times, ys, parameters)
     return function.finish(ys, y0)

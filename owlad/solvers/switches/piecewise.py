@@ -163,6 +163,11 @@ class Piecewise:
     kinks: bool = True
     _paths: dict[Hashable, Path] = field(default_factory=dict)
 
+    @functools.cached_property
+    def without_kinks(self) -> "Piecewise":
+        """The same function, with only its jumps followed."""
+        return Piecewise(self.f, self.varying, kinks=False)
+
     def at(self, operands: Values) -> Piece:
         """The piece that holds at these plain operands."""
         return self._note(operands, lambda site, x: site.outcome(x))[0]
