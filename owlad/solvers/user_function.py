@@ -12,12 +12,8 @@ from owlad.arrays.conversion import value_of
 from owlad.core.broadcasting import cast, dtype_of
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
-<<<<<<< HEAD
 from owlad.rewriting.runtime import resolve
 from owlad.solvers.recorded import is_recording_for_solver
-=======
-from owlad.rewriting.runtime import traceable
->>>>>>> f8b28f5 (Step across an ODE's jumps and kinks, and add their terms to derivatives of every order)
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.capture.lift import Lifted, agree, as_user_value
@@ -61,12 +57,8 @@ class UserFunction:
             last = parameters, self._lifted.with_values(parameters)
             self._last = None if any(isinstance(x, Traced) for x in parameters) else last
         f, args = last[1]
-<<<<<<< HEAD
-        f = resolve(f) if is_recording_for_solver() else f  # Only a recording traces the time, as in math.sin(t).
+        f = resolve(f) if self._rewrites or is_recording_for_solver() else f  # These trace the t of math.sin(t).
         return f(*map(as_user_value, leading), *args)
-=======
-        return (traceable(f) if self._rewrites else f)(*map(as_user_value, leading), *args)
->>>>>>> f8b28f5 (Step across an ODE's jumps and kinks, and add their terms to derivatives of every order)
 
     def verify(self) -> None:
         """Raise if the function, called for a derivative after the solver has returned, is no longer the same."""

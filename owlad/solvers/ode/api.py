@@ -1,6 +1,5 @@
 """`odeint`: an initial value problem, differentiable in its state, parameters and times."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -103,9 +102,8 @@ def odeint(
     start = given
     for _ in range(order_of(times)):
         start = given - drift(function, slope, times[0], start, parameters)
-    is_smooth, opaque = ways.probe([times[0], start, *parameters])
-    if is_smooth:
-        (ys,) = solution(function, replace(integration, opaque=opaque), slope, [detach(times)], [start], parameters)
+    if ways.is_smooth([times[0], start, *parameters]):
+        (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
     else:
         switched = Switched(function, ways, integration)
         (ys,) = solution(function, Evaluation(), switched, [detach(times)], [], [start, *parameters])

@@ -70,7 +70,7 @@ class Integration(Method):
 
     def _with_model(self, problem: Problem, args: Values, solve: Callable[[Model], Any]) -> Any:
         """``solve(model)``, with the function's graph. If the solution leaves its path, Python starts again."""
-        _check(args[0], args[1])
+        check_start(args[0], args[1])
         with np.errstate(all="ignore"):  # Whatever is not finite becomes an error.
             if graph := graph_for(problem, [args[0][0], args[1], *problem.parameters(args)], self.compiled):
                 with contextlib.suppress(GuardError):
@@ -95,7 +95,8 @@ class Integration(Method):
         return run
 
 
-def _check(times: np.ndarray, y0: np.ndarray) -> None:
+def check_start(times: np.ndarray, y0: np.ndarray) -> None:
+    """Raise unless a solve can start from these times and this state."""
     gaps = np.diff(times)
     if not (np.isfinite(times).all() and (np.all(gaps >= 0) or np.all(gaps <= 0))):
         raise ArgumentError("odeint: the times must be finite, and in increasing or decreasing order. Sort them.")

@@ -7,7 +7,7 @@ that adds (f⁻ − f⁺) δ to the state, which is the saltation term.
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -19,8 +19,9 @@ from owlad.errors import ConvergenceError, OwladError, TracingError
 from owlad.kinks.checks import check_jump
 from owlad.kinks.reports import POLICY, Policy
 from owlad.maths.ops.comparisons import detach
+from owlad.solvers.ode.legs import Point, method_for
 from owlad.solvers.ode.sensitivities import Integration, check_start
-from owlad.solvers.ode.stretches import Point, Stretch, Survey, TooManyKinks
+from owlad.solvers.ode.stretches import Crossing, Stretch, Survey, TooManyKinks
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import join, split
 from owlad.solvers.switches.crossings import delay, state_at
@@ -42,7 +43,8 @@ class Switched:
 
     def __call__(self, times: np.ndarray, y0: Value, *parameters: Value) -> list[Value]:
         order = order_of(y0, *parameters)
-        survey = self._survey(times, y0, parameters, order)
+        with np.errstate(all="ignore"):  # A piece is run beyond its ends.
+            survey = self._survey(times, y0, parameters, order)
         if survey is None:
             return list(solution(self.user, self.integration, self.ways.f, [times], [y0], parameters))
         if not order:
@@ -65,7 +67,7 @@ class Switched:
         return None
 
     def _survey_by(self, way: Piecewise, times: np.ndarray, y0: Value, parameters: Values, order: int) -> Survey | None:
-        survey = Survey(way, self.integration.stepper, self.integration.atol, times, parameters, all_kinks=order > 1)
+        survey = Survey(way, self.integration, times, parameters, all_kinks=order > 1)
         try:
             survey.run(y0)
         except TooManyKinks:
@@ -85,55 +87,63 @@ class Switched:
             return True
         return False
 
+    def _solve(self, stretch: Stretch, times: np.ndarray, y: Value, operands: Values) -> Value:
+        path, method = stretch.piece.path, method_for(stretch.piece, self.integration)
+        if not stretch.leaves_domain:
+            with contextlib.suppress(ConvergenceError):  # Its steps are not the survey's, so it may leave it yet.
+                return solution(self.user, method, path.strictly, [times], [y], operands)[0]
+        return solution(self.user, method, path.f, [times], [y], operands)[0]
+
     def _along(self, survey: Survey, y: Value, parameters: Values) -> Value:
         """The traced solution at the survey's times."""
-        times, delta = survey.times, np.float64(0)
+        times, stretches, delta = survey.times, survey.stretches, np.float64(0)
         rows = [y[None]] * np.count_nonzero(times == times[0])
-        for count, (stretch, start, inside, stop) in enumerate(_intervals(survey.stretches, times)):
-            piece, operands = stretch.piece, [*parameters, *stretch.piece.outcomes]
-            method, y_start = replace(self.integration, opaque=piece.opaque), y
-            if inside.size or start != stop:
-                grid = np.concatenate([[start], inside, [stop]])
-                (ys,) = solution(self.user, method, piece.path.f, [grid], [y], operands)
-                y = ys[-1]
-                rows.append(ys[1:-1])
+        for stretch, following, grid in zip(stretches, [*stretches[1:], None], _grids(stretches, times), strict=True):
+            operands = _operands(stretch.piece, parameters)
             for point, margin in stretch.touches:
-                (ys,) = solution(self.user, method, piece.path.f, [np.array([start, point.t])], [y_start], operands)
-                _warn_if_moving(piece, margin, point, _with_value(ys[-1], point.y), operands, 1)
-            if (crossing := stretch.crossing) is None:
-                break
-            y = _with_value(y, crossing.before.y)
-            if crossing.doubt:
-                _warn_if_moving(piece, crossing.margin, crossing.before, y, operands, crossing.doubt)
-            if crossing.rate is not None:
-                g = piece.switching_function(crossing.margin)
-                delta = delay(piece.path.f, g, crossing.before.t, y, operands, crossing.rate)
-                if np.any((times - crossing.before.t) * (times - crossing.after.t) <= 0):
+                there = self._solve(stretch, np.array([grid[0], point.t]), y, operands)[-1]
+                _warn_if_moving(stretch.piece, margin, point, _with_value(there, point.y), operands, 1)
+            ys = self._solve(stretch, grid, y, operands) if grid[0] != grid[-1] else np.stack([y] * len(grid))
+            rows.append(ys[1:-1])
+            if following and (crossing := stretch.crossing):
+                y = _with_value(ys[-1], crossing.before.y)
+                delta = _delay_of(stretch.piece, crossing, y, operands, delta)
+                if np.any((times - crossing.before.t) * (times - crossing.after.t) <= 0) and order_of(delta):
                     check_jump("a switch at one of odeint's times", _itself, [delta], {})
-            elif not crossing.is_tie:
-                delta = np.float64(0)
-            y = _with_value(state_at(piece.path.strictly, crossing.before.t + delta, y, operands), crossing.after.y)
-            y = _state_before(survey.stretches[count + 1].piece, crossing.after.t + delta, y, parameters)
+                y = state_at(stretch.piece.path.strictly, crossing.before.t + delta, y, operands)
+                y = _state_before(
+                    following.piece, crossing.after.t + delta, _with_value(y, crossing.after.y), parameters
+                )
         return np.concatenate(rows)
 
 
-def _intervals(stretches: Sequence[Stretch], times: np.ndarray) -> Iterator[tuple[Stretch, Value, np.ndarray, Value]]:
-    """Each stretch with its start, the times after that up to its end, and that end."""
+def _operands(piece: Piece, parameters: Values) -> Values:
+    return [*parameters, *[x[()] for x in piece.outcomes]]
+
+
+def _delay_of(piece: Piece, crossing: Crossing, y: Value, operands: Values, previous: Value) -> Value:
+    """The δ of a crossing, given that of the `previous` one."""
+    if crossing.doubt:
+        _warn_if_moving(piece, crossing.margin, crossing.before, y, operands, crossing.doubt)
+    if crossing.rate is None:
+        return previous if crossing.is_tie else np.float64(0)
+    g = piece.switching_function(crossing.margin)
+    return delay(piece.path.strictly, g, crossing.before.t, y, operands, crossing.rate)
+
+
+def _grids(stretches: Sequence[Stretch], times: np.ndarray) -> Iterator[np.ndarray]:
+    """For each stretch: its start, the times that it gives the solution at, and the last time at which it holds."""
     start, direction = times[0], np.sign(times[-1] - times[0])
     for stretch in stretches:
-        stop = stretch.crossing.after.t if stretch.crossing else times[-1]
-        yield (
-            stretch,
-            start,
-            times[(direction * times > direction * start) & (direction * times <= direction * stop)],
-            stop,
-        )
+        last, stop = (x.before.t, x.after.t) if (x := stretch.crossing) else (times[-1], times[-1])
+        inside = times[(direction * times > direction * start) & (direction * times <= direction * stop)]
+        yield np.concatenate([[start], np.clip(inside, *sorted((start, last))), [last]])
         start = stop
 
 
 def _state_before(piece: Piece, time: Value, y: Value, parameters: Values) -> Value:
     """The state at the plain value of `time`, from which `piece` leads to `y` at `time` itself."""
-    operands, start = [*parameters, *piece.outcomes], y
+    operands, start = _operands(piece, parameters), y
     for _ in range(order_of(time)):
         start = y - (state_at(piece.path.strictly, time, start, operands) - start)
     return start

@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.compiler.graph.blocks import Nested
 from owlad.core.broadcasting import dtype_of
 from owlad.core.level import Level
 from owlad.core.spec import Function, Keywords, Spec, Value
 from owlad.maths.ops.comparisons import detach
 from owlad.tracing.traced import Traced
-from owlad.transforms.capture.provenance import HoldsFunction
 
 
 class Site(NamedTuple):
@@ -80,15 +78,13 @@ class Reading(_Following):
 class Deciding(_Following):
     """Asks ``decide(site, x)`` for the outcome of each decision, and notes the `sites` and their switching `values`.
 
-    Without `kinks`, an op that only has a kink is left as it is. If an op may have a switch that this level cannot
-    see, the run is `opaque`.
+    Without `kinks`, an op that only has a kink is left as it is.
     """
 
     def __init__(self, decide: Callable[[Site, Value], Value], kinks: bool) -> None:
         super().__init__()
         self.sites: list[Site] = []
         self.values: list[Value] = []
-        self.opaque = False
         self._decide, self._kinks = decide, kinks
         self._label, self._is_smooth = "", False
 
@@ -102,9 +98,7 @@ class Deciding(_Following):
                 out = spec.pieces(self, *args, **kw)
             if out is not NotImplemented:
                 return out
-        out = super().apply(spec, args, kw)
-        self.opaque = self.opaque or _may_hide_switch(spec, kw, out)
-        return out
+        return super().apply(spec, args, kw)
 
     def sign(self, x: Value) -> Value:
         return self._decision(x, rounds=False)
@@ -127,11 +121,3 @@ class Deciding(_Following):
         self.sites.append(site)
         self.values.append(x.primal)
         return outcome.astype(x.dtype) if outcome.dtype != x.dtype else outcome
-
-
-def _may_hide_switch(spec: Spec, kw: Keywords, out: Value) -> bool:
-    """Whether an op that was not written out in decisions may have a jump or a kink all the same."""
-    if spec.laws.converts and out.dtype.kind in "fc":
-        return False
-    holds_ops = type(spec.structure) is Nested or any(isinstance(x, HoldsFunction) for x in kw.values())
-    return holds_ops or not spec.builtin or any((spec.kink, spec.jump))

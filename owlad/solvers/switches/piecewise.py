@@ -36,21 +36,13 @@ class _OffPath(TracingError):
 
 
 @dataclass(eq=False)
-class Path:
-    """One way through the Python code of `function`, which meets these `sites`.
-
-    Its functions take the operands of `function`, and then an outcome for each site.
-    """
+class _Replay:
+    """Runs `function` with given outcomes at these `sites`, which follow its own operands."""
 
     function: Function
     varying: Collection[int]
     kinks: bool
     sites: Sequence[Site]
-
-    def __post_init__(self) -> None:
-        self.sizes = [math.prod(site.shape) for site in self.sites]
-        # Each is one object, under which its recordings are kept.
-        self.f, self.switches = self._results_or_own, self._joined_values
 
     def strictly(self, *operands: Value) -> Values:
         """The function's results with the outcomes held."""
@@ -68,7 +60,7 @@ class Path:
                 raise
         return level.values
 
-    def _results_or_own(self, *operands: Value) -> Values:
+    def leniently(self, *operands: Value) -> Values:
         """As `strictly`. Where the piece cannot be continued, as √h cannot below 0, the function's own results."""
         with contextlib.suppress(*OUT_OF_DOMAIN):
             results = self.strictly(*operands)
@@ -76,15 +68,15 @@ class Path:
                 return results
         return self.function(*operands[: len(operands) - len(self.sites)])
 
-    def _joined_values(self, *operands: Value) -> Values:
+    def joined_values(self, *operands: Value) -> Values:
         """All the switching values as one vector, with NaN for the missing. Off the path, it is below every bound."""
         try:
             values = self.values(*operands)
         except _OffPath:
             if recording():
                 raise
-            return [np.full(sum(self.sizes) + 1, -np.inf)]
-        missing = np.full(sum(self.sizes[len(values) :]), np.nan)
+            return [np.full(_size(self.sites) + 1, -np.inf)]
+        missing = np.full(_size(self.sites[len(values) :]), np.nan)
         return [np.concatenate([*map(np.ravel, values), missing, np.ones(1)])]
 
     def _level(self, operands: Values) -> Deciding:
@@ -105,6 +97,22 @@ class Path:
         return results
 
 
+class Path:
+    """One way through the Python code of a function. `number` others were met before it.
+
+    Its functions are those of `_Replay`. Each is one object, under which its recordings are kept.
+    """
+
+    def __init__(self, replay: _Replay, number: int) -> None:
+        self.sites, self.sizes, self.number = replay.sites, [math.prod(x.shape) for x in replay.sites], number
+        self.strictly, self.f = replay.strictly, replay.leniently
+        self.values, self.switches = replay.values, replay.joined_values
+
+
+def _size(sites: Sequence[Site]) -> int:
+    return sum(math.prod(site.shape) for site in sites)
+
+
 def _run(level: Deciding, f: Function, varying: Collection[int], operands: Values) -> Values:
     inputs = [Followed(x, level) if i in varying else x for i, x in enumerate(operands)]
     with np.errstate(all="ignore"):
@@ -113,7 +121,7 @@ def _run(level: Deciding, f: Function, varying: Collection[int], operands: Value
 
 @dataclass(eq=False)
 class Piece:
-    """A path with an outcome for each of its sites. It is `opaque` if it may have switches that were not seen.
+    """A path with an outcome for each of its sites.
 
     Each finite bound of an entry gives a margin: margin i is ``signs[i] * (values[entries[i]] - bounds[i])``. The last
     one is 1 on the path and −∞ off it.
@@ -121,7 +129,6 @@ class Piece:
 
     path: Path
     outcomes: list[np.ndarray]
-    opaque: bool
 
     def __post_init__(self) -> None:
         pairs = [site.bounds(np.ravel(x)) for site, x in zip(self.path.sites, self.outcomes, strict=True)]
@@ -172,10 +179,10 @@ class Piecewise:
         """The piece that holds at these plain operands."""
         return self._note(operands, lambda site, x: site.outcome(x))[0]
 
-    def is_smooth(self, operands: Values) -> tuple[bool, bool]:
-        """Whether the function has one piece for all operands of these types, and whether that one is opaque."""
+    def is_smooth(self, operands: Values) -> bool:
+        """Whether the function has one piece for all operands of these types."""
         piece, reads = self._note(operands, lambda site, x: site.outcome(x), read_operands=True)
-        return not (piece.path.sites or reads), piece.opaque
+        return not (piece.path.sites or reads)
 
     def after(self, piece: Piece, operands: Values, margins: Sequence[int]) -> Piece:
         """The piece beyond these `margins`, which belong to one site, at operands where they are about 0.
@@ -214,7 +221,9 @@ class Piecewise:
             operands = [Followed(x, reading) if i not in self.varying and i else x for i, x in enumerate(operands)]
         level = Deciding(noting, self.kinks)
         reading.while_open(lambda: list(map(live, _run(level, self.f, self.varying, operands))))
-        if (key := (*level.sites, *reading.reads)) not in self._paths and len(self._paths) >= MAX_PATHS:
-            self._paths.clear()
-        path = self._paths.setdefault(key, Path(self.f, self.varying, self.kinks, level.sites))
-        return Piece(path, outcomes, level.opaque), reading.reads
+        key, path = (
+            (*level.sites, *reading.reads),
+            Path(_Replay(self.f, self.varying, self.kinks, level.sites), len(self._paths)),
+        )
+        path = self._paths.setdefault(key, path) if len(self._paths) < MAX_PATHS else self._paths.get(key, path)
+        return Piece(path, outcomes), reading.reads
