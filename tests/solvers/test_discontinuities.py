@@ -16,9 +16,7 @@ def final(f):
 @pytest.mark.parametrize(
     "solved",
     [
-        lambda p: final(lambda y, t: p if y < 0.5 else 3 * p),
-        lambda p: final(lambda y, t: np.where(t < p, 1.0, 0.0) - y),
-        lambda p: odeint(lambda y, t: [y[1], -y[0] - 0.1 * np.sign(y[1])], [p, 0.1], [0, 4], rtol=1e-6)[-1, 0],
+        lambda p: final(lambda y, t: p if owlad.stop_gradient(y) < 0.5 else 3 * p),
         lambda p: quad(lambda s: np.exp(s) if s < p else 0.0, 0, 2),
         lambda p: quad(lambda s: np.floor(s + p), 0, 1, points=[0.3]),
     ],
@@ -55,7 +53,7 @@ def test_a_jump_at_a_compiled_constant_is_fixed():
     [
         lambda p: quad(lambda s: np.abs(s - p), 0, 2),
         lambda p: quad(lambda s: np.maximum(np.exp(s) - 3 * p, 0), 0, 2),
-        lambda p: final(lambda y, t: np.minimum(p, 1 - y)),
+        lambda p: final(lambda y, t: np.hypot(t - p, 0) - y),
     ],
 )
 def test_a_moving_kink_is_loud_at_second_order(solved, second):

@@ -15,6 +15,7 @@ from owlad.builders.composite import implements
 from owlad.core.broadcasting import result_dtype, shape_of
 from owlad.core.spec import Laws, Op, Value, Values
 from owlad.maths.forms import C, any_number
+from owlad.maths.pieces import of_root
 from owlad.tracing.traced import Traced
 
 add = elementwise(
@@ -87,7 +88,13 @@ sqr = elementwise(
     "sqr", np.square, lambda cp, ap, at: 2 * at * ap, reads=["ap"], saturates=True, c=any_number("{0} * {0}")
 )
 sqrt = elementwise(
-    "sqrt", np.sqrt, lambda cp, ap, at: 0.5 * at / cp, reads=["cp"], branch_point=lambda a: a == 0, c="sqrt({0})"
+    "sqrt",
+    np.sqrt,
+    lambda cp, ap, at: 0.5 * at / cp,
+    reads=["cp"],
+    branch_point=lambda a: a == 0,
+    pieces=of_root,
+    c="sqrt({0})",
 )
 cbrt = elementwise(
     "cbrt",
@@ -166,6 +173,7 @@ pow = elementwise(
     saturates=True,
     series_push=_pow_series_push,
     branch_point=_pow_branch_point,
+    pieces=of_root,
     laws=Laws(neutral=1),
     c=C(_pow_c),
     symbol="**",

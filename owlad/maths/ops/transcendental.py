@@ -11,7 +11,7 @@ from owlad.builders.builtin import elementwise
 from owlad.core.broadcasting import is_complex
 from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentTypeError
-from owlad.maths.pieces import Hold
+from owlad.maths.pieces import Hold, of_inverse
 from owlad.maths.scipy_ufuncs import sp
 from owlad.tracing.registry import NUMPY
 
@@ -82,12 +82,20 @@ atan = elementwise(
     lambda cp, ap, at: at / (one_minus_square(1j * ap) if is_complex(ap) else 1 + ap * ap),
     reads=["ap"],
     saturates=True,
+    pieces=of_inverse(np.tan, 0.0, alternates=False),
     c="atan({0})",
 )
 atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
 
 
-def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Function, square: int = 1) -> Op:
+def _inverse(
+    label: str,
+    ufunc: np.ufunc,
+    from_output: Function,
+    from_input: Function,
+    square: int = 1,
+    pieces: Function | None = None,
+) -> Op:
     """An inverse function, given the reciprocal of its slope.
 
     That is ``from_input(a)`` for a real a, and ``from_output(a, c)`` for a complex one: on a branch cut, only the
@@ -101,6 +109,7 @@ def _inverse(label: str, ufunc: np.ufunc, from_output: Function, from_input: Fun
         saturates=True,
         branch_point=lambda a: a * a == square if square > 0 or is_complex(a) else False,
         c=label + "({0})",
+        pieces=pieces,
     )
 
 
@@ -111,8 +120,20 @@ def _root_like(estimate: Value, a: Value, unit: complex) -> Value:
     return np.where(near, np.where(np.real(root * np.conj(estimate)) < 0, -root, root), estimate)
 
 
-asin = _inverse("asin", np.arcsin, lambda a, c: np.cos(c), lambda a: np.sqrt(one_minus_square(a)))
-acos = _inverse("acos", np.arccos, lambda a, c: _root_like(-np.sin(c), a, 1), lambda a: -np.sqrt(one_minus_square(a)))
+asin = _inverse(
+    "asin",
+    np.arcsin,
+    lambda a, c: np.cos(c),
+    lambda a: np.sqrt(one_minus_square(a)),
+    pieces=of_inverse(np.sin, 0.0, alternates=True),
+)
+acos = _inverse(
+    "acos",
+    np.arccos,
+    lambda a, c: _root_like(-np.sin(c), a, 1),
+    lambda a: -np.sqrt(one_minus_square(a)),
+    pieces=of_inverse(np.cos, np.pi / 2, alternates=True),
+)
 asinh = _inverse("asinh", np.arcsinh, lambda a, c: np.cosh(c), lambda a: np.hypot(a, 1), square=-1)
 acosh = _inverse(
     "acosh", np.arccosh, lambda a, c: _root_like(np.sinh(c), a, 1j), lambda a: np.sqrt(a - 1) * np.sqrt(a + 1)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from owlad.compiler.graph.blocks import form_of
-from owlad.compiler.graph.nodes import GUARD, GuardError, Listing, Node
+from owlad.compiler.graph.nodes import GuardError, Listing
 from owlad.compiler.graph.passes import without_dead_code
 from owlad.core.spec import Function, Value, Values
 from owlad.solvers.problem import Problem, join
 from owlad.solvers.recorded.graphs import following, graph_of
 from owlad.solvers.recorded.kernels import kernel
+from owlad.solvers.switches.hidden import is_smooth
 from owlad.tracing.constants.copies import COPY_LIMIT
 from owlad.transforms.capture.lift import agree
 
@@ -57,7 +57,7 @@ class Graph(Model):
     def __init__(self, listing: Listing, compiled: bool, first: tuple[np.ndarray, np.ndarray]) -> None:
         super().__init__(lambda *values: listing.run(values))
         self.compiled, self.is_refuted = compiled, False
-        self.is_smooth = not any(map(_is_switch, following(listing, listing.inputs[:2])))
+        self.is_smooth = is_smooth(following(listing, listing.inputs[:2]))
         # jit lets a large array be refilled between calls, and the graph has a copy of it.
         self.may_go_stale = any(getattr(node.value, "nbytes", 0) > COPY_LIMIT for node in listing.nodes)
         self._guards = without_dead_code(listing._replace(outputs=[]))
@@ -93,11 +93,6 @@ class Graph(Model):
             self._unconfirmed, self.is_refuted = None, not agree(recorded, plain)
         if self.is_refuted:
             raise GuardError
-
-
-def _is_switch(node: Node) -> bool:
-    is_discrete = node.dtype is not None and node.dtype.kind in "biu"
-    return bool(is_discrete or node.spec.jump or node.spec.kink or node.spec is GUARD or form_of(node))
 
 
 def graph_for(problem: Problem, values: Values, compiled: bool) -> Graph | None:

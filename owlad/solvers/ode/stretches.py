@@ -166,7 +166,7 @@ class Survey:
     def _touches(self, leg: Leg) -> list[tuple[Point, int]]:
         """Where margins of jumps have come so near to 0 that the exact solution may have crossed them."""
         touches, scan = [], leg.scan
-        for margin in np.flatnonzero(scan.dips[:-1] < 0.01 * scan.peaks[:-1]):
+        for margin in np.flatnonzero(scan.dips[:-1] < 0.01 * scan.peaks[:-1]).tolist():
             point = leg.point_at(scan.dip_places[margin])
             is_near = scan.dips[margin] <= self._bands(leg, point)[margin]
             if is_near and self._jumps(leg, point, self._following(leg.piece, point, margin), point):

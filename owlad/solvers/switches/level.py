@@ -11,7 +11,7 @@ import numpy as np
 
 from owlad.core.broadcasting import dtype_of
 from owlad.core.level import Level
-from owlad.core.spec import Function, Keywords, Spec, Value
+from owlad.core.spec import Function, Keywords, Spec, Value, Values
 from owlad.maths.ops.comparisons import detach
 from owlad.tracing.traced import Traced
 
@@ -43,10 +43,10 @@ class Site(NamedTuple):
 class Followed(Traced):
     """A value that one of the levels below follows, and does not change."""
 
-    __slots__ = ("level", "primal")
+    __slots__ = ("level", "made_by", "primal")
 
-    def __init__(self, primal: Value, level: Level) -> None:
-        self.primal, self.level = primal, level
+    def __init__(self, primal: Value, level: Level, made_by: tuple[Any, Values] = (None, ())) -> None:
+        self.primal, self.level, self.made_by = primal, level, made_by
 
 
 class _Following(Level):
@@ -56,7 +56,7 @@ class _Following(Level):
         out = self.lower(spec, [self.peeled(x) for x in args], kw)
         if spec is detach.spec:
             return out
-        return tuple(Followed(x, self) for x in out) if isinstance(out, tuple) else Followed(out, self)
+        return tuple(Followed(x, self) for x in out) if isinstance(out, tuple) else Followed(out, self, (spec.ff, args))
 
     def peeled(self, x: Value) -> Value:
         """`x` without this level."""
@@ -105,6 +105,9 @@ class Deciding(_Following):
 
     def cell(self, x: Value) -> Value:
         return self._decision(x, rounds=True)
+
+    def origin(self, x: Value) -> tuple[Function | None, Values]:
+        return x.made_by if self.owns(x) else (None, ())
 
     def smooth(self, op: Function, *args: Value) -> Value:
         self._is_smooth = True

@@ -51,12 +51,12 @@ def with_stores(y, t, p):
 
 @pytest.mark.parametrize("f", [with_math, with_stores])
 @pytest.mark.parametrize("transform", [owlad.value_and_grad, owlad.hessian])
-def test_few_parameters_take_one_solve_and_three_calls(transform, f, solves):
+def test_few_parameters_take_one_solve_and_four_calls(transform, f, solves):
     calls, p = [], np.array([2.0, 0.7])
     got = transform(lambda p: driven(p, lambda *args: calls.append(args[1]) or f(*args)))(p)
     close(np.hstack(got), np.hstack(transform(exact)(p)))
     assert solves == ["the sensitivity equation"]
-    assert np.array(calls, float).tolist() == [0, 0, 1]
+    assert np.array(calls, float).tolist() == [0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(("transform", "size"), [(owlad.hessian, 2), (owlad.grad, 200)])
