@@ -14,7 +14,7 @@ from owlad.control.frequency.crossovers import gain_crossovers, phase_crossovers
 from owlad.control.frequency.curve import Curve
 from owlad.control.frequency.ops import search_op
 from owlad.control.frequency.peaks import check_peak
-from owlad.control.frequency.search import backbone
+from owlad.control.frequency.search import PER_DECADE, UNSURE, backbone, ill_conditioned
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.factors import Polynomial, Product, mapped, polynomials
 from owlad.control.lti.operands import own
@@ -49,13 +49,20 @@ def _pinned(p: Polynomial) -> Product:
     return (Polynomial(p.coefficients, 0.0) if _is_long(p) else p,)
 
 
+def _check_gains(G: Curve) -> None:
+    """Raise if rounding could change the highest gains, or put a pole on the axis and so decide stability."""
+    v = backbone(G, G.poles)
+    gains = np.nan_to_num(G.gains(v), posinf=0)
+    check_peak(G, v[gains.argmax()], gains.max())
+    if G.D.size == 1 and any(G.bounds(w, 1)[1] == np.inf for w in v[v > G.tie][::PER_DECADE]):
+        raise ill_conditioned(G, UNSURE)
+
+
 def _warn_if_undetermined(G: Curve, loop: bool) -> bool:
     G.trust = max(G.trust, TOLERATED)
     try:
         if not loop and len(G.A):
-            v = backbone(G, G.poles)
-            gains = np.nan_to_num(G.gains(v), posinf=0)
-            check_peak(G, v[gains.argmax()], gains.max())
+            _check_gains(G)
         elif G.D.size == 1:
             phase_crossovers(G)
             gain_crossovers(G)

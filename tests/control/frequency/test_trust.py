@@ -162,3 +162,10 @@ def test_a_cancelled_integrator_keeps_the_crossover_at_zero():
 
 def test_the_norm_of_a_difference_may_be_rounding_error():
     assert hinf_norm(control.parallel(control.ss(-1, 1, 1), control.ss(-1, 3, -1 / 3))) < 1e-15
+
+
+def test_a_loop_that_only_its_rounded_coefficients_make_unstable_is_loud():
+    loop = servos.servo(1100, sampled=True)
+    assert not unstable_poles(loop, 1)
+    with pytest.warns(owlad.DerivativeWarning, match="crowded"):
+        hinf_norm(control.feedback(1, servos.polynomial(loop)), unstable="inf")
