@@ -83,7 +83,8 @@ def frequency_rows(states, channels, frequencies):
 
 
 def rows(tiny):
-    yield from frequency_rows(4, 2, 3) if tiny else frequency_rows(200, 2, 200)
+    for channels in (1, 2):
+        yield from frequency_rows(4, channels, 3) if tiny else frequency_rows(200, channels, 200)
     if not PLANT.exists():
         print("J-100 report: skipped, since the plant's file, carex_1_6.npz, is not beside this checkout")
         return

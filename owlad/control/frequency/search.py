@@ -24,6 +24,9 @@ FINE = np.concatenate([-(2.0 ** np.arange(-1, 30)), [0.1], 2.0 ** np.arange(-1, 
 COARSE = np.array([-1, 0.1, 1])
 """Where a sweep samples a lightly damped pole or zero, in units of its distance from the axis."""
 
+REMOTE = 10.0 ** np.arange(-30, 31, 3)
+"""A gain that is very large or very small can put a crossing this far from every pole and zero."""
+
 CLOSEST = 1e-9
 """A sweep keeps this fraction of its frequency away from an undamped pole or zero."""
 
@@ -43,11 +46,11 @@ def backbone(G: Curve, roots: np.ndarray) -> np.ndarray:
 
 
 def sweep(G: Curve, roots: np.ndarray, pattern: np.ndarray = FINE) -> np.ndarray:
-    """The `backbone`, with more frequencies near each lightly damped root, and a few far beyond its ends."""
+    """The `backbone`, with more frequencies near each lightly damped root."""
     light = roots[np.abs(roots.real) < 0.3 * roots.imag]
     offsets = np.maximum(np.abs(light.real) / light.imag, CLOSEST)[:, None] * pattern
     near = (light.imag[:, None] * (1 + offsets))[np.abs(offsets) < 0.4]
-    return np.unique([*backbone(G, roots), *near, *G.centre * 10.0 ** np.arange(-30, 31, 3)])
+    return np.unique([*backbone(G, roots), *near])
 
 
 def middles(cuts: np.ndarray) -> np.ndarray:
@@ -80,7 +83,9 @@ def sign_changes(G: Curve, roots: np.ndarray, level: float | None) -> list[float
         return root_between(bounded, a, b)
 
     cuts = near_axis(G.crossings(level))
-    v = np.unique([*sweep(G, roots), *middles(cuts), *cuts.imag * (1 - BAND), *cuts.imag * (1 + BAND)])
+    v = np.unique(
+        [*sweep(G, roots), *G.centre * REMOTE, *middles(cuts), *cuts.imag * (1 - BAND), *cuts.imag * (1 + BAND)]
+    )
     L, noise = (x.ravel() for x in G.with_noise(v))
     known = np.abs(residual(L)) > SIGNIFICANT * noise
     v, signs, noisy = v[known], residual(L[known]) > 0, (noise > NEGLIGIBLE * np.abs(L))[known]
@@ -96,7 +101,7 @@ def local_peaks(G: Curve) -> dict[float, float]:
     v = sweep(G, G.poles, COARSE)
     gains = G.gains(v)
     highest = v[np.argmax(gains)]
-    starts = [highest]
+    starts = [highest] if gains.max() > G.gains(np.array([0, np.inf])).max() else []
     peaks: dict[float, float] = {}
     seen, best = gains.max(), 0.0
     for _ in range(MAX_LEVELS):
@@ -111,7 +116,7 @@ def local_peaks(G: Curve) -> dict[float, float]:
         gains = G.gains(v)
         # A range is climbed unless it is the top of a peak that is known already.
         known = np.searchsorted(np.unique(cuts.imag), [summit for summit in peaks if 0 < summit < np.inf])
-        starts = list(v[gains > best * np.where(np.isin(np.arange(len(v)), known), 1, 1 - BAND)])
+        starts = list(v[gains > best * np.where(np.isin(np.arange(len(v)), known), 1 + BAND / 1000, 1 - BAND)])
     else:
         raise ConvergenceError(f"{G.name}: the search for the peak did not converge. Remove states with minreal.")
     if seen > best * (1 + BAND) and seen > best + SIGNIFICANT * G.at(highest)[1]:
@@ -144,7 +149,7 @@ def climb(G: Curve, v: float, up: int = 1, step: float = 2) -> float:
         if not low < ahead < high:
             return 0.0 if ahead <= low else np.inf
         if up * direction * slope(ahead) <= 0:
-            return root_between(slope, v, ahead, within=1e-12 * abs(ahead - v))
+            return root_between(slope, v, ahead, within=1e-10 * abs(ahead - v))
         v, step = ahead, min(2 * step, 2)
     return v
 
