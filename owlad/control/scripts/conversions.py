@@ -11,7 +11,7 @@ from owlad import control
 from owlad.control.arguments import every_item
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.conversions import as_transfer_function
-from owlad.control.lti.realisation import companion
+from owlad.control.lti.sections import companion
 from owlad.control.scripts.covering import covers, is_zero, snapshot
 from owlad.core.spec import Value
 from owlad.rewriting.runtime import redirected, resolve
