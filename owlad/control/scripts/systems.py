@@ -3,6 +3,7 @@
 A traced coefficient that happens to be zero is kept, since its derivative need not be zero.
 """
 
+import functools
 from typing import Any
 
 import control as ct
@@ -13,10 +14,11 @@ from owlad import control
 from owlad.arrays.conversion import plain
 from owlad.arrays.handles import hold
 from owlad.control.scripts.covering import covers, is_plain, is_zero, snapshot
-from owlad.core.spec import Keywords, Value
+from owlad.core.level import open_levels
+from owlad.core.spec import Function, Keywords, Value
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.rewriting.runtime import resolve
-from owlad.rewriting.stores import note_store
+from owlad.rewriting.runtime import redirected, resolve
+from owlad.rewriting.stores import journal_of, note_store
 from owlad.scipy.frame.objects import doubles, kept, reals
 from owlad.tracing.doubts import out_of_sight
 
@@ -92,8 +94,17 @@ def _make_transfer_function(self: Any, *args: Any, **kw: Any) -> None:
         if not is_zero(tables[0][index]):
             for table, ours in zip(tables, (self.num_array, self.den_array), strict=True):
                 ours[index] = ours[index] if is_plain(table[index]) else table[index]
+    for level in open_levels()[:1]:
+        journal_of(level).repairs.append(functools.partial(_settle, self))
     if any(not is_plain(x) and snapshot(x)[0] == 0 for table in tables for x in table.flat):
         out_of_sight("a transfer function that keeps a leading coefficient of zero, which python-control would drop")
+
+
+def _settle(sys: Any, made_plain: Function) -> None:
+    """Leave a transfer function that outlives its transform as a plain call would have left it."""
+    for table in (sys.num_array, sys.den_array):
+        for index in np.ndindex(table.shape):
+            table[index] = made_plain(table[index])
 
 
 @covers(ct.zpk)
@@ -112,3 +123,9 @@ def _sum_of_ratios(num1: Value, den1: Value, num2: Value, den2: Value) -> tuple[
     """A numerator of zero adds nothing. Multiplied out, it would give leading coefficients that are traced zeros."""
     terms = [np.polymul(num, den) for num, den in ((num1, den2), (num2, den1)) if not is_zero(num)]
     return np.polyadd(*terms) if len(terms) == 2 else [*terms, np.zeros(1)][0], np.polymul(den1, den2)
+
+
+@covers(ct.FrequencyResponseData.__init__)
+def _make_response(self: Any, *args: Any, **kw: Any) -> None:
+    """No spline is fitted, so python-control refuses to evaluate the result between its frequencies."""
+    redirected(ct.FrequencyResponseData.__init__)(self, *args, **kw | {"smooth": False})

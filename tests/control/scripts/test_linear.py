@@ -48,6 +48,7 @@ SCRIPTS = {
     "frequency response": lambda p: tuple(ct.frequency_response(loop(p), FREQUENCIES * p[0])),
     "default frequencies": lambda p: ct.frequency_response(mimo(p), omega_num=5).magnitude["c", "b"],
     "nyquist": lambda p: ct.nyquist_response(resonance(p), omega_num=9).response,
+    "sampled frequencies": lambda p: ct.feedback(ct.frd(loop(p), FREQUENCIES) * resonance(p), 1).magnitude,
     "singular values": lambda p: ct.singular_values_response(mimo(p), FREQUENCIES).magnitude,
     "sampling": lambda p: [
         x for how in ("zoh", "foh", "matched") for x in coefficients(ct.c2d(resonance(p), p[0] / 9, how))
@@ -85,6 +86,17 @@ def test_outside_a_transform_a_script_is_python_controls():
     got = owlad.traceable(lambda p: (ct.ss(loop(p)), ct.step_info(resonance(p))))(POINT)
     assert type(got[0].A) is np.ndarray and np.array_equal(got[0].A, ct.ss(loop(POINT)).A)
     assert got[1] == ct.step_info(resonance(POINT))
+
+
+def test_a_system_that_is_kept_becomes_plain():
+    kept = {}
+
+    def script(p):
+        kept.update(ratio=resonance(p), states=spring(p))
+        return kept["ratio"].dcgain()
+
+    owlad.grad(owlad.traceable(script))(POINT)
+    assert type(kept["ratio"].num[0][0]) is type(kept["states"].A) is np.ndarray
 
 
 def test_a_coefficient_that_is_zero_keeps_its_derivative():
