@@ -1,6 +1,6 @@
 """Linear systems, their design and their norms, all differentiable, and sensitivity reports.
 
-Names, argument order and results are python-control's, and u = −Kx.
+Names and argument order are python-control's, and u = −Kx. Responses are plain arrays, not python-control's objects.
 
 >>> report = sensitivity(lambda k, c: h2_norm(tf([1], [1, c, k])), {"k": 2.0, "c": 0.25})
 >>> print(report.value.round(6), report.elasticity["k"].round(6))

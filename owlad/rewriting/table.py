@@ -1,6 +1,7 @@
 """The table of callables that have a replacement for traced values. Packages above this one fill it."""
 
 import importlib
+import re
 import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType, ModuleType
@@ -21,6 +22,8 @@ _SERVED_BY = {
     "matplotlib": "owlad.rewriting.drawing",
 }
 """For a library, the module whose `route` answers for its callables. It is imported when the first one is met."""
+
+_CONTROL_RELEASES = re.compile(r"0\.10\.([2-9]|\d\d)")
 
 
 def replaces(*originals: Any) -> Callable[[F], F]:
@@ -70,9 +73,14 @@ def _look_up(g: Any) -> Function | None:
 
 
 def is_python_control(module: Any) -> bool:
-    """Whether this is the name of a module of python-control. A user's own package may be called `control` too."""
-    is_named_so = type(module) is str and module.startswith("control.")
-    return is_named_so and hasattr(sys.modules.get("control"), "use_fbs_defaults")
+    """Whether this names a module of python-control, in a release that owlad's forms fit.
+
+    Any other release is rewritten like any other package. So is a user's own package that is called `control`.
+    """
+    if type(module) is not str or not module.startswith("control."):
+        return False
+    package = getattr(sys.modules.get("control"), "__dict__", {})
+    return "use_fbs_defaults" in package and bool(_CONTROL_RELEASES.match(package.get("__version__", "")))
 
 
 def _server(module: str) -> str | None:

@@ -171,6 +171,12 @@ def test_without_traceable_the_error_recommends_it():
         owlad.grad(lambda k: ct.place([[k]], [[1]], [-1])[0, 0])(1.0)
 
 
+def test_another_release_is_rewritten_like_any_package(monkeypatch):
+    monkeypatch.setattr(ct, "__version__", "0.9.4")
+    assert not is_python_control("control.statesp")
+    assert control.sensitivity(lambda k: k * ct.norm(ct.tf(1, [1, 2])), {"k": 3.0}).gradient["k"] == pytest.approx(0.5)
+
+
 def test_a_users_own_package_may_be_called_control(monkeypatch):
     assert is_python_control("control.statesp") and not is_python_control("controller.pid")
     monkeypatch.setitem(modules, "control", owlad.control)
