@@ -149,7 +149,7 @@ def climb(G: Curve, v: float, up: int = 1, step: float = 2) -> float:
         if not low < ahead < high:
             return 0.0 if ahead <= low else np.inf
         if up * direction * slope(ahead) <= 0:
-            return root_between(slope, v, ahead, within=1e-10 * abs(ahead - v))
+            return root_between(slope, v, ahead, within=1e-13 * abs(ahead - v))
         v, step = ahead, min(2 * step, 2)
     return v
 
