@@ -12,7 +12,7 @@ from owlad.control.arguments import real
 from owlad.core.broadcasting import cast
 from owlad.core.level import peek
 from owlad.core.spec import Function, Value
-from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError, TracingError
+from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.rewriting.runtime import traceable
 from owlad.transforms.arguments import check_callable, release
 from owlad.transforms.trees import LEAF, Structure, children, container_of
@@ -95,11 +95,11 @@ class Parameters:
         """What `differentiate` gives for `f` as a function of the leaves, under `traceable`.
 
         `traceable` refuses all of SciPy that it does not cover, although some takes traced values as it is. So a
-        function that is refused gets a second try without.
+        function that fails gets a second try without. If that fails too, the first error stands.
         """
         try:
             return differentiate(self.function_of_leaves(f))
-        except TracingError:
+        except Exception:
             with contextlib.suppress(Exception):
                 return differentiate(self.function_of_leaves(f, rewritten=False))
             raise
