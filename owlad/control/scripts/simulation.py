@@ -15,6 +15,8 @@ from owlad.control.scripts.models import model_of
 from owlad.control.scripts.nonlinear import as_vector
 from owlad.core.spec import Keywords, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
+from owlad.maths import get_fancy
+from owlad.maths.ops.comparisons import detach
 from owlad.rewriting.runtime import resolve
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles, kept
@@ -24,6 +26,8 @@ _NAME = "input_output_response"
 
 _TOLERANCES = {"rtol": 1e-9, "atol": 1e-11}
 """The loosest that are used. python-control's own would leave three digits in a response, and fewer in its slope."""
+
+_MOST_CORNERS = 24
 
 _HARMLESS = {"method", "first_step", "jac", "dense_output"}
 
@@ -65,7 +69,7 @@ def _input_output_response(
         x = np.zeros((len(shown), 0))
     elif sys.isctime():
         grid = shown if shown is times else np.concatenate([times[:1], shown])
-        x = value_of(odeint(_slope, x0, grid, (model, signal), **_settings(options)))[-len(shown) :]
+        x = value_of(odeint(_slope, x0, grid, (model, signal), **_settings(options, signal)))[-len(shown) :]
     else:
         _check_spacing(shown, sys.dt)
         x = _iterated(model, shown, x0, u)
@@ -85,12 +89,12 @@ def _input_output_response(
     )
 
 
-def _settings(options: Keywords) -> Keywords:
+def _settings(options: Keywords, signal: "_Input") -> Keywords:
     """The arguments of `odeint`, for those of `solve_ivp`."""
     if others := options.keys() - _HARMLESS - {"max_step", *_TOLERANCES}:
         raise unsupported(_NAME, f"`{min(others)}` in solve_ivp_kwargs", "Leave it out, or use owlad.solvers.odeint.")
     tolerances = {name: min(most, np.min(options.get(name, most))) for name, most in _TOLERANCES.items()}
-    return {**tolerances, "max_step": options.get("max_step", np.inf)}
+    return {**tolerances, "max_step": min(options.get("max_step", np.inf), signal.longest_step)}
 
 
 def _rows(inputs: Any, count: int, width: int | None) -> list[Value]:
@@ -109,16 +113,24 @@ def _rows(inputs: Any, count: int, width: int | None) -> list[Value]:
 
 
 class _Input:
-    """The inputs, joined by straight lines between the times."""
+    """The inputs, joined by straight lines between the times.
+
+    The solver starts again at each corner that it sees. Where there are many, at fixed times, that costs more than
+    stepping through them. They are then hidden, and `longest_step` keeps the solver from missing one.
+    """
 
     def __init__(self, times: Value, rows: list[Value]) -> None:
         self.times, self.rows = times, rows
         self.corners = [_corners(times, row) for row in rows]
+        most = max((len(places) for places, _ in self.corners if places is not None), default=0)
+        self.hides_corners = most > _MOST_CORNERS and is_plain(times) and _is_nearly_even(times)
+        self.longest_step = np.min(np.diff(times)) if self.hides_corners else np.inf
 
     def at(self, t: Value) -> Value:
         """The inputs at one time, or along the last axis at several."""
+        joined = _on_chord if self.hides_corners else np.interp
         values = [
-            np.broadcast_to(row, t.shape) if times is None else np.interp(t, times, row) for times, row in self.corners
+            np.broadcast_to(row, t.shape) if times is None else joined(t, times, row) for times, row in self.corners
         ]
         return np.stack(values, axis=-1) if values else np.zeros((*t.shape, 0))
 
@@ -127,6 +139,17 @@ class _Input:
         if times is self.times and self.rows:
             return np.stack([np.broadcast_to(row, times.shape) for row in self.rows], axis=-1)
         return self.at(times)
+
+
+def _is_nearly_even(times: np.ndarray) -> bool:
+    return bool(np.min(np.diff(times)) > np.mean(np.diff(times)) / 10)
+
+
+def _on_chord(t: Value, times: np.ndarray, row: Value) -> Value:
+    """`np.interp`, with the choice of the chord out of the solver's sight. The slope in `t` is still there."""
+    k = np.searchsorted(times[1:-1], detach(t))
+    start, value, slope = (get_fancy(x, k) for x in (times, row, np.diff(row) / np.diff(times)))
+    return value + slope * (t - start)
 
 
 def _corners(times: Value, row: Value) -> tuple[Value, Value]:

@@ -190,3 +190,26 @@ def test_the_users_system_is_untouched():
     before = dict(PENDULUM._current_params)
     owlad.grad(owlad.traceable(lambda k: PENDULUM.dynamics(0, [1, 1], [0], params={"k": k})[1]))(2.0)
     assert PENDULUM._current_params == before and PENDULUM.params == {"k": 1.0}
+
+
+def test_an_input_with_many_corners_is_followed_exactly():
+    """An integrator gives the trapezoidal sum, in which one brief pulse counts."""
+    times = np.linspace(0, 10, 101)
+    samples = np.sin(times) * (times < 3) + 5.0 * (np.arange(101) == 80)
+    integrator = ct.nlsys(lambda t, x, u, _: u, None, inputs=1, outputs=1, states=1)
+    total = owlad.traceable(lambda k: ct.input_output_response(integrator, times, k * samples).outputs[-1])
+    close(owlad.value_and_grad(total)(2.0), np.trapezoid(samples, times) * np.array([2, 1]), 1e-6)
+
+
+@pytest.mark.parametrize("count", [3, 41])
+def test_a_switch_that_the_input_causes_moves_with_it(count):
+    """The state counts the time for which t² is above a level, as far as the chords of t² say."""
+    times = np.linspace(0, 2, count)
+    counter = ct.nlsys(lambda t, x, u, p: 1.0 if u[0] > p["level"] else 0.0, None, inputs=1, outputs=1, states=1)
+
+    @owlad.traceable
+    def duration(level):
+        return ct.input_output_response(counter, times, times**2, params={"level": level}).outputs[-1]
+
+    expected = owlad.value_and_grad(lambda level: 2 - np.interp(level, times**2, times))(0.6)
+    close(owlad.value_and_grad(duration)(0.6), expected, 1e-6)
