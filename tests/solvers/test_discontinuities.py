@@ -17,8 +17,6 @@ def final(f):
     "solved",
     [
         lambda p: final(lambda y, t: p if owlad.stop_gradient(y) < 0.5 else 3 * p),
-        lambda p: quad(lambda s: np.exp(s) if s < p else 0.0, 0, 2),
-        lambda p: quad(lambda s: np.floor(s + p), 0, 1, points=[0.3]),
     ],
 )
 def test_a_moving_jump_is_loud(solved, mode):
@@ -51,8 +49,6 @@ def test_a_jump_at_a_compiled_constant_is_fixed():
 @pytest.mark.parametrize(
     "solved",
     [
-        lambda p: quad(lambda s: np.abs(s - p), 0, 2),
-        lambda p: quad(lambda s: np.maximum(np.exp(s) - 3 * p, 0), 0, 2),
         lambda p: final(lambda y, t: np.hypot(t - p, 0) - y),
     ],
 )

@@ -8,12 +8,15 @@ from owlad.core.level import peek
 from owlad.core.spec import Function, Value
 from owlad.errors import ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.solvers.leibniz import drift
+from owlad.solvers.leibniz import Evaluation, drift
 from owlad.solvers.ops import solution
-from owlad.solvers.quadrature.method import Quadrature
+from owlad.solvers.quadrature.broken import Broken
+from owlad.solvers.quadrature.method import Quadrature, inside
 from owlad.solvers.quadrature.survey import HeldNumbers
+from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction, positive, real
 from owlad.tracing.orders import order_of
+from owlad.transforms.extra_runs import items_of
 
 
 def quad(
@@ -30,7 +33,8 @@ def quad(
     """The integral of ``f(x, *args)`` over x from `a` to `b`, by QUADPACK.
 
     It is differentiable in the limits, in `args` and in whatever `f` captures, by Leibniz's rule:
-    dI = f(b) db − f(a) da + ∫ ∂f/∂p dp dx. Each derivative gets its own error control.
+    dI = f(b) db − f(a) da + ∫ ∂f/∂p dp dx. Each derivative gets its own error control. The jumps and
+    kinks of `f` are located, and one that moves adds its own term.
 
     Parameters
     ----------
@@ -82,14 +86,21 @@ def quad_with_error(
         HeldNumbers((f, args)).numbers if is_infinite else [],
     )
 
-    def integrand(x: Value, *parameters: Value) -> list[Value]:
-        return [function([x], parameters)]
+    ways, parameters = Ways(function, _integrand_of, states=0), function.parameters
+    examples = [x if np.size(peek(x)) else np.ones(x.shape, x.dtype) for x in (lower, upper, *parameters)]
+    if not ways.is_smooth([np.float64(inside(*sorted(items_of(examples[:2], 0)))), *examples[2:]]):
+        broken = Broken(function, ways, method)
+        (both,) = solution(function, Evaluation(), broken, [detach(points)], [], [lower, upper, *parameters])
+        return function.finish(both[..., 0][()], a, b), detach(both)[..., 1][()]
 
     settings = [detach(lower), detach(upper), detach(points)]
-    (both,) = solution(function, method, integrand, settings, [], function.parameters)
-    total, error = both[..., 0][()], detach(both)[..., 1][()]
-    start = np.zeros(total.shape, total.dtype)
+    (both,) = solution(function, method, ways.f, settings, [], parameters)
+    total, start = both[..., 0][()], np.zeros(both.shape[:-1], both.dtype)
     for sign, end in ((1, upper), (-1, lower)):
         if order_of(end):
-            total = total + sign * drift(function, lambda x, y, *p: integrand(x, *p), end, start, function.parameters)
-    return function.finish(total, a, b), error
+            total = total + sign * drift(function, lambda x, y, *p: ways.f(x, *p), end, start, parameters)
+    return function.finish(total, a, b), detach(both)[..., 1][()]
+
+
+def _integrand_of(function: UserFunction) -> Function:
+    return lambda x, *parameters: [function([x], parameters)]

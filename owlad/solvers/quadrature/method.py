@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -11,13 +11,18 @@ import scipy.integrate
 
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError, ShapeError
+from owlad.kinks.reports import without_checks
 from owlad.modes.batch import Flags
 from owlad.solvers.discontinuities import check_switches
 from owlad.solvers.problem import Method, Problem, join, split
 from owlad.solvers.quadrature.quadpack import MAX_SEPARATE, Quadpack
 from owlad.solvers.quadrature.survey import DISTANCES, Panels, Survey
+from owlad.solvers.recorded import fast, graph_of
+from owlad.solvers.recorded.graphs import following
+from owlad.solvers.switches.hidden import is_smooth
 from owlad.tracing.callers import warn
 
+_HOT = 30
 _NESTED = ContextVar("owlad_inside_quad", default=False)
 
 
@@ -30,13 +35,15 @@ class Quadrature(Method):
     """Integrates a function. The first three operands are the limits and the points.
 
     The result has a last axis with the integral and its estimated error. `landmarks` gives the numbers at which to
-    look for a narrow peak, beside the parameters.
+    look for a narrow peak, beside the parameters. The terms of the `breaks` are added elsewhere. Any
+    others, which the function hides, are looked for by their size.
     """
 
     rtol: float
     atol: float
     limit: int
     landmarks: Sequence[float]
+    breaks: Sequence[float] = ()
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         def integrand(x: Value) -> Values:
@@ -58,22 +65,32 @@ class Quadrature(Method):
         return [y for y, _ in self._derivative(integrand, problem, args, wanted)]
 
     def _derivative(self, integrand: Function, problem: Problem, args: Values, wanted: Sequence[int]) -> Values:
+        parameters, quick = problem.parameters(args), _recorded_when_hot(integrand)
+
+        def with_tail(x: Value) -> Values:
+            blocks = quick(x)
+            if all(np.isfinite(y).all() for y in blocks) or not _has_died_out(problem.origin, x, parameters):
+                return blocks
+            return [np.zeros_like(y) for y in blocks]
+
+        with np.errstate(all="ignore"):  # A value that is not finite, and that matters, becomes an error.
+            if not _is_known_to_be_smooth(problem.origin, np.float64(inside(*sorted(args[:2]))), parameters):
+                self._check_for_unseen_breaks(problem, args, wanted)
+            return self._integrate("the integral of the integrand's derivative", with_tail, problem, args)
+
+    def _check_for_unseen_breaks(self, problem: Problem, args: Values, wanted: Sequence[int]) -> None:
         nodes, parameters = set(), problem.parameters(args)
 
         def noting(x: Value) -> Values:
             nodes.add(x)
             return problem.origin(x, *parameters)
 
-        def with_tail(x: Value) -> Values:
-            blocks = integrand(x)
-            if all(np.isfinite(y).all() for y in blocks) or not _has_died_out(problem.origin, x, parameters):
-                return blocks
-            return [np.zeros_like(y) for y in blocks]
-
-        with np.errstate(all="ignore"):  # A value that is not finite, and that matters, becomes an error.
-            self._integrate("the integral", noting, problem, args)
-            check_switches("quad", problem, args, wanted, np.array(sorted(nodes))[:, None])
-            return self._integrate("the integral of the integrand's derivative", with_tail, problem, args)
+        self._integrate("the integral", noting, problem, args)
+        path = np.array(sorted(nodes))
+        with _nested():
+            for part in np.split(path, np.searchsorted(path, sorted(self.breaks))):
+                if len(part) > 1:
+                    check_switches("quad", problem, args, wanted, part[:, None])
 
     def _integrate(
         self, what: str, integrand: Function, problem: Problem, args: Values, is_value: bool = False
@@ -83,16 +100,42 @@ class Quadrature(Method):
         if np.isnan([a, b, *points]).any():
             raise ArgumentError(f"quad: the limits and points must be numbers or ±np.inf, not {a}, {b} and {points}.")
         low, high = sorted((a, b))
-        outermost, token = not _NESTED.get(), _NESTED.set(True)
-        try:
+        with _nested() as outermost:
             entries = _Entries(what, integrand, low, high)
             if low == high:
                 return split(np.zeros((2, sum(entries.sizes))), entries.like)
+            points = np.concatenate([points, self.breaks])
             search = _Search(self, entries, problem.origin, problem.parameters(args), low, high, points)
             rows = search.integrate(thorough=outermost and is_value, careful=outermost)
-        finally:
-            _NESTED.reset(token)
         return split(rows * [[1 if a < b else -1], [1]], entries.like)
+
+
+def _is_known_to_be_smooth(f: Function, x: Value, parameters: Values) -> bool:
+    listing = graph_of(f, [x, *parameters])
+    return listing is not None and is_smooth(following(listing, listing.inputs[:1]))
+
+
+def _recorded_when_hot(f: Function) -> Function:
+    """A derivative's integrand, which is recorded as a graph once it has been called often enough for that to pay."""
+    calls, current = 0, f
+
+    def call(x: Value) -> Values:
+        nonlocal calls, current
+        if (calls := calls + 1) == _HOT:
+            current = fast(f, [x])
+        return current(x)
+
+    return call
+
+
+@contextlib.contextmanager
+def _nested() -> Iterator[bool]:
+    """Yields whether this is the outermost integral. An inner one is often 0 everywhere, in the outer's tail."""
+    outermost, token = not _NESTED.get(), _NESTED.set(True)
+    try:
+        yield outermost
+    finally:
+        _NESTED.reset(token)
 
 
 class _Entries:
@@ -101,7 +144,7 @@ class _Entries:
     def __init__(self, what: str, integrand: Function, low: float, high: float) -> None:
         self.what, self._integrand = what, integrand
         with np.errstate(all="ignore"):  # Only the shapes are wanted, and the function may be singular here.
-            self.like = _any_value(integrand, low, high)
+            self.like = without_checks(functools.partial(_any_value, integrand, low, high))
         self.sizes = [x.nbytes // 8 for x in self.like]
 
     def unchecked(self, x: float) -> np.ndarray:
@@ -199,14 +242,18 @@ class _Search:
 
 
 def _any_value(f: Function, low: float, high: float) -> Values:
-    """`f` at a point of the range that is unlikely to be a special one. `math.exp` raises if it is too far out."""
-    start, side = (low, 1) if np.isfinite(low) else (high, -1) if np.isfinite(high) else (0.0, 1)
-    step = 0.382 * side * (high - low if np.isfinite([low, high]).all() else 1)
+    """`f` somewhere in the range. `math.exp` raises at a point that is too far out."""
     for scale in (1.0, *DISTANCES[DISTANCES < 1][::-1], *DISTANCES[DISTANCES > 1]):
-        if low <= start + scale * step <= high:
+        if low <= (x := inside(low, high, scale)) <= high:
             with contextlib.suppress(OverflowError):
-                return f(np.float64(start + scale * step))
-    return f(np.float64(start + step))
+                return f(np.float64(x))
+    return f(np.float64(inside(low, high)))
+
+
+def inside(low: float, high: float, scale: float = 1.0) -> float:
+    """A point of the range that is unlikely to be a special one."""
+    start, side = (low, 1) if np.isfinite(low) else (high, -1) if np.isfinite(high) else (0.0, 1)
+    return start + 0.382 * scale * side * (high - low if np.isfinite([low, high]).all() else 1)
 
 
 def _has_died_out(f: Function, x: Value, parameters: Values) -> bool:

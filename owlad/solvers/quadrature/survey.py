@@ -56,6 +56,8 @@ class HeldNumbers(Lifted):
     def _visit(self, x: Any, depth: int) -> Any:
         for item in x.__code__.co_consts if type(x) is types.FunctionType else [x]:
             self._note(item)
+        if type(x).__module__.startswith("scipy.stats."):  # A frozen distribution, which is not searched.
+            self._note([*getattr(x, "args", ()), *getattr(x, "kwds", {}).values()])
         return super()._visit(x, depth)
 
     def _note(self, x: Any) -> None:
@@ -104,7 +106,7 @@ class Survey:
         for centre in {self.low, 0.0, self.high}:
             self._look_from(centre, np.inf)
         candidates = [sign * x for x in list(dict.fromkeys(map(abs, landmarks)))[:_MAX_LANDMARKS] for sign in (1, -1)]
-        for centre in {*points, *filter(self._is_sharp, self._inside(candidates))}:
+        for centre in {*points[:_MAX_LANDMARKS], *filter(self._is_sharp, self._inside(candidates))}:
             self._look_from(centre, abs(centre))
         if thorough:
             for centre in self._far_peaks(self._cut(plain).edges):
@@ -121,14 +123,14 @@ class Survey:
         distances = DISTANCES[(64 * _EPS * abs(centre) < DISTANCES) & (8 * reach >= DISTANCES)]
         for side in (-1, 1):
             xs = self._inside(centre + side * distances)
-            if len(xs) > 2 and (sizes := _sample(self.sizes, xs)) is not None:
+            if len(xs) > 2 and (sizes := sample(self.sizes, xs)) is not None:
                 self.rays.append(_Ray(centre, xs, sizes * np.abs(xs - centre)[:, None]))
 
     def _largest(self) -> np.ndarray:
         return np.fmax.reduce(np.concatenate([ray.masses for ray in self.rays]), axis=0, initial=0)
 
     def _heights(self, xs: Any) -> np.ndarray:
-        sizes = _sample(self.origin, xs)
+        sizes = sample(self.origin, xs)
         return np.zeros(len(xs)) if sizes is None else np.nan_to_num(sizes).max(axis=1, initial=0)
 
     def _is_sharp(self, x: float) -> bool:
@@ -188,7 +190,7 @@ class Survey:
         return bool(np.isnan(beyond).all() or (beyond > _DEAD).any())
 
 
-def _sample(sizes: Sizes, xs: Iterable[float]) -> np.ndarray | None:
+def sample(sizes: Sizes, xs: Iterable[float]) -> np.ndarray | None:
     """A row of sizes for each point, with NaN where there is none; or None if there is none anywhere.
 
     These points are far out and close in, where a formula may overflow although its integral is fine.

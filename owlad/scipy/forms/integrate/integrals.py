@@ -1,11 +1,14 @@
 """SciPy's integrals of functions, by `owlad.solvers.quad`."""
 
+import contextlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.integrate
 import scipy.special
 
+from owlad.core.level import Level, open_levels, peek
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
@@ -13,6 +16,8 @@ from owlad.scipy.forms.integrate.plain_runs import captures_traced, rewritten, s
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.solvers.quadrature.api import quad_with_error
+from owlad.solvers.switches.level import Deciding
+from owlad.tracing.layers import levels_of
 
 _LIMIT = 500
 _LOGARITHMS = {"alg": (), "alg-loga": (0,), "alg-logb": (1,), "alg-log": (0, 1)}
@@ -135,7 +140,38 @@ def _nested(func: Function, ranges: Any, opts: Any, outer: tuple[Any, ...]) -> t
     _refuse("nquad", options, "epsabs epsrel limit points weight wvar")
     if len(ranges) == 1:
         return _quad(func, a, b, outer, **options)
-    return _quad(lambda *xs: _nested(func, ranges[:-1], opts[:-1], xs)[0], a, b, outer, **options)
+
+    def inner(*xs: Any) -> Value:
+        if _any_deciding(open_levels()):
+            _show_decisions(func, ranges[:-1], xs)
+        return _nested(func, ranges[:-1], opts[:-1], xs)[0]
+
+    return _quad(inner, a, b, outer, **options)
+
+
+def _show_decisions(func: Function, ranges: Any, xs: tuple[Any, ...]) -> None:
+    """Call `func` where an outer integral, which is looking for its breaks, can see it. An inner one hides it.
+
+    The inner integral breaks where `func` does at all inner points, and where a break of `func` meets an inner limit.
+    A limit that moves with the outer variable is left out, since it often lies along such a break.
+    """
+    if not ranges:
+        with contextlib.suppress(ArithmeticError, ValueError):
+            func(*xs)
+        return
+    ends = ranges[-1](*xs) if callable(ranges[-1]) else ranges[-1]
+    low, high = sorted(ends, key=peek)
+    if np.isfinite([peek(low), peek(high)]).all():
+        middle = low + 0.382 * (high - low)
+    else:
+        middle = low + 0.382 if np.isfinite(peek(low)) else high - 0.382 if np.isfinite(peek(high)) else 0.382
+    fixed = [end for end in ends if np.isfinite(peek(end)) and not _any_deciding(levels_of(end))]
+    for x in (middle, *fixed):
+        _show_decisions(func, ranges[:-1], (x, *xs))
+
+
+def _any_deciding(levels: Iterable[Level]) -> bool:
+    return any(isinstance(level, Deciding) for level in levels)
 
 
 @covers(scipy.integrate.nquad, callbacks=True)
