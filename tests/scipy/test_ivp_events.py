@@ -32,7 +32,7 @@ def met(p):
     return t + exp(-p[0] * t) ** 2
 
 
-@pytest.mark.parametrize("mode", [mode for mode in EVERY if mode != "value"])
+@pytest.mark.parametrize("mode", sorted(EVERY.keys() - {"value"}))
 def test_a_terminal_event(mode):
     def solved(p):
         result = cooling(p)

@@ -101,9 +101,9 @@ def test_a_kink_that_no_comparison_shows_is_right_or_loud():
     assert seen or curvature == pytest.approx(6)
 
 
-def test_a_jump_that_another_op_hides_is_loud():
+def test_a_jump_that_is_hidden_is_loud():
     with pytest.warns(owlad.DerivativeWarning, match="jumps"):
-        owlad.grad(lambda c: quad(lambda x: quad(lambda y: 1.0 * (x < c), 0, 1), 0, 1, rtol=1e-3))(0.3)
+        owlad.grad(lambda c: quad(lambda x: c * (owlad.stop_gradient(x - c) < 0), 0, 1, rtol=1e-3))(0.3)
 
 
 @pytest.mark.parametrize("f", [lambda x, c: 1.0 * ((x - 0.5) ** 2 < c), lambda x, c: 1.0 * ((x - 0.6) ** 3 < c)])

@@ -88,7 +88,7 @@ class Breaks:
         for _ in range(MAX_BREAKS - len(self.places)):
             scan = Scan(self._margins_of(piece, x), x)
             bracket = self._first_crossing(scan, end, direction * step)
-            for margin in np.flatnonzero(scan.dips <= 1e-13 * scan.peaks):
+            for margin in np.flatnonzero(scan.dips <= 1e-13 * scan.peaks).tolist():
                 place = np.float64(scan.dip_places[margin])
                 self.found.append(Break(piece, self._beyond(piece, place, margin), margin, place, place, direction))
             if bracket is None:

@@ -38,20 +38,21 @@ class Broken:
     def __call__(self, points: np.ndarray, a: Value, b: Value, *parameters: Value) -> list[Value]:
         limits = known(a), known(b)
         with np.errstate(all="ignore"):
-            breaks = self._breaks(*sorted(limits), parameters)
+            breaks = self._breaks(np.minimum(*limits), np.maximum(*limits), parameters)
         method = replace(self.method, breaks=breaks.places if breaks else ())
         (both,) = solution(self.user, method, self.ways.f, [*limits, points], [], parameters)
         change = zero = np.zeros(both.shape[:-1], both.dtype)
-        for crossing in breaks.found if breaks and order_of(*parameters) else ():
-            sign = crossing.direction * np.sign(limits[1] - limits[0])
-            change = change + sign * _term(crossing, breaks, zero, parameters)
+        if breaks and order_of(*parameters):
+            for crossing in breaks.found:
+                sign = crossing.direction * np.sign(limits[1] - limits[0])
+                change = change + sign * _term(crossing, breaks, zero, parameters)
         for sign, end in ((1, b), (-1, a)):
             if order_of(end):  # A break may be on the limit, and then it is the piece inside that counts.
                 f = _held(breaks.ends[known(end)]) if breaks else self.ways.f
                 change = change + sign * _beyond(f, end, zero, parameters)
         return [both + np.stack([change, zero], axis=-1)]
 
-    def _breaks(self, low: float, high: float, parameters: Values) -> Breaks | None:
+    def _breaks(self, low: Value, high: Value, parameters: Values) -> Breaks | None:
         """The breaks; or None if the function cannot be followed."""
         plain = [known(x) for x in parameters]
         key = [x.tobytes() for x in (low, high, *plain)]

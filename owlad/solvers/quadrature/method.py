@@ -89,8 +89,9 @@ class Quadrature(Method):
         path = np.array(sorted(nodes))
         with _nested():
             for part in np.split(path, np.searchsorted(path, sorted(self.breaks))):
-                if len(part) > 1:
-                    check_switches("quad", problem, args, wanted, part[:, None])
+                inner = part[1:-1] if self.breaks else part  # A node may lie on a break.
+                if len(inner) > 1:
+                    check_switches("quad", problem, args, wanted, inner[:, None])
 
     def _integrate(
         self, what: str, integrand: Function, problem: Problem, args: Values, is_value: bool = False
