@@ -11,7 +11,8 @@ from owlad.maths.ops.comparisons import detach
 from owlad.solvers.leibniz import Evaluation, drift
 from owlad.solvers.ops import solution
 from owlad.solvers.quadrature.broken import Broken
-from owlad.solvers.quadrature.method import Quadrature, inside
+from owlad.solvers.quadrature.entries import inside
+from owlad.solvers.quadrature.method import Quadrature
 from owlad.solvers.quadrature.survey import HeldNumbers
 from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction, positive, real
