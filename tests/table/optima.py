@@ -1,13 +1,8 @@
-"""Records for the ops that refuse the derivative of an irregular minimum. At a regular one, each is the identity."""
+"""A record for the op that warns of a weakly active constraint. Without one, it is the identity."""
 
 import numpy as np
 
-from owlad.solvers.optima import verdicts
+from owlad.solvers.optima.verdicts import _one_sided
 from tests.table import UNARY, Record
 
-REGULAR = np.int64(verdicts.Verdict.REGULAR)
-
-RECORDS = [
-    Record("optimum", lambda x: verdicts._judged(np.sin(x), REGULAR + np.isnan(x), name="minimize"), np.sin, UNARY),
-    Record("failed_optimum", lambda x: verdicts._lacking(np.sin(x)), np.sin, UNARY),
-]
+RECORDS = [Record("one_sided", lambda x: _one_sided(np.sin(x), np.isnan(x), name="minimize"), np.sin, UNARY)]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from owlad.scipy.forms.optimize.roots.solving import _undefined
 from owlad.solvers import fixed_point, odeint, quad, root
+from owlad.solvers.undefined import _spoiled, _undefined
 from tests.table import Record
 
 
@@ -20,7 +20,8 @@ RECORDS = [
         domain=(0.5, 2.0),
         complex=True,
     ),
-    Record("no_root", lambda x: _undefined(np.sin(x), 1.0), np.sin, [((2, 3),), ((),)]),
+    Record("no_adjoint", lambda x: np.sin(x) + _spoiled(np.zeros(x.shape, x.dtype), x), np.sin, [((2, 3),), ((),)]),
+    Record("no_derivative", lambda x: _undefined(np.sin(x), 1.0), np.sin, [((2, 3),), ((),)]),
     Record(
         "fixed_point",
         lambda p: fixed_point(lambda x: (x + p / x) / 2, np.ones_like(p)),

@@ -28,11 +28,14 @@ def stationarity(evaluate: Function, x: Value, v: Value) -> Values:
 class Programme:
     """``evaluate(x)`` gives f, c and the limits of c. If the programme is `bounded`, the last rows of c are x itself.
 
-    The `start` of the search is the only hint of the size of an unknown that ends at 0.
+    `evaluate_nearby` does the same with slightly different parameters. The `start` of the search is the only hint
+    of the size of an unknown that ends at 0.
     """
 
-    def __init__(self, evaluate: Function, bounded: bool, start: np.ndarray, x: np.ndarray) -> None:
-        self.evaluate, self.bounded = evaluate, bounded
+    def __init__(
+        self, evaluate: Function, evaluate_nearby: Function, bounded: bool, start: np.ndarray, x: np.ndarray
+    ) -> None:
+        self.evaluate, self.evaluate_nearby, self.bounded = evaluate, evaluate_nearby, bounded
         self.lower, self.upper = evaluate(x)[2:]
         self.is_equality = self.lower == self.upper
         self.least_size = np.where(start == 0, 1, np.minimum(np.abs(start), 1))

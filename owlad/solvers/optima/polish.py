@@ -5,9 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from owlad.solvers.optima.corners import corner_sides
 from owlad.solvers.optima.model import EPS, Model, Programme
 from owlad.solvers.optima.probes import is_linear, is_negligible, is_predicted
-from owlad.solvers.optima.steps import NewtonStep, Step, are_dependent, convex_step, curves_up, newton_step
+from owlad.solvers.optima.steps import (
+    NewtonStep,
+    Step,
+    are_dependent,
+    convex_step,
+    curves_up,
+    independent_sides,
+    newton_step,
+)
 from owlad.solvers.optima.verdicts import Verdict
 
 _ITERATIONS = 50
@@ -16,13 +25,14 @@ _SHIFT = 1e-6
 
 
 class Polished(NamedTuple):
-    """A point, with the multiplier and the side of each row."""
+    """A point, with the multiplier and the side of each row, and the matrix of the `Basis` in which it was polished."""
 
     x: np.ndarray
     v: np.ndarray
     sides: np.ndarray
     verdict: Verdict
     success: bool
+    basis: np.ndarray | None = None
 
 
 def polish(programme: Programme, x: np.ndarray, success: bool) -> Polished:
@@ -32,11 +42,12 @@ def polish(programme: Programme, x: np.ndarray, success: bool) -> Polished:
     """
     step, verdict = _iterate(programme, programme.inside(x), _ITERATIONS if success else _ITERATIONS_AFTER_FAILURE)
     if isinstance(step, NewtonStep) and verdict is Verdict.REGULAR:
-        # Limits that coincide may part when the data change, and the row then follows the one that pushes.
-        sides = np.where(programme.is_equality, np.where(step.v < 0, -1, 1), step.sides)
-        solution = programme.inside(step.model.x + step.dx, sides)
+        solution = programme.inside(step.model.x + step.dx, step.sides)
         if success or _is_near(step.model, solution - x):
-            return Polished(solution, step.v, sides, _judge_rows(step), True)
+            verdict, sides = _judge_rows(step)
+            # Limits that coincide may part when the data change, and the row then follows the one that pushes.
+            sides = np.where(programme.is_equality & (sides != 0), np.where(step.v < 0, -1, 1), sides)
+            return Polished(programme.inside(solution, sides), step.v, sides, verdict, True)
     v = np.zeros(len(programme.lower)) if step is None else step.v
     verdict = verdict if success or verdict is Verdict.REDUNDANT else Verdict.FAILED
     return Polished(x, v, np.sign(v).astype(int), verdict, success)
@@ -53,6 +64,7 @@ def _iterate(programme: Programme, x: np.ndarray, iterations: int) -> tuple[Step
         return None, Verdict.NOT_FINITE
     if (step := convex_step(model, 1.0)) is None:
         return None, _diagnose(model, Verdict.FAILED)
+    has_landed = False
     for iteration in range(iterations):
         if iteration or step.v.any():
             model = Model.at(programme, x, step.v)
@@ -64,7 +76,11 @@ def _iterate(programme: Programme, x: np.ndarray, iterations: int) -> tuple[Step
         is_settled = np.all(np.abs(step.v - model.v) @ np.abs(model.jacobian) <= _settled_force(step))
         if isinstance(step, NewtonStep):
             if is_settled and is_negligible(step) and is_linear(step):
-                return step, Verdict.REGULAR
+                # Beside a curved valley of minima, as of (ab − 1)², the Hessian is regular. It is not after the step.
+                if has_landed or np.all(step.condition * np.abs(step.dx) <= 1e-4 * model.size):
+                    return step, Verdict.REGULAR
+                x, has_landed = programme.inside(x + step.dx, step.sides), True
+                continue
         elif is_settled and np.all(np.abs(step.dx) <= 1e-9 * model.size):
             return step, _diagnose(model, Verdict.FLAT if curves_up(model, step.sides, _SHIFT) else Verdict.SADDLE)
         x = _line_search(step, may_climb=np.array_equal(step.sides, earlier.sides))
@@ -78,8 +94,10 @@ def _iterate(programme: Programme, x: np.ndarray, iterations: int) -> tuple[Step
 def _next_step(model: Model, sides: np.ndarray) -> Step | None:
     if newton := newton_step(model, sides):
         return newton
-    convex = convex_step(model, _SHIFT)
-    return convex and (newton_step(model, convex.sides) or convex)
+    if (convex := convex_step(model, _SHIFT)) is None:
+        return None
+    forces = np.abs(convex.v) * np.linalg.norm(model.jacobian * model.size, axis=1)
+    return newton_step(model, independent_sides(model, convex.sides, forces)) or convex
 
 
 def _settled_force(step: Step) -> np.ndarray:
@@ -115,11 +133,15 @@ def _diagnose(model: Model, otherwise: Verdict) -> Verdict:
     return Verdict.REDUNDANT if are_dependent(model.jacobian[is_touching]) else otherwise
 
 
-def _judge_rows(step: NewtonStep) -> Verdict:
-    """At a regular minimum, the rows that touch a limit are independent, and each inequality among them pushes."""
+def _judge_rows(step: NewtonStep) -> tuple[Verdict, np.ndarray]:
+    """The verdict on a strict minimum, and the sides of the rows to hold.
+
+    At a regular one, the rows that touch a limit are independent, and each inequality among them pushes.
+    """
     model, (slack, margin) = step.model, step.slack()
     is_touching = (step.sides != 0) | (slack <= margin)
     if are_dependent(model.jacobian[is_touching]):
-        return Verdict.REDUNDANT
+        sides = corner_sides(step, is_touching)
+        return (Verdict.REDUNDANT, step.sides) if sides is None else (Verdict.CORNER, sides)
     is_weak = is_touching & ~step.is_pushing() & ~model.programme.is_equality
-    return Verdict.WEAK if is_weak.any() else Verdict.REGULAR
+    return Verdict.WEAK if is_weak.any() else Verdict.REGULAR, step.sides

@@ -21,12 +21,29 @@ def _correction(step: NewtonStep, dx: np.ndarray, v: np.ndarray) -> np.ndarray:
     return np.full_like(dx, np.nan)
 
 
-def _lands(step: NewtonStep, part: float) -> bool:
-    """Whether a step from `part` of the way along this one would end at about the same place."""
+def _end(step: NewtonStep, part: float) -> np.ndarray:
+    """Where a step would end that starts `part` of the way along this one, as a change of x."""
     model = step.model
     dx = model.programme.inside(model.x + part * step.dx) - model.x
-    miss = np.abs(dx + _correction(step, dx, step.v) - step.dx)
-    return model.length(np.maximum(miss - step.tolerance, 0)) <= part**2 * model.length(step.dx) / 2
+    return dx + _correction(step, dx, step.v)
+
+
+def _agree(step: NewtonStep, end: np.ndarray, other: np.ndarray, share: float) -> bool:
+    length = step.model.length
+    return length(np.maximum(np.abs(end - other) - step.tolerance, 0)) <= share * length(step.dx)
+
+
+def _lands(step: NewtonStep, part: float) -> bool:
+    """Whether a step from `part` of the way along this one would end at about the same place."""
+    return _agree(step, _end(step, part), step.dx, part**2 / 2)
+
+
+def _is_noisy(step: NewtonStep) -> bool:
+    """Whether the step misses, and steps from behind x scatter too. They do not beside a kink, even that of √(x²)."""
+    if _lands(step, 1):
+        return False
+    first, *others = (_end(step, part) for part in (-0.6, -1.3, -2.9))
+    return not all(_agree(step, first, other, 0.01) for other in others)
 
 
 def is_predicted(step: NewtonStep) -> bool:
@@ -40,7 +57,7 @@ def is_negligible(step: NewtonStep) -> bool:
     if np.all(excess <= 0):
         return True
     is_small = bool(np.all(excess <= _NOISE * (np.abs(model.x) + model.size / 1000)))
-    return is_small and not _lands(step, 1) and model.programme.is_smooth(model.x, step.dx)
+    return is_small and _is_noisy(step) and model.programme.is_smooth(model.x, step.dx)
 
 
 def is_linear(step: NewtonStep) -> bool:

@@ -11,9 +11,11 @@ from owlad.core.spec import Value, Values
 from owlad.errors import NonFiniteError
 from owlad.kinks.reports import without_checks
 from owlad.modes.batch import Flags
+from owlad.solvers.optima.bases import Basis, orthogonal_basis
+from owlad.solvers.optima.filters import filters_kept
 from owlad.solvers.optima.model import Programme
 from owlad.solvers.optima.polish import Polished, polish
-from owlad.solvers.optima.task import Task, UserTask, programme_of
+from owlad.solvers.optima.task import Task, UserTask, programme_in
 from owlad.solvers.optima.verdicts import Verdict
 from owlad.solvers.problem import Method, Problem
 
@@ -23,7 +25,7 @@ class Found(NamedTuple):
 
     At most n rows are held, and which they are varies with the data. So their multipliers have a fixed number of
     slots: `rows` has the row in each slot, and `slots` has the slot of each row. For a free row, that is one past the
-    last. A slot that is not needed has a free row.
+    last. A slot that is not needed has a free row. If it `has_basis`, x is the origin of one with this `matrix`.
     """
 
     x: Value
@@ -32,6 +34,8 @@ class Found(NamedTuple):
     rows: Value
     slots: Value
     verdict: Value
+    has_basis: Value
+    matrix: Value
 
 
 class Search(Method):
@@ -44,16 +48,20 @@ class Search(Method):
         later calls.
     sizes
         The number of rows of each constraint, and of the bounds.
+    moved
+        The largest share of itself by which polishing has moved an unknown.
     """
 
     def __init__(self, user: UserTask) -> None:
         self.user = user
         self.first: dict[str, Any] = {}
         self.sizes: list[int] = []
+        self.moved = 0.0
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         task = self.user.task(args)
-        result, point = without_checks(partial(self._best_run, task, args))
+        with filters_kept():
+            result, point = without_checks(partial(self._best_run, task, args))
         result["success"] = point.success
         if not self.first:
             self.first = result
@@ -77,19 +85,48 @@ class Search(Method):
         start = np.zeros_like(x) + (0 if task.start is None else np.ravel(task.start))
         with np.errstate(all="ignore"):
             self.user([x], args)  # It checks that no traced value was missed, and notes a result to compare with.
-            evaluate = partial(self._programme, args)
-            programme = Programme(evaluate, task.box(len(x)) is not None, start, x)
-            return result, polish(programme, x, bool(result.get("success", True)))
+            success, box = bool(result.get("success", True)), task.box(len(x))
+            point = self._polish_in_basis(task, args, x, success)
+            point = point or polish(self._programme(args, None, box is not None, start, x), x, success)
+            self.moved = np.fmax.reduce(np.abs(point.x - x) / np.abs(x), initial=self.moved)
+        return result, point
 
-    def _programme(self, args: Values, x: Value) -> Values:
-        return self.user.run(programme_of, [x], args)
+    def _polish_in_basis(self, task: Task, args: Values, x: np.ndarray, success: bool) -> Polished | None:
+        """The minimum of a badly conditioned fit, if it is one and has a derivative."""
+        if (linear := self.user.run(lambda task, x: task.linearised(x), [x], args)) is None:
+            return None
+        r, jacobian = linear
+        lower, upper = task.box(len(x)) or (-np.inf, np.inf)
+        if (basis := orthogonal_basis(x, r, jacobian, np.minimum(x - lower, upper - x))) is None:
+            return None
+        z = np.zeros_like(x)
+        point = polish(self._programme(args, basis, False, z, z), z, success)
+        if point.verdict > Verdict.WEAK:
+            return None
+        x = np.clip(basis(point.x), lower, upper)
+        x = np.where(point.sides < 0, lower, np.where(point.sides > 0, upper, x)) if point.sides.size else x
+        return point._replace(x=x, basis=basis.matrix)
+
+    def _programme(self, args: Values, basis: Basis | None, bounded: bool, start: Value, x: Value) -> Programme:
+        def evaluate(args: Values, z: Value) -> Values:
+            return self.user.run(lambda task, z: programme_in(task, basis, z), [z], args)
+
+        return Programme(partial(evaluate, args), lambda z: evaluate(_nearby(args), z), bounded, start, x)
+
+
+def _nearby(args: Values) -> Values:
+    """The parameters, each moved by about a thousandth."""
+    rng = np.random.default_rng(0)
+    return [x + rng.uniform(5e-4, 1e-3, x.shape) * np.where(x == 0, 1, x) if x.dtype.kind in "fc" else x for x in args]
 
 
 def _found(point: Polished) -> Found:
-    is_held = (point.sides != 0) & (point.verdict <= Verdict.WEAK)
+    is_held = (point.sides != 0) & (point.verdict < Verdict.FAILED)
     rows = np.argsort(~is_held, kind="stable")[: len(point.x)]
     slots = np.where(is_held, np.cumsum(is_held) - 1, len(rows))
-    return Found(point.x, point.v, point.sides, rows, slots, np.int64(point.verdict))
+    has_basis = np.bool_(point.basis is not None)
+    matrix = point.basis if has_basis else np.zeros((len(point.x),) * 2)
+    return Found(point.x, point.v, point.sides, rows, slots, np.int64(point.verdict), has_basis, matrix)
 
 
 def numbers_in(result: dict[str, Any]) -> dict[str, np.ndarray]:

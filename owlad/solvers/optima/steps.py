@@ -31,6 +31,7 @@ class NewtonStep(Step):
 
     matrix: np.ndarray
     inverse: np.ndarray
+    condition: float
 
     @cached_property
     def rounding(self) -> np.ndarray:
@@ -109,14 +110,14 @@ def _on_sides(model: Model, sides: np.ndarray) -> NewtonStep | None:
         inverse = scales[:, None] * np.linalg.inv(scales[:, None] * matrix * scales) * scales
     except np.linalg.LinAlgError:
         return None
-    if not _condition(matrix, inverse) < _SINGULAR:
+    if not (condition := _condition(matrix, inverse)) < _SINGULAR:
         return None
     # Solving for the change of v leaves a small right-hand side, and so a small error.
     v = np.where(held, model.v, 0)
     gaps = (model.c - model.programme.limits(sides))[held]
     change = -inverse @ np.concatenate([model.gradient + v @ model.jacobian, gaps])
     v[held] += change[n:]
-    return NewtonStep(model, change[:n], v, sides, matrix, inverse)
+    return NewtonStep(model, change[:n], v, sides, matrix, inverse, condition)
 
 
 def newton_step(model: Model, sides: np.ndarray) -> NewtonStep | None:
@@ -153,12 +154,8 @@ def convex_step(model: Model, shift: float) -> Step | None:
     distances, weights = needs[used] / lengths[used], np.zeros(len(needs))
     if (farthest := distances.max(initial=0)) > 0:
         system = np.vstack([normals[used].T / lengths[used], distances / farthest])
-        try:
-            with _NNLS_LOCK:
-                dual = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * system.shape[1])[0]
-        except (RuntimeError, np.linalg.LinAlgError):
-            return None
-        if not (gap := 1 - system[-1] @ dual) > 100 * EPS:
+        dual = non_negative_fit(system, np.eye(len(system))[-1])
+        if dual is None or not (gap := 1 - system[-1] @ dual) > 100 * EPS:
             return None
         weights[used] = farthest * dual / gap / lengths[used]
     v = weights[len(rows) :] - weights[: len(rows)]
@@ -166,11 +163,40 @@ def convex_step(model: Model, shift: float) -> Step | None:
     return Step(model, dx, v, np.where(programme.is_equality, 1, np.sign(v)).astype(int))
 
 
+def non_negative_fit(matrix: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+    """The weights ≥ 0 of the columns whose sum is nearest to `target`, if SciPy finds them."""
+    try:
+        with _NNLS_LOCK:
+            return scipy.optimize.nnls(matrix, target, maxiter=30 * matrix.shape[1])[0]
+    except (RuntimeError, np.linalg.LinAlgError):
+        return None
+
+
+def balanced(rows: np.ndarray) -> np.ndarray:
+    """`rows`, scaled so that the largest entry of each row and column is about 1."""
+    for axis in (1, 0) * 4 + (1,):
+        largest = np.abs(rows).max(axis=axis, keepdims=True, initial=0)
+        rows = rows / np.where(largest > 0, largest, 1)
+    return rows
+
+
+def independent_sides(model: Model, sides: np.ndarray, priority: np.ndarray) -> np.ndarray:
+    """`sides`, with each inequality freed whose row is implied by the equalities and those of higher `priority`."""
+    is_equality, held = model.programme.is_equality, np.flatnonzero(sides)
+    held = held[np.lexsort((-priority[held], ~is_equality[held]))]
+    sides, span = sides.copy(), np.zeros((0, len(model.x)))
+    for i, row in zip(held, balanced(model.jacobian[held]), strict=True):
+        for _ in range(2):  # Gram–Schmidt needs two passes.
+            row = row - span @ row @ span
+        if (length := np.linalg.norm(row)) > 1e-11:
+            span = np.vstack([span, row / length])
+        elif not is_equality[i]:
+            sides[i] = 0
+    return sides
+
+
 def are_dependent(rows: np.ndarray) -> bool:
     """Whether some of `rows` are redundant, whatever the scales of the rows and of the unknowns."""
     if not 0 < len(rows) <= rows.shape[1]:
         return len(rows) > 0
-    for axis in (1, 0) * 4 + (1,):
-        largest = np.abs(rows).max(axis=axis, keepdims=True)
-        rows = rows / np.where(largest > 0, largest, 1)
-    return np.linalg.svd(rows, compute_uv=False)[-1] < 1e-11
+    return np.linalg.svd(balanced(rows), compute_uv=False)[-1] < 1e-11

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from owlad.core.spec import Function, Value, Values
+from owlad.solvers.optima.bases import Basis
 from owlad.solvers.user_function import UserFunction
 from owlad.transforms.capture.lift import as_user_value
 from owlad.transforms.plain_check import run_checked
@@ -36,12 +37,20 @@ class Task(Protocol):
     def box(self, n: int) -> Values | None:
         """The lower and the upper bounds of the unknowns, or None if there are none."""
 
+    def linearised(self, x: np.ndarray) -> tuple[Value, Value] | None:
+        """If the objective is a fit, its residuals and their Jacobian; unless that would be too large."""
+
 
 def programme_of(task: Task, x: Value) -> list[Value]:
     """The objective, and then the rows of the constraints and of the bounds, with their two limits."""
     blocks, box = task.constraints(as_user_value(x)), task.box(len(x))
     blocks = [[np.zeros(0)] * 3, *blocks, *([] if box is None else [[x, *box]])]
     return [task.objective(as_user_value(x)), *map(np.concatenate, zip(*blocks, strict=True))]
+
+
+def programme_in(task: Task, basis: Basis | None, z: Value) -> list[Value]:
+    """The same, in the unknowns of a `basis`."""
+    return programme_of(task, z if basis is None else basis(z))
 
 
 def _values(x: Value, task: Task) -> Value:

@@ -1,37 +1,36 @@
-"""Why a solver's result may have no derivative, and an op that says so only when one is asked for.
-
-The result itself stays usable, so code may check `success`, start again from `x`, or take another path.
-"""
+"""What kind of point a minimiser has found, and the error or the warning that its derivative then gives."""
 
 import enum
-from collections.abc import Sequence
-from functools import partial
-from typing import NoReturn
 
 import numpy as np
 
 from owlad.builders.builtin import build_siso, elementwise
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Op, Value, Values
 from owlad.errors import ConvergenceError, LinAlgError, NonFiniteError
-from owlad.kinks.reports import POLICY, Policy, Site
+from owlad.solvers.undefined import distinct, without_derivative
 from owlad.tracing.callers import warn
-from owlad.tracing.traced import Traced
 
 
 class Verdict(enum.IntEnum):
-    """What kind of point a solver has found. Those after WEAK have no derivative."""
+    """Those after CORNER have no derivative. At a corner, where more limits meet than are needed, only x has one."""
 
     REGULAR = 0
     WEAK = 1
-    FAILED = 2
-    NOT_FINITE = 3
-    KINK = 4
-    FLAT = 5
-    SADDLE = 6
-    REDUNDANT = 7
+    CORNER = 2
+    FAILED = 3
+    NOT_FINITE = 4
+    KINK = 5
+    FLAT = 6
+    SADDLE = 7
+    REDUNDANT = 8
 
 
 _ERRORS = {
+    Verdict.CORNER: (
+        LinAlgError,
+        "the multipliers are not unique: the active bounds and constraints are linearly dependent, so the KKT system "
+        "is singular. Remove a bound that the others imply, such as x ≤ 1 where x ≥ 0 sums to 1.",
+    ),
     Verdict.FAILED: (
         ConvergenceError,
         "the solver did not converge to a feasible minimum. Check `success` before using the result, start nearer, "
@@ -68,65 +67,42 @@ _WEAK = (
 )
 
 
-def _refuse(name: str, verdict: int, sites: Sequence[Site] = ()) -> NoReturn:
-    kind, reason = _ERRORS[Verdict(verdict)]
-    raise kind(f"{name}: the result has no derivative, because {reason}")
-
-
-def _checked_ff(a: Value, verdict: Value, name: str) -> Value:
-    if (worst := np.where(a != 0, verdict, 0).max(initial=0)) > Verdict.WEAK:
-        _refuse(name, worst)
-    if np.any(verdict == Verdict.WEAK):
-        warn(f"{name}: {_WEAK}")
-    return _judged_ff(a, verdict, name)
-
-
-_checked: Op = elementwise(
-    "optimum_slope",
-    _checked_ff,
-    lambda cp, ap, at, verdict, name: _checked(at, verdict, name=name),
-    None,
-    linear=True,
-)
-"""A derivative of a result. Where there is none, it must be 0, as the adjoint of an unused entry is."""
-
-
-def _judged_ff(a: Value, verdict: Value, name: str) -> Value:
-    c: Value = np.where(verdict, a, a)
+def _same(a: Value, is_weak: Value, name: str) -> Value:
+    c: Value = np.where(is_weak, a, a)
     return c[()]
 
 
-def _judged_df(cp: Value, ap: Value, at: Value, verdict: Value, name: str) -> Value:
-    # A tangent is computed before anyone knows whether it is wanted. So it is NaN, and `judged` has the driver raise if
-    # that reaches its result. A graph needs no such delay, since it drops what is not used.
-    if not isinstance(verdict, Traced) and np.all(verdict > Verdict.WEAK):
-        return at * np.nan
-    return at * _checked(np.ones((), at.dtype), verdict, name=name)
+def _warning_ff(a: Value, is_weak: Value, name: str) -> Value:
+    if np.any(is_weak):
+        warn(f"{name}: {_WEAK}")
+    return _same(a, is_weak, name)
 
 
-_judged = build_siso(
-    "optimum",
-    _judged_ff,
-    _judged_df,
-    lambda ap, cp, ca, verdict, name: _checked(ca, verdict, name=name),
+_warning: Op = elementwise(
+    "one_sided_slope",
+    _warning_ff,
+    lambda cp, ap, at, is_weak, name: _warning(at, is_weak, name=name),
+    None,
+    linear=True,
+)
+"""A derivative of `_one_sided`. It is an op, so that compiled code warns at every call."""
+
+_one_sided = build_siso(
+    "one_sided",
+    _same,
+    lambda cp, ap, at, is_weak, name: _warning(at, is_weak, name=name),
+    lambda ap, cp, ca, is_weak, name: _warning(ca, is_weak, name=name),
     extras=1,
     pointwise=True,
 )
 
-_lacking = elementwise(
-    "failed_optimum", lambda a: a, lambda cp, ap, at: at, branch_point=lambda a: np.ones(a.shape, bool)
-)
-"""a. Its mark has the driver report a derivative that is NaN."""
 
-
-def judged(name: str, x: Value, verdict: Value) -> Value:
-    """`x`, whose derivative raises or warns as the `verdict` demands."""
-    if isinstance(verdict, Traced) or verdict == Verdict.WEAK:
-        return _judged(x, verdict, name=name)
-    if verdict == Verdict.REGULAR:
+def judged(name: str, x: Value, verdict: Value, causes: Values, first_refused: Verdict) -> Value:
+    """`x`, whose derivative in the `causes` warns if the `verdict` is WEAK, and raises from `first_refused` on."""
+    verdicts = distinct(verdict)
+    if Verdict.WEAK in verdicts:
+        x = _one_sided(x, verdict == Verdict.WEAK, name=name)
+    if (worst := Verdict(max(verdicts, default=0))) < first_refused:
         return x
-    token = POLICY.set(Policy(1, partial(_refuse, name, verdict)))
-    try:
-        return _lacking(_judged(x, verdict, name=name))
-    finally:
-        POLICY.reset(token)
+    kind, reason = _ERRORS[worst]
+    return without_derivative(kind, name, reason, causes, x, verdict >= first_refused)

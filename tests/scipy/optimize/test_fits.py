@@ -253,3 +253,45 @@ def test_an_ill_conditioned_fit_of_exact_data_gives_back_the_parameters(model, t
         1
     ]
     np.testing.assert_allclose(slope, moves, rtol=2e-6)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward", "jit", "vmap over reverse"])
+@pytest.mark.parametrize("options", [{}, {"bounds": ([0, -np.inf], np.inf), "p0": [0.01, -1.7e7]}], ids=["lm", "trf"])
+def test_a_line_through_raw_timestamps(mode, options):
+    stamps = 1.7e9 + 100 * np.arange(8)
+    u = stamps - stamps.mean()
+
+    def fitted(p):
+        best, covariance = optimize.curve_fit(lambda t, a, b: a * t + b, stamps, p[0] * u / 100 + Y ** p[1], **options)
+        return best[0] + np.sqrt(covariance[0, 0])
+
+    def exact(p):
+        y = p[0] * u / 100 + Y ** p[1]
+        slope = u @ y / (u @ u)
+        return slope + np.sqrt(np.sum((y - y.mean() - slope * u) ** 2) / 6 / (u @ u))
+
+    compare(mode, lambda p: 100 * fitted(p), lambda p: 100 * exact(p), [1.5, 1.2], 1e-7)
+
+
+def test_a_cubic_in_calendar_years_with_a_coefficient_on_its_bound():
+    years = np.arange(2000.0, 2020)
+    u = years - years.mean()
+    y, bump = np.sin(u / 5), 1.0 * (years == 2007)
+
+    def leading(y):
+        bounds = [-np.inf] * 4 + [0], np.inf
+        return optimize.lsq_linear(np.c_[np.vander(years, 4), bump], y - bump, bounds, method="bvls").x[0]
+
+    close(1e3 * owlad.grad(leading)(y), 1e3 * np.linalg.pinv(np.vander(u, 4))[0], 1e-6)
+
+
+@pytest.mark.parametrize("model", [lambda t, k, n: 1 / (1 + (t / k) ** n), lambda t, k, n: n + np.sqrt(4 * k * t)])
+def test_a_power_of_a_dose_of_0(model):
+    doses = np.linspace(0, 4, 9)
+
+    def f(k):
+        y = np.hstack([model(0.0, 1.0, 0.7), model(doses[1:], k**2, 0.7)])
+        return optimize.curve_fit(model, doses, y, [1.2, 0.8])[0][0]
+
+    close(owlad.taylor(f, 1.1, 2), [1.21, 2.2, 1], 1e-8)
+    close(owlad.grad(f)(1.1), 2.2, 1e-9)

@@ -1,6 +1,8 @@
 """Minima that have no derivative, and options that are not covered: each is loud, but only when it matters."""
 
+import contextlib
 import math
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +75,13 @@ def twice(kind, f):
     return [{"type": kind, "fun": f}, {"type": kind, "fun": lambda x: 2 * f(x)}]
 
 
+def portfolio(greed, returns=(0.3, 0.1, 0.05), cap=1):
+    n, whole = len(returns), {"type": "eq", "fun": lambda w: np.sum(w) - 1}
+    return minimize(
+        lambda w: w @ w / 50 - greed * (w @ returns), np.ones(n) / n, bounds=[(0, cap)] * n, constraints=whole
+    )
+
+
 FAULTS = {
     "flat sum": (LinAlgError, "flat", lambda p: minimize(lambda x: (x[0] + x[1] - p) ** 2, [0.1, 0.3])),
     "flat product": (LinAlgError, "flat", lambda p: least_squares(lambda x: x[0] * x[1] - p * np.arange(3), [1, 2])),
@@ -121,6 +130,13 @@ FAULTS = {
         "kink",
         lambda p: minimize_scalar(lambda x: 1e-9 * abs(x - 1) + (x - p - 1e-10) ** 2),
     ),
+    "hidden kink": (
+        (ConvergenceError, LinAlgError),
+        "no derivative",
+        lambda p: minimize_scalar(lambda x: 1e-7 * np.hypot(x - 1, 0) + (x - p - 2.5e-8) ** 2),
+    ),
+    "a corner that moves": (LinAlgError, "dependent", lambda p: portfolio(1.0, cap=p)),
+    "the edge of a corner": (LinAlgError, "dependent", lambda p: portfolio(p / 5)),
     "a step": (ConvergenceError, "kink", lambda p: minimize_scalar(lambda x: (x - p) ** 2 + (x > 0.5), (0, 0.4, 2))),
     "inflection": (
         LinAlgError,
@@ -147,6 +163,61 @@ def test_a_point_that_is_no_regular_minimum(error, words, solve):
         with pytest.raises(error, match=words):
             DERIVATIVES[mode](lambda p: np.sum(solve(p).x), 1.0)
     np.testing.assert_allclose(owlad.vmap(lambda p: solve(p).x)(np.ones(1))[0], solve(1.0).x, atol=2)
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_at_a_corner_only_the_multipliers_have_no_derivative(derivative):
+    assert derivative(lambda p: portfolio(p).fun, 1.0) == pytest.approx(-0.3, rel=1e-12)
+    with pytest.raises(LinAlgError, match="not unique"):
+        derivative(lambda p: portfolio(p).multipliers[0], 1.0)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_portfolio_that_holds_the_best_assets_up_to_their_caps(count):
+    rng = np.random.default_rng(count)
+    for returns in [rng.permutation(8) / 10 for _ in range(4)] + [(np.arange(8) < count) * 1.0]:
+        best = np.sort(returns)[-count:].mean()
+        assert owlad.grad(lambda p, returns: portfolio(p, returns, 1 / count).fun)(1.0, returns) == pytest.approx(-best)
+
+
+@pytest.mark.filterwarnings("ignore:Covariance of the parameters")
+@pytest.mark.parametrize("seed", [4, 10, 20])
+def test_a_curved_valley_of_minima_is_flat_even_if_scipy_stops_beside_it(seed):
+    rng, t = np.random.default_rng(seed), np.linspace(0, 5, 30)
+    noise = rng.normal(size=30) * 10.0 ** rng.integers(-3, 0)
+
+    def f(p):
+        return curve_fit(lambda t, a, b, k: a * b * np.exp(-k * t), t, 2 * np.exp(-p * t) + noise, [1, 2, 1])[0][1]
+
+    with pytest.raises(LinAlgError, match="flat"):
+        owlad.grad(f)(0.9)
+
+
+def test_a_batch_may_choose_by_success_in_forward_mode():
+    def f(p):
+        res = minimize(lambda x: x @ x, [1.0], constraints=at_least(lambda x: x - p, lambda x: 2 - x))
+        return np.where(res.success, res.x[0], -p)
+
+    assert owlad.vmap(owlad.diff(f))(np.array([1.0, 3.0])).tolist() == [1, -1]
+
+
+def test_the_square_of_a_failed_result_has_no_second_derivative_at_0():
+    def f(p):
+        x = cut_short(p).x[0]
+        return (x - owlad.stop_gradient(x)) ** 2
+
+    for second in (owlad.hessian, lambda f: owlad.grad(owlad.grad(f))):
+        with pytest.raises(ConvergenceError):
+            second(f)(1.0)
+
+
+def test_polishing_is_not_taken_for_a_lost_derivative():
+    def f(p):
+        with contextlib.suppress(TypeError):  # The caught refusal has the function checked against plain runs.
+            p = float(p)
+        return minimize(valley, [-1.2, 1.0], args=(p,), method="Nelder-Mead").x[1]
+
+    assert owlad.grad(f)(1.5) == pytest.approx(3, rel=1e-11)
 
 
 @pytest.mark.parametrize("derivative", (DERIVATIVES | MORE).values(), ids=DERIVATIVES | MORE)
@@ -249,3 +320,34 @@ def test_threads_leave_the_warnings_filters_alone():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(owlad.grad(f), np.linspace(1, 2, 12))) == pytest.approx([0.5] * 12)
     assert warnings.filters is filters and filters == before
+
+
+@pytest.mark.filterwarnings("ignore:The line search algorithm")
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_threads_that_overlap_in_the_fallback_line_search_leave_the_filters_alone(is_traced):
+    """The first thread to enter SciPy's `catch_warnings` is the first to leave it."""
+    filters, before = warnings.filters, list(warnings.filters)
+    entered, ended = [threading.Event(), threading.Event()], threading.Event()
+
+    def solve(i):
+        found = warnings.filters
+
+        def cost(x, scale):
+            if warnings.filters is not found and not entered[i].is_set():
+                entered[i].set()
+                assert (ended if i else entered[1]).wait(20)
+            return scale * x @ x
+
+        def f(p):  # With the wrong slope, the first line search fails.
+            minimize(cost, [1.0], (p if is_traced else 1,), jac=lambda x, scale: -2 * x)
+            return p
+
+        owlad.grad(f)(1.0)
+        ended.set()
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(solve, 0)
+        assert entered[0].wait(20)
+        pool.submit(solve, 1).result()
+        first.result()
+    assert entered[1].is_set() and warnings.filters is filters and filters == before

@@ -13,6 +13,7 @@ from owlad.scipy.forms.optimize.minima.limits import opened
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.scipy.frame.names import public_name
 from owlad.scipy.frame.routing import guarded
+from owlad.solvers.optima.filters import filters_kept
 from owlad.solvers.user_function import array, double
 from owlad.tracing.callers import codes_of, users_frames
 from owlad.tracing.rewritten import REDIRECTED
@@ -38,7 +39,8 @@ def covers_minimiser(original: Function) -> Callable[[Function], Function]:
             if any(id(code) in REDIRECTED for code in codes_of(users_frames()[:1])):
                 ours = {key: _rewritten(x) if key in _HOLD_FUNCTIONS else x for key, x in ours.items()}
             if not Lifted(name, ours).values:
-                return guarded(original)(**given)
+                with filters_kept():
+                    return guarded(original)(**given)
             return form(**{key: defaults[key] for key in named - {"kwargs"}} | ours)
 
         covers(original, callbacks=True)(choose)

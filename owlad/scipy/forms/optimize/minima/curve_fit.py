@@ -9,11 +9,10 @@ from owlad.core.spec import Function, Value
 from owlad.linalg import solve_triangular
 from owlad.scipy.forms.linalg.factorisations import cholesky
 from owlad.scipy.forms.optimize.minima.calls import covers_minimiser, refuse_options, vector
-from owlad.scipy.forms.optimize.minima.least_squares import Fit, as_result, details, unless_infinite
+from owlad.scipy.forms.optimize.minima.least_squares import Fit, as_result, details, or_scipys, solve_fit
 from owlad.scipy.forms.optimize.minima.limits import closed
 from owlad.scipy.forms.optimize.minima.squares import NO_SPARSITY, cost
 from owlad.scipy.frame.arguments import as_floats
-from owlad.solvers.optima.optimum import Optimum
 from owlad.tracing.traced import Traced
 
 
@@ -64,9 +63,9 @@ def curve_fit(
     data = xdata, as_floats(ydata), None if sigma is None else as_floats(sigma)
     if options.get("nan_policy") == "omit" and not options.get("check_finite"):
         data = _without_nans(*data)
-    optimum = Optimum("curve_fit", Fit(_curve_fit, _residuals, p0, (f, *data), {}, jac, bounds, options))
+    optimum = solve_fit("curve_fit", Fit(_curve_fit, _residuals, p0, (f, *data), {}, jac, bounds, options))
     matrix = optimum.evaluate(Fit.covariance)
     if not options.get("absolute_sigma"):
         matrix = matrix * optimum.evaluate(_variance)
-    fitted = optimum.finish(optimum.x), optimum.finish(unless_infinite(optimum, matrix))
+    fitted = optimum.finish(optimum.x), optimum.finish(or_scipys(optimum, matrix))
     return (*fitted, *details(optimum)) if full_output else fitted

@@ -12,10 +12,15 @@ from owlad.scipy.forms.optimize.minima.limits import closed, lower_and_upper
 from owlad.scipy.forms.optimize.minima.results import Withheld, count, message, result_of
 from owlad.scipy.forms.optimize.minima.squares import NO_SPARSITY, cost, covariance, weighted_jacobian
 from owlad.solvers.optima.optimum import Optimum
+from owlad.solvers.optima.verdicts import Verdict
+from owlad.solvers.optima.zeros import sparing_zeros
+from owlad.solvers.undefined import distinct
 from owlad.tracing.traced import Traced
 from owlad.transforms.arguments import release
 from owlad.transforms.grad import grad
 from owlad.transforms.jacobian import jacobian
+
+_MOST_ENTRIES = 2 * 10**7
 
 
 class Fit(NamedTuple):
@@ -29,13 +34,17 @@ class Fit(NamedTuple):
     jac: Any
     bounds: Any
     options: dict[str, Any]
+    spares_zeros: bool = False
 
     @property
     def helps(self) -> tuple[bool, ...]:
         return (False,) if callable(self.jac) or self.options.get("callback") else (True, False)
 
     def residuals(self, x: Value) -> Value:
-        return vector("least_squares", "the residuals", self.fun(x, *self.args, **self.keywords))
+        def plainly(x: Value) -> Value:
+            return vector("least_squares", "the residuals", self.fun(x, *self.args, **self.keywords))
+
+        return sparing_zeros(plainly, x) if self.spares_zeros else plainly(x)
 
     def objective(self, x: Value) -> Value:
         return cost(self.residuals(x), self.options)
@@ -52,11 +61,23 @@ class Fit(NamedTuple):
     def box(self, n: int) -> Values | None:
         return lower_and_upper("least_squares", self.bounds, n)
 
+    def linearised(self, x: np.ndarray) -> tuple[Value, Value] | None:
+        r = self.residuals(x.copy())
+        return (r, jacobian(self.residuals, mode="forward")(x)) if r.size * x.size <= _MOST_ENTRIES else None
+
     def exact_jacobian(self) -> Function:
         return for_scipy(jacobian(self.residuals, mode="forward"))
 
     def search(self, helped: bool) -> dict[str, Any]:
         return self.solver(self, self.exact_jacobian() if helped else None)
+
+
+def solve_fit(name: str, task: Fit) -> Optimum:
+    """The solution. If its derivatives are not finite, zeros among the data may be all that is to blame."""
+    optimum = Optimum(name, task)
+    return (
+        Optimum(name, task._replace(spares_zeros=True)) if Verdict.NOT_FINITE in distinct(optimum.verdict) else optimum
+    )
 
 
 def fit_result(optimum: Optimum) -> OptimizeResult:
@@ -84,7 +105,7 @@ def least_squares(fun: Function, x0: Any, jac: Any, bounds: Any, args: Any, **op
     refuse_options("least_squares", options, NO_SPARSITY)
     keywords = options.pop("kwargs", None) or {}
     task = Fit(_least_squares, fun, x0, tuple(args), keywords, jac, bounds, options)
-    return fit_result(Optimum("least_squares", task))
+    return fit_result(solve_fit("least_squares", task))
 
 
 def details(optimum: Optimum) -> tuple[dict[str, Any], str, Any]:
@@ -110,9 +131,10 @@ def as_result(x: np.ndarray, matrix: np.ndarray | None, info: dict[str, Any], te
     }
 
 
-def unless_infinite(optimum: Optimum, matrix: Value) -> Value:
-    """A covariance, which is infinite where SciPy could not estimate it."""
-    return np.where(np.isfinite(optimum.numbers["covariance"]), matrix, np.inf)
+def or_scipys(optimum: Optimum, matrix: Value) -> Value:
+    """A covariance. It is SciPy's at a point with no derivative, and infinite where SciPy could not estimate it."""
+    scipys = optimum.numbers["covariance"]
+    return np.where(optimum.is_regular & np.isfinite(scipys), matrix, scipys)
 
 
 def _leastsq(task: Fit, exact: Function | None) -> dict[str, Any]:
@@ -124,11 +146,11 @@ def _leastsq(task: Fit, exact: Function | None) -> dict[str, Any]:
 @covers_minimiser(scipy.optimize.leastsq)
 def leastsq(func: Function, x0: Any, args: Any, Dfun: Any, full_output: Any, **options: Any) -> tuple[Any, ...]:
     options["full_output"] = full_output
-    optimum = Optimum("leastsq", Fit(_leastsq, func, x0, as_tuple(args), {}, Dfun, (-np.inf, np.inf), options))
+    optimum = solve_fit("leastsq", Fit(_leastsq, func, x0, as_tuple(args), {}, Dfun, (-np.inf, np.inf), options))
     x = optimum.finish(optimum.x)
     if not full_output:
         return x, count(optimum, "status")
     scipys = optimum.numbers["covariance"]
     if not isinstance(scipys, Traced) and np.isinf(scipys).all():
         return x, None, *details(optimum)
-    return x, optimum.finish(unless_infinite(optimum, optimum.evaluate(Fit.covariance))), *details(optimum)
+    return x, optimum.finish(or_scipys(optimum, optimum.evaluate(Fit.covariance))), *details(optimum)

@@ -71,7 +71,7 @@ def bounds(lb: Any, ub: Any, keep_feasible: Any) -> Bounds:
     return _made(Bounds, shape, lb, ub, keep_feasible)
 
 
-@covers(LinearConstraint)
+@covers(LinearConstraint, callbacks=True)  # So that no transform runs SciPy's constructor: see `closed`.
 def linear_constraint(A: Any, lb: Any, ub: Any, keep_feasible: Any) -> LinearConstraint:
     if not (issparse(A) or isinstance(A, TracedSparse)):
         A = kept(np.atleast_2d(reals("LinearConstraint", "A", A)))

@@ -73,6 +73,9 @@ class Minimisation(NamedTuple):
         upper = [np.inf if high is None else high for _, high in self.bounds]
         return limits("minimize", np.hstack(lower), np.hstack(upper), n)
 
+    def linearised(self, x: np.ndarray) -> None:
+        return None
+
     def search(self, helped: bool) -> dict[str, Any]:
         arguments = {"jac": self.jac, **self.others}
         if helped and not self._has_gradient:
@@ -144,7 +147,7 @@ def _slsqp_multipliers(optimum: Optimum) -> Value:
     """SLSQP's λ, for constraints written as g = 0 or g ≥ 0, and ∇f = Σ λ ∇g."""
     rows, sides = optimum.numbers["multiplier_rows"], optimum.numbers["multiplier_sides"]
     v = np.where((sides == 0) | (sides == optimum.sides[rows]), optimum.v[rows], 0)
-    return optimum.finish(np.where(sides == 0, -1, sides) * v + 0.0)
+    return optimum.finish(np.where(sides == 0, -1, sides) * v + 0.0, of_multipliers=True)
 
 
 def _gradient(task: Minimisation, x: Value) -> Value:
@@ -157,9 +160,10 @@ def _all_values(task: Minimisation, x: Value) -> Value:
 
 
 def _result(optimum: Optimum, method: Any) -> OptimizeResult:
-    def by_constraint(rows: Value) -> list[Value]:
+    def by_constraint(rows: Value, of_multipliers: bool = False) -> list[Value]:
         ends = np.cumsum(optimum.sizes).tolist()
-        return [optimum.finish(rows[end - size : end]) for size, end in zip(optimum.sizes, ends, strict=True)]
+        parts = [rows[end - size : end] for size, end in zip(optimum.sizes, ends, strict=True)]
+        return [optimum.finish(part, of_multipliers) for part in parts]
 
     fields = {
         "x": lambda: optimum.finish(optimum.x),
@@ -176,7 +180,7 @@ def _result(optimum: Optimum, method: Any) -> OptimizeResult:
             "jac": lambda: by_constraint(slopes),
         }
     result = result_of(optimum, fields)
-    result.update(multipliers=_slsqp_multipliers(optimum), v=by_constraint(optimum.v))
+    result.update(multipliers=_slsqp_multipliers(optimum), v=by_constraint(optimum.v, of_multipliers=True))
     return result
 
 

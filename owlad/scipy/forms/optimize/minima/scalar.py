@@ -40,6 +40,9 @@ class ScalarMinimisation(NamedTuple):
     def box(self, n: int) -> Values | None:
         return None if self.bounds is None else limits("minimize_scalar", self.bounds[0], self.bounds[1], 1)
 
+    def linearised(self, x: np.ndarray) -> None:
+        return None
+
     def search(self, helped: bool) -> dict[str, Any]:
         return scipy.optimize.minimize_scalar(self.fun, self.bracket, self.bounds, self.args, **self.others)
 

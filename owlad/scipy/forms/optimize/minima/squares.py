@@ -58,6 +58,8 @@ def weighted_jacobian(residuals: Function, x: Value, options: dict[str, Any]) ->
 
 def covariance(matrix: Value) -> Value:
     """(JᵀJ)⁻¹. The columns of J are scaled first, so that parameters may differ widely in size."""
+    if not np.isfinite(matrix).all():
+        return np.full((matrix.shape[1],) * 2, np.nan)
     squares = np.sum(matrix * matrix, axis=0)
     lengths = np.sqrt(np.where(squares > 0, squares, 1))
     inverse = live(pinv(matrix / lengths)) / lengths[:, None]

@@ -1,22 +1,19 @@
 """Solve with SciPy, and give the root its derivatives: by the implicit function theorem, or an error when asked for."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from owlad.builders.builtin import build_piso
-from owlad.core.level import Layer, known, live
-from owlad.core.spec import Function, Keywords, Op, Value, Values
+from owlad.core.spec import Function, Keywords, Value
 from owlad.errors import ConvergenceError, ShapeError
-from owlad.kinks.reports import POLICY, Policy, Site
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.batch import Batch
 from owlad.scipy.forms.optimize.minima.results import Withheld
 from owlad.scipy.forms.optimize.roots.search import RESIDUALS, Finder, Outcome, Search, StoppedError, Trouble, held
 from owlad.solvers.ops import solution
 from owlad.solvers.roots.implicit import implicit_root
+from owlad.solvers.undefined import distinct, without_derivative
 from owlad.solvers.user_function import UserFunction, array, double
 from owlad.tracing.doubts import refused
 from owlad.tracing.layers import levels_of
@@ -30,44 +27,6 @@ _REASONS = {
     Trouble.NO_ROOT: "the solver stopped at a point that is no root: a jump, a pole, an asymptote or a minimum of the "
     "residual. Look at the function's values there. If a root is near, tighten the tolerance.",
 }
-
-
-def _refuse(message: str, sites: Sequence[Site]) -> NoReturn:
-    raise ConvergenceError(message)
-
-
-_undefined: Op = build_piso(
-    "no_root",
-    lambda a, b: np.broadcast_arrays(a, b)[0].copy()[()],
-    df_da=lambda cp, ap, at, bp: at,
-    df_db=lambda cp, ap, bp, bt: bt * cp * np.nan,
-    dr_a=lambda ap, bp, cp, ca: ca,
-    dr_b=lambda ap, bp, cp, ca: ca * cp * np.nan,
-    pointwise=True,
-    branch_point=lambda a, b: np.ones(np.shape(a), bool),
-)
-"""a, whose slope in b is NaN at every order. Its mark has the driver report that NaN, if it reaches a derivative."""
-
-
-def _without_derivative(message: str, x: Value, failed: Value, causes: Values) -> Value:
-    """`x`, where the entries that `failed` have no derivative in the `causes`.
-
-    A tangent is computed before anyone knows whether it is wanted. So the error waits until the transform ends, and
-    code that checks for the failure can take another path.
-    """
-    cause = sum(np.sum(np.real(value)) for value in causes if value.dtype.kind in "fc")
-    token = POLICY.set(Policy(1, partial(_refuse, message)))
-    try:
-        return np.where(failed, _undefined(detach(x), cause), x)
-    finally:
-        POLICY.reset(token)
-
-
-def _outcomes(search: Search, place: Value) -> list[Outcome]:
-    """The distinct outcomes among the items of any batches. A graph gets a guard on them."""
-    while isinstance(place := live(place), Layer) and isinstance(place.level, Batch):
-        place = place.primal
-    return [search.outcomes[i] for i in np.unique(known(place))] or search.outcomes[:1]
 
 
 def _field(name: str, key: str, outcomes: list[Outcome], arrays: Keywords) -> Any:
@@ -112,7 +71,7 @@ def solve(finder: Finder, given: Lifted, f: Function, args: tuple[Any, ...], x0:
         x, failed, place, *arrays = solution(
             user, search, lambda t, *xs: [residual(*xs)], settings, [start], parameters
         )
-        outcomes = _outcomes(search, place)
+        outcomes = [search.outcomes[i] for i in distinct(place) or [0]]
     except StoppedError as stopped:
         if is_batch:  # If code catches this, every item takes the path of the one that failed.
             raise refused(ConvergenceError(f"{name}, for an item of a batch: {stopped}")) from stopped.error
@@ -125,9 +84,8 @@ def solve(finder: Finder, given: Lifted, f: Function, args: tuple[Any, ...], x0:
         except Exception as error:  # The plain call would not have raised this.
             refused(error)
             raise
-    if any(troubles) and has_derivatives(*given.values):
-        message = f"{name}: the result has no derivative, because {_REASONS[max(troubles)]}"
-        lacking = partial(_without_derivative, message, causes=given.values)
+    if any(troubles):
+        lacking = partial(without_derivative, ConvergenceError, name, _REASONS[max(troubles)], given.values)
         x = lacking(x, failed)
         named |= {key: lacking(named[key], np.any(failed)) for key in RESIDUALS if key in named}
 
