@@ -19,9 +19,6 @@ LARGEST = 1e6
 
 def check_gain_margin(G: Curve, factor: float) -> None:
     """Raise unless the gain can change by `factor`, up or down, before a pole crosses the axis."""
-    direct = G.D.item()
-    if direct < 0 and not G.discrete:  # A pole passes through ∞, which is not counted as a crossover.
-        factor = min(factor, max(-direct, -1 / direct))
     reach = min(factor, LARGEST) ** (1 - INSIDE)
     _check_counts(G, [1 / reach, 1, reach])
 

@@ -34,10 +34,11 @@ _FAR = Crossover(np.inf, moves=False)
 
 
 def phase_crossovers(G: Curve) -> list[Crossover]:
-    """Where L is real and negative, with the size |log |L||."""
+    """Where L is real and negative, with the size |log |L||. If L(∞) is, a pole can cross the axis through ∞."""
     roots = _prepare(G)
     found, unsure = [], _unsure(G, roots, real=True)
-    for place in [_origin(G, roots), *map(Crossover, sign_changes(G, roots, None)), *[_FAR] * G.discrete]:
+    far = [_FAR] if len(G.A) and (G.discrete or G.D.item() < 0) else []
+    for place in [_origin(G, roots), *map(Crossover, sign_changes(G, roots, None)), *far]:
         L, noise = _scalar(G, place.v)
         if noise < G.trust * -L.real:
             found.append(place._replace(size=abs(np.log(abs(L)))))

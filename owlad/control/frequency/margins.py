@@ -11,6 +11,7 @@ from owlad.control.frequency.crossovers import Crossover, closest_approaches, ga
 from owlad.control.frequency.curve import ORDINARY, Curve
 from owlad.control.frequency.ops import exact_scalar_at, frequency_op, radians, scalar_at, search_op
 from owlad.control.frequency.polynomials import read_vetted
+from owlad.control.frequency.search import SIGNIFICANT, backbone
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, period
@@ -35,7 +36,8 @@ def margin(sys: Any) -> tuple[Value, Value, Value, Value]:
     Returns
     -------
     gm
-        The gain margin 1 / |L| where L is real and negative, as a ratio and not in decibels.
+        The gain margin 1 / |L| where L is real and negative, as a ratio and not in decibels. Both ends of the axis
+        count, so its frequency may be 0 or ∞.
     pm
         The phase margin 180° + ∠L where |L| = 1, in degrees.
     wcg, wcp
@@ -183,6 +185,9 @@ def _choose(search: Function, G: Curve, floor: float = 0.0, every: bool = False)
 
 
 def _first_crossover(G: Curve) -> tuple[float, bool, bool, bool, bool]:
+    steady, noise = G.at(0.0)
+    if abs(steady.item()) < SIGNIFICANT * noise and noise < G.tie * G.gains(backbone(G, G.poles)).max():
+        return _hint(None)  # The steady-state gain is zero but for rounding.
     first = min(gain_crossovers(G), default=None)
     trusted(G, first.v / 10 if first else G.centre / 10)  # The level is only as good as the gain in the pass band.
     return _hint(first)

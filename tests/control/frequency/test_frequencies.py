@@ -145,6 +145,8 @@ def test_margins_agree_with_python_control(loop):
     if not 1e-9 < expected[0] < 1e9:  # It takes a pole or a zero on the axis for a crossover.
         expected[0], expected[2] = np.inf, np.nan
     sys = ss(loop)
+    if not sys.dt and sys.D.item() < 0 and abs(np.log(-sys.D.item())) < abs(np.log(expected[0])):
+        expected[0], expected[2] = -1 / sys.D.item(), np.inf  # It counts no crossover at ∞.
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal(sys.A.shape))[0]
     for form in (loop, ss(turn.T @ sys.A @ turn, turn.T @ sys.B, sys.C @ turn, sys.D, sys.dt)):
         np.testing.assert_allclose(margin(form), expected, rtol=1e-6 if form is loop else 1e-3)
