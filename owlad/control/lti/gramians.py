@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from owlad import linalg
 from owlad.builders.builtin import build_op
 from owlad.control.arguments import possibly, symmetric
 from owlad.control.derivative_checks import doubtful
@@ -15,8 +14,11 @@ from owlad.control.lti.scales import upstream_last
 from owlad.control.lti.statespace import as_given, is_discrete, matrices, read
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
+from owlad.linalg.equations.lyapunov import solver
 from owlad.maths.ops.comparisons import detach
 from owlad.transforms.arguments import release
+
+REFINEMENTS = 2
 
 _DIRECT = (
     "h2_norm: the norm of a continuous system with D ≠ 0 is infinite, so it has no derivative unless D is zero and "
@@ -51,7 +53,12 @@ def _gramian(A: Value, B: Value, discrete: bool) -> Value:
         return A
     order, back = _chain_order(A)  # In this order, the Schur form does not mix the sections of a chain.
     A, B = A[order][:, order], B[order]
-    W = symmetric(linalg.discrete_lyapunov(A, B @ B.mT) if discrete else linalg.lyapunov(A, -(B @ B.mT)))
+    solve, source = solver("discrete_lyapunov" if discrete else "lyapunov", A, discrete), B @ B.mT
+    W = symmetric(solve(source if discrete else -source))
+    # In a loop it does, and a state of small variance is lost in the others' rounding. Refinement finds it again.
+    for _ in range(REFINEMENTS):
+        moved = A @ W
+        W = W + symmetric(solve(symmetric(moved @ A.mT) - W + source if discrete else -(moved + moved.mT + source)))
     return W[back][:, back]
 
 

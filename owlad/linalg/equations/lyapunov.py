@@ -7,7 +7,7 @@ import numpy as np
 from owlad.builders.builtin import build_op, build_piso
 from owlad.builders.composite import composite
 from owlad.core.level import bind
-from owlad.core.spec import Op, Value
+from owlad.core.spec import Function, Op, Value
 from owlad.errors import ArgumentError, LinAlgError
 from owlad.linalg.arguments import MatrixShapeError, floats, require_finite, require_matrix, require_stacks
 from owlad.linalg.direct.lu_solve import Hint, lu_hint, lu_solve
@@ -199,8 +199,14 @@ def _arguments(name: str, a: Value, q: Value) -> tuple[Value, Value]:
     return a, q
 
 
+def solver(name: str, a: Value, discrete: bool) -> Function:
+    """The function from Q to X. It reduces A once, for any number of equations."""
+    hint = _hint(a, discrete=discrete, name=name)
+    return lambda q: solve_hinted(name, a, q, hint, discrete, back=False, given=True)
+
+
 def _solve(name: str, a: Value, q: Value, discrete: bool) -> Value:
-    return solve_hinted(name, a, q, _hint(a, discrete=discrete, name=name), discrete, back=False, given=True)
+    return solver(name, a, discrete)(q)
 
 
 @composite

@@ -169,3 +169,39 @@ def test_a_loop_that_only_its_rounded_coefficients_make_unstable_is_loud():
     assert not unstable_poles(loop, 1)
     with pytest.warns(owlad.DerivativeWarning, match="crowded"):
         hinf_norm(control.feedback(1, servos.polynomial(loop)), unstable="inf")
+
+
+@pytest.mark.parametrize("order", [1, 3])
+def test_a_pole_that_crosses_through_infinity_limits_the_gain(order):
+    """A PI controller on a pure delay. Its gain falls towards kp, so the last crossover is the only one for order 1."""
+
+    def loop(kp):
+        return tf([kp, 0.1], [1, 0]) * tf(*control.pade(2, order)) * tf([2, 1], [1, 1])
+
+    close(margin(loop(0.2))[::2], (2.5, np.inf))
+    close(owlad.hessian(lambda p: margin(loop(p[0]))[0])(np.array([0.2])), [[125]])
+    assert [control.poles(control.feedback(k * loop(0.2))).real.max() < 0 for k in (2.49, 2.51)] == [True, False]
+
+
+def test_a_static_loop_has_one_crossover():
+    for dt in (0, 1.0):
+        slope(lambda k, dt=dt: margin(tf(-k, 1, dt))[0], 0.5, -4)
+
+
+def test_a_steady_gain_that_is_zero_but_for_rounding_has_no_bandwidth():
+    s = tf("s")
+    for k in (2, 3, 7.3):
+        assert control.bandwidth(control.feedback(s / (s + 1) ** 2 * k)) == np.inf
+
+
+@pytest.mark.parametrize(("order", "gain"), [(3, 1e-8), (8, 1e-8), (8, 1e-14), (20, 1e-30)])
+def test_the_h2_norm_of_a_weak_loop(order, gain):
+    omega = np.exp(np.arange(-35, 15, 0.02))
+    L = gain / (1j * omega + 1) ** order
+    norm = np.sqrt(0.02 / np.pi * np.sum(np.abs(L / (1 + L)) ** 2 * omega))
+
+    def scaled_norm(k):
+        return control.h2_norm(control.feedback(k * gain / tf([1, 1], 1) ** order)) / norm
+
+    right(lambda: scaled_norm(1.0), 1, rtol=1e-10)
+    close(owlad.grad(scaled_norm)(1.0), 1, 1e-7)
