@@ -141,10 +141,12 @@ class Curve:
         # The unknowns are the state x and input u of G, and the state y and input w of G(−s)ᵀ or G(1/z)ᵀ.
         (p, m), n = self.D.shape, len(self.A)
         x, y, u, w = np.split(np.eye(2 * n + m + p), [n, 2 * n, 2 * n + m])
+        moved, driven = np.zeros((2, *x.shape))
+        moved[:, :n], driven[:, n : 2 * n] = self.A, self.A.T
+        moved[:, 2 * n : 2 * n + m], driven[:, 2 * n + m :] = self.B, self.C.T
         forward, mirror = self.C @ x + self.D @ u, self.B.T @ y + self.D.T @ w
         closing = [forward - mirror, u - w] if level is None else [mirror / level - u, forward / level - w]
-        driven = self.A.T @ y + self.C.T @ w
-        left = np.vstack([self.A @ x + self.B @ u, y if self.discrete else -driven, *closing])
+        left = np.vstack([moved, y if self.discrete else -driven, *closing])
         return self._roots(left, np.vstack([x, driven if self.discrete else y, 0 * u, 0 * w]))
 
     def _roots(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -3,10 +3,11 @@
 With a Schur form A = UTUᵀ, each point costs n² where a factorisation costs n³. But U mixes the states, so a state
 that is far smaller than the others, as in the roll-off of a filter, is lost in their rounding. Each solution is
 therefore held to A itself, row by row, and those that fail are found again by elimination. A chain of states needs no
-Schur form: its matrix is banded, so elimination costs n.
+Schur form: its matrix is banded, so elimination costs n. A matrix that mixes all its states already needs no check.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
@@ -22,6 +23,12 @@ ENTRIES = 2**16
 
 UNBLOCKED = 32
 """Back substitution goes row by row in blocks of at most this size."""
+
+FEW = 16
+"""Up to this many points are solved one at a time."""
+
+EVEN = 1e3
+"""Entries count as alike in size within this factor."""
 
 
 def transposed(form: Schur) -> Schur:
@@ -62,6 +69,8 @@ class Resolvent:
     def _refined(self, method: Callable, points: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solutions, with a step of iterative refinement where that is needed, and the points that remain poor."""
         x = method(points, b)
+        if self.form and np.abs(points).max() < self._mixed_below and np.isfinite(x).all():
+            return x, np.zeros(len(points), bool)
         residual, terms = self.residual(points, b, x)
         poor = self._is_poor(residual, terms)
         if poor.any():
@@ -69,12 +78,27 @@ class Resolvent:
             poor[poor] = self._is_poor(*self.residual(points[poor], b[:, poor], x[:, poor]))
         return x, poor
 
+    @cached_property
+    def _mixed_below(self) -> float:
+        """The |s| up to which no state can be far smaller than the rest, since each is fed by most of them."""
+        large = EVEN * self.sizes > self.sizes.max()
+        is_mixed = min(large.mean(axis=0).min(), large.mean(axis=1).min()) > 0.75
+        return EVEN * self.sizes.sum(axis=1).max() if is_mixed else 0.0
+
+    @cached_property
+    def _triangle(self) -> "_Triangle":
+        assert self.form
+        return _Triangle(self.form[0])
+
     def _by_schur(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
         assert self.form
         T, U = self.form
         x = times(U.T, b).astype(complex, copy=False)
-        columns, shifts = x.reshape(len(x), -1), np.repeat(points, b.shape[-1])
-        (_substitute if len(shifts) > 8 else _substitute_each)(T, shifts, columns)
+        if len(points) > FEW:
+            _substitute(T, np.repeat(points, b.shape[-1]), x.reshape(len(x), -1))
+        else:
+            for i, point in enumerate(points):
+                x[:, i] = self._triangle.solve(point, x[:, i])
         return times(U, x)
 
     def _by_band(self, points: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -154,10 +178,26 @@ def _substitute(T: np.ndarray, s: np.ndarray, x: np.ndarray) -> None:
         end = i
 
 
-def _substitute_each(T: np.ndarray, s: np.ndarray, x: np.ndarray) -> None:
-    """`_substitute` for a few columns. The real and imaginary parts of each solve a Sylvester equation."""
-    parts = x.view(float)
-    for j, point in enumerate(s):
-        rotation, pair = np.array([[point.real, point.imag], [-point.imag, point.real]]), slice(2 * j, 2 * j + 2)
-        solution, scale, singular = lapack.dtrsyl(T, rotation, -parts[:, pair], isgn=-1)
-        parts[:, pair] = np.nan if singular else solution / scale
+class _Triangle:
+    """A real Schur form T as QRQᴴ, for a complex triangular R. Q turns each 2×2 block to one of its eigenvectors."""
+
+    def __init__(self, T: np.ndarray) -> None:
+        first = np.flatnonzero(np.diagonal(T, -1))
+        above, below = T[first, first + 1], T[first + 1, first]
+        total, pairs = np.abs(above) + np.abs(below), np.array([first, first + 1])
+        self.partner, self.cos, self.sin = np.arange(len(T)), np.ones((len(T), 1)), np.zeros((len(T), 1))
+        self.partner[pairs] = pairs[::-1]
+        self.cos[pairs, 0] = np.sqrt(np.abs(above) / total)
+        self.sin[pairs, 0] = np.sqrt(np.abs(below) / total) * np.sign(above)
+        self.shifted = np.asfortranarray(-self._turn(self._turn(T, -1j).T, 1j).T)
+        self.poles = -self.shifted.diagonal()
+
+    def _turn(self, x: np.ndarray, unit: complex) -> np.ndarray:
+        """Qx for the unit j, and Qᴴx for −j. Q is symmetric."""
+        return self.cos * x + unit * self.sin * x[self.partner]
+
+    def solve(self, s: complex, b: np.ndarray) -> np.ndarray:
+        """(sI − T)⁻¹b, which is NaN at a pole."""
+        np.fill_diagonal(self.shifted, s - self.poles)
+        x, singular = lapack.ztrtrs(self.shifted, self._turn(b, -1j))
+        return np.full(b.shape, np.nan) if singular else self._turn(x, 1j)

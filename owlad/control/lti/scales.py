@@ -32,7 +32,7 @@ def plain_scales(A: np.ndarray, B: np.ndarray, C: np.ndarray, discrete: bool = F
     with np.errstate(divide="ignore"):
         rates = _rates(sizes, in_loop, fed, seen)
         links, fed, seen = np.log2(sizes), np.log2(fed), np.log2(seen)
-    count, group = connected_components(in_loop & (links > (rates + rates[:, None]) / 2 - WEAK), directed=False)
+    count, group = _components(in_loop & (links > (rates + rates[:, None]) / 2 - WEAK), "weak")
     between = _largest(links, (group[:, None], group), (count, count))
     np.fill_diagonal(between, -np.inf)
     outer = _group_scales(between, *(_largest(x, group, count) for x in (rates, fed, seen)))
@@ -42,8 +42,16 @@ def plain_scales(A: np.ndarray, B: np.ndarray, C: np.ndarray, discrete: bool = F
 
 def _same_loop(links: np.ndarray) -> np.ndarray:
     """Which pairs of states feed each other, directly or not."""
-    labels = connected_components(links, connection="strong")[1]
+    labels = _components(links, "strong")[1]
     return labels[:, None] == labels
+
+
+def _components(links: np.ndarray, connection: str) -> tuple[int, np.ndarray]:
+    """The number of connected sets of states, and the set of each. A dense matrix needs no search."""
+    mutual = links & links.T
+    if len(links) and mutual[mutual[0]].any(axis=0).all():  # Every state is within two steps of the first.
+        return 1, np.zeros(len(links), int)
+    return connected_components(links, connection=connection)
 
 
 def loops_of(A: np.ndarray) -> list[np.ndarray]:
