@@ -11,6 +11,7 @@ from owlad.errors import ArgumentTypeError, RuleError
 
 _MARKS = {field.name for field in dataclasses.fields(Spec) if field.init}
 _FUNCTIONS = {"batch", "series", "decomposition", "kink", "jump", "pieces", "branch_point", "sparsity"}
+_FUNCTIONS |= {"textbook", "lesson"}
 _LETTERS = {"a": "ap", "A": "ap", "b": "bp", "c": "cp"}
 _NOT_AN_EXPRESSION = re.compile(r"""[;#"'\\\n]|//|/\*|\{\{|\}\}""")
 

@@ -94,6 +94,10 @@ class Spec:
     laws: Laws = field(default_factory=Laws)
     python: str | Function | None = None  # Its expression in an exported module, such as "np.sum({0}, {axis})".
     symbol: str | None = None  # Its operator in a printed formula, such as "*".
+    # textbook(cp, *args, **kw): for each operand, a list of its slopes as a student would write them. `explain` prints
+    # the first that agrees with the rule. It is for an op that is pointwise, or whose output is a scalar.
+    textbook: Function | None = None
+    lesson: Function | None = None  # lesson(mode, **kw): the "forward" or the "reverse" rule, in a sentence or two.
     operator: Function | None = None  # The Python operator that it stands for, such as `operator.mul`.
 
     op: "Op" = field(init=False)

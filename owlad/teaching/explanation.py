@@ -13,8 +13,9 @@ from owlad.compiler.emit.escaping import one_line
 from owlad.core.level import peek
 from owlad.core.spec import Function
 from owlad.errors import ArgumentError, ArgumentTypeError
-from owlad.teaching.notation import counted, summary
+from owlad.teaching.notation import summary
 from owlad.teaching.record.runs import ForwardRun, ReverseRun, Run
+from owlad.teaching.record.stories import StoryWriter
 from owlad.teaching.render.graph import as_dot
 from owlad.teaching.render.page import as_page
 from owlad.teaching.render.table import as_table
@@ -43,7 +44,7 @@ class Explanation:
 
     def __init__(self, story: Story, value: Any, gradient: Any) -> None:
         self._story = story
-        self.steps: list[Step] = [step for step in story.steps.values() if step.kind != "cut"]
+        self.steps: list[Step] = story.shown()
         self.omitted = len(story.names) - len(self.steps)
         self.value = value
         self.gradient = gradient
@@ -86,7 +87,7 @@ def explain(
     """Differentiate ``f(*args)``, and show every step of the working.
 
     `f` runs once, on the same engine as `grad` and `jvp`. It may take derivatives itself, and use
-    ops of your own.
+    ops of your own. A call of a library's function is one step, and so is a loop such as `scan`.
 
     Parameters
     ----------
@@ -129,13 +130,10 @@ def explain(
         if argnums is None and len(call.argnums) > 1:
             error.add_note("explain differentiates every numeric argument. Leave a count or an index out with argnums.")
         raise
-    steps = run.journal.rows(max_steps, digits)
-    gradient = run.differentiate(steps)
-    title = one_line(f"{name_of(f)}, in {mode} mode")
-    notes = _notes(run, seed is None, digits)
-    if len(run.journal.names) > (max_steps or np.inf):
-        notes.append(f"Of {counted(len(run.journal.names), 'step')}, {max_steps} are shown. Pass max_steps for more.")
-    story = Story(title, mode, steps, run.journal.names, run.columns, run.results, notes, digits)
+    writer = StoryWriter(run.journal, mode, run.columns, max_steps, digits)
+    story = writer.write(one_line(f"{name_of(f)}, in {mode} mode"), run.results)
+    gradient = run.differentiate(writer.parts)
+    story.notes[:0] = _notes(run, story, seed is None)
     run.journal.clear()
     return Explanation(story, call.like_outputs(run.primals), gradient)
 
@@ -179,8 +177,8 @@ def _input_names(call: Call) -> list[str]:
     return [one_line(named[i] + path) for i, argument in arguments for path in argument.paths()]
 
 
-def _notes(run: Run, seeded_by_default: bool, digits: int) -> list[str]:
-    results = [f"{run.journal.names[n]} = {summary(peek(y), digits)}" for n, y in zip(run.results, run.ys, strict=True)]
+def _notes(run: Run, story: Story, seeded_by_default: bool) -> list[str]:
+    results = [f"{story.names[n]} = {summary(peek(y), story.digits)}" for n, y in zip(run.results, run.ys, strict=True)]
     if len(results) > _MOST_RESULTS:
         results[_MOST_RESULTS - 1 :] = [f"and {len(results) - _MOST_RESULTS + 1:,} more"]
     notes = ["Result: " + (", ".join(results) or "nothing")]

@@ -1,7 +1,7 @@
 """Numbers, arrays and expressions as short text."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Number
 from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from owlad.compiler.emit.escaping import one_line
+from owlad.core.level import peek
 from owlad.core.spec import Spec, Value
-from owlad.maths.forms import Selected, Written
+from owlad.maths.forms import Rearranged, Selected, Written
 from owlad.maths.ops.index_operands import Slot, assemble
 
 WHOLE_UP_TO = 4
 """The most entries of an array that are all shown."""
 
 _MOST_OPERANDS = 6
+_WORDING = ("name", "argument", "given")  # Keywords by which owlad's ops word their errors.
 _LITERALS = (Number, str, slice, NoneType, EllipsisType, Slot, np.dtype, np.generic, np.ndarray)
 _COMPARISON, _SUM, _PRODUCT, _NEGATION, _POWER, _ATOM = range(6)
 _BINDINGS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "@": _PRODUCT, "**": _POWER}
@@ -38,16 +40,54 @@ class Expression(NamedTuple):
     output: int | None = None
 
 
+class Invocation(NamedTuple):
+    """A call of a library's function. An argument is a Name, a constant, some text, or a list of those.
+
+    `result` says which of the call's values is meant, as in "S of {}". `captured` are the values that it reads
+    in other ways, as through a closure.
+    """
+
+    function: str
+    arguments: Sequence[Any]
+    kw: dict[str, Any]
+    result: str = "{}"
+    captured: Sequence[Name] = ()
+
+
+def names_in(x: Any) -> Iterator[Name]:
+    """The names in an expression, from left to right."""
+    if type(x) is Name:
+        yield x
+    elif type(x) is Expression:
+        yield from names_in(list(x.operands))
+    elif type(x) is Invocation:
+        yield from names_in([*x.arguments, *x.kw.values()])
+    elif type(x) is list:
+        for item in x:
+            yield from names_in(item)
+
+
+def is_hint(op: Expression) -> bool:
+    """Whether `op` gives a part of a factorisation."""
+    spec = op.spec
+    return spec.hint or (spec.builtin and op.output is not None and spec.pull is None and spec.cores is not None)
+
+
+def is_transpose(op: Expression) -> bool:
+    """Whether `op` transposes a matrix."""
+    return type(op.spec.structure) is Rearranged and op.kw.get("axes") == (1, 0)
+
+
+def only_warns(spec: Spec, kw: dict[str, Any], args: Sequence[Value], out: Value) -> bool:
+    """Whether an op has passed its first operand through, and is there only to give a message."""
+    return spec.builtin and "message" in kw and peek(out) is peek(args[0])
+
+
 def is_literal(keyword: Any) -> bool:
     """Whether a keyword's value is plain data, and not a function or a solver's state."""
     if type(keyword) in (tuple, list):
         return all(map(is_literal, keyword))
     return isinstance(keyword, _LITERALS)
-
-
-def shorten(text: str, width: int) -> str:
-    """`text`, cut to `width` characters."""
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def counted(count: int, noun: str) -> str:
@@ -78,8 +118,14 @@ def spell(x: Any, name: Callable[[Name], str], digits: int, tightness: int = _CO
     def part(operand: Any, tightness: int = _COMPARISON) -> str:
         return spell(operand, name, digits, tightness)
 
-    if type(x) is not Expression:
-        text = name(x) if type(x) is Name else summary(x, digits)
+    if type(x) is Invocation:
+        keywords = [f"{key}={part(value)}" for key, value in x.kw.items()]
+        text = x.result.replace("{}", one_line(f"{x.function}({_listed([*map(part, x.arguments), *keywords])})"))
+        text, binding = text + (f" with {_listed(list(map(part, x.captured)))}" if x.captured else ""), _ATOM
+    elif type(x) is list:
+        text, binding = f"[{_listed(list(map(part, x)))}]", _ATOM
+    elif type(x) is not Expression:
+        text = name(x) if type(x) is Name else x if type(x) is str else _constant(x, digits)
         is_complex = text.endswith("j") and text.lstrip("-")[:1].isdigit()
         binding = _COMPARISON if is_complex or text.startswith("-") else _ATOM
     elif x.spec.symbol and len(x.operands) == 2 and not x.kw and x.output is None:
@@ -93,6 +139,8 @@ def spell(x: Any, name: Callable[[Name], str], digits: int, tightness: int = _CO
     elif type(x.spec.structure) is Selected:
         (index,) = assemble([x.kw["index"]], list(map(part, x.operands[1:])))
         text, binding = part(x.operands[0], _ATOM) + index_text(index), _ATOM
+    elif is_transpose(x):
+        text, binding = part(x.operands[0], _ATOM) + ".T", _ATOM
     else:
         text, binding = _call(x, list(map(part, x.operands))), _ATOM
     return f"({text})" if binding < tightness else text
@@ -110,6 +158,21 @@ def index_text(index: Sequence[Any]) -> str:
     return "[" + (", ".join(map(part, index)) or "()") + "]"
 
 
+def is_identity(x: Any) -> bool:
+    """Whether `x` is a plain identity matrix, of two rows or more."""
+    return type(x) is np.ndarray and x.ndim == 2 and len(x) > 1 and np.array_equal(x, np.eye(len(x), dtype=bool))
+
+
+def _constant(x: Value, digits: int) -> str:
+    return f"eye({len(x)})" if is_identity(x) else summary(x, digits)
+
+
+def _listed(parts: list[str]) -> str:
+    if len(parts) > _MOST_OPERANDS:
+        parts = [*parts[:3], f"... {len(parts) - 4:,} more", parts[-1]]
+    return ", ".join(parts)
+
+
 def _call(x: Expression, parts: list[str]) -> str:
     kw = x.kw
     if type(x.spec.structure) is Written:
@@ -117,9 +180,8 @@ def _call(x: Expression, parts: list[str]) -> str:
         stop = start + len(kw["indices"])
         pieces = zip(assemble(kw["indices"], parts[stop:]), parts[start:stop], strict=True)
         parts, kw = parts[:start] + [f"{value} at {index_text(index)}" for index, value in pieces], {}
-    if len(parts) > _MOST_OPERANDS:
-        parts = [*parts[:3], f"... {len(parts) - 4:,} more", parts[-1]]
+    parts = [_listed(parts)]
     for key, value in kw.items():
-        if value is not None and value is not False and is_literal(value):
+        if value is not None and value is not False and is_literal(value) and not (x.spec.builtin and key in _WORDING):
             parts.append(f"{key}={value if isinstance(value, np.dtype | np.generic) else reprlib.repr(value)}")
     return one_line(f"{x.spec.label}({', '.join(parts)})") + ("" if x.output is None else f"[{x.output}]")

@@ -1,7 +1,10 @@
 """The data of an explanation, from which the table, the graph and the page are all drawn."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from owlad.core.spec import Value
 
@@ -10,18 +13,22 @@ CUT = -1
 
 
 class Term(NamedTuple):
-    """What one reverse rule adds to the adjoint of step `target`: `before` + `value` = `after`."""
+    """What one reverse rule adds to the adjoint of step `target`: `before` + `value` = `after`. None stands for 0."""
 
     target: int
     formula: Any
     value: Value
     before: Value
-    after: Value
+
+    @property
+    def after(self) -> Value:
+        with np.errstate(all="ignore"):
+            return self.value if self.before is None else self.before + self.value
 
 
 @dataclass(eq=False, repr=False)
 class Step:
-    """One row of an explanation: an input, a constant array, or one output of an op.
+    """One row of an explanation: an input, a constant array, or one output of an op or of a library call.
 
     Attributes
     ----------
@@ -39,6 +46,11 @@ class Step:
     tangents : tuple of arrays
         In forward mode, the derivative of this value in each sweep's direction.
         A step that has no derivative has no adjoint and no tangents.
+    level : int
+        Whose work the step is. It is 1 for the function's own steps, 2 for those that the rules of a derivative
+        inside it run, and so on inwards.
+    inner : list of Step
+        For a loop, the steps that are shown when it is opened.
     """
 
     name: str
@@ -53,7 +65,14 @@ class Step:
     kind: Literal["input", "constant", "op", "cut"] = "cut"
     file: str = ""
     label: str = ""
-    in_rule: bool = False
+    level: int = 1
+    rule: str = ""  # The rule of an inner derivative that ran the step, as in "the forward rule of sin".
+    inner: list["Step"] = field(default_factory=list)
+    ops: int = 1  # How many ops the step stands for.
+    is_loop: bool = False
+    opened: "Story | None" = None
+    lesson: str = ""
+    waits: bool = False  # Some or all of its rule runs at an earlier result of the same op or call.
     operands: list[int] = field(default_factory=list)
     formula: Any = None
     tangent_formula: Any = None
@@ -74,16 +93,31 @@ class Story:
     """The steps that are shown, by number and in order, with the title and the notes.
 
     `columns` has a heading for each sweep's derivatives, and `names` has the name of every step, cut or not.
+    A story that `is_loop` is the inside of one step of another.
     """
 
     title: str
     mode: str
     steps: dict[int, Step]
-    names: list[str]
+    names: dict[int, str]
     columns: list[str]
     results: list[int]
     notes: list[str]
     digits: int
+    is_loop: bool = False
+
+    def shown(self) -> list[Step]:
+        """The steps, without the row that stands for those that are cut."""
+        return [step for step in self.steps.values() if step.kind != "cut"]
+
+    def with_loops(self) -> list["Story"]:
+        """This story, and then those of all the loops that can be opened from it."""
+        return [self, *(story for step in self.steps.values() if step.opened for story in step.opened.with_loops())]
+
+    @cached_property
+    def is_nested(self) -> bool:
+        """Whether some steps are the work of a derivative inside the function."""
+        return any(step.level > 1 for step in self.steps.values())
 
     def derivatives(self, step: Step) -> tuple[Value, ...]:
         """A step's entry in each of `columns`, or nothing."""

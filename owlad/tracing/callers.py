@@ -10,6 +10,7 @@ import itertools
 import sys
 import traceback
 import warnings
+from collections.abc import Mapping
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from owlad.errors import DerivativeWarning
 from owlad.tracing.rewritten import REDIRECTED, home_of
 
 _FOREIGN = frozenset({"scipy", "pandas", "sklearn", "matplotlib", "h5py", "xarray", "control", "torch", "numba"})
+_BETWEEN = ("owlad", "numpy", "multipledispatch")  # The packages between a line of the user's and its op.
 _PERCENT = next(bytes([i.opcode, i.arg or 0]) for i in dis.get_instructions(lambda a, b: a % b) if i.argrepr == "%")
 
 
@@ -71,7 +73,7 @@ def user_source() -> Source:
     """The line of the user's that is running, or whose adjoint is being taken."""
     if source := SWEEPING.get():
         return source
-    frame, _ = _outside("owlad", "numpy")
+    frame, _ = _outside(*_BETWEEN)
     return Source(frame.f_code.co_filename, frame.f_lineno)
 
 
@@ -84,14 +86,50 @@ class Position(NamedTuple):
 
 def user_position() -> Position:
     """The instruction of the user's that is running."""
-    frame, _ = _outside("owlad", "numpy")
+    frame, _ = _outside(*_BETWEEN)
     span = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     return Position(home_of(frame.f_code), span)
 
 
+class Activation(NamedTuple):
+    """One call that is running, with the line that it had reached. Its variables can be read after it has ended."""
+
+    frame: FrameType
+    module: str
+    code: CodeType
+    line: int
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the code is the user's, and not a library's."""
+        return package_of(self.module) not in _BETWEEN and not is_foreign(self.module)
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        return self.frame.f_locals
+
+    @property
+    def globals(self) -> Mapping[str, Any]:
+        return self.frame.f_globals
+
+
+def running_frame() -> FrameType:
+    """The frame of the function that is asking."""
+    return sys._getframe(1)
+
+
+def activations_inside(outer: FrameType | None) -> list[Activation]:
+    """The calls that lead from `outer` to the function that is asking, outermost first and without those two."""
+    found, frame = [], sys._getframe(1).f_back
+    while frame is not None and frame is not outer:
+        found.append(Activation(frame, module_of(frame), frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return found[::-1]
+
+
 def warn(message: str, category: type[Warning] = DerivativeWarning) -> None:
     """Warn, at the user's line."""
-    warnings.warn(message, category, stacklevel=1 + _outside("owlad", "numpy")[1])
+    warnings.warn(message, category, stacklevel=1 + _outside(*_BETWEEN)[1])
 
 
 def caller_is_formatting() -> bool:

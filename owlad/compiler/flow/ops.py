@@ -81,11 +81,11 @@ def _series(form: Form, series: Sequence[Values], order: int) -> list[list[Value
     try:
         derived = _derived(form, ("series", inputs, order), expanded, operands, is_derivative=True)
     except _UNRECORDABLE:
-        return _grouped(terms_of(functools.partial(_op_by_op, form), operands), results, order + 1)
+        return _grouped(terms_of(functools.partial(op_by_op, form), operands), results, order + 1)
     return _grouped(apply(derived, operands), results, order + 1)
 
 
-def _op_by_op(form: Form, operands: Values) -> list[Value]:
+def op_by_op(form: Form, operands: Values) -> list[Value]:
     """The results of a form, with Python's own `for` and `if`."""
     if type(form) is not Loop:
         return form.graphs[bool(operands[0]) if type(form) is Branch else 0].run(operands)
@@ -194,7 +194,7 @@ def _dr(idxs: Any, args: Values, cp: Values, ca: Values, form: Form) -> list[Val
     try:
         adjoint = adjoint_of(form, idxs, [j for j, seed in enumerate(ca) if seed is not None], args)
     except _UNRECORDABLE:
-        f = _in_terms_of(functools.partial(_op_by_op, form), args, [i in idxs for i in range(len(args))])
+        f = _in_terms_of(functools.partial(op_by_op, form), args, [i in idxs for i in range(len(args))])
         return _pulled(f, [args[i] for i in idxs], ca)
     if adjoint is None:
         return [None] * len(idxs)

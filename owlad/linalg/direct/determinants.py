@@ -77,6 +77,7 @@ _det = build_siso(
     extras=2,
     cores=(2, 2, 1),
     decomposition=lambda a, lu, pivots: _det_ff(a, lu, pivots, _slogdet),
+    textbook=lambda cp, a, *hint: ([cp * np.linalg.inv(a).mT],),
 )
 
 

@@ -93,6 +93,17 @@ def _riccati_dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, *hint: Va
     return [rules[i]() for i in idxs]
 
 
+def _lesson(mode: str, discrete: bool) -> str:
+    loop = "With the solution X, the optimal gain K and the closed loop F = A − BK, "
+    p = "FᵀX" if discrete else "X"
+    if mode == "forward":
+        equation = "dX − Fᵀ dX F = W" if discrete else "Fᵀ dX + dX F = −W"
+        change = f"2{p}(dA − dB K) + dQ + Kᵀ dR K, less 2 dS K for a cross term S"
+        return f"{loop}solve {equation}, where W is the symmetric part of {change}."
+    equation, back = ("Z − FZFᵀ = sym(X̄)", "XF") if discrete else ("FZ + ZFᵀ = −sym(X̄)", "X")
+    return f"{loop}solve {equation}. Then A gets 2{back}Z, B gets −2{back}ZKᵀ, Q gets Z, and R gets KZKᵀ."
+
+
 _riccati = build_aiso(
     "riccati",
     lambda a, b, q, r, s, x, *rest, discrete: x,
@@ -101,6 +112,7 @@ _riccati = build_aiso(
     zeros=False,
     extras=6,
     cores=(2,) * 7 + HINT_CORES,
+    lesson=_lesson,
 )
 
 

@@ -177,6 +177,7 @@ pow = elementwise(
     laws=Laws(neutral=1),
     c=C(_pow_c),
     symbol="**",
+    textbook=lambda cp, a, b: ([b * a ** (b - 1)], [a**b * np.log(a)]),
     operator=operator.pow,
 )
 
@@ -212,4 +213,5 @@ hypot = elementwise(
     saturates=True,
     kink=lambda a, b: (a == 0) & (b == 0),
     c="hypot({0}, {1})",
+    textbook=lambda cp, a, b: ([a / cp], [b / cp]),
 )

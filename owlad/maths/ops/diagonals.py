@@ -54,6 +54,7 @@ _trace = linear(
     moves=True,
     decomposition=lambda a, offset: np.sum(_diagonal(a, offset, -2, -1), -1),
     python="np.trace({0}, {offset}, -2, -1)",
+    textbook=lambda cp, a, offset: ([np.eye(a.shape[-2], a.shape[-1], offset)],),
 )
 
 

@@ -81,6 +81,8 @@ class BatchedIndex:
     def __init__(self, index: Index, flags: Iterator[bool], size: int, ndim: int, stacked: bool = True) -> None:
         self.source: Any = ()
         self.destination: Any = ()
+        # A loop that is run op by op gives its counter as a NumPy scalar, where the graph had an index array.
+        index = tuple(np.asarray(p) if issubclass(type(p), np.integer) else p for p in index)
         if is_basic(index):
             self.index, self.item = (slice(None), *index), index
             return

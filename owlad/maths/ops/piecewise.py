@@ -44,6 +44,7 @@ _where = build_aiso(
     choice=Choice(lambda i, cp, condition, a, b: condition if i == 1 else np.logical_not(condition), masks=True),
     c=C(_CHOICE, _CHOICE, _CHOICE, operands=lambda result, common: (bool, result, result)),
     python="np.where({all})",
+    textbook=lambda cp, condition, a, b: ([], [condition], [1 - condition]),
 )
 
 
@@ -93,6 +94,12 @@ share: Op = elementwise(
 )
 """1 where a > b, ½ where a = b, and 0 elsewhere."""
 
+
+def _steps(a: Value, b: Value) -> list[Value]:
+    """The slope of max(a, b) in a, as it is written without a tie and with one."""
+    return [a > b, (a > b) + 0.5 * (a == b)]
+
+
 max2 = elementwise(
     "max2",
     np.maximum,
@@ -103,6 +110,7 @@ max2 = elementwise(
     pieces=lambda hold, a, b: chosen(hold.sign(a - b), a, b),
     kink=np.equal,
     c=C("({0} > {1}) | ({0} != {0}) ? {0} : {1}", "{0} > {1} ? {0} : {1}", "{0} | {1}"),
+    textbook=lambda cp, a, b: (_steps(a, b), _steps(b, a)),
 )
 min2 = elementwise(
     "min2",
@@ -114,6 +122,7 @@ min2 = elementwise(
     pieces=lambda hold, a, b: chosen(hold.sign(a - b), b, a),
     kink=np.equal,
     c=C("({0} < {1}) | ({0} != {0}) ? {0} : {1}", "{0} < {1} ? {0} : {1}", "{0} & {1}"),
+    textbook=lambda cp, a, b: (_steps(b, a), _steps(a, b)),
 )
 relu = elementwise(
     "relu",
@@ -125,6 +134,7 @@ relu = elementwise(
     kink=is_zero,
     c=any_number("{0} < 0 ? 0 : {0}"),
     python="np.maximum({0}, 0)",
+    textbook=lambda cp, a: ([a > 0],),
 )
 relu.__doc__ = "max(a, 0), entry by entry, with slope 0 at 0."
 

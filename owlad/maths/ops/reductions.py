@@ -170,6 +170,7 @@ def _extremum(label: str, ufunc: np.ufunc, structure: Reduced, *keys: Any) -> No
         pieces=functools.partial(_extremum_pieces, ufunc),
         structure=structure,
         python=f"np.{label}({{0}}, {{axis}})",
+        textbook=lambda cp, a, axis: ([a == cp],),
     )
 
     @implements(*keys)
@@ -302,6 +303,7 @@ _l2norm = build_siso(
     kink=lambda a, axis: np.all(a == 0, axis, keepdims=True),
     decomposition=_scaled_norm,
     python="np.hypot.reduce(np.abs({0}), {axis}, initial=0)",
+    textbook=lambda cp, a, axis: ([a / cp],),
 )
 
 

@@ -4,6 +4,7 @@ Each derivative is written in a form that neither cancels nor overflows, at seco
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,14 @@ sech2 = elementwise(
     decomposition=_sech2,
     python="(1 / np.cosh({0})) ** 2",
 )
-tanh = elementwise("tanh", np.tanh, lambda cp, ap, at: at * sech2(ap), reads=["ap"], c="tanh({0})")
+tanh = elementwise(
+    "tanh",
+    np.tanh,
+    lambda cp, ap, at: at * sech2(ap),
+    reads=["ap"],
+    c="tanh({0})",
+    textbook=lambda cp, a: ([1 - cp**2],),
+)
 # Far from the real axis tan z tends to ±i, and 1 + tan² z cancels.
 tan = elementwise(
     "tan",
@@ -85,7 +93,14 @@ atan = elementwise(
     pieces=of_inverse(np.tan, 0.0, alternates=False),
     c="atan({0})",
 )
-atanh = elementwise("atanh", np.arctanh, lambda cp, ap, at: at / one_minus_square(ap), reads=["ap"], c="atanh({0})")
+atanh = elementwise(
+    "atanh",
+    np.arctanh,
+    lambda cp, ap, at: at / one_minus_square(ap),
+    reads=["ap"],
+    c="atanh({0})",
+    textbook=lambda cp, a: ([1 / (1 - a**2)],),
+)
 
 
 def _inverse(
@@ -94,7 +109,7 @@ def _inverse(
     from_output: Function,
     from_input: Function,
     square: int = 1,
-    pieces: Function | None = None,
+    **marks: Any,
 ) -> Op:
     """An inverse function, given the reciprocal of its slope.
 
@@ -109,7 +124,7 @@ def _inverse(
         saturates=True,
         branch_point=lambda a: a * a == square if square > 0 or is_complex(a) else False,
         c=label + "({0})",
-        pieces=pieces,
+        **marks,
     )
 
 
@@ -126,6 +141,7 @@ asin = _inverse(
     lambda a, c: np.cos(c),
     lambda a: np.sqrt(one_minus_square(a)),
     pieces=of_inverse(np.sin, 0.0, alternates=True),
+    textbook=lambda cp, a: ([1 / np.sqrt(1 - a**2)],),
 )
 acos = _inverse(
     "acos",
@@ -133,6 +149,7 @@ acos = _inverse(
     lambda a, c: _root_like(-np.sin(c), a, 1),
     lambda a: -np.sqrt(one_minus_square(a)),
     pieces=of_inverse(np.cos, np.pi / 2, alternates=True),
+    textbook=lambda cp, a: ([-1 / np.sqrt(1 - a**2)],),
 )
 asinh = _inverse("asinh", np.arcsinh, lambda a, c: np.cosh(c), lambda a: np.hypot(a, 1), square=-1)
 acosh = _inverse(
@@ -159,6 +176,7 @@ atan2 = elementwise(
     saturates=True,
     pieces=_atan2_pieces,
     c="atan2({0}, {1})",
+    textbook=lambda cp, a, b: ([b / (a**2 + b**2)], [-a / (a**2 + b**2)]),
 )
 
 
@@ -177,6 +195,7 @@ sigmoid = elementwise(
     reads=["ap"],
     c="1 / (1 + exp(-{0}))",
     python="1 / (1 + np.exp(-{0}))",
+    textbook=lambda cp, a: ([cp * (1 - cp)],),
 )
 sigmoid.__doc__ = "1 / (1 + exp(−a)), entry by entry, without overflow."
 NUMPY[sp.expit] = sigmoid
@@ -206,6 +225,7 @@ logaddexp = elementwise(
     lambda cp, ap, bp, bt: bt * sigmoid(gap(bp, ap)),
     reads=["ap bp", "ap bp"],
     c="({0} > {1} ? {0} : {1}) + log1p(exp({0} == {1} ? 0 : -fabs({0} - {1})))",
+    textbook=lambda cp, a, b: ([np.exp(a - cp)], [np.exp(b - cp)]),
 )
 
 

@@ -17,9 +17,11 @@ from owlad.modes.masked_adjoints import dense
 from owlad.modes.reverse import OUTPUT
 from owlad.modes.sweep import Rule, Steps, Terms, sweep
 from owlad.teaching.notation import Name, index_text
-from owlad.teaching.record.formulas import adjoint_formulas, tangent_formulas
+from owlad.teaching.record.inlining import tangent_formula, term_formulas
 from owlad.teaching.record.levels import Entry, Journal, JournalledForward, JournalledTape, plain
-from owlad.teaching.steps import Step, Term
+from owlad.teaching.record.stories import Part
+from owlad.teaching.steps import Step, Story, Term
+from owlad.tracing.callers import running_frame
 from owlad.transforms.arguments import Call, matching
 
 MOST_SWEEPS = 4
@@ -32,25 +34,30 @@ class Run:
     journal: Journal
     columns: list[str]
 
-    def __init__(self, call: Call, names: Sequence[str], inputs: Sequence[Value]) -> None:
+    def __init__(self, call: Call, inputs: Sequence[Value]) -> None:
         self.call = call
-        for x, name in zip(inputs, names, strict=True):
-            self.journal.add(Entry("input", x), name)
-        self.ys = list(map(live, call(*inputs)))
+        for x in inputs:
+            self.journal.add(Entry("input", x))
+        self.journal.root = running_frame()
+        try:
+            self.ys = list(map(live, call(*inputs)))
+        finally:
+            self.journal.root = None
+            self.journal.end_calls()
         self.primals = [y.primal if self.journal.owns_result(y) else y for y in self.ys]
         found = map(self.journal.operand, self.ys)
         self.results = [
             name.step if type(name) is Name else self.journal.add(Entry("constant", name)) for name in found
         ]
 
-    def traced(self, steps: dict[int, Step]) -> Iterator[tuple[Step, Value]]:
-        """The steps that have derivatives, each with its dual number or its value on the tape."""
-        for step in steps.values():
-            if step.kind != "cut" and self.journal.owns(x := self.journal.entries[step.number].value):
-                yield step, x
+    def traced(self, parts: Sequence[Part]) -> Iterator[tuple[Part, Value]]:
+        """The parts that have derivatives, each with its dual number or its value on the tape."""
+        for part in parts:
+            if self.journal.owns(x := self.journal.entries[part.row.number].value):
+                yield part, x
 
-    def differentiate(self, steps: dict[int, Step]) -> Any:
-        """Give `steps` their derivatives, and return the gradient if the mode finds one."""
+    def differentiate(self, parts: Sequence[Part]) -> Any:
+        """Give the steps their derivatives, and return the gradient if the mode finds one."""
         raise NotImplementedError
 
 
@@ -69,14 +76,14 @@ class ForwardRun(Run):
             Batched(np.stack(ts), self._batch) if len(ts) > 1 else ts[0] for ts in zip(*sweeps.values(), strict=True)
         ]
         inputs = [DF(p, t, self.journal) for p, t in zip(call.inputs, tangents, strict=True)]
-        self._batch.while_open(self.journal.while_open, super().__init__, call, names, inputs)
+        self._batch.while_open(self.journal.while_open, super().__init__, call, inputs)
 
-    def differentiate(self, steps: dict[int, Step]) -> None:
-        for step, x in self.traced(steps):
+    def differentiate(self, parts: Sequence[Part]) -> None:
+        for part, x in self.traced(parts):
             each = x.tangent.primal if self._batch.owns(x.tangent) else [x.tangent] * len(self.columns)
-            step.tangents = tuple(map(plain, each))
-            if step.kind == "op" and (formulas := tangent_formulas(*self.journal.rule_arguments(step.number))):
-                step.tangent_formula = formulas[step.formula.output or 0]
+            part.step.tangents = tuple(map(plain, each))
+            if part.step.kind == "op":
+                part.step.tangent_formula = tangent_formula(self.journal, part)
 
 
 def _unit_directions(inputs: Sequence[Value], names: Sequence[str]) -> Iterator[tuple[str, list[Value]]]:
@@ -99,51 +106,84 @@ class ReverseRun(Run):
         self.columns = ["adjoint"]
         self.journal = JournalledTape(names)
         self._inputs = [self.journal.input(p) for p in call.inputs]
-        self.journal.while_open(super().__init__, call, names, self._inputs)
+        self.journal.while_open(super().__init__, call, self._inputs)
         if seed is None:
             self._seeds = [np.ones(y.shape, y.dtype)[()] for y in self.primals]
         else:
             self._seeds = matching("explain", "seed", seed, call.outputs, self.primals)
 
-    def differentiate(self, steps: dict[int, Step]) -> Any:
+    def differentiate(self, parts: Sequence[Part]) -> Any:
         self.journal.snapshots.verify()
-        tape, shown = self.journal.steps, {x.node: step for step, x in self.traced(steps)}
+        tape = self.journal.steps
         adjoints: dict[int, Value] = {}
-        for y, seed in zip(self.ys, self._seeds, strict=True):
+        seeds: dict[int, Value] = {}
+        for y, number, seed in zip(self.ys, self.results, self._seeds, strict=True):
             if self.journal.owns(y):
+                seeds[number] = seeds[number] + seed if number in seeds else seed
                 adjoints[y.node] = adjoints[y.node] + seed if y.node in adjoints else seed
-        for node, step in shown.items():
-            step.seed, step.adjoint = plain(adjoints.get(node)), zeros(step.value)
-            tape.rules[node] = partial(_noting_adjoint, step, tape.rules[node])
-
-        # An op with several outputs applies its rule once, at the last of them that the sweep reaches.
-        ruling = {_op_of(tape, node): step for node, step in reversed(shown.items())}
-        for node, step in ruling.items():
-            if step.kind == "op":
-                tape.rules[node] = partial(self._noting_terms, step, adjoints, tape.rules[node])
+        for part, x in self.traced(parts):
+            step = part.step
+            step.adjoint = zeros(step.value)
+            tape.rules[x.node] = partial(_noting_adjoint, step, tape.rules[x.node])
+            if not part.story.is_loop:
+                step.seed = plain(seeds.get(step.number))
+            self._watch_terms(part, adjoints)
+        for story in {id(part.story): part.story for part in parts if part.story.is_loop}.values():
+            self._watch_seeds(story, adjoints)
         copy_context().run(sweep, tape, adjoints)
         found = [dense(adjoints[x.node]) if x.node in adjoints else zeros(x.primal) for x in self._inputs]
         return self.call.like_inputs(found)
 
+    def _node(self, number: int) -> int | None:
+        """The node at which the sweep applies the rule of the op that made a value."""
+        values = (self.journal.entries[output].value for output in self.journal.outputs(number))
+        node, tape = next((x.node for x in values if self.journal.owns(x)), None), self.journal.steps
+        return tape.parents[node][0] if node is not None and tape.specs[node] is OUTPUT else node
+
+    def _watch_seeds(self, story: Story, adjoints: dict[int, Value]) -> None:
+        """Note the adjoints that a loop's results have from outside it, when the sweep comes to the last of them."""
+        values = {number: self.journal.entries[number].value for number in story.results}
+        nodes = {number: x.node for number, x in values.items() if self.journal.owns(x)}
+        pending = [(story.steps[number], node) for number, node in nodes.items() if number in story.steps]
+
+        def noting(rule: Rule, tape: Steps, here: int, ca: Value) -> Terms:
+            while pending:
+                step, node = pending.pop()
+                step.seed = plain(dense(ca if node == here else adjoints.get(node)))
+            return rule(tape, here, ca)
+
+        for node in nodes.values():
+            self.journal.steps.rules[node] = partial(noting, self.journal.steps.rules[node])
+
+    def _watch_terms(self, part: Part, adjoints: dict[int, Value]) -> None:
+        """Make the rules of a step's ops note what they add."""
+        formulas, rules = term_formulas(self.journal, part), self.journal.steps.rules
+        for first in part.row.ops:
+            if (node := self._node(first)) is not None:
+                rules[node] = partial(self._noting_terms, part, first, formulas, adjoints, rules[node])
+
     def _noting_terms(
-        self, step: Step, adjoints: dict[int, Value], rule: Rule, tape: Steps, node: int, ca: Value
+        self, part: Part, first: int, formulas: Any, adjoints: Any, rule: Rule, tape: Steps, node: int, ca: Value
     ) -> Terms:
-        """`rule`, noting each parent's adjoint before and after the sweep adds a term to it."""
-        op, args, idxs, out, first = self.journal.rule_arguments(step.number)
-        formulas = adjoint_formulas(op, args, idxs, out, first) or [None] * len(idxs)
-        operands = list(zip(idxs, formulas, strict=True))
+        """`rule`, noting each term that it adds to a named step. The terms of a call's ops make one for each step."""
+        op, terms = self.journal.entries[first].op, part.step.terms
+        assert op is not None
+        positions = [i for i, parent in enumerate(tape.parents[node]) if parent is not None]
         for parent, term in rule(tape, node, ca):
-            i, formula = operands.pop(next(k for k, (i, _) in enumerate(operands) if tape.parents[node][i] == parent))
-            before, value = plain(dense(adjoints.get(parent))), plain(dense(term))
+            positions.remove(i := next(i for i in positions if tape.parents[node][i] == parent))
+            target = op.operands[i].step
+            if target in part.story.names and target != part.row.number:
+                value = plain(dense(term))
+                earlier = [k for k, each in enumerate(terms) if each.target == target] if part.row.call else []
+                if earlier:
+                    terms[earlier[0]] = terms[earlier[0]]._replace(value=terms[earlier[0]].value + value)
+                else:
+                    formula = formulas.get(target if part.row.call else i)
+                    terms.append(Term(target, formula, value, plain(dense(adjoints.get(parent)))))
             yield parent, term
-            step.terms.append(Term(op.operands[i].step, formula, value, before, plain(dense(adjoints[parent]))))
 
 
 def _noting_adjoint(step: Step, rule: Rule, tape: Steps, node: int, ca: Value) -> Terms:
     if ca is not None:
         step.adjoint = plain(dense(ca))
     return rule(tape, node, ca)
-
-
-def _op_of(tape: Steps, node: int) -> Any:
-    return tape.parents[node][0] if tape.specs[node] is OUTPUT else node

@@ -1,43 +1,33 @@
-"use strict";
-// Shows one frame at a time. Names and labels are only ever set as text.
-const byId = (id) => document.getElementById(id);
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const { frames, columns, boxCharacters } = JSON.parse(byId("data").textContent);
-const last = frames.length - 1;
-let position = 0;
+
+// Shows one frame at a time, of the function or of a loop inside it. Names and labels are only ever set as text.
+const { scenes, columns } = JSON.parse(byId("data").textContent);
+const PARTS = ["sheet", "source", "table"];
+const outside = []; // The scene and the position to go back to, for each loop that is open.
+let scene, frames, last, position;
 
 function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-// Scrolls `container` alone: scrollIntoView would move the page, or the notebook around it.
-function reveal(container, item) {
-  const outer = container.getBoundingClientRect();
-  const inner = item.getBoundingClientRect();
-  if (inner.top < outer.top + 60 || inner.bottom > outer.bottom) {
-    container.scrollTop += (inner.top + inner.bottom - outer.top - outer.bottom) / 2;
-  }
-  if (inner.left < outer.left || inner.right > outer.right) {
-    container.scrollLeft += (inner.left + inner.right - outer.left - outer.right) / 2;
-  }
+function words(text) {
+  return text.split(" ").flatMap((word) => [" ", element("span", word, "word")]).slice(1);
 }
 
 function showNumbers(frame) {
   const key = (step, column) => `${step},${column}`;
   const writes = frames.slice(0, position + 1).flatMap((earlier) => earlier.writes);
-  const texts = new Map(writes.map(([step, column, text]) => [key(step, column), text]));
-  const fresh = new Set(position === last ? [] : frame.writes.map(([step, column]) => key(step, column)));
-  const write = (slot, place, most = Infinity) => {
-    const text = texts.get(place) ?? "";
-    slot.textContent = text.length > most ? text.slice(0, most - 3).replace(/[.,]+$/, "") + "..." : text;
+  const texts = new Map(writes.map(([step, column, text, boxed]) => [key(step, column), { text, boxed }]));
+  const fresh = new Set(frame.sweep === "Done" ? [] : frame.writes.map(([step, column]) => key(step, column)));
+  const write = (slot, place, form) => {
+    slot.textContent = texts.get(place)?.[form] ?? "";
     slot.classList.toggle("written", fresh.has(place));
   };
   for (const row of all("tr[data-step]")) {
-    all(".value, .derivative", row).forEach((cell, column) => write(cell, key(row.dataset.step, column)));
+    all(".value, .derivative", row).forEach((cell, column) => write(cell, key(row.dataset.step, column), "text"));
   }
-  for (const box of all(".box")) {
-    write(box.querySelector(".value"), key(box.dataset.step, 0), boxCharacters);
-    write(box.querySelector(".derivative"), key(box.dataset.step, frame.column), boxCharacters);
+  for (const box of all(".box", canvas)) {
+    write(box.querySelector(".value"), key(box.dataset.step, 0), "boxed");
+    write(box.querySelector(".derivative"), key(box.dataset.step, frame.column), "boxed");
   }
   byId("column").textContent = columns[frame.column - 1];
 }
@@ -45,29 +35,32 @@ function showNumbers(frame) {
 function highlight(frame) {
   const step = String(frame.step);
   const edges = frame.edges.map(String);
-  const operands = frame.edges.map(([operand]) => String(operand));
+  const operands = [...frame.edges.map(([operand]) => operand), ...frame.reads].map(String);
   document.body.classList.toggle("backwards", frame.backwards);
   for (const item of all("[data-step]")) {
     item.classList.toggle("current", item.dataset.step === step);
-    item.classList.toggle("operand", operands.includes(item.dataset.step));
+    item.classList.toggle("operand", item.dataset.step !== step && operands.includes(item.dataset.step));
   }
   for (const edge of all(".edge")) {
     // Edges share lanes, so the current ones go on top.
     if (edge.classList.toggle("current", edges.includes(edge.dataset.edge))) byId("edges").append(edge);
   }
   for (const line of all("#source li")) {
-    if (line.classList.toggle("current", line.dataset.steps.split(" ").includes(step))) reveal(byId("source"), line);
+    const isCurrent = line.classList.toggle("current", line.dataset.steps.split(" ").includes(step));
+    if (isCurrent) reveal(byId("source"), line.getBoundingClientRect());
   }
-  const box = document.querySelector(".box.current");
-  if (box) reveal(byId("canvas"), box);
 }
 
 function narrate(frame) {
-  byId("heading").textContent = frame.heading;
+  byId("heading").replaceChildren(...words(frame.heading));
+  byId("level").textContent = frame.level;
   byId("prose").textContent = frame.prose;
   byId("working").replaceChildren(...frame.working.map((lines) => {
     const block = element("div", "");
-    block.append(...lines.map((line) => element("p", line, line.startsWith("=") ? "continued" : "")));
+    for (const line of lines) {
+      const paragraph = block.appendChild(element("p", ""));
+      for (const row of line.split("\n")) paragraph.appendChild(element("span", "")).append(...words(row));
+    }
     return block;
   }));
   for (const tab of all("#sweeps button")) tab.setAttribute("aria-current", tab.textContent === frame.sweep);
@@ -79,36 +72,88 @@ function go(target) {
   showNumbers(frame);
   narrate(frame);
   highlight(frame);
+  byId("open").hidden = !(frame.step in scene.loops);
   byId("slider").value = position;
   byId("slider").setAttribute("aria-valuetext", `${frame.sweep}: ${frame.heading}`);
   byId("position").textContent = `${position} / ${last}`;
   // Not `disabled`, which would take the keyboard's focus away at either end.
   for (const id of ["first", "back"]) byId(id).setAttribute("aria-disabled", position === 0);
   for (const id of ["next", "last"]) byId(id).setAttribute("aria-disabled", position === last);
+  if (position === 0) canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
+  keepInSight();
+  // Where the working lies below the graph, the reader may have scrolled down to it.
+  if (byId("side").offsetTop > byId("graph").offsetTop) window.scrollTo(0, 0);
 }
 
-const moves = { first: () => go(0), back: () => go(position - 1), next: () => go(position + 1), last: () => go(last) };
-const keys = { Home: "first", ArrowLeft: "back", PageUp: "back", ArrowRight: "next", PageDown: "next", End: "last" };
-for (const [id, move] of Object.entries(moves)) byId(id).addEventListener("click", move);
+const startOf = (sweep) => frames.findIndex((frame) => frame.sweep === sweep);
+
+function enter(next) {
+  if (scene) scene.nodes = PARTS.map((id) => [...byId(id).childNodes]);
+  scene = next;
+  frames = scene.frames;
+  last = byId("slider").max = frames.length - 1;
+  const index = scenes.indexOf(scene);
+  if (scene.nodes || index > 0) {
+    PARTS.forEach((id, i) => byId(id).replaceChildren(...(scene.nodes?.[i] ?? [byId(`${id}-${index}`).content])));
+  }
+  document.querySelector("h1").textContent = scene.title;
+  byId("close").hidden = !outside.length;
+  byId("sweeps").replaceChildren(...[...new Set(frames.slice(1).map((frame) => frame.sweep))].map((sweep) => {
+    const tab = element("button", sweep);
+    tab.addEventListener("click", () => go(startOf(sweep)));
+    return tab;
+  }));
+}
+
+function openLoop() {
+  const { step, sweep } = frames[position];
+  if (!(step in scene.loops)) return;
+  outside.push([scene, position]);
+  enter(scenes[scene.loops[step]]);
+  go(startOf(sweep));
+}
+
+function closeLoop() {
+  if (!outside.length) return;
+  const [outer, place] = outside.pop();
+  enter(outer);
+  go(place);
+}
+
+// A step's own frame in this sweep. An input has none in the reverse sweep, so it gets the last that adds to it.
+function goToStep(step) {
+  const { sweep: now } = frames[position];
+  const sweep = now === "Start" ? frames[1].sweep : now === "Done" ? frames[startOf(now) - 1].sweep : now;
+  const places = frames.map((_, i) => i).filter((i) => frames[i].sweep === sweep);
+  const own = places.filter((i) => frames[i].step === step);
+  const place = own.find((i) => frames[i].heading === frames[own.at(-1)].heading)
+    ?? places.findLast((i) => frames[i].edges.some(([operand]) => operand === step))
+    ?? position;
+  go(place);
+}
+
+const actions = {
+  first: () => go(0), back: () => go(position - 1), next: () => go(position + 1), last: () => go(last),
+  in: () => zoomBy(1.25), out: () => zoomBy(0.8), fit: toggleWhole, open: openLoop, close: closeLoop,
+};
+const keys = {
+  Home: "first", ArrowLeft: "back", PageUp: "back", ArrowRight: "next", PageDown: "next", End: "last",
+  "+": "in", "=": "in", "-": "out", 0: "fit", o: "open", O: "open", Escape: "close",
+};
+for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
 document.addEventListener("keydown", (event) => {
   if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (event.target === byId("table") && event.key.startsWith("Arrow")) return; // The arrows scroll the table.
   event.preventDefault();
-  moves[keys[event.key]]();
+  actions[keys[event.key]]();
 });
-byId("slider").max = last;
 byId("slider").addEventListener("input", (event) => go(Number(event.target.value)));
+document.addEventListener("click", (event) => {
+  const item = event.target.closest("[data-step]");
+  if (item) goToStep(Number(item.dataset.step));
+});
+canvas.addEventListener("dblclick", openLoop);
 
-for (const sweep of new Set(frames.slice(1).map((frame) => frame.sweep))) {
-  const tab = element("button", sweep);
-  tab.addEventListener("click", () => go(frames.findIndex((frame) => frame.sweep === sweep)));
-  byId("sweeps").append(tab);
-}
-for (const item of all("[data-step]")) {
-  item.addEventListener("click", () => {
-    const isHere = (frame) => String(frame.step) === item.dataset.step;
-    const inThisSweep = frames.findLastIndex((frame) => isHere(frame) && frame.sweep === frames[position].sweep);
-    go(inThisSweep >= 0 ? inThisSweep : frames.findIndex(isHere));
-  });
-}
-document.querySelector("nav").hidden = false;
+for (const controls of all("nav, #zoom")) controls.hidden = false;
+enter(scenes[0]);
 go(0);

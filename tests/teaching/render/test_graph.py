@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from owlad.teaching import explain
-from owlad.teaching.render.graph import HEIGHT, WIDTH, lay_out
+from owlad.teaching.render.drawing import box_sizes
+from owlad.teaching.render.graph import lay_out
+from owlad.teaching.render.narration import Narrator
 from tests.teaching.programs import MARKUP, textbook, with_markup
 
 
@@ -42,7 +44,9 @@ def test_boxes_do_not_overlap_and_edges_run_down(pairs, most):
             values.append(values[i % len(values)] - values[j % len(values)])
         return values[-1]
 
-    boxes, routes, (width, height) = lay_out(explain(f, 1.0, 2.0, max_steps=most)._story)
-    assert all(0 <= x <= width - WIDTH and 0 <= y <= height - HEIGHT for x, y in boxes.values())
-    assert all(abs(a[0] - b[0]) > WIDTH or a[1] != b[1] for a, b in itertools.combinations(boxes.values(), 2))
+    story = explain(f, 1.0, 2.0, max_steps=most)._story
+    boxes, routes, (width, height) = lay_out(story, box_sizes(story, Narrator(story).frames()))
+    assert all(0 <= x <= width - across and 0 <= y <= height - down for x, y, across, down in boxes.values())
+    for a, b in itertools.combinations(sorted(boxes.values()), 2):
+        assert a.left + a.width < b.left or a.top + a.height < b.top or b.top + b.height < a.top
     assert all(a[1] < b[1] for route in routes.values() for a, b in itertools.pairwise(route))
