@@ -65,6 +65,11 @@ def _link(effects: list[_Node], spec: Spec, *step: Any) -> _Node:
 _levels: "weakref.WeakValueDictionary[int, Level]" = weakref.WeakValueDictionary()
 
 
+def is_in_use() -> bool:
+    """Whether any value that was made here is still alive."""
+    return bool(_levels)
+
+
 def tag() -> int:
     """A fresh tag. Values made with a later tag are differentiated inside those with an earlier one."""
     return fresh_tag()

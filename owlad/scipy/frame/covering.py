@@ -19,6 +19,8 @@ from owlad.scipy.frame.arguments import is_traced, plain, settle
 from owlad.scipy.frame.names import public_name
 from owlad.tracing.doubts import refused
 from owlad.tracing.traced import Traced
+from owlad.transforms import owl_interface
+from owlad.transforms.capture.lift import Lifted
 
 F = TypeVar("F", bound=Function)
 
@@ -75,13 +77,19 @@ def call_plainly(original: Function, args: Any, kw: Keywords) -> Any:
 def _covered(original: Any, form: Function, callbacks: bool) -> Function:
     @named_like(original)
     def covered(*args: Any, **kw: Any) -> Any:
-        if not (is_traced(args) or is_traced(kw) or (callbacks and running())):
+        if not (is_traced(args) or is_traced(kw) or (callbacks and _may_capture(original, args, kw))):
             return call_plainly(original, args, kw)
         positional, named = _for_form(original, form, args, kw)
         return hold(form(*positional, **named))
 
     covered.form = form  # type: ignore[attr-defined]
+    covered.callbacks = callbacks  # type: ignore[attr-defined]
     return covered
+
+
+def _may_capture(original: Any, args: Any, kw: Keywords) -> bool:
+    """Whether a function among the arguments may hold traced values. The manual interface has no transform."""
+    return running() or (owl_interface.is_in_use() and bool(Lifted(public_name(original), (args, kw)).values))
 
 
 @functools.cache

@@ -14,6 +14,7 @@ import sys
 from types import BuiltinMethodType, ModuleType
 from typing import Any
 
+from owlad.core.level import running
 from owlad.core.spec import Function
 from owlad.rewriting.table import registered, replacement
 from owlad.scipy.frame.arguments import is_traced
@@ -121,7 +122,7 @@ def _metaclass(base: type) -> type:
             original = vars(cls).get("_mirrored")
             if original is None:
                 return super().__call__(*args, **kw)
-            if is_traced(args) or is_traced(kw):
+            if is_traced(args) or is_traced(kw) or (running() and getattr(registered(original), "callbacks", False)):
                 return adopted((replacement(original) or original)(*args, **kw))
             return call_plainly(super().__call__, args, kw)
 

@@ -341,3 +341,20 @@ def test_random_nonlinear_programmes_in_wild_units(seed):
 
     matrix[:n, :n] += 2 * (v @ bends[:held]) * np.eye(n)
     close(owlad.jacobian(f)(0.0), np.linalg.solve(matrix, np.r_[np.zeros(n), moves[:held]])[:n], 1e-10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_dict", [True, False])
+def test_the_exact_slope_of_a_linear_function_draws_no_warning_from_trust_constr(is_dict):
+    def room(x, total=1):
+        return total - 0.3 * x[0] - 1.7 * x[1]
+
+    limit = {"type": "ineq", "fun": room, "args": (1,)} if is_dict else optimize.NonlinearConstraint(room, 0, np.inf)
+
+    def f(p):
+        bounds = [(0, 5), (p, 5)]
+        return optimize.minimize(
+            lambda x: -np.sum(x), [0.1, 0.2], method="trust-constr", bounds=bounds, constraints=limit
+        ).x[0]
+
+    assert owlad.grad(f)(0.1) == pytest.approx(-1.7 / 0.3)

@@ -351,3 +351,24 @@ def test_threads_that_overlap_in_the_fallback_line_search_leave_the_filters_alon
         pool.submit(solve, 1).result()
         first.result()
     assert entered[1].is_set() and warnings.filters is filters and filters == before
+
+
+def test_a_plain_linear_constraint_in_a_transform_does_not_swap_the_filters():
+    filters = warnings.filters
+
+    class Row(list):
+        def __array__(self, dtype=None, copy=None):
+            assert warnings.filters is filters
+            return np.ones(2)
+
+    def f(p):
+        return minimize(
+            lambda x: (x[0] - p) ** 2 + x[1] ** 2, [1.0, 0.0], constraints=LinearConstraint(Row([1, 1]), 1, 1)
+        ).x[0]
+
+    assert owlad.grad(f)(2.0) == pytest.approx(0.5)
+
+
+def test_a_captured_value_of_the_manual_interface_is_found():
+    p = owlad.make_forward(1.2, 1.0, owlad.tag())
+    assert owlad.tangent(minimize_scalar(lambda x: (x - p**2) ** 2, method="golden").x) == pytest.approx(2.4)

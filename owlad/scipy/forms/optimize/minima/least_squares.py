@@ -41,10 +41,10 @@ class Fit(NamedTuple):
         return (False,) if callable(self.jac) or self.options.get("callback") else (True, False)
 
     def residuals(self, x: Value) -> Value:
-        def plainly(x: Value) -> Value:
+        def at(x: Value) -> Value:
             return vector("least_squares", "the residuals", self.fun(x, *self.args, **self.keywords))
 
-        return sparing_zeros(plainly, x) if self.spares_zeros else plainly(x)
+        return sparing_zeros(at, x) if self.spares_zeros else at(x)
 
     def objective(self, x: Value) -> Value:
         return cost(self.residuals(x), self.options)

@@ -18,6 +18,7 @@ from owlad.scipy.forms.optimize.minima.calls import (
 )
 from owlad.scipy.forms.optimize.minima.limits import closed, limits, times
 from owlad.scipy.forms.optimize.minima.results import count, result_of
+from owlad.scipy.forms.optimize.minima.updates import QuietBFGS, with_quiet_updates
 from owlad.scipy.frame.covering import unsupported
 from owlad.solvers.optima.optimum import Optimum
 from owlad.transforms.grad import grad, hvp
@@ -86,6 +87,10 @@ class Minimisation(NamedTuple):
             else:
                 arguments["hessp"] = lambda x, direction, *args: hvp(self.objective)(x, direction)
         constraints = [closed(_with_jacobian(each) if helped else each) for each in self.given]
+        if helped and self.method == "trust-constr":
+            constraints = list(map(with_quiet_updates, constraints))
+            if arguments["hess"] is None and arguments["hessp"] is None:
+                arguments["hess"] = QuietBFGS()
         result = scipy.optimize.minimize(
             self.fun,
             self.start,
