@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+import threadpoolctl
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,25 +25,73 @@ POOL_NAME = "owlad"
 MAX_WORKERS = 8
 """Workers hold the GIL between NumPy calls, so more than this would mostly wait."""
 
+_SETS_OPENMP = [int(part) for part in threadpoolctl.__version__.split(".")[:2]] >= [3, 7]
+"""Older releases limit any OpenBLAS for the whole process."""
 
 _IN_TASK = contextvars.ContextVar("owlad_in_task", default=False)
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
+def _blas() -> threadpoolctl.ThreadpoolController:
     """The BLAS libraries of NumPy and SciPy. Finding them takes milliseconds, so it is done once."""
-    return ThreadpoolController().select(user_api="blas")
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+def _is_per_thread(library: Any) -> bool:
+    """Whether each thread has its own limit, as in MKL and in an OpenBLAS that is built on OpenMP."""
+    if library.internal_api == "openblas" and library.threading_layer == "openmp":
+        return _SETS_OPENMP
+    return library.internal_api == "mkl"
+
+
+def _exchange_limit(library: Any, count: int) -> int:
+    """Set a library's thread count. Gives the count that undoes this, which for MKL may be 0: no limit of its own."""
+    if library.internal_api == "mkl":
+        return library.dynlib.MKL_Set_Num_Threads_Local(count)
+    before = library.num_threads
+    # threadpoolctl 3.8 ignores every thread but the first to set a limit, and here another may have to lift it.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+    return before
+
+
+class _Hold:
+    """Keeps some of the BLAS libraries to one thread while it has any holders."""
+
+    def __init__(self, per_thread: bool) -> None:
+        self.per_thread, self.holders = per_thread, 0
+        self.allowed: dict[Any, int] = {}
+        self.undo: dict[Any, int] = {}
+
+    def enter(self) -> None:
+        if not self.holders:
+            libraries = [x for x in _blas().lib_controllers if _is_per_thread(x) == self.per_thread]
+            self.allowed = {library: library.num_threads for library in libraries}
+            self.undo = {library: _exchange_limit(library, 1) for library in libraries}
+        self.holders += 1
+
+    def leave(self) -> None:
+        self.holders -= 1
+        if not self.holders:
+            self.lift()
+
+    def lift(self) -> None:
+        for library, count in self.undo.items():
+            _exchange_limit(library, count)
+        self.allowed, self.undo = {}, {}
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.hold = _Hold(per_thread=True)
 
 
 class _Shared:
-    """What the threads of one process share: the pool, and the number of callers that are inside `serial_blas`."""
+    """What the threads of one process share: the pool, and the holds of the callers that are inside `serial_blas`."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(MAX_WORKERS - 1, POOL_NAME)
-        self.holders = 0
-        self.allowed = 1
-        self.limit: Any = None
+        self.hold, self.own = _Hold(per_thread=False), _Own()
 
 
 _shared = _Shared()
@@ -52,8 +100,8 @@ _shared = _Shared()
 def _start_afresh() -> None:
     """Reset the pool and BLAS's thread count in a forked child, which has none of its parent's threads."""
     global _shared
-    if _shared.holders:
-        _shared.limit.restore_original_limits()
+    _shared.hold.lift()
+    _shared.own.hold.lift()
     _shared = _Shared()
 
 
@@ -63,9 +111,8 @@ if hasattr(os, "register_at_fork"):
 
 def allowed_threads() -> int:
     """How many threads the user allows BLAS. If threadpoolctl finds no BLAS that it can limit, the answer is 1."""
-    if _shared.holders:
-        return _shared.allowed
-    return min((library.num_threads for library in _blas().lib_controllers), default=1)
+    held = _shared.hold.allowed | _shared.own.hold.allowed
+    return min((held.get(library) or library.num_threads for library in _blas().lib_controllers), default=1)
 
 
 def compiled_threads() -> int:
@@ -94,16 +141,14 @@ def serial_blas() -> Iterator[None]:
     """Limit BLAS to one thread. These blocks may nest and overlap; the last to finish restores the thread count."""
     shared = _shared
     with shared.lock:
-        if not shared.holders:
-            shared.allowed, shared.limit = allowed_threads(), _blas().limit(limits=1)
-        shared.holders += 1
+        shared.hold.enter()
+        shared.own.hold.enter()
     try:
         yield
     finally:
         with shared.lock:
-            shared.holders -= 1
-            if not shared.holders:
-                shared.limit.restore_original_limits()
+            shared.own.hold.leave()
+            shared.hold.leave()
 
 
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item], calls_blas: bool = False) -> list[Result]:
@@ -115,19 +160,19 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item], calls_bl
     """
     results: list[Any] = [None] * len(items)
     pending = list(reversed(range(len(items))))
+    limit: Callable[[], Any] = serial_blas if calls_blas else contextlib.nullcontext
 
     def work() -> None:
         _IN_TASK.set(True)
         try:
-            for library in _blas().lib_controllers if calls_blas else ():
-                library.set_num_threads(1)  # A BLAS that is built on OpenMP has a limit for each thread.
-            while (i := _take(pending)) is not None:
-                results[i] = task(items[i])
+            with limit():  # Some BLAS libraries have a limit for each thread.
+                while (i := _take(pending)) is not None:
+                    results[i] = task(items[i])
         finally:
             pending.clear()
 
     workers = 1 if _IN_TASK.get() else min(allowed_threads(), MAX_WORKERS, len(items))
-    with serial_blas() if calls_blas else contextlib.nullcontext():
+    with limit():
         helpers: list[Future[None]] = []
         try:
             with contextlib.suppress(RuntimeError):  # No thread can start while Python shuts down.

@@ -8,8 +8,11 @@ import threadpoolctl
 @pytest.fixture
 def allow_threads():
     """Set the thread count of BLAS, and so of the pool, until the test ends."""
-    if not threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers:
+    libraries = threadpoolctl.ThreadpoolController()
+    if not libraries.select(user_api="blas").lib_controllers:
         pytest.skip("this BLAS has no thread controls")
+    for mkl in libraries.select(internal_api="mkl").lib_controllers:
+        mkl.dynlib.MKL_Set_Dynamic(0)  # It would not allow more threads than there are cores.
     with contextlib.ExitStack() as limits:
         yield lambda count: limits.enter_context(threadpoolctl.threadpool_limits(count, "blas"))
 

@@ -33,7 +33,10 @@ def test_workers_run_together_with_serial_blas_and_the_callers_errstate(allow_th
 
 def test_work_that_calls_no_blas_leaves_it_alone(allow_threads):
     allow_threads(3)
-    assert meet(3, calls_blas=False) == [(True, 3, "warn")] * 3
+    meet(3)
+    with ThreadPoolExecutor(1) as other:  # Where each thread has its own limit, as in MKL, this one has the default.
+        untouched = other.submit(blas_threads).result()
+    assert sorted(count for _, count, _ in meet(3, calls_blas=False)) == sorted([3, untouched, untouched])
 
 
 def test_the_users_limit_is_kept(allow_threads):
@@ -53,6 +56,18 @@ def test_the_last_hold_restores_blas(allow_threads):
             assert threads.allowed_threads() == 2
         assert blas_threads() == 1
     assert blas_threads() == 2
+
+
+def test_holds_that_overlap_on_two_threads_limit_both_and_are_both_undone(allow_threads):
+    allow_threads(2)
+    with ThreadPoolExecutor(1) as other:
+        before, hold = other.submit(blas_threads).result(), serial_blas()
+        with serial_blas():
+            other.submit(hold.__enter__).result()
+            assert blas_threads() == 1
+        during = other.submit(blas_threads).result()
+        other.submit(hold.__exit__, None, None, None).result()
+        assert (during, other.submit(blas_threads).result(), blas_threads()) == (1, before, 2)
 
 
 def test_calls_nest_and_come_from_many_threads(allow_threads):
