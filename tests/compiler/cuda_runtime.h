@@ -17,9 +17,29 @@ static struct { unsigned x; } blockIdx, threadIdx, blockDim = {3}, gridDim = {2}
     for (blockIdx.x = gridDim.x; blockIdx.x--;) for (threadIdx.x = blockDim.x; threadIdx.x--;) kernel(__VA_ARGS__)
 
 typedef int cudaError_t;
-enum { cudaSuccess, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum { cudaSuccess, cudaErrorMemoryAllocation = 2 };
+enum { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 
-static cudaError_t cudaMalloc(void **memory, size_t size) { return !memset(*memory = malloc(size + 1), 0xff, size); }
+/* A test may make the allocation with a given number fail. As in CUDA, that stays the last error until it is read. */
+#ifndef FAILING_ALLOCATION
+#define FAILING_ALLOCATION 0
+#endif
+static int allocations;
+static cudaError_t last_error;
+
+static cudaError_t cudaMalloc(void **memory, size_t size)
+{
+    if (++allocations == FAILING_ALLOCATION)
+        return last_error = cudaErrorMemoryAllocation;
+    return !memset(*memory = malloc(size + 1), 0xff, size);
+}
+
+static cudaError_t cudaGetLastError()
+{
+    cudaError_t error = last_error;
+    last_error = cudaSuccess;
+    return error;
+}
+
 static cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int) { return !memcpy(to, from, size); }
-static cudaError_t cudaGetLastError() { return cudaSuccess; }
 static void cudaFree(void *memory) { free(memory); }

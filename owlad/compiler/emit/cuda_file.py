@@ -138,6 +138,8 @@ def standalone(listing: Listing, name: str) -> str:
             if key[0] in "ys"
         ),
         *(f"cudaFree(d_{key});" for key in memory),
+        "/* CUDA keeps a failure until it is asked for. It would be blamed on the next launch, ours or another's. */",
+        "if (error != cudaSuccess) (void)cudaGetLastError();",
         "return error == cudaSuccess ? stopped[0] : -(int)error;",
     ]
     signature = f'extern "C" int {name}({", ".join(text for _, text, _ in arguments(listing))})'

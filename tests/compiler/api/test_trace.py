@@ -13,7 +13,16 @@ import scipy.special
 import owlad
 from owlad.builders import build_siso
 from owlad.compiler.runtime import cuda, toolchain
-from tests.compiler.support import CUDA_ON_CPU, STRICT_C, assert_close, every_c_form, needs_cc, run_python, run_source
+from tests.compiler.support import (
+    CUDA_ON_CPU,
+    STRICT_C,
+    assert_close,
+    build_source,
+    every_c_form,
+    needs_cc,
+    run_python,
+    run_source,
+)
 from tests.shared import ROOT
 
 X = np.linspace(0.1, 2, 12)
@@ -152,8 +161,19 @@ def test_the_cuda_backend_runs_on_a_gpu_or_says_why_not(name, monkeypatch):
 
 
 @needs_cc
+def test_a_failed_allocation_on_the_gpu_does_not_spoil_the_next_call(tmp_path):
+    source = owlad.trace(np.sin, X).source("cuda", "exported")
+    run = build_source(source, tmp_path, [*CUDA_ON_CPU, "-DFAILING_ALLOCATION=2"], X)
+    assert run([X])[0] == -2
+    status, outputs = run([X])
+    assert status == 0
+    assert_close(outputs, [np.sin(X)])
+
+
+@needs_cc
 def test_the_exported_jacobian_runs_without_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CC", " ".join(toolchain.compiler()))
     assert runpy.run_path(str(ROOT / "examples" / "export_c.py"))["main"]() < 1e-13
 
 
