@@ -1,6 +1,6 @@
 """Write a program's routines and loop nests as C functions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,13 +53,18 @@ class NestWriter:
     def nest(self, nest: Nest) -> str:
         """The name of the function ``(low, high, p0, p1…)`` that runs part of a nest's outer loop."""
         # Constants are parameters too, so that the steps of a simulation share one function.
-        text = f"(long low, long high, {', '.join(self.parameters(nest))})\n{self.opening}{self._loops(nest)}\n}}"
+        text = f"(long low, long high, {', '.join(self.parameters(nest))})\n{self.opening}{self.body(nest)}\n}}"
         if text not in self._nests:
             self._nests[text] = f"{self.prefix}loop{len(self._nests)}"
             self.definitions.append(f"{self.qualifier} void {self._nests[text]}{text}")
         return self._nests[text]
 
-    def _loops(self, nest: Nest) -> str:
+    def body(self, nest: Nest) -> str:
+        """The body of a nest's function."""
+        return self.loops(nest)
+
+    def loops(self, nest: Nest, spell: Callable[[str], str] = str, stores: bool = True) -> str:
+        """A nest's loops, with ``spell(form)`` for each form. Unless it `stores`, they only compute the values."""
         names = {id(x): f"p{k}" for k, x in enumerate(nest.parameters())}
         names |= {id(statement): f"t{k}" for k, statement in enumerate(nest.body)}
 
@@ -88,10 +93,13 @@ class NestWriter:
         start = nest.start and c_types.literal(*nest.start)
         once = outer < count and all(nest.out.strides[:outer])
         lines = [
-            (s, f"{self.variable(s.dtype)} {show(s)} = {s.form.format(*map(show, s.operands))};") for s in nest.body
+            (s, f"{self.variable(s.dtype)} {show(s)} = {spell(s.form).format(*map(show, s.operands))};")
+            for s in nest.body
         ]
         target = out if outer == count else "total"
         body = [self.line(statement, "    " * (count + 1) + text) for statement, text in lines]
+        if not stores:
+            return "\n".join([f"    {' '.join(map(header, range(count)))} {{", *body, "    }"])
         body.append("    " * (count + 1) + f"{target} = {form.format(target, show(nest.value))};")
 
         # A very short inner loop is left to be unrolled, and the one around it is vectorised.

@@ -48,7 +48,7 @@ def _with_c(listing: Listing) -> Function:
 
 def _automatic(listing: Listing) -> Function:
     """C if it can be built, and otherwise NumPy."""
-    if toolchain.compiler() is not None and cpu.layout_is_known():
+    if toolchain.is_installed() and cpu.layout_is_known():
         try:
             return _with_c(listing)
         except CompileError as error:

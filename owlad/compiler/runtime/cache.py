@@ -94,7 +94,10 @@ def _build(source: str, command: Sequence[str], links: Sequence[str], suffix: st
         code.write_text(source)
         try:
             arguments = [*command, "-o", str(library), str(code), *links]
-            done = subprocess.run(arguments, capture_output=True, text=True, errors="replace", timeout=_BUILD_SECONDS)
+            environment = os.environ | {"ZIG_LOCAL_CACHE_DIR": folder}  # Zig would keep every object file for ever.
+            done = subprocess.run(
+                arguments, capture_output=True, text=True, errors="replace", timeout=_BUILD_SECONDS, env=environment
+            )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise CompileError(f'jit: the compiler did not run to its end ({error}). Use backend="numpy".') from error
         if done.returncode or not library.exists():

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import resources
 from typing import Any
 
@@ -14,11 +14,13 @@ from owlad.compiler.emit.c_nests import fields
 from owlad.compiler.graph.decompose import decomposed
 from owlad.compiler.graph.nodes import Listing, Node
 from owlad.compiler.lowering.calls import Grow
-from owlad.compiler.lowering.ir import Buffer, Literal, Stage, Statement
+from owlad.compiler.lowering.ir import Buffer, Literal, Nest, Stage, Statement
 from owlad.compiler.lowering.lower import has_c_form, lower
 from owlad.compiler.lowering.program import Program, Target
 from owlad.compiler.runtime import callbacks, toolchain
 from owlad.compiler.runtime.libraries import function_in, load
+from owlad.compiler.runtime.maths import choice
+from owlad.compiler.runtime.maths.source import with_own
 from owlad.compiler.runtime.statuses import error_for
 from owlad.core.spec import Function
 from owlad.errors import CompileError
@@ -55,10 +57,21 @@ def layout_is_known() -> bool:
 
 
 class _ThreadedWriter(Writer):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, own_maths: Collection[str]) -> None:
         super().__init__(program)
+        self.spell = functools.partial(with_own, names=own_maths)
         self.uses_threads = False
         self._launchers: dict[str, str] = {}
+
+    def body(self, nest: Nest) -> str:
+        """A vector loop cannot branch to the C library for a huge angle. So a first pass looks for any."""
+        if nest.serial:
+            return self.loops(nest)
+        quick = self.loops(nest, self.spell)
+        if "&huge" not in quick:
+            return quick
+        search, careful = self.loops(nest, self.spell, stores=False), self.loops(nest)
+        return "\n".join(["    int huge = 0;", search, "    if (huge) {", careful, "    } else {", quick, "    }"])
 
     def call(self, stage: Stage) -> Statement:
         """A stage's sizes are arguments, like those of its nests, so that one launcher serves many."""
@@ -95,12 +108,10 @@ class _ThreadedWriter(Writer):
 
 def _compile(listing: Listing, program: Program) -> tuple[Function, dict[str, int]]:
     """The C function of the memory and the callbacks, and the position in that memory of each array with a name."""
-    command = toolchain.compiler()
-    if command is None or not layout_is_known():
-        raise CompileError(
-            'jit: backend="c" needs CPython and a C compiler. Install gcc or set CC, or use backend="numpy".'
-        )
-    writer = _ThreadedWriter(program)
+    if not layout_is_known():
+        raise CompileError('jit: backend="c" needs CPython. Use backend="numpy".')
+    compiler = toolchain.required()
+    writer = _ThreadedWriter(program, choice.own(compiler))
     call, pointers = writer.whole()
     names = [*(f"x{i}" for i in range(len(listing.inputs))), *(x.name for x in program.outputs if _is_output(x))]
     names += [*(f"constant_{dtype}" for dtype in program.constants), *(f"work_{dtype}" for dtype in program.pools)]
@@ -112,13 +123,13 @@ def _compile(listing: Listing, program: Program) -> tuple[Function, dict[str, in
     ]
     main = ["static int owlad_main(struct owlad_python *python)", "{", *lines, f"    return {call};", "}"]
     code = "\n\n".join([*writer.definitions, "\n".join(main)])
-    declarations, links = toolchain.vector_maths(code)
+    declarations, links = choice.preamble(code, compiler)
     hot, cold = toolchain.levels(code.count("\n") - writer.cold_lines, writer.cold_lines)
     settings = {"ITEMS": _ITEMS, "ARRAY_DATA": _ARRAY_DATA, "COLD_LEVEL": cold, "WORK_PER_THREAD": WORK_PER_THREAD}
     runtime = [resources.files(__package__).joinpath(name).read_text() for name in ("threads.h", "runtime.h")]
     macros = [f"#define OWLAD_{key} {value}" for key, value in settings.items()]
     source = "\n".join([HEADERS, *macros, *runtime, *declarations, code, ""])
-    library = load(source, [*command, *toolchain.flags(hot)], links)
+    library = load(source, [*compiler.command, *toolchain.flags(hot)], links)
     api: list[Any] = [ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in _PYTHON_API]
     (ctypes.c_void_p * len(api)).in_dll(library, "owlad_api")[:] = api
     # C lets go of the GIL itself. With this kind of prototype, ctypes raises the error that a callback has left.

@@ -1,4 +1,4 @@
-"""The disk cache, and what happens without a working compiler."""
+"""The disk cache."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import owlad
-from owlad.compiler.runtime import cache
+from owlad.compiler.runtime import cache, toolchain
 from tests.compiler.support import needs_cc
 from tests.shared import ROOT
 
@@ -35,7 +35,8 @@ def test_an_entry_is_private_reused_and_keyed_by_the_flags(folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(cache, "_build", None)
         assert works()
-    monkeypatch.setenv("CC", "cc -DOTHER")
+    flags = toolchain.flags
+    monkeypatch.setattr(toolchain, "flags", lambda level: [*flags(level), "-DOTHER"])
     assert works()
     assert len(list(folder.iterdir())) == 2
 
@@ -73,18 +74,4 @@ def test_processes_may_build_one_entry_at_once(folder):
         subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, cwd=ROOT) for _ in range(3)
     ]
     assert [run.communicate()[0] for run in runs] == ["9.0\n"] * 3
-    assert len(list(folder.iterdir())) == 1
-
-
-def test_a_missing_or_failing_compiler(folder, monkeypatch, tmp_path):
-    monkeypatch.setenv("CC", "no-such-compiler")
-    assert works(backend="auto")
-    with pytest.raises(owlad.OwladError, match="C compiler"):
-        works()
-    (script := tmp_path / "broken").write_text("#!/bin/sh\necho out of cheese >&2\nexit 3\n")
-    script.chmod(0o755)
-    monkeypatch.setenv("CC", str(script))
-    with pytest.raises(owlad.OwladError, match="out of cheese"):
-        works()
-    with pytest.warns(RuntimeWarning, match="out of cheese"):
-        assert works(backend="auto")
+    assert len(list(folder.iterdir())) == 2  # The other is the compiler's trial.
