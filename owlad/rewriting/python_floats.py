@@ -41,7 +41,7 @@ def as_in_python(function: Function, a: Any, b: Any) -> tuple[Any, ...]:
         return function, a, b
     try:
         is_complex = type(function(x, y)) is complex
-        if not is_complex:
+        if not is_complex or any(getattr(level, "has_numpy_scalars", False) for level in open_levels()):
             return function, a, b
     except ArithmeticError:
         is_complex = False

@@ -72,7 +72,7 @@ def drift(user: UserFunction | None, f: Function, t: Value, y: Value, parameters
         (terms,) = solution(user, Evaluation(), _terms_in_time(user.name, f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)
-    total = terms[-1] * delta
+    total = detach(terms[-1]) * delta
     for k in range(order - 2, -1, -1):
         total = (total + terms[k]) * delta
     return total

@@ -17,10 +17,17 @@ from owlad.maths.ops.comparisons import detach
 from owlad.maths.ops.concatenate import stack
 from owlad.maths.ops.shapes import as_array
 from owlad.maths.ops.sorting import is_users
+from owlad.maths.pieces import Hold
 from owlad.tracing.registry import NUMPY
 from owlad.tracing.traced import Traced
 
-_close = elementwise("isclose", np.isclose)
+
+def _close_pieces(hold: Hold, a: Value, b: Value, rtol: Value, atol: Value, equal_nan: bool) -> Value:
+    width = atol + rtol * np.abs(b)
+    return (a >= b - width) & (a <= b + width)
+
+
+_close = elementwise("isclose", np.isclose, pieces=_close_pieces)
 
 
 def _verdict(truths: Value) -> Value:

@@ -8,10 +8,10 @@ from owlad.arrays.conversion import holds_traced
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.solvers.leibniz import Evaluation, drift
+from owlad.solvers.leibniz import drift
 from owlad.solvers.ode.scipy_steps import METHODS, Stepper
 from owlad.solvers.ode.sensitivities import Integration
-from owlad.solvers.ode.switched import Switched
+from owlad.solvers.ode.switched import AcrossSwitches, Switched
 from owlad.solvers.ops import solution
 from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction, array, double, positive, real
@@ -106,7 +106,7 @@ def odeint(
         (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
     else:
         switched = Switched(function, ways, integration)
-        (ys,) = solution(function, Evaluation(), switched, [detach(times)], [], [start, *parameters])
+        (ys,) = solution(function, AcrossSwitches(), switched, [detach(times)], [], [start, *parameters])
     if order_of(times):
         ys = ys + drift(function, slope, times, ys, parameters)
     return function.finish(ys, y0)

@@ -40,6 +40,11 @@ def method_for(piece: Piece, method: Integration) -> Integration:
     return method if piece.path.number < MAX_COMPILED else replace(method, compiled=False)
 
 
+def operands_of(piece: Piece, parameters: Values) -> Values:
+    """What a piece's functions take after the time and the state."""
+    return [*parameters, *[x[()] for x in piece.outcomes]]
+
+
 def _on_vectors(like: Value, f: Function) -> Function:
     return lambda t, vector, *operands: [as_vector(f(t, *as_blocks(vector, [like]), *operands))]
 
@@ -52,32 +57,40 @@ def _problem(method: Integration, f: Function, args: Values) -> Problem:
     return Problem(method, f, 1, 1, tuple(x.ndim for x in args), tuple(range(len(args))), f, _unchecked)
 
 
-class _Functions:
+class Functions:
     """A piece's slope and switching values, as quick functions of the time and the state's real vector.
 
-    `leaves_domain` says whether the piece has been asked for a slope where it has none.
+    They are recorded at `start`. `leaves_domain` says whether the piece has been asked for a slope where it has none.
     """
 
-    def __init__(self, piece: Piece, method: Integration, args: Values) -> None:
-        self._path, self._like, self._operands = piece.path, args[1], args[2:]
-        self.leaves_domain = False
-        self.model, self._slope = self._recorded(piece.path.strictly, method, args)
-        self._switches = self._recorded(piece.path.switches, method, args)[1]
+    def __init__(self, piece: Piece, method: Integration, start: Point, parameters: Values) -> None:
+        self.piece, self.method, self.leaves_domain = piece, method_for(piece, method), False
+        self._path, self._like, self.operands = piece.path, start.y, operands_of(piece, parameters)
+        args = [np.array([start.t]), start.y, *self.operands]
+        self.model, self._slope = self._recorded(piece.path.strictly, self.method, args)
+        self._switches = self._recorded(piece.path.switches, self.method, args)[1]
 
     def _recorded(self, f: Function, method: Integration, args: Values) -> tuple[Model, Function]:
         derive, first = partial(_on_vectors, self._like), [args[0][0], join([self._like])]
         with contextlib.suppress(*OUT_OF_DOMAIN, GuardError):
             if graph := graph_for(_problem(method, f, args), [args[0][0], *args[1:]], method.compiled):
-                return graph, graph.derived("on vectors", derive, first, self._operands)
-        return Model(self._path.f), Model(f).eager(derive, self._operands)
+                return graph, graph.derived("on vectors", derive, first, self.operands)
+        return Model(self._path.f), Model(f).eager(derive, self.operands)
 
     def _slowly(self, f: Function, t: float, vector: np.ndarray) -> np.ndarray:
-        return join(f(np.float64(t), *split(vector, [self._like]), *self._operands))
+        return join(f(np.float64(t), *split(vector, [self._like]), *self.operands))
+
+    def own_slope(self, t: float, vector: np.ndarray) -> np.ndarray | None:
+        """The piece's slope; None outside its domain."""
+        try:
+            slope = self._slope(t, vector)[0]
+        except (*OUT_OF_DOMAIN, GuardError):
+            return None
+        return np.array(slope) if np.isfinite(slope).all() else None
 
     def slope(self, t: float, vector: np.ndarray) -> np.ndarray:
-        with contextlib.suppress(*OUT_OF_DOMAIN, GuardError):
-            if np.isfinite(slope := self._slope(t, vector)[0]).all():
-                return np.array(slope)
+        if (slope := self.own_slope(t, vector)) is not None:
+            return slope
         self.leaves_domain = True
         return self._slowly(self._path.f, t, vector)
 
@@ -105,7 +118,7 @@ class _Trajectory:
 
 
 class Leg:
-    """The solution of one `piece` from `start`. A margin may go below 0 by its `slack`.
+    """The solution of one piece from `start`. A margin may go below 0 by its `slack`.
 
     Attributes
     ----------
@@ -115,12 +128,11 @@ class Leg:
         The length of the last interval that was scanned, and how much each margin changed in it.
     """
 
-    def __init__(
-        self, piece: Piece, method: Integration, start: Point, stop: float, parameters: Values, slack: np.ndarray
-    ) -> None:
-        self.piece, self.start, self._method = piece, start, method_for(piece, method)
-        self._args = [np.array([start.t, stop]), start.y, *parameters, *[x[()] for x in piece.outcomes]]
-        self.functions = functions = _Functions(piece, self._method, self._args)
+    def __init__(self, functions: Functions, start: Point, stop: float, slack: np.ndarray) -> None:
+        self.piece = piece = functions.piece
+        self.functions, self.start, self._method = functions, start, functions.method
+        self._args = [np.array([start.t, stop]), start.y, *functions.operands]
+        functions.leaves_domain = False
         self.vector_at = vector_at = _Trajectory(join([start.y]))
         self.scan = Scan(
             lambda s: piece.margins(functions.switches(start.t + s, vector_at(s))) + slack,

@@ -28,7 +28,8 @@ def mended(quick: Function, eager: Function, n: int, order: int) -> Function:
             return result
         result = eager(t, vector)
         near, far = [beside(t, vector, share * _SMALLEST_POWER / order) for share in (1, 0.9)]
-        limit = np.where(np.isclose(near, far, 1e-12, _NEGLIGIBLE), near, np.nan)
+        vanishes = np.maximum(np.abs(near), np.abs(far)) <= _NEGLIGIBLE  # A derivative that is 0 has to stay exactly 0.
+        limit = np.where(np.isclose(near, far, 1e-12, 0), near, np.where(vanishes, 0, np.nan))
         result = np.where(np.isfinite(result), result, limit)
         # One instant adds nothing to an integral, and error control sees to the singularity that follows it.
         return np.where(np.isfinite(result), result, 0) if t == 0 else result

@@ -4,16 +4,18 @@ Each stretch solves one piece of the function, up to where a margin of that piec
 """
 
 import collections
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ConvergenceError
-from owlad.solvers.ode.legs import Leg, Point
+from owlad.solvers.ode.legs import Functions, Leg, Point, operands_of
 from owlad.solvers.ode.sensitivities import Integration
-from owlad.solvers.problem import join, split
+from owlad.solvers.problem import join
 from owlad.solvers.switches.crossings import is_transversal, rate_of
 from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Path, Piece, Piecewise
 
@@ -32,20 +34,39 @@ class Crossing:
 
     Attributes
     ----------
-    rate
-        How fast the switching function changes, if the solution cuts the switch and does not graze it.
-    is_tie
-        The solution lay on the switch, and has left it because of the crossing before.
-    doubt
-        The lowest order of derivative that cannot be trusted if the switch moves; 0 if all can.
+    find_rate
+        Gives the `rate`, which few switches need. It is None if the margin did not pass through 0.
+    band
+        The size below which the margin may as well be 0.
+    is_resting, is_quiet
+        The margin has been about that small in the whole stretch, or in its last step.
+    ends_domain, starts_domain
+        The old piece has no value beyond the switch, as √h has none; or the new one has none before it.
     """
 
     before: Point
     after: Point
     margin: int
-    rate: float | None = None
-    is_tie: bool = False
-    doubt: int = 0
+    find_rate: Callable[[], float | None] | None = None
+    band: float = 0.0
+    jumps: bool = False
+    is_resting: bool = False
+    is_quiet: bool = False
+    ends_domain: bool = False
+    starts_domain: bool = False
+
+    @functools.cached_property
+    def rate(self) -> float | None:
+        """How fast the switching function changes, if the solution cuts the switch and does not graze it."""
+        return self.find_rate() if self.find_rate else None
+
+
+class Touch(NamedTuple):
+    """A `margin` comes to 0 at `point`, and turns back. If it moves, derivatives of this `order` do not exist."""
+
+    point: Point
+    margin: int
+    order: int
 
 
 @dataclass
@@ -55,7 +76,7 @@ class Stretch:
     piece: Piece
     leaves_domain: bool  # The piece has no value somewhere beyond its ends.
     crossing: Crossing | None = None
-    touches: list[tuple[Point, int]] = field(default_factory=list)
+    touches: list[Touch] = field(default_factory=list)
 
 
 class TooManyKinks(ConvergenceError):
@@ -82,10 +103,11 @@ class Survey:
     def run(self, y0: Value) -> None:
         """Solve from `y0` at the first time."""
         start = Point(self.times[0], y0)
-        piece = self.way.at([*start, *self.parameters])
+        functions = self._functions(self.way.at([*start, *self.parameters]), start)
         while len(self.stretches) <= MAX_SWITCHES:
+            piece = functions.piece
             slack = self._slack.setdefault(piece.path, np.zeros(len(piece.path.sites) + 1))[piece.site_of]
-            leg = Leg(piece, self.method, start, self.times[-1], self.parameters, slack)
+            leg = Leg(functions, start, self.times[-1], slack)
             leg.run(self._span)
             self.stretches.append(stretch := Stretch(piece, leg.functions.leaves_domain, touches=self._touches(leg)))
             elapsed = self.times[len(self.rows) :] - start.t
@@ -94,41 +116,45 @@ class Survey:
                 return
             self._step, start = leg.step or self._step, leg.point_at(leg.bracket.after)
             stretch.crossing = Crossing(leg.point_at(leg.bracket.before), start, int(leg.bracket.margins[0]))
-            piece = self._cross(leg, stretch.crossing)
+            functions = self._cross(leg, stretch.crossing)
         raise ConvergenceError(
             f"odeint: the function has switched {MAX_SWITCHES:,} times, which is the limit, by t = {start.t:g}. "
             "If it chatters there, smooth it. Otherwise solve over shorter intervals."
         )
 
-    def _cross(self, leg: Leg, crossing: Crossing) -> Piece:
+    def _functions(self, piece: Piece, point: Point) -> Functions:
+        return Functions(piece, self.method, point, self.parameters)
+
+    def _cross(self, leg: Leg, crossing: Crossing) -> Functions:
         """Describe a crossing, and give the piece that follows it."""
         piece, margin, before, after = leg.piece, crossing.margin, crossing.before, crossing.after
         if self._has_leapt(leg, crossing):
-            return self._unless_sliding(self.way.at([*after, *self.parameters]), after, after.t == leg.start.t)
+            holding = self.way.at([*after, *self.parameters])
+            self._check_sliding(holding, after, after.t == leg.start.t)
+            return self._functions(holding, after)
         band, peak = self._bands(leg, before)[margin], leg.scan.peaks[margin]
-        is_resting, is_quiet = peak <= band, leg.swings[margin] <= 100 * band
-        crossing.rate = self._rate(piece, margin, before, band)
+        crossing.band, crossing.is_resting, crossing.is_quiet = band, peak <= band, leg.swings[margin] <= 100 * band
+        step = None if 0 in self.way.varying else max(1e-4 * self._step, 64 * abs(np.spacing(before.t)))
+        crossing.find_rate = functools.partial(_rate, piece, margin, before, self.parameters, band, self._span, step)
         following = self._following(piece, after, margin)
-        jumps = self._jumps(leg, before, following, after)
-        if crossing.rate is None:
-            crossing.is_tie = is_resting
-            crossing.doubt = 0 if is_resting else 1 if jumps else 0 if is_quiet else 2
-        if is_quiet and not jumps and (crossing.rate is None or self._returns):
+        crossing.jumps = jumps = self._jumps(leg, before, following, after)
+        crossing.ends_domain = leg.functions.own_slope(after.t, join([after.y])) is None
+        crossing.starts_domain = self._has_no_past(following, after)
+        if crossing.is_quiet and not jumps and (self._returns or crossing.rate is None):
             slack, site = self._slack[piece.path], piece.site_of[margin]
             slack[site] = max(slack[site], 3 * band)
         self.has_jumps |= jumps
         self._kinks += band > 1e-13 * peak and not jumps  # The band of a switch in time is only rounding.
         if self._kinks > MAX_KINKS and not self._all_kinks and (self.way.kinks or not self.has_jumps):
             raise TooManyKinks(f"odeint: the function has too many kinks, by t = {after.t:g}.")
-        return self._unless_sliding(following, after, is_resting)
+        self._check_sliding(following.piece, after, crossing.is_resting)
+        return following
 
-    def _rate(self, piece: Piece, margin: int, point: Point, band: float) -> float | None:
-        """How fast a switching function changes; None if the solution only grazes the switch."""
-        f, g, operands = piece.path.f, piece.switching_function(margin), [*self.parameters, *piece.outcomes]
-        step = None if 0 in self.way.varying else max(1e-4 * self._step, 64 * abs(np.spacing(point.t)))
-        if is_transversal(f, g, *point, operands, band, self._span, step):
-            return rate_of(f, g, *point, operands, step)
-        return None
+    def _has_no_past(self, functions: Functions, point: Point) -> bool:
+        """Whether a piece has no value just before `point`, on the solution that it would have had."""
+        back, vector = -1e-8 * (self.times[-1] - self.times[0]), join([point.y])
+        slope = functions.own_slope(point.t, vector)
+        return slope is not None and functions.own_slope(point.t + back, vector + back * slope) is None
 
     def _has_leapt(self, leg: Leg, crossing: Crossing) -> bool:
         """Whether the margin has not passed through 0 but over it, because of a switch that was not seen."""
@@ -138,22 +164,23 @@ class Survey:
         size = max(leg.scan.peaks[margin], leg.swings[margin])
         return bool(sides[1][-1] < 0 or sides[0][margin] - sides[1][margin] > share * size > 0)
 
-    def _following(self, piece: Piece, point: Point, margin: int) -> Piece:
+    def _following(self, piece: Piece, point: Point, margin: int) -> Functions:
         """The piece beyond a margin. If that cannot run, as one between two equal switches may not, the true one."""
         operands = [*point, *self.parameters]
         try:
-            following = self.way.after(piece, operands, [margin])
-            if np.isfinite(following.path.strictly(*operands, *following.outcomes)[0]).all():
-                return following
+            following = self._functions(self.way.after(piece, operands, [margin]), point)
         except OUT_OF_DOMAIN:
-            return self.way.at(operands)
-        return holding if (holding := self.way.at(operands)).key != piece.key else following
+            return self._functions(self.way.at(operands), point)
+        if following.own_slope(point.t, join([point.y])) is not None:
+            return following
+        holding = self.way.at(operands)
+        return following if holding.key == piece.key else self._functions(holding, point)
 
-    def _unless_sliding(self, piece: Piece, point: Point, is_resting: bool) -> Piece:
-        """`piece`, unless the solution keeps coming back to it without ever leaving the switch."""
+    def _check_sliding(self, piece: Piece, point: Point, is_resting: bool) -> None:
+        """Raise if the solution keeps coming back to `piece` without ever leaving the switch."""
         if not is_resting:
             self._returns.clear()
-            return piece
+            return
         self._returns[piece.key] += 1
         if self._returns[piece.key] > _MOST_RETURNS:
             raise ConvergenceError(
@@ -161,16 +188,18 @@ class Survey:
                 "switch from both sides, so that it chatters or slides along it, as in dry friction. Smooth the "
                 "switch, with np.tanh for np.sign, or give the sliding motion a branch of its own."
             )
-        return piece
 
-    def _touches(self, leg: Leg) -> list[tuple[Point, int]]:
-        """Where margins of jumps have come so near to 0 that the exact solution may have crossed them."""
+    def _touches(self, leg: Leg) -> list[Touch]:
+        """Where margins have come so near to 0 that the exact solution may have crossed them."""
         touches, scan = [], leg.scan
         for margin in np.flatnonzero(scan.dips[:-1] < 0.01 * scan.peaks[:-1]).tolist():
-            point = leg.point_at(scan.dip_places[margin])
-            is_near = scan.dips[margin] <= self._bands(leg, point)[margin]
-            if is_near and self._jumps(leg, point, self._following(leg.piece, point, margin), point):
-                touches.append((point, margin))
+            point = leg.point_at(place := scan.dip_places[margin])
+            if scan.dips[margin] > (band := self._bands(leg, point)[margin]):
+                continue
+            if self._jumps(leg, point, self._following(leg.piece, point, margin), point):
+                touches.append(Touch(point, margin, 1))
+            elif all(scan.margins(place + s / 20)[margin] > 100 * band for s in (-place, scan.place - place)):
+                touches.append(Touch(point, margin, 2))  # It is not just noise about a kink that has been reached.
         return touches
 
     def _noise(self, f: Function, point: Point) -> np.ndarray:
@@ -186,12 +215,9 @@ class Survey:
         noise, peaks = self._noise(leg.functions.switches, point)[leg.piece.entries], leg.scan.peaks
         return np.maximum(3 * noise, np.minimum(1000 * noise, 1e-6 * peaks)) + 1e-14 * peaks
 
-    def _jumps(self, leg: Leg, before: Point, following: Piece, after: Point) -> bool:
+    def _jumps(self, leg: Leg, before: Point, following: Functions, after: Point) -> bool:
         """Whether the function is discontinuous between two pieces. No term depends on this, only warnings do."""
-
-        def new(t: float, vector: np.ndarray) -> np.ndarray:
-            return join(following.path.f(t, *split(vector, [after.y]), *self.parameters, *following.outcomes))
-
+        new = following.slope
         slopes = leg.functions.slope(before.t, join([before.y])), new(after.t, join([after.y]))
         sizes = 1e-13 * np.abs(slopes).max(0) + 1e-3 * self.method.atol / self._span
         if np.all((change := np.abs(slopes[1] - slopes[0])) <= sizes):
@@ -200,3 +226,11 @@ class Survey:
         return bool(
             np.any(change > 30 * (self._noise(leg.functions.slope, before) + self._noise(new, after)) + drift + sizes)
         )
+
+
+def _rate(
+    piece: Piece, margin: int, point: Point, parameters: Values, band: float, span: float, step: float | None
+) -> float | None:
+    """How fast a switching function changes; None if the solution only grazes the switch."""
+    f, g, operands = piece.path.f, piece.switching_function(margin), operands_of(piece, parameters)
+    return rate_of(f, g, *point, operands, step) if is_transversal(f, g, *point, operands, band, span, step) else None

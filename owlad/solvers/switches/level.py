@@ -51,6 +51,7 @@ class Followed(Traced):
 
 class _Following(Level):
     differentiates = False
+    has_numpy_scalars = True  # So a power of a negative number is NaN, and not complex.
 
     def apply(self, spec: Spec, args: Any, kw: Keywords) -> Value:
         out = self.lower(spec, [self.peeled(x) for x in args], kw)

@@ -48,6 +48,10 @@ class _Replay:
         """The function's results with the outcomes held."""
         return self._run(self._level(operands), operands)
 
+    def delayed(self, t: Value, *operands: Value) -> Values:
+        """As `strictly`, at a time that is later by the last operand."""
+        return self.strictly(t + operands[-1], *operands[:-1])
+
     def values(self, *operands: Value) -> Values:
         """The switching values of each site. Those that follow a step out of a domain are missing."""
         level = self._level(operands)
@@ -105,7 +109,7 @@ class Path:
 
     def __init__(self, replay: _Replay, number: int) -> None:
         self.sites, self.sizes, self.number = replay.sites, [math.prod(x.shape) for x in replay.sites], number
-        self.strictly, self.f = replay.strictly, replay.leniently
+        self.strictly, self.delayed, self.f = replay.strictly, replay.delayed, replay.leniently
         self.values, self.switches = replay.values, replay.joined_values
 
 

@@ -75,6 +75,7 @@ STEPS = {
     "searchsorted": lambda t, c: np.searchsorted(np.stack([c, c + 9]), t),
     "angle": lambda t, c: (t - c + np.pi - np.arctan2(-np.sin(t - c), -np.cos(t - c))) / (2 * np.pi),
     "tangent": lambda t, c: ((t - c) / 2 + np.pi / 2 - np.arctan(np.tan((t - c) / 2 + np.pi / 2))) / np.pi,
+    "isclose": lambda t, c: 1.0 * np.isclose(t, c + 2, 0, 2),
     "twice": lambda t, c: 0.25 * (t > c) + 0.75 * (t / 3 - c / 3 > 0),
     "nested": lambda t, c: (1.0 if t - c >= 0 else 7.0) if t > c else 0.0,
     "math": lambda t, c: math.cos(0 * t) * (t > c),
@@ -251,6 +252,22 @@ def test_sliding_raises(transform):
 def test_a_second_derivative_warns_if_a_switch_moves_through_an_output_time():
     with pytest.warns(owlad.DerivativeWarning, match="kink"):
         owlad.hessian(lambda c: odeint(lambda y, t: 1.0 * (t < c), 0.0, [0, 1.0, 2.0])[1, 0])(1.0)
+
+
+def test_a_second_derivative_does_not_blame_a_constant_start_on_a_switch():
+    def f(x):
+        return final(lambda y, t: [y[1], -y[0] - 0.1 * np.sign(y[1])], [x, 0.0], 2.0) ** 2
+
+    close(owlad.hessian(f)(1.0), 2 * np.cos(2.0) ** 2)
+
+
+def test_a_second_derivative_warns_if_a_kink_is_grazed():
+    def f(c):
+        return final(lambda y, t: [y[1], -y[0], max(y[0] - c, 0)], [0.0, 1.0, 0.0], 3.0, 2)
+
+    assert abs(owlad.grad(f)(1.0)) < 1e-4
+    with pytest.warns(owlad.DerivativeWarning, match="grazes"):
+        owlad.diff(f, 2)(1 + 1e-10)
 
 
 def test_endless_switching_stops(monkeypatch):
