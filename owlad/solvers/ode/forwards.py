@@ -24,6 +24,12 @@ _SAMPLES = np.arange(1, 8) / 8
 _TINY_STEP = 1e-100
 
 
+def limited(stepper: Stepper, span: float, longest: float) -> Stepper:
+    """The stepper for a problem that lasts for `span`, and whose pulses allow steps of `longest`."""
+    usual = span / MIN_STEPS if stepper.method in ("LSODA", "BDF") else np.inf
+    return replace(stepper, max_step=min(stepper.max_step, usual, longest))
+
+
 class ForwardPass:
     """Solves a problem from its start, at any tolerance. It `keeps_path` if the adjoint equation is to follow.
 
@@ -37,10 +43,12 @@ class ForwardPass:
         self.start, self.times, self.n = join(states_of(problem, args, batched)), args[0] - args[0][0], len(atol)
         self.quick, self.careful = systems_of(model, problem, args, batched, self.start)
         self.points: list[np.ndarray] = []
+        self._longest = model.longest_step(args[0], args[1], problem.parameters(args))
 
     def __call__(self, stepper: Stepper, scales: np.ndarray) -> Run:
         """The solution, with the tolerance of each entry of a derivative multiplied by one of the `scales`."""
         atol, span = np.concatenate([self.atol, (self.atol * scales.reshape(-1, self.n)).ravel()]), abs(self.times[-1])
+        stepper = limited(stepper, span, self._longest) if span else stepper
         if span and self.model.is_smooth and not self.keeps_path and (run := self._in_one_call(stepper, atol)):
             return run
         try:
@@ -51,13 +59,9 @@ class ForwardPass:
         # A slope such as 1 / √t has an integral, but no solver shortens its first step enough to find it.
         return self._step_by_step(replace(stepper, first_step=_TINY_STEP * span), atol)
 
-    def _limited(self, stepper: Stepper) -> Stepper:
-        longest = abs(self.times[-1]) / MIN_STEPS if stepper.method in ("LSODA", "BDF") else np.inf
-        return replace(stepper, max_step=min(stepper.max_step, longest))
-
     def _in_one_call(self, stepper: Stepper, atol: np.ndarray) -> Run | None:
         """No step is seen, so a few more times show how large each entry gets, and a log shows any spike."""
-        stepper, times, start, n, log = self._limited(stepper), self.times, self.start, self.n, spikes.Log()
+        times, start, n, log = self.times, self.start, self.n, spikes.Log()
         may_spike = self.problem.order == 1 and n > 1 and len(start) <= _MOST_LOGGED
         system = spikes.logging(self.quick, log) if may_spike else self.quick
         sampled = np.concatenate([times, times[-1] * _SAMPLES])
@@ -91,5 +95,5 @@ class ForwardPass:
                 self.points.append(np.append(solver.t, solver.y[: self.n]))
 
         if times[-1]:
-            self._limited(stepper).run(self.careful, 0.0, times[-1], start, atol, visit)
+            stepper.run(self.careful, 0.0, times[-1], start, atol, visit)
         return run

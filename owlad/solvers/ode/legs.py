@@ -10,7 +10,7 @@ import numpy as np
 from owlad.compiler.graph.nodes import GuardError
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ConvergenceError
-from owlad.solvers.ode.forwards import MIN_STEPS
+from owlad.solvers.ode.forwards import limited
 from owlad.solvers.ode.model import Model, as_blocks, as_vector, graph_for
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ode.sensitivity_system import systems_of
@@ -92,7 +92,7 @@ class Functions:
         if (slope := self.own_slope(t, vector)) is not None:
             return slope
         self.leaves_domain = True
-        return self._slowly(self._path.f, t, vector)
+        return self._slowly(self._path.unheld, t, vector)
 
     def switches(self, t: float, vector: np.ndarray) -> np.ndarray:
         with contextlib.suppress(*OUT_OF_DOMAIN, GuardError):
@@ -153,8 +153,9 @@ class Leg:
             self.bracket = Bracket(0.0, 0.0, crossed)
         if self.bracket or times[0] == times[1]:
             return
-        if stepper.method in ("LSODA", "BDF"):
-            stepper = replace(stepper, max_step=min(stepper.max_step, span / MIN_STEPS))
+        stepper = limited(
+            stepper, span, self.functions.model.longest_step(times, self.start.y, self.functions.operands)
+        )
         problem = _problem(self._method, self.piece.path.f, self._args)
         system = systems_of(self.functions.model, problem, self._args, [False] * len(self._args), first)[0]
         system = replace(system, slope=lambda s, vector: self.functions.slope(times[0] + s, vector))

@@ -10,6 +10,7 @@ import numpy as np
 from owlad.compiler.graph.nodes import GuardError, Listing
 from owlad.compiler.graph.passes import without_dead_code
 from owlad.core.spec import Function, Value, Values
+from owlad.solvers.ode import pulses
 from owlad.solvers.problem import Problem, join
 from owlad.solvers.recorded.graphs import following, graph_of
 from owlad.solvers.recorded.kernels import kernel
@@ -47,6 +48,10 @@ class Model:
         g = derive(self.f)
         return lambda t, *vectors: g(np.float64(t), *vectors, *fixed)
 
+    def longest_step(self, times: np.ndarray, y: Value, parameters: Values) -> float:
+        """The longest step that cannot pass over a pulse between these `times`, as far as is known."""
+        return np.inf
+
     def confirm(self, origin: Function, values: Values) -> None:
         """Raise `GuardError` unless the user's function, `origin`, gives what the model does at these operands."""
 
@@ -60,6 +65,7 @@ class Graph(Model):
         self.is_smooth = is_smooth(following(listing, listing.inputs[:2]))
         # jit lets a large array be refilled between calls, and the graph has a copy of it.
         self.may_go_stale = any(getattr(node.value, "nbytes", 0) > COPY_LIMIT for node in listing.nodes)
+        self._signals = pulses.signals_in(listing)
         self._guards = without_dead_code(listing._replace(outputs=[]))
         self._unconfirmed: tuple[np.ndarray, np.ndarray] | None = first
         self._kernels: dict[Hashable, Function | None] = {}
@@ -79,6 +85,9 @@ class Graph(Model):
             self._kernels[key] = listing and kernel(listing, len(first), self.compiled)
         bind = self._kernels[key]
         return bind(*fixed) if bind else self.eager(derive, fixed)
+
+    def longest_step(self, times: np.ndarray, y: Value, parameters: Values) -> float:
+        return pulses.longest_step(self._signals, times, y, parameters) if self._signals else np.inf
 
     def confirm(self, origin: Function, values: Values) -> None:
         """No guard records a test of a type, or a count of calls. Values at both ends of the first solve show them."""

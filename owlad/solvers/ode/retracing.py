@@ -57,7 +57,7 @@ class Retracing:
     def _level(self, piece: Piece, margin: int, t: Value, y: Value) -> Value:
         return piece.switching_function(margin)(t, y, *operands_of(piece, self.parameters))
 
-    def _by(self, f: Function, piece: Piece, times: Sequence[float], y: Value, *delta: Value) -> Value:
+    def _by(self, f: Function, piece: Piece, times: Value, y: Value, *delta: Value) -> Value:
         operands = [*operands_of(piece, self.parameters), *delta]
         return solution(self.user, method_for(piece, self.method), f, [np.array(times)], [y], operands)[0]
 

@@ -17,10 +17,14 @@ def is_smooth(varying: Collection[Node]) -> bool:
     return not any(_is_switch(node) or _may_fold(node, varying) for node in varying if node.spec not in (INPUT, PICK))
 
 
+def holds_ops(node: Node) -> bool:
+    """Whether a node stands for ops that the graph does not show: a loop, a solver, or an op of the user's."""
+    return bool(form_of(node) or not node.spec.builtin or any(isinstance(x, HoldsFunction) for x in node.kw.values()))
+
+
 def _is_switch(node: Node) -> bool:
     spec, is_discrete = node.spec, node.dtype is not None and node.dtype.kind in "biu"
-    holds_ops = form_of(node) or not spec.builtin or any(isinstance(x, HoldsFunction) for x in node.kw.values())
-    return bool(is_discrete or spec.jump or spec.kink or spec is GUARD or holds_ops)
+    return bool(is_discrete or spec.jump or spec.kink or spec is GUARD or holds_ops(node))
 
 
 def _may_fold(node: Node, varying: Collection[Node]) -> bool:

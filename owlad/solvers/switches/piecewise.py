@@ -70,6 +70,10 @@ class _Replay:
             results = self.strictly(*operands)
             if all(np.isfinite(y).all() for y in results):
                 return results
+        return self.unheld(*operands)
+
+    def unheld(self, *operands: Value) -> Values:
+        """The function's own results, whatever the outcomes."""
         return self.function(*operands[: len(operands) - len(self.sites)])
 
     def joined_values(self, *operands: Value) -> Values:
@@ -110,7 +114,7 @@ class Path:
     def __init__(self, replay: _Replay, number: int) -> None:
         self.sites, self.sizes, self.number = replay.sites, [math.prod(x.shape) for x in replay.sites], number
         self.strictly, self.delayed, self.f = replay.strictly, replay.delayed, replay.leniently
-        self.values, self.switches = replay.values, replay.joined_values
+        self.values, self.switches, self.unheld = replay.values, replay.joined_values, replay.unheld
 
 
 def _size(sites: Sequence[Site]) -> int:
