@@ -1,5 +1,6 @@
 """Riccati and Lyapunov equations and pole placement, in python-control's terms. Its `lqr` and `lqe` call these."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from owlad import control, linalg
 from owlad.arrays.handles import hold
+from owlad.control.arguments import every_item
 from owlad.control.derivative_checks import Deferred
+from owlad.control.design.tits_yang import tits_yang
 from owlad.control.scripts.covering import covers, in_order_of, snapshot
 from owlad.core.spec import Value
 from owlad.scipy.frame.covering import unsupported
@@ -92,7 +95,28 @@ def _hankel_singular_values(sys: Any) -> Value:
 
 @covers(ct.place)
 def _place(A: Any, B: Any, p: Any) -> Value:
-    gain = control.place(A, B, doubles(p).reshape(-1))
-    if len(gain) > 1:
-        out_of_sight("control.place with several inputs, where owlad's gain has the same poles but is another one")
-    return hold(gain)
+    A, B = _matrices(A, B)
+    poles = doubles(p).reshape(-1)
+    if B.shape[1] > 1:
+        if (gain := _their_gain(A, B, poles)) is not None:
+            return hold(gain)
+        out_of_sight(
+            "control.place with several inputs, where rounding decides python-control's gain, and owlad's is another"
+        )
+    return hold(control.place(A, B, poles))
+
+
+def _their_gain(A: Value, B: Value, poles: Value) -> Value | None:
+    """python-control's gain for several inputs; or None if rounding decides it, as it does for repeated poles."""
+    is_real, is_lower = (every_item(x).reshape(-1, len(poles)) for x in (poles.imag == 0, poles.imag < 0))
+    is_repeated = np.any(every_item(np.sum(poles[:, None] == poles) > len(poles)))
+    if is_repeated or np.any(is_real != is_real[0]) or np.any(is_lower != is_lower[0]):
+        return None
+    plain, pairs = snapshot([A, B, poles]), poles[is_lower[0]]
+    theirs, nearby = (ct.place(*(x * factor for x in plain)) for factor in (1, 1 + 1e-14))
+    pairs = pairs[np.argsort(pairs.imag, kind="stable")]
+    with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+        gain = tits_yang(A, B, np.sort(poles[is_real[0]].real), pairs[np.argsort(pairs.real, kind="stable")])
+        if np.abs([snapshot(gain), nearby] - theirs).max() <= 1e-7 * np.abs(theirs).max():
+            return gain
+    return None

@@ -73,7 +73,8 @@ def test_derivatives_in_a_pole_that_is_repeated_or_complex():
     check_derivatives(gain, lambda zeta: 1 + 6 * zeta**2, 0.6, order=3)
 
 
-def test_the_derivative_for_several_inputs_is_that_of_the_gain_returned():
+def test_the_derivative_for_several_inputs_is_that_of_the_gain_returned(monkeypatch):
+    monkeypatch.setattr("owlad.control.design.placement.SWEEPS", 4)  # This is so however far the search goes.
     A, B = pair(4, 3, 2)
     owlad.check_grads(lambda A, B, w: control.place(A, B, w * np.array([-1, -1 + 1j, -1 - 1j])), (A, B, 1.5), order=1)
     owlad.check_grads(lambda a: control.place(a * TWO_CARTS[0], TWO_CARTS[1], [-a, -1, -2, -2]), (1.0,), order=2)

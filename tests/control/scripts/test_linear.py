@@ -135,11 +135,29 @@ def test_a_norm_that_does_not_exist_is_infinite():
         assert owlad.value_and_grad(owlad.traceable(lambda a: ct.norm(ct.tf(1, [1, -a]))))(1.0)[0] == np.inf
 
 
-def test_placing_with_several_inputs_is_right_or_loud():
-    def gain(p):
-        return ct.place(mimo(p).A, mimo(p).B, [-p[0], -3, -4])
+@pytest.mark.parametrize(
+    ("inputs", "poles"),
+    [(2, [-1, -4, -2, -3, -6]), (3, [-2 + 1j, -1, -2 - 1j, -3 - 2j, -3 + 2j]), (3, [-1 + 1j, -2, -1 - 1j])],
+)
+def test_placing_with_several_inputs_gives_python_controls_gain(inputs, poles):
+    A, B = np.split(np.random.default_rng(1).normal(size=(len(poles), len(poles) + inputs)), [len(poles)], axis=1)
 
-    close(owlad.grad(owlad.traceable(lambda p: np.trace(mimo(p).A - mimo(p).B @ gain(p))))(POINT), [-1, 0])
+    def gain(k):
+        return ct.place(A + k * A.T, B / k, k * np.array(poles))
+
+    value, slope = owlad.jvp(owlad.traceable(gain), (1.5,), (1.0,))
+    close(value, gain(1.5), 1e-8)
+    close(slope, (gain(1.5 + 1e-5) - gain(1.5 - 1e-5)) / 2e-5, 1e-5)
+    close(owlad.vmap(owlad.traceable(gain))(np.array([1.5, 3]))[1], gain(3), 1e-8)
+
+
+def test_a_gain_that_rounding_decides_is_right_or_loud():
+    A, B = np.split(np.random.default_rng(1).normal(size=(4, 7)), [4], axis=1)
+
+    def gain(p):
+        return ct.place(A, B * p[1], [-p[0], -p[0], -3, -3])
+
+    close(owlad.grad(owlad.traceable(lambda p: np.trace(A - p[1] * B @ gain(p))))(POINT), [-2, 0])
     with pytest.raises(TracingError, match=r"control\.place with several inputs"):
         owlad.grad(owlad.traceable(lambda p: gain(p)[0, 0]))(POINT)
 
