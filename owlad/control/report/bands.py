@@ -7,7 +7,10 @@ import numpy as np
 
 from owlad.control.arguments import real, vector
 from owlad.control.frequency.response import frequency_response
+from owlad.control.lti.operands import Part, own
+from owlad.control.lti.poles import poles
 from owlad.control.lti.statespace import StateSpace, is_discrete, is_system, period, read
+from owlad.control.lti.zeros import zeros
 from owlad.control.report.parameters import CHANGE, Parameters
 from owlad.control.report.plots import shown_once
 from owlad.control.time.responses import step_response
@@ -87,7 +90,7 @@ def plot_bode(model: Function, params: Any, std: Any = None, omega: Any = None, 
     if ax is not None and np.shape(ax) != (2,):
         raise ArgumentError(f"{name}: ax must be two axes, for the gain and the phase, as from plt.subplots(2)[1].")
     nominal = f([leaf.copy() for leaf in parameters.leaves])
-    omega = _frequencies(read(name, nominal)) if omega is None else real(name, "omega", omega)
+    omega = _frequencies(own(name, nominal)) if omega is None else real(name, "omega", omega)
     if omega.ndim != 1 or not np.all(omega > 0):
         raise ArgumentError(f"{name}: omega must be a vector of positive frequencies, since its axis is logarithmic.")
     G, effects = _effects(lambda leaves: frequency_response(f(leaves), omega), parameters)
@@ -97,6 +100,8 @@ def plot_bode(model: Function, params: Any, std: Any = None, omega: Any = None, 
     upper, lower = pyplot.subplots(2, sharex=True, figsize=(6.4, 4.8), layout="constrained")[1] if ax is None else ax
     _draw(upper, omega, _DECIBELS * gain, _DECIBELS * relative.real)
     _draw(lower, omega, np.degrees(_phase(G, omega)), np.degrees(relative.imag))
+    _fit_to_curves(upper, 20)
+    _fit_to_curves(lower, 90)
     upper.set(xscale="log", ylabel="gain (dB)")
     lower.set(xscale="log", ylabel="phase (degrees)", xlabel="frequency (radians per unit of time)")
     lower.locator_params(axis="y", steps=[1, 1.5, 3, 4.5, 9, 10])
@@ -129,6 +134,15 @@ def _draw(ax: Any, x: np.ndarray, curves: np.ndarray, effects: np.ndarray, held:
     ax.set_axisbelow(True)
 
 
+def _fit_to_curves(ax: Any, room: float) -> None:
+    """Leave at most this much room beyond the curves. Beside a notch or a sharp peak, a band has no bound."""
+    y = np.concatenate([line.get_ydata() for line in ax.lines])
+    ax.autoscale(axis="y")
+    (low, high), y = ax.get_ylim(), y[np.isfinite(y)]
+    if y.size and (low < y.min() - room or high > y.max() + room):
+        ax.set_ylim(max(low, y.min() - room), min(high, y.max() + room))
+
+
 def _finish(ax: Any, shape: tuple[int, ...], std: Any) -> Any:
     """Say what the band is, and name the curves if there are several."""
     source = f"{CHANGE:.0%} in each parameter" if std is None else "the parameters' uncertainty"
@@ -149,17 +163,16 @@ def _phase(G: np.ndarray, omega: np.ndarray) -> np.ndarray:
     return phase + 2 * np.pi * np.rint((expected - phase[..., :1]) / (2 * np.pi))
 
 
-def _rates(sys: StateSpace) -> np.ndarray:
-    """The poles in continuous time, without integrators and whole delays."""
-    poles = np.linalg.eigvals(sys.A) + 0j
-    if is_discrete(sys):
-        poles = np.log(poles[(np.abs(poles) > 1e-3) & (np.abs(poles - 1) > 1e-7)]) / period(sys)
-    return poles[np.abs(poles) > 1e-7 * np.abs(poles).max(initial=0)]
+def _rates(roots: np.ndarray, dt: Value) -> np.ndarray:
+    """Poles or zeros in continuous time, without integrators and whole delays."""
+    if dt:
+        roots = np.log(roots[(np.abs(roots) > 1e-3) & (np.abs(roots - 1) > 1e-7)]) / float(dt)
+    return roots[np.abs(roots) > 1e-7 * np.abs(roots).max(initial=0)]
 
 
 def _times(sys: StateSpace) -> np.ndarray:
     """Times that cover the slowest mode's decay, or twenty of its cycles."""
-    rates = _rates(sys)
+    rates = _rates(poles(sys), sys.dt)
     end = 6 / np.maximum(np.abs(rates.real), np.abs(rates) / 20).min() if len(rates) else 0
     if not is_discrete(sys):
         return np.linspace(0, end or 10, 1000)
@@ -167,9 +180,11 @@ def _times(sys: StateSpace) -> np.ndarray:
     return period(sys) * np.arange(0, count + 1, count // 1000 + 1)
 
 
-def _frequencies(sys: StateSpace) -> np.ndarray:
-    """From a decade below the slowest pole to a decade above the fastest, or to the Nyquist frequency."""
-    rates, top = _rates(sys), np.pi / period(sys) * (1 - 1e-3) if is_discrete(sys) else None
+def _frequencies(sys: Part) -> np.ndarray:
+    """From a decade below the slowest pole or zero to a decade above the fastest, or to the Nyquist frequency."""
+    entries = [sys[i, j] for i, j in np.ndindex(sys.shape)]
+    rates = np.concatenate([_rates(find(entry), sys.dt) for entry in entries for find in (poles, zeros)])
+    top = np.pi / float(sys.dt) * (1 - 1e-3) if sys.dt else None
     speeds = np.abs(rates) if len(rates) else np.array([1 if top is None else top / 10])
     high = top or 10 * speeds.max()
     peaks = rates.imag[(rates.imag > 0) & (rates.imag < high) & (np.abs(rates.real) > 1e-6 * rates.imag)]

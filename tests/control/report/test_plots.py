@@ -105,3 +105,10 @@ def test_a_figure_that_a_notebook_has_shown_is_not_left_for_pyplot_to_show_again
 def test_bad_input(call, message):
     with pytest.raises(OwladError, match=message):
         call()
+
+
+def test_a_bode_plot_covers_the_zeros_and_is_not_stretched_by_a_notch():
+    s = control.tf("s")
+    gain, phase = control.plot_bode(lambda w: (s * s + 1e-3 * s + w * w) * (s + 1e3) / (s + 1), {"w": 2.0}).axes
+    assert gain.get_xlim() == pytest.approx((0.1, 1e4))
+    assert np.ptp(phase.get_ylim()) < 500
