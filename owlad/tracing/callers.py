@@ -45,6 +45,12 @@ def calling_module() -> str:
     return module_of(sys._getframe(2))
 
 
+def is_asked_by(module: str, function: str) -> bool:
+    """Whether this function is using the object that asks, itself or through one other call."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe(2)), 2)
+    return any((frame.f_globals.get("__name__"), frame.f_code.co_name) == (module, function) for frame, _ in frames)
+
+
 _OF_TRACED_VALUES = ("owlad.tracing", "owlad.arrays", "owlad.compiler.flow")
 
 

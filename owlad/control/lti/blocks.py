@@ -3,7 +3,7 @@
 import numpy as np
 
 from owlad import linalg
-from owlad.control.arguments import block
+from owlad.control.arguments import block, every_item, in_loop
 from owlad.core.spec import Value
 from owlad.errors import LinAlgError
 from owlad.tracing.traced import Traced
@@ -81,7 +81,9 @@ def closed(name: str, forward: Matrices, back: Matrices, sign: Value) -> Matrice
     # Each signal is a matrix that acts on (x1, x2, r). Eliminating y gives (I − sign·D2·D1) u.
     u, direct = block([[sign * times(D2, C1), sign * C2, identity]]), times(D2, D1)
     try:
-        u = u if is_zero(direct) else linalg.linsolve(identity - sign * direct, u)
+        if not is_zero(direct):
+            u = linalg.linsolve(identity - sign * direct, u)
+            _require_regular(u[:, n:], np.abs(sign * D2) @ np.abs(D1))
     except np.linalg.LinAlgError as error:
         raise ill_posed(name) from error
     y = block([[C1, _zeros(C1, A2), _zeros(C1, identity)]]) + times(D1, u)
@@ -89,8 +91,16 @@ def closed(name: str, forward: Matrices, back: Matrices, sign: Value) -> Matrice
     return _diagonal(A1, A2) + driven[:, :n], driven[:, n:], y[:, :n], D1 if is_zero(direct) else y[:, n:]
 
 
+def _require_regular(inverse: Value, sizes: Value) -> None:
+    """Raise if rounding terms of these `sizes` could make a matrix singular: d(log det M) = tr(M⁻¹·dM)."""
+    change = np.finfo(inverse.dtype).eps * np.sum(np.abs(inverse) * sizes.T)
+    if not in_loop(change) and np.any(every_item(change > 0.25)):
+        raise LinAlgError("The matrix is singular but for rounding.")
+
+
 def inverted(system: Matrices) -> Matrices:
     """The system from the output back to the input. D must be invertible."""
     A, B, C, D = system
     gain = linalg.inv(D)
+    _require_regular(gain, np.abs(D))
     return A - B @ gain @ C, B @ gain, -(gain @ C), gain

@@ -9,11 +9,13 @@ import numpy as np
 from owlad.arrays.conversion import value_of
 from owlad.builders.builtin import build_op
 from owlad.control.arguments import common_dtype, every_item, real, reals, sample_of, vector
-from owlad.control.lti.factors import Grid, Polynomial, Product, Ratio, polynomial, vanishes
+from owlad.control.lti.factors import Grid, Polynomial, Product, Ratio, first_nonzero, polynomial, vanishes
+from owlad.control.lti.plans import Plan, States
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
+from owlad.tracing.doubts import out_of_sight
 from owlad.tracing.traced import Traced
 
 CROWDED = 1e7
@@ -113,25 +115,32 @@ def from_library(name: str, sys: Any) -> Grid:
     return from_coefficients(name, [[num] for num in np.atleast_2d(sys.num)], sys.den)  # A row for each output.
 
 
-def recentred(p: Polynomial, reluctant: bool = False) -> Product:
-    """A polynomial in z, as one in z − 1 if its roots crowd there. Exact delays stay a factor of their own.
-
-    If `reluctant`, integrators are no reason to rewrite it, and the other roots must be more crowded.
-    """
+def recentred(plan: Plan, p: Polynomial) -> Product:
+    """A polynomial in z, as one in z − 1 if its roots crowd there. Exact delays stay a factor of their own."""
     if p.centre is not None or not 2 <= p.degree <= 60:
         return (p,)
     own = p.coefficients if isinstance(p.coefficients, Traced) else np.trim_zeros(p.coefficients, "b")
-    plain, n = sample_of(own).astype(float), len(own) - 1
-    size, shifted = np.abs(plain).sum(), np.abs(_pascal(n) @ plain)
-    near, far = np.polyval(shifted, 1e-4), np.polyval(shifted, 2)
-    if not (size > CROWDED * near and far * near < size**2):  # The second form must lose less, at z = −1.
+    n = len(own) - 1
+    if not _is_crowded(plan, own):
         return (p,)
-    if reluctant and size < 100 * CROWDED * np.abs(np.trim_zeros(_shift_exactly(plain), "b")[-1]):
-        return (p,)
+    if plan.states is States.OWN and own is p.coefficients and plan.holds(plan.seen(own)[-1] == 0):
+        out_of_sight("the states of a sampled transfer function with a delay (give the delay a factor of its own)")
     # The exact values have no derivative. The term beside them is zero, and has the derivative.
     exact = _shifted(detach(own)) + _pascal(n).astype(own.dtype) @ (own - detach(own))
     delays = Polynomial(np.eye(p.degree - n + 1, dtype=own.dtype)[0])
     return Polynomial(exact, 1), delays
+
+
+def _is_crowded(plan: Plan, coefficients: Value) -> bool:
+    """Whether to write them in z − 1. For `States.OWN`, integrators are no reason, and it takes more crowding."""
+    seen, powers = plan.seen(coefficients), np.arange(len(coefficients))[::-1]
+    size, shifted = np.sum(np.abs(seen)), np.abs(_pascal(len(seen) - 1) @ seen)
+    near, far = shifted @ 1e-4**powers, shifted @ 2.0**powers
+    if not plan.holds((size > CROWDED * near) & (far * near < size**2)):  # The second form must lose less, at z = −1.
+        return False
+    if plan.states is not States.OWN:
+        return True
+    return plan.holds(size >= 100 * CROWDED * np.abs(first_nonzero(_shifted(cast(seen, np.dtype(float)))[::-1])[1]))
 
 
 def _pascal(n: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Connect systems. The result is a transfer function if all the parts are, and otherwise in state space."""
+"""Connect systems. The result is a transfer function if all the parts are, and otherwise a `StateSpace`."""
 
 import functools
 from functools import partial
@@ -13,6 +13,8 @@ from owlad.control.lti.conversions import as_transfer_function
 from owlad.control.lti.factors import Grid, Ratio, constant, degree, lead, nearly_opposite, plus, product, total
 from owlad.control.lti.improper import with_derivatives
 from owlad.control.lti.operands import Part, dtype_of, is_proper, parts_of, realised, sized, static, timebase
+from owlad.control.lti.plans import States
+from owlad.control.lti.realised import keeping_ratios
 from owlad.control.lti.statespace import StateSpace, is_sampled, publish
 from owlad.control.lti.system import method
 from owlad.control.lti.transfer import TransferFunction
@@ -21,6 +23,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 
 
+@keeping_ratios
 def series(*systems: Any) -> Part:
     """The systems in a chain, each feeding the next: ``series(G1, G2)`` is ``G2 * G1``.
 
@@ -41,6 +44,7 @@ def series(*systems: Any) -> Part:
     return finished(result)
 
 
+@keeping_ratios
 def parallel(*systems: Any) -> Part:
     """The sum of systems that share their input. A number is added to every entry.
 
@@ -56,6 +60,7 @@ def parallel(*systems: Any) -> Part:
 
 
 @method
+@keeping_ratios
 def append(*systems: Any) -> Part:
     """The systems side by side, each with its own inputs and outputs.
 
@@ -71,11 +76,11 @@ def append(*systems: Any) -> Part:
 
 
 @method
+@keeping_ratios
 def feedback(sys1: Any, sys2: Any = 1, sign: int = -1) -> Part:
     """The loop y = G1·u with u = r + sign·G2·y, as a system from r to y.
 
-    A matrix is a static gain, and a number is that multiple of the identity. A loop with several inputs or
-    outputs is in state space.
+    A matrix is a static gain, and a number is that multiple of the identity.
 
     Examples
     --------
@@ -115,6 +120,7 @@ def _loop(forward: Ratio, back: Ratio, sign: Value) -> Ratio:
 
 
 @method
+@keeping_ratios
 def lft(sys1: Any, sys2: Any, nu: int = -1, ny: int = -1) -> Part:
     """The linear fractional transformation: a loop through part of each system, with positive feedback.
 
@@ -203,8 +209,8 @@ def _joined(entries: Grid, dt: Value, connect: Function | None, *parts: Part) ->
     return TransferFunction(entries, dt, partial(_connected, connect, parts) if is_realisable else None)
 
 
-def _connected(connect: Any, parts: tuple[Part, ...], name: str, tuned: bool) -> Matrices:
-    return connect(*realised(name, parts, tuned))
+def _connected(connect: Any, parts: tuple[Part, ...], name: str, states: States) -> Matrices:
+    return connect(*realised(name, parts, states))
 
 
 def _absorbed(name: str, plant: Part, improper: Any, dt: Value, transposed: bool = False) -> tuple[Any, Any] | None:

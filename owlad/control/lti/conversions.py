@@ -15,6 +15,7 @@ from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.determinants import pencil_polynomial
 from owlad.control.lti.factors import Polynomial, Product, Ratio, constant, value_at, vanishes
 from owlad.control.lti.operands import Part, own, parts_of, sized, timebase
+from owlad.control.lti.plans import States
 from owlad.control.lti.poles import eigenvalues
 from owlad.control.lti.statespace import is_discrete, is_system, matrices, sample_time
 from owlad.control.lti.system import method
@@ -109,7 +110,7 @@ def as_transfer_function(name: str, sys: Part, trim: bool = False) -> TransferFu
     return TransferFunction(entries, sys.dt, partial(_same_states, own_copy))
 
 
-def _same_states(system: Any, name: str, tuned: bool) -> Matrices:
+def _same_states(system: Any, name: str, states: States) -> Matrices:
     return system
 
 

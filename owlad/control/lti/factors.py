@@ -154,6 +154,13 @@ def expanded(factors: Product, origin: int = 0) -> Value:
     return applied(factors, identity[-1], lambda x, centre: x @ (shift + (origin - centre) * identity))
 
 
+def first_nonzero(coefficients: Value) -> tuple[Value, Value]:
+    """The place of the first coefficient that is not zero, and its value. They may be traced."""
+    places = np.arange(len(coefficients))
+    place = np.min(np.where(coefficients != 0, places, len(places)))
+    return place, np.sum(np.where(places == place, coefficients, 0))
+
+
 def split(factors: Product, others: Product) -> tuple[Product, Product, Product]:
     """The factors that two products share, and what is left of each."""
     shared, rest, other_rest = [], [], list(others)

@@ -11,6 +11,7 @@ from owlad.control.lti import blocks
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.factors import Grid, Polynomial, Ratio, constant, expanded
+from owlad.control.lti.plans import States
 from owlad.control.lti.realisation import realise, require_finite_poles
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
@@ -38,7 +39,7 @@ def with_derivatives(name: str, system: Matrices, entries: Grid, discrete: bool)
         outputs |= {(j, k): pair for k, pair in enumerate(found, 1)}
     zero = np.zeros((), A.dtype)
     direct = np.stack([np.stack([gains.get((i, *key), zero) for key in outputs]) for i in range(len(entries))])
-    a, b, c, d = (cast(x, A.dtype) for x in realise(name, tuple(rests), discrete, tuned=True))
+    a, b, c, d = (cast(x, A.dtype) for x in realise(name, tuple(rests), discrete, States.JOINED))
     widen = np.eye(len(C), len(outputs), dtype=A.dtype)
     extended = A, B, block([[C] for C, _ in outputs.values()]), block([[D] for _, D in outputs.values()])
     return extended, (a, b @ widen, c, d @ widen + cast(direct, A.dtype))

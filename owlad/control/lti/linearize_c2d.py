@@ -10,8 +10,11 @@ from owlad.control.arguments import block, every_item, real, reals, vector
 from owlad.control.lti import system
 from owlad.control.lti.balancing import state_scales
 from owlad.control.lti.blocks import Matrices
+from owlad.control.lti.flows import exponential
 from owlad.control.lti.matching import matched
 from owlad.control.lti.operands import Part, own
+from owlad.control.lti.plans import States
+from owlad.control.lti.realised import keeping_ratios
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, publish, read, sample_time
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Function, Value
@@ -57,6 +60,7 @@ def linearize(f: Function, x0: Any, u0: Any, *args: Any) -> tuple[Value, Value]:
 
 
 @system.method
+@keeping_ratios
 def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequency: Any = None) -> Part:
     """Sample a continuous system every `Ts`, which may itself be traced.
 
@@ -66,15 +70,19 @@ def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequ
         "zoh" holds the input, so that A becomes exp(A·Ts); "foh" interpolates it; "impulse" keeps
         the impulse response. "bilinear" (or "tustin"), "euler" and "backward_diff" put
         s = (z − 1) / (Ts·(αz + 1 − α)) with α = ½, 0 and 1, and "gbt" takes α as `alpha`. "matched" moves each
-        pole and zero of a single loop to exp(s·Ts), keeps the gain at low frequencies, and gives a transfer function.
+        pole and zero of a single loop to exp(s·Ts), and keeps the gain at low frequencies.
     prewarp_frequency
         For "bilinear": the frequency at which the two responses are to be the same.
 
     Examples
     --------
     >>> from owlad.control import tf
-    >>> c2d(tf([1], [1, 0]), 0.1).B
-    array([[0.1]])
+    >>> c2d(tf([1], [1, 0]), 0.1)
+     0.1
+    -----
+    z - 1
+    <BLANKLINE>
+    dt = 0.1
     """
     sys, dt = own("c2d", sys), sample_time("c2d", Ts)
     if is_discrete(sys):
@@ -87,7 +95,7 @@ def c2d(sys: Any, Ts: Any, method: str = "zoh", alpha: Any = None, prewarp_frequ
         raise ArgumentError("c2d: method='gbt' needs alpha, between 0 and 1, and no other method takes it.")
     if method == "matched" and prewarp_frequency is None:
         return matched(sys, dt)
-    sys = read("c2d", sys)
+    sys = read("c2d", sys, States.JOINED)
     weight = _WEIGHTS.get(method) if alpha is None else cast(real("c2d", "alpha", alpha), sys.A.dtype)
     step = cast(dt, sys.A.dtype)
     if prewarp_frequency is not None:
@@ -117,14 +125,14 @@ def with_held_input(A: Value, B: Value) -> Value:
 
 def _zero_order_hold(A: Value, B: Value, C: Value, D: Value) -> Matrices:
     n = len(A)
-    flow = linalg.expm(with_held_input(A, B))
+    flow = exponential(with_held_input(A, B))
     return flow[:n, :n], flow[:n, n:], C, D
 
 
 def _first_order_hold(A: Value, B: Value, C: Value, D: Value) -> Matrices:
     # Add the input and its slope as states. Subtracting the ramp's effect from the state makes the system causal.
     n, m = B.shape
-    flow = linalg.expm(with_held_input(with_held_input(A, B), np.eye(n + m, m, -n, A.dtype)))
+    flow = exponential(with_held_input(with_held_input(A, B), np.eye(n + m, m, -n, A.dtype)))
     sampled, held, ramp = flow[:n, :n], flow[:n, n : n + m], flow[:n, n + m :]
     return sampled, held - ramp + sampled @ ramp, C, D + C @ ramp
 
@@ -132,7 +140,7 @@ def _first_order_hold(A: Value, B: Value, C: Value, D: Value) -> Matrices:
 def _impulse_invariant(A: Value, B: Value, C: Value, D: Value) -> Matrices:
     if np.any(every_item(D != 0)):
         raise ArgumentError("c2d: method='impulse' needs a strictly proper system, with D = 0. Use 'zoh'.")
-    sampled = linalg.expm(A)
+    sampled = exponential(A)
     return sampled, sampled @ B, C, C @ B
 
 

@@ -49,10 +49,12 @@ def minreal(sys: Any, tol: float | None = None) -> Part:
     -----
     s + 2
     """
+    is_ratio = isinstance(sys, TransferFunction)
     sys, tol = own("minreal", sys), real("minreal", "tol", 1.5e-8 if tol is None else tol)
     if isinstance(tol, Traced) or tol.shape or not 0 <= tol < 1:
         raise ArgumentError(f"minreal: tol must be a plain number from 0 to 1, not {tol}.")
-    if isinstance(sys, TransferFunction):
+    if is_ratio or isinstance(sys, TransferFunction):
+        sys = as_transfer_function("minreal", sys)
         rows = (tuple(_cancelled(entry, sys.dt, float(tol)) for entry in row) for row in sys.entries)
         return TransferFunction(tuple(rows), sys.dt)
     return publish(_minimal(sys, float(tol)))

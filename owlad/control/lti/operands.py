@@ -10,6 +10,7 @@ from owlad.control.arguments import common_dtype, every_item, matrix, real
 from owlad.control.lti import blocks
 from owlad.control.lti.coefficients import from_library
 from owlad.control.lti.factors import constant, degree
+from owlad.control.lti.plans import States
 from owlad.control.lti.statespace import StateSpace, is_discrete, is_system, matrices, read, sample_time_of
 from owlad.control.lti.system import method
 from owlad.control.lti.transfer import TransferFunction
@@ -64,7 +65,7 @@ def static(gain: Value) -> Part:
     return TransferFunction(tuple(tuple(map(constant, row)) for row in gain), None, partial(_no_states, gain))
 
 
-def _no_states(gain: Value, name: str, tuned: bool) -> blocks.Matrices:
+def _no_states(gain: Value, name: str, states: States) -> blocks.Matrices:
     return blocks.static(gain)
 
 
@@ -79,9 +80,9 @@ def sized(part: Any, pattern: np.ndarray) -> Part:
     return TransferFunction(grid, None, partial(_no_states, part * pattern.astype(part.dtype)))
 
 
-def realised(name: str, parts: tuple[Part, ...], tuned: bool = True) -> list[blocks.Matrices]:
+def realised(name: str, parts: tuple[Part, ...], states: States = States.JOINED) -> list[blocks.Matrices]:
     """The matrices of each part, in one dtype."""
-    systems = [matrices(read(name, part, tuned)) for part in parts]
+    systems = [matrices(read(name, part, states)) for part in parts]
     dtype = np.result_type(*(D.dtype for _, _, _, D in systems))
     return [(cast(A, dtype), cast(B, dtype), cast(C, dtype), cast(D, dtype)) for A, B, C, D in systems]
 

@@ -19,6 +19,7 @@ from owlad.control.lti.connections import added, appended, chained, finished
 from owlad.control.lti.conversions import as_transfer_function
 from owlad.control.lti.factors import Ratio, quotient, vanishes
 from owlad.control.lti.operands import Part, dtype_of, own, parts_of, sized, static, timebase
+from owlad.control.lti.realised import keeping_ratios
 from owlad.control.lti.responses import factors_at, transfer
 from owlad.control.lti.statespace import StateSpace, matrices, read
 from owlad.control.lti.system import method
@@ -31,6 +32,7 @@ from owlad.transforms.arguments import release
 
 
 @method
+@keeping_ratios
 def add(a: Any, b: Any, name: str = "a + b") -> Part:
     """a + b."""
     a, b = parts_of(name, (a, b))
@@ -47,6 +49,7 @@ def _filled(name: str, part: Part, shape: tuple[int, int]) -> Part:
 
 
 @method
+@keeping_ratios
 def subtract(a: Any, b: Any) -> Part:
     """a − b."""
     a, b = parts_of("a - b", (a, b))
@@ -54,6 +57,7 @@ def subtract(a: Any, b: Any) -> Part:
 
 
 @method
+@keeping_ratios
 def multiply(a: Any, b: Any, name: str = "a * b") -> Part:
     """a·b, in which b acts first."""
     a, b = parts_of(name, (a, b))
@@ -68,6 +72,7 @@ def _repeated(name: str, part: Any, count: int) -> Part:
 
 
 @method
+@keeping_ratios
 def divide(a: Any, b: Any) -> Part:
     """a·b⁻¹."""
     name = "a / b"
@@ -100,6 +105,7 @@ def _inverse(name: str, sys: Part) -> Part:
 
 
 @method
+@keeping_ratios
 def power(sys: Any, exponent: Any) -> Part:
     """sysⁿ, for a whole number n."""
     name, sys = "a ** b", own("a ** b", sys)
@@ -117,6 +123,7 @@ def power(sys: Any, exponent: Any) -> Part:
 
 
 @method
+@keeping_ratios
 def select(sys: Part, index: Any) -> Part:
     """``sys[outputs, inputs]``, each a number, a slice or a list."""
     sys = own("sys[i, j]", sys)

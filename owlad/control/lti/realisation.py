@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from owlad.control.arguments import block, every_item
+from owlad.control.arguments import block, every_item, sample_of
 from owlad.control.lti import blocks
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coefficients import recentred
@@ -23,33 +23,60 @@ from owlad.control.lti.factors import (
     polynomials,
     vanishes,
 )
+from owlad.control.lti.plans import Plan, States, item_by_item
 from owlad.control.lti.reduction import minimal
-from owlad.control.lti.sections import Plan, chain_of, filtered, rate_of
+from owlad.control.lti.sections import chain_of, filtered, rate_of
 from owlad.core.broadcasting import cast
+from owlad.core.spec import Value
 from owlad.errors import ArgumentError
+from owlad.tracing.doubts import out_of_sight
 from owlad.tracing.traced import Traced
 
+Place = tuple[int, int]
 
-def realise(name: str, entries: Grid, discrete: bool, tuned: bool) -> Matrices:
+WIDE = np.exp(4.6)
+"""Factors whose speeds are within this ratio, about 100, can be realised in any order."""
+
+
+def realise(name: str, entries: Grid, discrete: bool, states: States) -> Matrices:
     """A realisation of a proper transfer function. Plain entries share the poles that they have in common."""
     everything = tuple(factor for row in entries for entry in row for factor in entry.num + entry.den)
-    plan = Plan(name, discrete, tuned, dtype_of(everything))
+    plan = Plan(name, discrete, states, dtype_of(everything))
     outputs, inputs = len(entries), len(entries[0])
     for entry in itertools.chain(*entries):
         require_proper(name, entry)
     if outputs == inputs == 1:
         return _entry(plan, entries[0][0])
-    plain = [blocks.static(np.zeros((outputs, inputs), plan.dtype))]
-    traced: dict[tuple[int, int], Ratio] = {}
+    # Plain entries have the same states in every plan, so that the same ones are shared.
+    plan = plan._replace(states=States.JOINED) if states is States.OWN else plan
+    plain: dict[Place, Matrices] = {}
+    traced: dict[Place, Ratio] = {}
     for i, j in np.ndindex(outputs, inputs):
         if is_traced(entry := entries[i][j]):
             traced[i, j] = entry
-        elif not vanishes(entry.num):  # Both plans must find the same states to share.
-            plain.append(_placed(_entry(plan._replace(tuned=True), entry), [i], j, outputs, inputs))
-    shared = minimal(functools.reduce(blocks.summed, plain), discrete)
-    by_column = _columns(plan, traced, outputs, inputs)
-    by_row = [blocks.dual(x) for x in _columns(plan, {(j, i): x for (i, j), x in traced.items()}, inputs, outputs)]
-    return functools.reduce(blocks.summed, min(by_column, by_row, key=lambda xs: sum(len(x[0]) for x in xs)), shared)
+        elif not vanishes(entry.num):
+            plain[i, j] = _placed(_entry(plan._replace(states=States.JOINED), entry), [i], j, outputs, inputs)
+    nothing = blocks.static(np.zeros((outputs, inputs), plan.dtype))
+    shared = minimal(functools.reduce(blocks.summed, plain.values(), nothing), discrete)
+    if len(shared[0]) < _count(plain):
+        plain = {min(plain): shared}
+    by_row = _columns(plan, {(j, i): x for (i, j), x in traced.items()}, inputs, outputs)
+    by_row = {(i, j): blocks.dual(x) for (j, i), x in by_row.items()}
+    systems = plain | min(_columns(plan, traced, outputs, inputs), by_row, key=_count)
+    whole = functools.reduce(blocks.summed, (systems[place] for place in sorted(systems)), nothing)
+    if traced and states is States.OWN and (len(systems) < len(plain) + len(traced) or _repeats_a_pole(whole[0])):
+        out_of_sight("a transfer matrix whose states are not those of the plain one, as its entries share poles")
+    return whole
+
+
+def _repeats_a_pole(A: Value) -> bool:
+    """Whether two poles are equal, or nearly so, at the present values."""
+    poles = np.linalg.eigvals(np.nan_to_num(sample_of(A)))
+    return bool(np.sum(np.abs(poles[:, None] - poles) <= 1e-6 * np.abs(poles)) > len(poles))
+
+
+def _count(systems: dict[Place, Matrices]) -> int:
+    return sum(len(A) for A, _, _, _ in systems.values())
 
 
 def is_traced(entry: Ratio) -> bool:
@@ -82,19 +109,19 @@ def _placed(system: Matrices, rows: list[int], column: int, outputs: int, inputs
     return A, B @ into, out @ C, blocks.times(out, blocks.times(D, into))
 
 
-def _columns(plan: Plan, entries: dict[tuple[int, int], Ratio], outputs: int, inputs: int) -> list[Matrices]:
-    """A system for each group of entries that have one input and one denominator."""
-    groups: dict[object, list[tuple[int, int]]] = {}
+def _columns(plan: Plan, entries: dict[Place, Ratio], outputs: int, inputs: int) -> dict[Place, Matrices]:
+    """A system for each group of entries that have one input and one denominator, by the place of its first."""
+    groups: dict[object, list[Place]] = {}
     for (i, j), entry in entries.items():
         groups.setdefault((j, *map(identity_of, entry.den)), []).append((i, j))
-    systems = []
+    systems, hidden = {}, plan._replace(states=States.HIDDEN)  # The form of a numerator does not affect the states.
     for places in groups.values():
         first = entries[places[0]]
         system = _entry(plan, first if len(places) == 1 else Ratio((), first.den))
         if len(places) > 1:
-            rows = [filtered(system, _prepared(plan, entries[place]).num)[2:] for place in places]
+            rows = [filtered(system, _prepared(hidden, entries[place]).num)[2:] for place in places]
             system = (system[0], system[1], block([[C] for C, _ in rows]), block([[D] for _, D in rows]))
-        systems.append(_placed(system, [i for i, _ in places], places[0][1], outputs, inputs))
+        systems[places[0]] = _placed(system, [i for i, _ in places], places[0][1], outputs, inputs)
     return systems
 
 
@@ -108,7 +135,7 @@ def identity_of(factor: Factor) -> object:
 def _prepared(plan: Plan, entry: Ratio) -> Ratio:
     def converted(p: Polynomial) -> Product:
         p = Polynomial(cast(p.coefficients, plan.dtype), p.centre)
-        return recentred(p, reluctant=not plan.tuned) if plan.discrete else (p,)
+        return recentred(plan, p) if plan.discrete else (p,)
 
     return mapped(entry, converted)
 
@@ -117,14 +144,23 @@ def _entry(plan: Plan, entry: Ratio) -> Matrices:
     if vanishes(entry.num):
         entry = Ratio((Polynomial(np.zeros(1, plan.dtype)),), entry.den)
     require_finite_poles(plan.name, entry)
-    entry = _prepared(plan, entry)
-    A, B, C, D = chain_of(plan._replace(tuned=plan.tuned or _is_delicate(plan, entry)), entry.num, entry.den)
+
+    def build(plan: Plan) -> Matrices:
+        ready = _prepared(plan, entry)
+        arranges = plan.states is States.HIDDEN or _is_delicate(plan, ready)
+        return chain_of(plan._replace(arranges=arranges), ready.num, ready.den)
+
+    A, B, C, D = item_by_item(build, plan)
     return A, B, C, np.zeros((1, 1), plan.dtype) if entry.excess < 0 else D
 
 
 def _is_delicate(plan: Plan, entry: Ratio) -> bool:
     """Whether the factors could lose digits in the order in which they were written."""
-    if degree(entry.num) < 2 or len(entry.num + entry.den) < 3:
+    if not degree(entry.num):
         return False
-    rates = [rate for x in entry.num + entry.den if (rate := rate_of(plan._replace(tuned=True), (x,)))]
-    return any(isinstance(x, Sum) for x in entry.den) or max(rates, default=0) > 100 * min(rates, default=0)
+    if any(isinstance(x, Sum) for x in entry.den):
+        return True
+    if sum(bool(x.degree) for x in entry.den) < 2:
+        return False
+    rates = np.stack([rate_of(plan, (x,)) for x in entry.num + entry.den if x.degree])
+    return plan.holds(np.max(rates) > WIDE * np.min(np.where(rates > 0, rates, np.inf)))

@@ -96,6 +96,8 @@ def _without(system: Matrices, pole: complex, tol: float) -> Iterator[Subspace]:
         return
     pencil = np.hstack([A - (pole if pole.imag else pole.real) * np.eye(len(A)), B])
     sizes = np.hstack([np.abs(A) + abs(pole) * np.eye(len(A)), np.abs(B)])
+    if _has_full_rank(pencil / (sizes.max() or 1), 1e3 * tol):  # Scaling can only raise its singular values.
+        return
     columns = _or_one(sizes.max(axis=0))
     rows = _or_one((sizes / columns).max(axis=1))
     # Entries that are only rounding errors look like any others once they are scaled, so try without scaling too.
@@ -107,6 +109,15 @@ def _without(system: Matrices, pole: complex, tol: float) -> Iterator[Subspace]:
                 constraints = np.array([w.real, w.imag] if pole.imag else [w])
                 if np.linalg.matrix_rank(constraints) == len(constraints):
                     yield null_space(constraints)
+
+
+def _has_full_rank(rows: np.ndarray, least: float) -> bool:
+    """Whether the singular values surely exceed `least`. This is much quicker than finding them."""
+    try:
+        np.linalg.cholesky(rows @ rows.conj().T - max(least, 1e-6) ** 2 * np.eye(len(rows)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _refined(w: np.ndarray, pencil: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from owlad.control.lti.coefficients import recentred
 from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.factors import Polynomial, Ratio, mapped, value_at
 from owlad.control.lti.operands import is_proper, own
+from owlad.control.lti.plans import Plan, States
 from owlad.control.lti.scales import loops_of
 from owlad.control.lti.statespace import is_discrete, matrices, read
 from owlad.control.lti.system import method
@@ -42,7 +43,7 @@ def transfer(alpha: Value, beta: Value, A: Value, B: Value, C: Value, D: Value) 
 
 def has_factors(sys: Any) -> bool:
     """Whether `sys` is a transfer function that is best evaluated from its factors, and not from a realisation."""
-    return isinstance(sys, TransferFunction) and (sys.connection is None or not is_proper(sys))
+    return type(sys) is TransferFunction and (sys.connection is None or not is_proper(sys))
 
 
 def factors_at(sys: Any, points: Value) -> tuple[Value, Value]:
@@ -50,7 +51,8 @@ def factors_at(sys: Any, points: Value) -> tuple[Value, Value]:
 
     Their quotient is accurate however small it is, which no sum of states can be.
     """
-    rows = [[mapped(x, recentred) if is_discrete(sys) else x for x in row] for row in sys.entries]
+    rewritten = partial(recentred, Plan("sys(s)", True, States.HIDDEN, sys._dtype))
+    rows = [[mapped(x, rewritten) if is_discrete(sys) else x for x in row] for row in sys.entries]
     nums = np.stack([np.stack([value_at(x.num, points) for x in row]) for row in rows])
     return nums, np.stack([np.stack([value_at(x.den, points) for x in row]) for row in rows])
 

@@ -6,11 +6,11 @@ small gain as the difference of large ones.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.control.arguments import block, every_item, sample_of
+from owlad.control.arguments import block, every_item
 from owlad.control.lti import blocks
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.factors import (
@@ -22,22 +22,18 @@ from owlad.control.lti.factors import (
     applied,
     degree,
     expanded,
+    first_nonzero,
     lead,
     mapped,
     split,
 )
+from owlad.control.lti.plans import Plan
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
 from owlad.tracing.traced import Traced
 
-
-class Plan(NamedTuple):
-    """How to realise. If `tuned`, the sections are arranged by their values, for accuracy. Otherwise, if need be."""
-
-    name: str
-    discrete: bool
-    tuned: bool
-    dtype: np.dtype
+FASTER, MUCH_FASTER = np.exp(1), np.exp(3.4)
+"""Ratios of speeds at which the arrangement changes. They are not round, so that no ordinary model sits on one."""
 
 
 class Section(NamedTuple):
@@ -45,7 +41,7 @@ class Section(NamedTuple):
 
     system: Matrices
     room: int
-    rate: float
+    rate: Value
 
 
 def chain_of(plan: Plan, num: Product, den: Product) -> Matrices:
@@ -125,23 +121,33 @@ def _loop(plan: Plan, bottom: Sum, num: Product) -> tuple[Section, Product]:
 
 def _with_zeros(plan: Plan, sections: list[Section], num: Product) -> Matrices:
     """The chain of the sections, times `num`. Sections are joined until they have room for the next factor."""
-    pending = sorted(sections, key=lambda section: section.rate)
-    zeros = sorted(num, key=lambda factor: rate_of(plan, (factor,)))
+    pending = _slowest_first(plan, sections, [section.rate for section in sections])
+    zeros = _slowest_first(plan, list(num), [rate_of(plan, (factor,)) for factor in num])
     groups = []
     while pending:
         system, room, rate = pending.pop(0)
         taken: list[Factor] = []
         while zeros and (room or not taken):
+            has_room = degree(tuple(zeros)) <= sum(section.room for section in pending)
             if zeros[0].degree <= room:
                 taken.append(zeros.pop(0))
                 room -= taken[-1].degree
-            elif taken and degree(tuple(zeros)) <= sum(x.room for x in pending) and pending[0].rate <= 30 * rate:
+            elif taken and has_room and not plan.holds(pending[0].rate > MUCH_FASTER * rate):
                 break  # The room that is left is not needed, and going without it costs little accuracy.
             else:
                 faster = pending.pop(0)
                 system, room, rate = blocks.chain(faster.system, system), room + faster.room, faster.rate
         groups.append(filtered(system, tuple(taken)))
     return functools.reduce(blocks.chain, reversed(groups)) if groups else blocks.static(np.ones((1, 1), plan.dtype))
+
+
+def _slowest_first(plan: Plan, items: list[Any], rates: list[Value]) -> list[Any]:
+    """The items by their rates. Those with like rates stay in their order."""
+    order: list[int] = []
+    for i, rate in enumerate(rates):
+        place = next((k for k, j in enumerate(order) if plan.holds(rates[j] > FASTER * rate)), len(order))
+        order.insert(place, i)
+    return [items[i] for i in order]
 
 
 def filtered(system: Matrices, factors: Product) -> Matrices:
@@ -155,16 +161,18 @@ def filtered(system: Matrices, factors: Product) -> Matrices:
     return A, B, row[:, :n], row[:, n:]
 
 
-def rate_of(plan: Plan, factors: Product) -> float:
+def rate_of(plan: Plan, factors: Product) -> Value:
     """The geometric mean of the roots' distances from s = 0 or z = 1, without the roots that are there."""
-    if not plan.tuned:
-        return 0.0
+    if not plan.arranges:
+        return np.float64(0)
 
-    def plain(p: Polynomial) -> Product:
-        centre = sample_of(p.centre) if isinstance(p.centre, Traced) else p.centre
-        return (Polynomial(sample_of(p.coefficients).astype(float), centre),)
+    def seen(p: Polynomial) -> Product:
+        return (
+            Polynomial(plan.seen(p.coefficients), plan.seen(p.centre) if isinstance(p.centre, Traced) else p.centre),
+        )
 
     with np.errstate(all="ignore"):
-        coefficients = np.trim_zeros(expanded(mapped(Ratio(factors, ()), plain).num, int(plan.discrete)))
-        n = len(coefficients) - 1
-        return float(np.abs(coefficients[-1] / coefficients[0]) ** (1 / n)) if n > 0 else 0.0
+        sizes = np.abs(expanded(mapped(Ratio(factors, ()), seen).num, int(plan.discrete)))
+        (first, highest), (last, lowest) = first_nonzero(sizes), first_nonzero(sizes[::-1])
+        count = len(sizes) - 1 - first - last
+        return np.where(count > 0, (lowest / np.where(count > 0, highest, 1)) ** (1 / np.maximum(count, 1)), 0)[()]

@@ -8,6 +8,7 @@ import numpy as np
 from owlad.control.arguments import every_item, matrix, real, reals, state_matrix
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coefficients import from_library
+from owlad.control.lti.plans import States
 from owlad.control.lti.realisation import realise
 from owlad.control.lti.system import System
 from owlad.core.spec import Value
@@ -38,6 +39,10 @@ class StateSpace(System):
     def nstates(self) -> int:
         """The number of states."""
         return np.shape(self.A)[-1]
+
+    def __getattr__(self, name: str) -> Any:
+        advice = " It is in state space: tf(sys) has the coefficients." if name in ("num", "den") else ""
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}.{advice}")
 
     def __repr__(self) -> str:
         parts = "".join(f"{label} =\n{getattr(self, label)}\n" for label in "ABCD")
@@ -80,10 +85,10 @@ def is_system(x: Any) -> bool:
     return isinstance(x, System) or any(all(hasattr(x, part) for part in parts) for parts in kinds)
 
 
-def read(name: str, sys: Any, tuned: bool = True) -> StateSpace:
+def read(name: str, sys: Any, states: States = States.HIDDEN) -> StateSpace:
     """Convert any kind of system to a checked `StateSpace` of immutable values. Errors name the function `name`.
 
-    A transfer function gets the states that serve accuracy best. Where the user sees the states, use `as_given`.
+    A transfer function gets the states that serve accuracy best. Where the user sees the states, say so with `states`.
     """
     if not is_system(sys):
         raise ArgumentTypeError(
@@ -92,15 +97,15 @@ def read(name: str, sys: Any, tuned: bool = True) -> StateSpace:
         )
     sys, dt = sys._current() if hasattr(type(sys), "_current") else sys, sample_time_of(name, sys)
     if hasattr(type(sys), "_realised"):
-        return _checked(name, sys._realised(name, tuned), dt)
+        return _checked(name, sys._realised(name, states), dt)
     if hasattr(sys, "A"):
         return _checked(name, (sys.A, sys.B, sys.C, sys.D), dt)
-    return _checked(name, realise(name, from_library(name, sys), is_sampled(dt), tuned), dt)
+    return _checked(name, realise(name, from_library(name, sys), is_sampled(dt), states), dt)
 
 
 def as_given(name: str, sys: Any) -> StateSpace:
     """As `read`, in the states that ``sys.A`` and ``ss(sys)`` show."""
-    return read(name, sys, tuned=False)
+    return read(name, sys, States.OWN)
 
 
 def sample_time_of(name: str, sys: Any) -> Value:

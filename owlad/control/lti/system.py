@@ -3,11 +3,15 @@
 import abc
 from typing import Any, TypeVar
 
+import numpy as np
+
 from owlad.core.spec import Function, Value
+from owlad.tracing.callers import is_asked_by
 
 F = TypeVar("F", bound=Function)
 
 _FUNCTIONS: dict[str, Function] = {}
+_NO_GAINS = np.full((1, 2), np.nan)
 
 
 def method(f: F) -> F:
@@ -38,6 +42,17 @@ class System(abc.ABC):
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
     __pow__ = _operator("power")
+
+    @property
+    def __array_interface__(self) -> Any:
+        """Make python-control's ``TransferFunction.__truediv__`` leave the division to this system.
+
+        Unlike its other operators, it first converts what it does not know to a matrix of gains, and raises if it
+        cannot. It does give way to a matrix with two inputs. To any other caller, a system is no array.
+        """
+        if is_asked_by("control.xferfcn", "__truediv__"):
+            return _NO_GAINS.__array_interface__
+        raise AttributeError("__array_interface__")
 
     def __neg__(self) -> Any:
         return -1 * self

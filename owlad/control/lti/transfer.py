@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from owlad.control.lti import printing
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coefficients import from_roots
 from owlad.control.lti.factors import Grid, Polynomial, Product, Ratio, dtype_of, expanded, vanishes
+from owlad.control.lti.plans import States
 from owlad.control.lti.realisation import is_traced, realise
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, publish, sample_time
 from owlad.control.lti.system import System
@@ -36,9 +37,14 @@ class TransferFunction(System):
 
     entries: Grid
     dt: Value = 0
-    connection: Function | None = None  # Given `name` and `tuned`, it connects the realisations of this one's parts.
+    connection: Function | None = None  # Given `name` and `states`, it connects the realisations of this one's parts.
 
     A, B, C, D = map(_matrix, "ABCD")
+
+    def __new__(cls, *args: Any, **kw: Any) -> Any:
+        """``dataclasses.replace(sys, D=...)`` gives the `StateSpace` with that matrix."""
+        changes = {label: kw.pop(label) for label in "ABCD" if label in kw}
+        return replace(cls(*args, **kw)._realisation(), **changes) if changes else super().__new__(cls)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -74,28 +80,31 @@ class TransferFunction(System):
     def _is_proper(self) -> bool:
         return all(entry.excess <= 0 for row in self.entries for entry in row)
 
+    @property
+    def _is_plain(self) -> bool:
+        return not isinstance(self.dt, Traced) and not any(is_traced(x) for row in self.entries for x in row)
+
     def _coefficients(self, factors: Product) -> Value:
         return release(np.zeros(1, self._dtype) if vanishes(factors) else cast(expanded(factors), self._dtype))
 
-    def _realised(self, name: str, tuned: bool) -> Matrices:
+    def _realised(self, name: str, states: States) -> Matrices:
         if self.connection is not None:
-            return self.connection(name, tuned)
-        return realise(name, self.entries, is_discrete(self), tuned)
+            return self.connection(name, states)
+        return realise(name, self.entries, is_discrete(self), states)
 
-    def _realisation(self) -> StateSpace:
-        return publish(StateSpace(*self._realised("ss", tuned=False), self.dt))
+    def _realisation(self, states: States = States.OWN) -> StateSpace:
+        return publish(StateSpace(*self._realised("ss", states), self.dt))
 
     _kept = functools.cached_property(_realisation)
 
     def _shown(self) -> StateSpace:
         """The realisation that the user sees. Traced values are not kept, since their transform may end."""
-        is_plain = not isinstance(self.dt, Traced) and not any(is_traced(x) for row in self.entries for x in row)
-        return self._kept if is_plain else self._realisation()
+        return self._kept if self._is_plain else self._realisation()
 
     def _current(self) -> System:
         """This system; or its realisation, if the user has written into those matrices."""
         if "_kept" in vars(self):
-            pairs = zip(matrices(self._kept), self._realised("ss", tuned=False), strict=True)
+            pairs = zip(matrices(self._kept), self._realised("ss", States.OWN), strict=True)
             if not all(np.array_equal(x, y, equal_nan=True) for x, y in pairs):
                 return self._kept
         return self
@@ -103,7 +112,7 @@ class TransferFunction(System):
     def __owlad_container__(self) -> System:
         """What a transform takes apart. A gradient has the same structure, so no part may be a product of leaves."""
         if self._is_proper:
-            return self._shown()
+            return self._shown() if self.issiso() or self._is_plain else self._realisation(States.JOINED)
 
         def whole(factors: Product) -> Product:
             return (Polynomial(cast(expanded(factors), self._dtype)),)

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from owlad import linalg
 from owlad.builders.builtin import build_op, build_siso
@@ -104,25 +105,45 @@ def _null_vectors(pencil: Value, zero: Value, row: Value, column: Value, states:
     return w / np.where(skipped, 1, np.sum(w * N * v, axis=-1, keepdims=True)), v
 
 
+def _eigenvectors(pencil: np.ndarray, N: np.ndarray, zeros: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """The right and left null vectors at each zero for which one decomposition finds every entry accurately."""
+    values, left, right = scipy.linalg.eig(pencil, 1.0 * N, left=True)
+    nearest = np.nan_to_num(np.abs(zeros[:, None] - values), nan=np.inf).argmin(axis=1)
+    v, w = right[:, nearest], left[:, nearest].conj()
+
+    def is_accurate(P: np.ndarray, x: np.ndarray) -> np.ndarray:
+        pushed = N @ x * zeros
+        return np.all(np.abs(P @ x - pushed) <= 1e-10 * (np.abs(P) @ np.abs(x) + np.abs(pushed)), axis=0)
+
+    return {int(k): (v[:, k], w[:, k]) for k in np.flatnonzero(is_accurate(pencil, v) & is_accurate(pencil.T, w))}
+
+
+def _by_inverse(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The null vectors v and w of a matrix that is nearly singular. Its inverse is nearly v·wᵀ."""
+    inverse = np.linalg.inv(matrix)
+    j, i = np.unravel_index(np.abs(inverse).argmax(), inverse.shape)
+    return inverse[:, i], inverse[j]
+
+
 def _refine_one(pencil: np.ndarray, found: np.ndarray, states: int) -> tuple[np.ndarray, ...]:
     """The zeros after Rayleigh's iteration; the row and the column for each; and which are repeated."""
     eps, pencil, zeros = np.finfo(pencil.dtype).eps, pencil.astype(float), found.astype(complex)
     N = np.diag(np.arange(len(pencil)) < states)
     rows, columns, reach = np.zeros((len(zeros), len(N))), np.zeros((len(zeros), len(N))), np.full(len(zeros), np.inf)
     gaps = np.abs(zeros[:, None] - zeros) + np.diag(reach)
+    guesses, sizes = _eigenvectors(pencil, N, zeros), np.abs(pencil)
     for k, start in enumerate(zeros.copy()):
         nudge = 1e-9 * (abs(start) or min(gaps[k].min(), np.abs(pencil).max() or 1))
         for _ in range(3):
-            try:  # Beside a zero, the inverse is nearly v·wᵀ.
-                inverse = np.linalg.inv(pencil - (zeros[k] + nudge) * N)
+            try:
+                v, w = guesses.pop(k) if k in guesses else _by_inverse(pencil - (zeros[k] + nudge) * N)
             except np.linalg.LinAlgError:
                 break
-            j, i = np.unravel_index(np.abs(inverse).argmax(), inverse.shape)
-            v, w = inverse[:, i], inverse[j] / (inverse[j] @ N @ inverse[:, i])
-            reach[k] = eps**SEPARATION * np.abs(w) @ (np.abs(pencil) + abs(start) * N) @ np.abs(v)
+            i, j, w = np.abs(w).argmax(), np.abs(v).argmax(), w / (w[:states] @ v[:states])
+            reach[k] = eps**SEPARATION * np.abs(w) @ (sizes @ np.abs(v) + np.abs(start * (N @ v)))
             rows[k], columns[k] = np.arange(len(N)) == i, np.arange(len(N)) == j
             columns[k] *= np.abs(pencil[i] - start * N[i]).max() or 1
-            step = w @ (pencil - zeros[k] * N) @ v
+            step = w @ (pencil @ v - zeros[k] * (N @ v))
             zeros[k] += step if abs(zeros[k] + step - start) < 0.1 * gaps[k].min() else 0
             if abs(step) <= nudge:
                 break

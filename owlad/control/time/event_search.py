@@ -4,10 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from owlad.builders.builtin import build_op
 from owlad.control.derivative_checks import check_finite
+from owlad.control.lti.flows import exponential
 from owlad.control.lti.reduction import minimal
 from owlad.control.time.events import EVENTS, Event, Kind, Search
 from owlad.control.time.recursion import recursion
@@ -54,7 +54,7 @@ def _columns(events: list[Event]) -> list[np.ndarray]:
 @np.errstate(all="ignore")
 def _response(A: np.ndarray, B: np.ndarray, C: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
     """The step response without its feedthrough, and its first two derivatives, computed afresh."""
-    flows = scipy.linalg.expm(times[:, None, None] * np.pad(np.hstack([A, B]), ((0, 1), (0, 0))))[:, :-1]
+    flows = exponential(times[:, None, None] * np.pad(np.hstack([A, B]), ((0, 1), (0, 0))))[:, :-1]
     return [x[:, 0, 0] for x in (C @ flows[..., -1:], C @ flows[..., :-1] @ B, C @ A @ flows[..., :-1] @ B)]
 
 

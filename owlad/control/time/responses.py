@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad import linalg
 from owlad.control.arguments import block, every_item, real, vector
 from owlad.control.lti.balancing import state_scales
 from owlad.control.lti.blocks import is_zero
+from owlad.control.lti.flows import exponential
+from owlad.control.lti.plans import States
 from owlad.control.lti.statespace import StateSpace, as_given, is_discrete, period, read
 from owlad.control.time.recursion import recursion
 from owlad.core.broadcasting import cast
@@ -44,7 +45,7 @@ def step_response(sys: Any, t: Any, *, return_states: bool = False) -> Value:
     array([[[0. , 0.5]]])
     """
     name = "step_response"
-    sys = read(name, sys, tuned=not return_states)
+    sys = read(name, sys, States.OWN if return_states else States.HIDDEN)
     (n, m), (A, B, scales) = sys.B.shape, _scaled(sys, sys.B)
     # The state (x, u) starts at (0, I), with a row for each input, and then evolves freely.
     start = np.eye(m, n + m, n, A.dtype)
@@ -65,7 +66,7 @@ def impulse_response(sys: Any, t: Any, *, return_states: bool = False) -> Value:
     array([[[1. , 0.5]]])
     """
     name = "impulse_response"
-    sys = read(name, sys, tuned=not return_states)
+    sys = read(name, sys, States.OWN if return_states else States.HIDDEN)
     clock, (n, m), (A, B, scales) = _clock(name, sys, t), sys.B.shape, _scaled(sys, sys.B)
     if is_discrete(sys):
         start = np.eye(m, n + m, n, A.dtype)
@@ -120,7 +121,8 @@ def forced_response(sys: Any, t: Any, u: Any, x0: Any = 0, *, return_states: boo
     """
     name = "forced_response"
     shows_states = return_states or not (np.isscalar(x0) and is_zero(x0))
-    sys, t = read(name, sys, tuned=not shows_states), vector(name, "t", real(name, "t", t))
+    sys = read(name, sys, States.OWN if shows_states else States.HIDDEN)
+    t = vector(name, "t", real(name, "t", t))
     if not len(t) or not np.all(every_item(np.all(np.isfinite(t)) & np.all(t[1:] >= t[:-1]))):
         raise ArgumentError(f"{name}: give at least one time. The times must be finite, and must not decrease.")
     u, (A, B, scales) = _input(name, sys, u, len(t)), _scaled(sys, sys.B)
@@ -196,8 +198,8 @@ def _free(A: Value, start: Value, clock: Value) -> Value:
         return get_fancy(free_run(A, start, last + 1), (slice(None), clock))
     if _is_even(clock):
         first, step = A.dtype.type(clock[0]), A.dtype.type((clock[-1] - clock[0]) / (len(clock) - 1))
-        return free_run(linalg.expm(step * A), start @ linalg.expm(first * A).T if first else start, len(clock))
-    return np.moveaxis(linalg.expm(cast(clock, A.dtype)[:, None, None] * A) @ start.T, -1, 0)
+        return free_run(exponential(step * A), start @ exponential(first * A).T if first else start, len(clock))
+    return np.moveaxis(exponential(cast(clock, A.dtype)[:, None, None] * A) @ start.T, -1, 0)
 
 
 def free_run(A: Value, start: Value, count: int) -> Value:
@@ -221,7 +223,7 @@ def _continuous_states(A: Value, B: Value, start: Value, u: Value, t: Value) -> 
     steps = (t[-1:] - t[0]) / (len(t) - 1) if even else t[1:] - t[:-1]
     rates = np.pad(block([[A, B]]), ((0, 2 * m), (0, m)))
     ramp = np.diag(np.repeat([0, 1], [n, m]), m).astype(A.dtype)
-    flow = linalg.expm(cast(steps, A.dtype)[:, None, None] * rates + ramp)[:, :n]
+    flow = exponential(cast(steps, A.dtype)[:, None, None] * rates + ramp)[:, :n]
     held = np.concatenate([u[:-1], u[1:] - u[:-1]], axis=1)
     pushes = held @ flow[0, :, n:].T if even else (flow[..., n:] @ held[..., None])[..., 0]
     return recursion(flow[..., :n], np.concatenate([start, pushes]))

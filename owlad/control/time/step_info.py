@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from owlad import linalg
 from owlad.builders.builtin import build_aiso
 from owlad.control.arguments import aliased, block, every_item, real
 from owlad.control.derivative_checks import Deferred, doubtful
 from owlad.control.lti.balancing import balanced
+from owlad.control.lti.flows import exponential
 from owlad.control.lti.responses import dcgain
 from owlad.control.lti.statespace import StateSpace, is_discrete, period, read
 from owlad.control.time.event_search import find_events
@@ -215,7 +215,7 @@ def _at_roots(sys: StateSpace, times: Value, kinds: Value, levels: Value) -> tup
 def _residual(t: Value, G: Value, row: Value, start: Value) -> Value:
     """row·exp(Gt)·start for each event."""
     # Half of the flow takes the fast modes out of each vector. Otherwise they would both magnify its rounding.
-    half = linalg.expm(t[..., None, None] / 2 * G[..., None, :, :])
+    half = exponential(t[..., None, None] / 2 * G[..., None, :, :])
     return ((row[..., None, :] @ half) @ (half @ start[..., None]))[..., 0, 0]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
+from owlad.control.lti.flows import exponential
 from owlad.control.time.recursion import recursion
 
 PANEL = 4.0
@@ -82,11 +83,11 @@ class Transient:
 
     def __call__(self, time: float) -> float:
         """e(t), in continuous time."""
-        return self.c @ scipy.linalg.expm(time * self.A) @ self.start[0]
+        return self.c @ exponential(time * self.A) @ self.start[0]
 
     def move_to(self, time: float) -> None:
         """Put the cursor at `time`, in continuous time."""
-        self.time, self.states = time, self.start @ scipy.linalg.expm(time * self.A).T
+        self.time, self.states = time, self.start @ exponential(time * self.A).T
 
     def panel(self, time: float, size: float) -> float:
         """The length of a panel at `time`, for a response of this size."""
@@ -100,7 +101,7 @@ class Transient:
             values = self._run(self.A, count, 1)[0, 1:] @ self.c
             return Knots(begin + np.arange(1, count + 1), values, np.zeros(count, bool))
         begin, length = self.time, self.panel(self.time, size)
-        flows = scipy.linalg.expm((length * _fraction(_NODES))[:, None, None] * self.A)
+        flows = exponential((length * _fraction(_NODES))[:, None, None] * self.A)
         series, slopes = self._run(flows[-1], count, length)[:, :-1] @ (self.c @ flows).T @ _TO_SERIES
         panels, angles = _zeros(slopes)
         values = np.sum(series[panels] * _chebyshev(angles), axis=1)

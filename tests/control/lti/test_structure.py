@@ -108,7 +108,9 @@ def test_minreal_removes_an_unstable_pole_that_traced_entries_repeat():
         plant = control.minreal(control.ss(control.tf([[[1], [2]], [[3], [6]]], [1, -a])))
         return control.h2_norm(control.feedback(plant))
 
-    check_derivatives(norm, lambda a: 5 / mpmath.sqrt(7 - a), 1.0, order=3)
+    # 5 / √(7 − a), whose coefficients are binomial.
+    close(owlad.taylor(norm, 1.0, 3), 5 / np.sqrt(6) * np.array([1, 1 / 12, 3 / 8 / 36, 5 / 16 / 216]), 1e-8)
+    close(owlad.hessian(norm)(1.0), 15 / 4 / 6**2.5, 1e-8)
 
 
 def test_coefficients_of_a_traced_system_with_repeated_and_distant_poles():
