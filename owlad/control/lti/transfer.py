@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -42,9 +42,8 @@ class TransferFunction(System):
     A, B, C, D = map(_matrix, "ABCD")
 
     def __new__(cls, *args: Any, **kw: Any) -> Any:
-        """``dataclasses.replace(sys, D=...)`` gives the `StateSpace` with that matrix."""
-        changes = {label: kw.pop(label) for label in "ABCD" if label in kw}
-        return replace(cls(*args, **kw)._realisation(), **changes) if changes else super().__new__(cls)
+        """`dataclasses.replace` gives a proper system's matrices, and gets a `StateSpace`."""
+        return StateSpace(**kw) if "A" in kw else super().__new__(cls)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,6 +120,16 @@ class TransferFunction(System):
         return TransferFunction(tuple(rows), self.dt)
 
 
+class _Fields:
+    """To `dataclasses`, as in `astuple` and `replace`, a proper transfer function has the fields of a `StateSpace`."""
+
+    own = TransferFunction.__dataclass_fields__
+
+    def __get__(self, system: TransferFunction | None, owner: type) -> dict[str, Any]:
+        return StateSpace.__dataclass_fields__ if system is not None and system._is_proper else self.own
+
+
+TransferFunction.__dataclass_fields__ = _Fields()  # type: ignore[assignment]
 StateSpace.register(TransferFunction)
 
 

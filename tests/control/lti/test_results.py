@@ -119,3 +119,10 @@ def test_a_very_fast_pole_costs_no_digits():
 
     stiff, slow = (owlad.jvp(lambda a, x=x: measures(a, x), (1.0,), (1.0,)) for x in (fast / (s + fast), 1))
     close(np.array(stiff), np.array(slow), 1e-10)
+
+
+def test_a_proper_transfer_function_has_the_fields_of_a_state_space():
+    sys = control.tf(3, [1, 2])
+    assert list(dataclasses.asdict(sys)) == ["A", "B", "C", "D", "dt"]
+    close(np.hstack(dataclasses.astuple(sys)[:4]), [[-2, 1, 3, 0]])
+    assert dataclasses.replace(sys, dt=0.1).dt == 0.1
