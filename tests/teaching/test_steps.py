@@ -195,6 +195,19 @@ def test_a_library_call_inside_a_derivative_is_still_one_step(inner):
     check_working(explanation)
 
 
+def test_a_value_that_only_an_inner_rule_needs_is_not_passed_off_as_the_result():
+    steps = {step.expression: step.value for step in explain(owlad.grad(np.var), M).steps}
+    assert_allclose(steps["var(x)"], np.var(M))
+    assert_allclose(steps["part of var(x)"], M - M.mean())
+
+
+def test_a_derivative_inside_a_loop_has_its_level_only_there():
+    explanation = explain(lambda x: owlad.fori_loop(0, 2, lambda i, y: y - owlad.grad(g)(y), x), 1.0)
+    assert [(step.title, step.level) for step in explanation.steps[1:]] == [("v1 = fori_loop(0, 2, <lambda>, x)", 1)]
+    assert {step.level for step in explanation.steps[1].inner} == {1, 2}
+    check_working(explanation)
+
+
 def test_the_table_keeps_its_columns_and_its_order_in_any_script():
     lines = str(explain(lambda 質量, x: 質量 * x, 2.0, 3.0)).splitlines()
     assert lines[4].index("input") + 2 == lines[5].index("input")

@@ -94,7 +94,7 @@ def _riccati_dr(idxs: list[int], inputs: Values, cp: Value, ca: Value, *hint: Va
 
 
 def _lesson(mode: str, discrete: bool) -> str:
-    loop = "With the solution X, the optimal gain K and the closed loop F = A − BK, "
+    loop = f"For X = {_NAMES[discrete]}(A, B, Q, R), with gain K and closed loop F = A − BK, "
     p = "FᵀX" if discrete else "X"
     if mode == "forward":
         equation = "dX − Fᵀ dX F = W" if discrete else "Fᵀ dX + dX F = −W"

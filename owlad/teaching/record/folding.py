@@ -35,16 +35,17 @@ def fold(journal: Journal, numbers: Iterable[int], results: Iterable[int], depth
                 entry.calls[depth] if depth < len(entry.calls) else number - (entry.op.output or 0), []
             ).append(number)
     # From the last step back, so that each knows which of its values are needed.
-    needed, rows = set(results), {}
+    needed, used, rows = set(results), set(results), {}  # What only an inner derivative's rules need is not `used`.
     for key, members in sorted(groups.items(), key=lambda group: -group[1][-1]):
         call = key if type(key) is LibraryCall else None
         if call is not None and _is_folded(journal, call, members):
-            found = _rows_of_call(journal, call, members, needed)
+            found = _rows_of_call(journal, call, members, needed, used)
         else:
             found = _rows_of_ops(journal, call, members, needed)
         for row in found:
             rows[row.number] = row
             needed.update(row.operands)
+            used.update(row.operands if row.call or not journal.entries[row.number].rule else ())
     return [rows.get(number) or Row(number) for number in sorted(needed | rows.keys())]
 
 
@@ -93,12 +94,15 @@ def _rows_of_ops(journal: Journal, call: LibraryCall | None, members: list[int],
     return rows
 
 
-def _rows_of_call(journal: Journal, call: LibraryCall, members: list[int], needed: set[int]) -> list[Row]:
-    """A row for each value of the call that is used. Each hidden op goes to the first row that depends on it."""
-    outputs = [number for number in members if number in needed]
-    if not outputs and not call.is_conversion:
-        own = _values(journal, members)
-        outputs = [number for number in own if number in call.variables] or own[-1:]
+def _rows_of_call(
+    journal: Journal, call: LibraryCall, members: list[int], needed: set[int], used: set[int]
+) -> list[Row]:
+    """A row for each value of the call that is needed. Each hidden op goes to the first row that depends on it."""
+    values = members if call.is_loop else _values(journal, members)
+    results = [number for number in values if number in used]
+    if not results and not (call.is_conversion and needed.isdisjoint(members)):
+        results = [number for number in values if number in call.variables] or values[-1:]
+    outputs = sorted({*results, *needed.intersection(members)})
     arguments = [name.step for name in names_in(call.invocation)]
     captured: list[int] = []
     hidden, taken = set(members) - set(outputs), set[int]()
@@ -109,7 +113,7 @@ def _rows_of_call(journal: Journal, call: LibraryCall, members: list[int], neede
         )
         varying = [number for number in read if journal.owns(journal.entries[number].value)]
         captured += [number for number in varying if number not in (*arguments, *outputs, *captured)]
-        result = _which_result(journal, call, members, outputs, output)
+        result = _which_result(journal, call, values, results, output)
         formula = call.invocation._replace(result=result, captured=list(map(Name, captured)))
         operands = list(dict.fromkeys([*arguments, *captured, *varying]))
         rows.append(Row(output, formula, operands, ops, call, members, outputs))
@@ -130,13 +134,11 @@ def _trace_back(journal: Journal, output: int, hidden: set[int], taken: set[int]
     return sorted(ops), sorted(read)
 
 
-def _which_result(journal: Journal, call: LibraryCall, members: list[int], outputs: list[int], number: int) -> str:
+def _which_result(journal: Journal, call: LibraryCall, values: list[int], results: list[int], number: int) -> str:
     """How to say which of a call's values `number` is, with {} in place of the call."""
-    entry = journal.entries[number]
-    if entry.level > journal.entries[members[0]].level:
+    if not call.is_loop and journal.entries[number].level > journal.entries[values[0]].level:
         return "derivative of {}"
     if number in call.variables:
         return f"{call.variables[number]} of {{}}" if len(call.variables) > 1 else "{}"
-    peers = [other for other in outputs if journal.entries[other].level == entry.level]
-    is_whole = journal.owns(entry.value) or number == members[-1]
-    return "{}" if len(peers) == 1 and is_whole else "part of {}"
+    is_whole = results == [number] and (journal.owns(journal.entries[number].value) or number == values[-1])
+    return "{}" if is_whole else "part of {}"

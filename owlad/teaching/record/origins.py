@@ -56,7 +56,6 @@ class Origin(NamedTuple):
 
 def origin_of(stack: Sequence[Activation], journal: Level) -> Origin:
     """The origin of the op that the calls in `stack` have led to."""
-    inner = [level for level in open_levels() if level.differentiates and level.tag > journal.tag]
     rules = _running_rules(stack, journal)
     calls, caller, is_read = [], None, False
     for i, activation in enumerate(stack[: rules[0].start if rules else None]):
@@ -64,16 +63,26 @@ def origin_of(stack: Sequence[Activation], journal: Level) -> Origin:
             caller = activation
         elif _is_loop(activation):
             # An inner derivative's sweep reads the loop's steps from outside it, so they cannot be hidden.
-            calls += [] if inner else [RunningCall(stack[i:], caller, is_loop=True)]
+            calls += [] if _tags_opened_in(stack[:i]) else [RunningCall(stack[i:], caller, is_loop=True)]
         elif _starts_a_call(activation):
             calls.append(RunningCall(stack[i:], caller))
             is_read = any(each.code.co_name in _READS for each in stack[i:])
+            # A derivative that the library takes for its own ends is a part of the call's value.
+            own = _tags_opened_in(stack[i:])
+            rules = [rule for rule in rules if rule.tag not in own and not rule.is_sweep]
             break
     origin = Origin(calls, SWEEPING.get() or _line_of(caller), is_read)
     if not rules:
         return origin
-    tags = {level.tag for level in inner if level.tag < rules[-1].tag}
-    return origin._replace(level=2 + len(tags), rule=rules[-1].name)
+    tags = {level.tag for level in open_levels() if level.differentiates and journal.tag < level.tag < rules[-1].tag}
+    name = f"the {'reverse' if rules[-1].is_sweep else 'forward'} rule of {rules[-1].label}"
+    return origin._replace(level=2 + len(tags), rule=name)
+
+
+def _tags_opened_in(stack: Sequence[Activation]) -> set[float]:
+    """The tags of the derivatives that these calls have begun."""
+    levels = [activation.variables["self"] for activation in stack if activation.code is Level.while_open.__code__]
+    return {level.tag for level in levels if level.differentiates}
 
 
 def _line_of(activation: Activation | None) -> Source | None:
@@ -95,11 +104,12 @@ def _starts_a_call(activation: Activation) -> bool:
 
 
 class _Rule(NamedTuple):
-    """A rule of the level with `tag`, which began at position `start` of the stack."""
+    """The rule of the op `label` at the level with `tag`, which began at position `start` of the stack."""
 
     start: int
     tag: float
-    name: str
+    label: str
+    is_sweep: bool = False
 
 
 def _running_rules(stack: Sequence[Activation], journal: Level) -> list[_Rule]:
@@ -117,11 +127,11 @@ def _running_rules(stack: Sequence[Activation], journal: Level) -> list[_Rule]:
         if name == "sweep":
             tape = getattr(stack[i - 1].variables.get("self"), "tape", None)
             label = variables["steps"].specs[variables["node"]].label
-            rules.append(_Rule(i, tape.tag if tape else journal.tag + 1, f"the reverse rule of {label}"))
+            rules.append(_Rule(i, tape.tag if tape else journal.tag + 1, label, is_sweep=True))
         elif (level := variables["self"]).differentiates and level.tag > journal.tag:
             if name == "apply":
                 if level.tag not in applying:
-                    rules.append(_Rule(i, level.tag, f"the forward rule of {variables['spec'].label}"))
+                    rules.append(_Rule(i, level.tag, variables["spec"].label))
                 applying.append(level.tag)
             elif applying.count(level.tag) == 1 and rules and rules[-1].tag == level.tag:
                 rules.pop()

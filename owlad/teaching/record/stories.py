@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from owlad.compiler.emit.escaping import one_line
 from owlad.core.broadcasting import is_complex
-from owlad.teaching.notation import Invocation, counted, spell
+from owlad.teaching.notation import Expression, Invocation, counted, is_transpose, spell
 from owlad.teaching.record.folding import Row, fold
 from owlad.teaching.record.levels import Journal, plain
 from owlad.teaching.steps import CUT, Step, Story
@@ -23,6 +23,10 @@ class Part(NamedTuple):
     step: Step
     row: Row
     story: Story
+
+
+def _only_arranges(op: Expression) -> bool:
+    return op.spec.moves and not is_transpose(op)
 
 
 class StoryWriter:
@@ -90,7 +94,9 @@ class StoryWriter:
         step = Step(story.names[row.number], kind, plain(entry.value), number=row.number, kind=kind)
         if row.formula is None:
             return step
-        step.formula, step.level, step.rule = row.formula, entry.level, one_line(entry.rule)
+        step.formula = row.formula
+        if not (row.call and row.call.is_loop):
+            step.level, step.rule = entry.level, one_line(entry.rule)
         step.label = one_line(row.formula.function if type(row.formula) is Invocation else row.formula.spec.label)
         step.expression = spell(row.formula, lambda name: story.names[name.step], self.digits)
         if source := row.call.source if row.call else entry.source:
@@ -108,7 +114,7 @@ class StoryWriter:
 
     def _lesson(self, row: Row) -> str:
         """The words for the rule of a row's one real op, where any others only arrange its operands."""
-        ops = [op for first in row.ops if (op := self.journal.entries[first].op) and not op.spec.moves]
+        ops = [op for first in row.ops if (op := self.journal.entries[first].op) and not _only_arranges(op)]
         if len(ops) != 1 or not ops[0].spec.lesson or is_complex(self.journal.entries[row.number].value):
             return ""
         return one_line(ops[0].spec.lesson(self.mode, **ops[0].kw))

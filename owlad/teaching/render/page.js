@@ -19,7 +19,8 @@ function showNumbers(frame) {
   const texts = new Map(writes.map(([step, column, text, boxed]) => [key(step, column), { text, boxed }]));
   const fresh = new Set(frame.sweep === "Done" ? [] : frame.writes.map(([step, column]) => key(step, column)));
   const write = (slot, place, form) => {
-    slot.textContent = texts.get(place)?.[form] ?? "";
+    const text = texts.get(place)?.[form] ?? "";
+    if (slot.textContent !== text) slot.textContent = text; // Any write makes the browser lay the table out again.
     slot.classList.toggle("written", fresh.has(place));
   };
   for (const row of all("tr[data-step]")) {
@@ -58,7 +59,7 @@ function narrate(frame) {
   byId("working").replaceChildren(...frame.working.map((lines) => {
     const block = element("div", "");
     for (const line of lines) {
-      const paragraph = block.appendChild(element("p", ""));
+      const paragraph = block.appendChild(element("p", "", /^= [^[]*$/.test(line) ? "continued" : ""));
       for (const row of line.split("\n")) paragraph.appendChild(element("span", "")).append(...words(row));
     }
     return block;

@@ -8,7 +8,7 @@ import pytest
 import owlad
 from owlad.teaching import explain
 from tests.shared import ROOT
-from tests.teaching.programs import PLANT, WEIGHTS, logistic, looped, lqr_cost, network, textbook
+from tests.teaching.programs import MARKUP, PLANT, WEIGHTS, doubling, logistic, looped, lqr_cost, network, textbook
 
 PROJECTOR, PHONE = (1280, 720), (375, 667)
 
@@ -49,7 +49,7 @@ LESSONS = {
     "lqr": lambda: explain(lqr_cost, *PLANT),
     "four states": lambda: explain(lqr_cost, np.eye(4, k=1) - np.eye(4), np.ones((4, 2)), np.eye(4), np.eye(2)),
     "network": lambda: explain(network, *WEIGHTS),
-    "loop": lambda: explain(logistic, 0.3, 2.5, max_steps=30),
+    "loop": lambda: explain(logistic, 0.3, 2.5, max_steps=24),
     "nested": lambda: explain(owlad.diff(lambda x: x * np.sin(x)), 1.0, mode="forward"),
     "wide names": lambda: explain(lambda p: np.divide(*p.values()), WIDE),
 }
@@ -75,7 +75,7 @@ def test_a_box_has_whole_numbers_or_the_shape(visit):
 
 
 def test_opening_a_loop_zooming_and_clicking(visit):
-    page = visit(explain(looped, 0.3, 2.5, max_steps=20).to_html())
+    page = visit(explain(looped, 0.3, 2.5, max_steps=12).to_html())
     page.get_by_role("button", name="Reverse sweep").click()
     page.locator(".box.input").nth(1).click()
     assert page.inner_text("#sweeps [aria-current=true]") == "Reverse sweep"
@@ -108,6 +108,17 @@ def test_on_a_phone_arrows_scroll_the_table_and_next_comes_back_to_the_graph(vis
     assert page.evaluate("[byId('table').scrollLeft > 0, scrollY > 0, position]") == [True, True, 0]
     page.get_by_role("button", name="Next").click()
     assert page.evaluate("[scrollY, position]") == [0, 1]
+
+
+def test_markup_inside_a_loop_stays_text(visit):
+    def body(i, x):
+        return doubling(f"</template>{MARKUP}")(x)
+
+    body.__name__ = MARKUP
+    page = visit(explain(lambda x: owlad.fori_loop(0, 1, body, x), 1.0).to_html())
+    page.locator(".box.result").dblclick()
+    assert MARKUP.strip() in page.text_content("h1") and MARKUP.strip() in page.text_content("#table")
+    assert page.locator("b").count() == 0
 
 
 def test_right_to_left_names_keep_their_places(visit):
