@@ -83,6 +83,8 @@ def check_rounding(command, folder):
     ids=lambda command: command.replace(MOCK, "cuda"),
 )
 def test_rounding_does_not_depend_on_the_flags(command, tmp_path):
+    if "387" in command and "__clang__" in run_compiler("gcc", tmp_path, "", "-E", "-dM")[1].read_text():
+        pytest.skip("gcc is clang here, which has no x87 arithmetic on x86-64")
     check_rounding(command, tmp_path)
 
 

@@ -48,10 +48,9 @@ INLINE real F(atan2)(real y, real x)
     real t = (diagonal ? low - high : low) / (diagonal ? low + high : high);
     t = a == b ? 0 : t;
     real eighths = diagonal ? 1 : 0, rest = F(mul_add)(t * t * t, F(atan_polynomial)(t * t), t);
-    int steep = a > b, behind = LIBM(copysign)(1, x) < 0;
-    eighths = steep ? 2 - eighths : eighths;
-    eighths = behind ? 4 - eighths : eighths;
-    rest = F(mul_add)(eighths, QUARTER_PI_TAIL, steep != behind ? -rest : rest);
+    real steep = a > b ? -1 : 1, side = LIBM(copysign)(1, x); /* Each -1 is a reflection. */
+    eighths = 2 + side * (steep * (eighths - 1) - 1);
+    rest = F(mul_add)(eighths, QUARTER_PI_TAIL, steep * side * rest);
     return LIBM(copysign)(F(mul_add)(eighths, QUARTER_PI, rest), y);
 }
 

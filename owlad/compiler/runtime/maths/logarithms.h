@@ -85,9 +85,9 @@ INLINE real F(pow)(real x, real y)
     real a = LIBM(fabs)(x), tail, logarithm = F(log_limits)(a, F(precise_log)(a, &tail));
     y = F(clamp)(y, -4096 * INTEGRAL, 4096 * INTEGRAL);
     real power = F(precise_exp)(y * logarithm, F(mul_add)(y, tail, F(product_error)(y, logarithm)));
-    int is_integer = LIBM(floor)(y) == y, is_odd = is_integer & (LIBM(floor)(y / 2) != y / 2);
-    power = is_odd ? LIBM(copysign)(power, x) : power;
-    power = (x < 0) & (a < INFINITY) & !is_integer ? NAN : power;
+    real parity = LIBM(fabs)(y - 2 * LIBM(rint)(y / 2)); /* 0 if y is even, 1 if it is odd, and else between. */
+    power = LIBM(copysign)(power, parity == 1 ? x : 1);
+    power = (x < 0) & (a < INFINITY) & (parity != 0) & (parity != 1) ? NAN : power;
     return (x == 1) | (y == 0) ? 1 : power;
 }
 
