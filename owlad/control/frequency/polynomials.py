@@ -5,7 +5,6 @@ right for its coefficients. But those were rounded too, and the rewritten form n
 The form that was given does.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,12 @@ from owlad.control.frequency.ops import search_op
 from owlad.control.frequency.peaks import check_peak
 from owlad.control.frequency.search import PER_DECADE, UNSURE, backbone, ill_conditioned
 from owlad.control.lti.balancing import balanced
+from owlad.control.lti.crowding import TOLERATED, warn_of_crowding
 from owlad.control.lti.factors import Polynomial, Product, mapped, polynomials
 from owlad.control.lti.operands import own
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
 from owlad.control.lti.transfer import TransferFunction
 from owlad.errors import LinAlgError
-from owlad.linalg.arguments import AccuracyWarning
-
-TOLERATED = 0.01
-"""The change in the response, as a fraction of it, that the last digits of the coefficients may be able to make."""
 
 
 def read_vetted(name: str, given: Any, loop: bool) -> StateSpace:
@@ -67,13 +63,7 @@ def _warn_if_undetermined(G: Curve, loop: bool) -> bool:
             phase_crossovers(G)
             gain_crossovers(G)
     except LinAlgError:
-        warnings.warn(
-            f"{G.name}: this sampled transfer function has its roots crowded at z = 1, where the last digits of its "
-            f"coefficients can change the response by more than {G.trust:.0%}. So the result may not be that of the "
-            "system that was meant. Build it from zpk or from sections of low order, and sample it last, with c2d.",
-            AccuracyWarning,
-            stacklevel=2,
-        )
+        warn_of_crowding(G.name)
     return True
 
 

@@ -11,7 +11,7 @@ from owlad.control.lti.balancing import balanced, state_scales
 from owlad.control.lti.coincidences import while_zero
 from owlad.control.lti.poles import SEPARATION, eigenvalues, is_stable, stable
 from owlad.control.lti.scales import upstream_last
-from owlad.control.lti.statespace import as_given, is_discrete, matrices, read
+from owlad.control.lti.statespace import as_given, check_conversion, is_discrete, matrices, read
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
 from owlad.linalg.equations.lyapunov import solver
@@ -110,6 +110,7 @@ def h2_norm(sys: Any, unstable: str = "raise") -> Value:
     """
     if unstable not in ("raise", "inf"):
         raise ArgumentError(f"h2_norm: unstable must be 'raise' or 'inf', not {unstable!r}.")
+    check_conversion("h2_norm", sys)
     sys = balanced(read("h2_norm", sys))
     (A, B, C, D), discrete, is_finite = matrices(sys), is_discrete(sys), np.True_
     if len(A):

@@ -11,7 +11,15 @@ from owlad.control.lti import blocks
 from owlad.control.lti.coefficients import from_library
 from owlad.control.lti.factors import constant, degree
 from owlad.control.lti.plans import States
-from owlad.control.lti.statespace import StateSpace, is_discrete, is_system, matrices, read, sample_time_of
+from owlad.control.lti.statespace import (
+    StateSpace,
+    check_conversion,
+    is_discrete,
+    is_system,
+    matrices,
+    read,
+    sample_time_of,
+)
 from owlad.control.lti.system import method
 from owlad.control.lti.transfer import TransferFunction
 from owlad.core.broadcasting import cast
@@ -44,6 +52,9 @@ def parts_of(name: str, given: tuple[Any, ...]) -> list[Any]:
     if not given:
         raise ArgumentTypeError(f"{name}: give at least one system.")
     parts = [own(name, x) if is_system(x) else real(name, "a gain", x) for x in given]
+    if any(isinstance(part, StateSpace) for part in parts):
+        for part in parts:
+            check_conversion(name, part)
     dtype = common_dtype(np.zeros((), dtype_of(p)) if is_system(x) else x for x, p in zip(given, parts, strict=True))
     return [part if isinstance(part, Part) else _gain(name, cast(part, dtype)) for part in parts]
 

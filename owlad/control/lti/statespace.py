@@ -8,6 +8,7 @@ import numpy as np
 from owlad.control.arguments import every_item, matrix, real, reals, state_matrix
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.coefficients import from_library
+from owlad.control.lti.crowding import check_poles
 from owlad.control.lti.plans import States
 from owlad.control.lti.realisation import realise
 from owlad.control.lti.system import System
@@ -71,6 +72,7 @@ def ss(A: Any, B: Any = None, C: Any = None, D: Any = 0, dt: Any = 0) -> StateSp
     if is_system(A):
         if B is not None or C is not None or dt != 0:
             raise ArgumentTypeError("ss: a system brings its own matrices and sample time. To sample it, use c2d.")
+        check_conversion("ss", A)
         return publish(as_given("ss", A))
     if B is None or C is None:
         raise ArgumentTypeError("ss: give the matrices, as ss(A, B, C, D), or one system, as ss(sys).")
@@ -106,6 +108,16 @@ def read(name: str, sys: Any, states: States = States.HIDDEN) -> StateSpace:
 def as_given(name: str, sys: Any) -> StateSpace:
     """As `read`, in the states that ``sys.A`` and ``ss(sys)`` show."""
     return read(name, sys, States.OWN)
+
+
+def check_conversion(name: str, sys: Any) -> None:
+    """Warn if `sys` is a sampled transfer function whose poles are lost in the rounding of its coefficients."""
+    if is_system(sys) and is_sampled(sample_time_of(name, sys)):
+        sys = sys._current() if hasattr(type(sys), "_current") else sys
+        if hasattr(sys, "entries"):
+            check_poles(name, sys.entries)
+        elif not hasattr(sys, "A"):
+            check_poles(name, from_library(name, sys))
 
 
 def sample_time_of(name: str, sys: Any) -> Value:
