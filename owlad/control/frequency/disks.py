@@ -17,6 +17,7 @@ from owlad.control.frequency.polynomials import read_vetted
 from owlad.control.frequency.response import along_axis
 from owlad.control.lti.balancing import balanced
 from owlad.control.lti.connections import feedback
+from owlad.control.lti.instability import or_infinite
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices, read
 from owlad.core.broadcasting import cast
 from owlad.core.spec import Value
@@ -74,7 +75,7 @@ def disk_margins(L: Any, omega: Any = None, skew: Any = 0.0, returnall: bool = F
         if not returnall:
             tied = tied & (gains == np.max(gains, initial=0))
         gains = doubtful(gains, tied & stable, _TIED)
-        peak = np.where(stable, gains if returnall else np.max(gains, initial=0), np.inf)
+        peak = or_infinite(_NAME, gains if returnall else np.max(gains, initial=0), stable, S)
     alpha, gain, phase = _from_peak(peak, skew)
     return release(alpha), release(gain), release(phase)
 

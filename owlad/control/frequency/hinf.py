@@ -11,6 +11,7 @@ from owlad.control.frequency.ops import frequency_op, hinted_op, response_at, se
 from owlad.control.frequency.peaks import highest_peak
 from owlad.control.frequency.polynomials import read_vetted
 from owlad.control.lti.balancing import balanced
+from owlad.control.lti.instability import or_infinite
 from owlad.control.lti.statespace import StateSpace, is_discrete, matrices
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
@@ -54,10 +55,11 @@ def hinf_norm(sys: Any, unstable: str = "raise") -> Value:
 
 def peak_gain(name: str, sys: StateSpace, unstable: str) -> Value:
     """The H∞ norm, for the function `name`."""
-    system, discrete = matrices(balanced(sys)), is_discrete(sys)
+    sys = balanced(sys)
+    system, discrete = matrices(sys), is_discrete(sys)
     *found, tied = _find_peak(*system, discrete=discrete, name=name, unstable=unstable)
     peak = doubtful(_peak(*found, *system, discrete=discrete), tied, _TIED.format(name))
-    return np.where(np.isinf(found[0]), np.inf, peak)
+    return or_infinite(name, peak, np.isfinite(found[0]), sys)
 
 
 def _adjoint(x: Value) -> Value:

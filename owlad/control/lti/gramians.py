@@ -9,6 +9,7 @@ from owlad.control.arguments import possibly, symmetric
 from owlad.control.derivative_checks import doubtful
 from owlad.control.lti.balancing import balanced, state_scales
 from owlad.control.lti.coincidences import while_zero
+from owlad.control.lti.instability import or_infinite
 from owlad.control.lti.poles import SEPARATION, eigenvalues, is_stable, stable
 from owlad.control.lti.scales import upstream_last
 from owlad.control.lti.statespace import as_given, check_conversion, is_discrete, matrices, read
@@ -122,7 +123,7 @@ def h2_norm(sys: Any, unstable: str = "raise") -> Value:
         # Adding 0·D makes the norm depend on D, so that a derivative in D alone also warns.
         norm = doubtful(np.where(direct, np.inf, norm) + 0 * np.sum(D), direct, _DIRECT, undefined=True)
         norm = while_zero(norm, D, np.zeros(0, D.dtype), _DIRECT, where=is_finite & ~direct)
-    return release(np.where(is_finite, norm, np.inf))
+    return release(or_infinite("h2_norm", norm, is_finite, sys))
 
 
 def _energy(A: Value, B: Value, C: Value, discrete: bool) -> Value:

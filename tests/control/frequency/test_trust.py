@@ -104,6 +104,17 @@ def test_a_polynomial_that_does_not_determine_its_response_is_loud(metric, order
         metric(companion_form(2 * num, den, 1.0))
 
 
+@pytest.mark.parametrize("make", [tf, ct.tf, lambda num, den, dt: scipy.signal.dlti(num, den, dt=dt)])
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
+def test_such_a_polynomial_is_loud_as_it_enters_state_space(make):
+    lag = control.ss(0.5, 1, 1, 0, 1.0)
+    for convert in (control.ss, control.h2_norm, lambda G: lag * G, lambda G: control.feedback(G, lag)):
+        with pytest.warns(owlad.DerivativeWarning, match="crowded at z = 1"):
+            convert(make(*scipy.signal.butter(8, 0.01), 1.0))
+        convert(make(*scipy.signal.butter(8, 0.1, "high"), 1.0))
+    control.ss(make([1], np.poly([1, 1, 1, 0.9, 0.5, 0]), 1.0))
+
+
 def test_the_warning_is_given_by_a_compiled_function_too():
     compiled = owlad.jit(lambda num, den: margin(tf(2 * num, den, 1.0))[0], "numpy")
     close(compiled(*scipy.signal.butter(8, 0.1)), 0.5, 1e-3)
@@ -205,3 +216,24 @@ def test_the_h2_norm_of_a_weak_loop(order, gain):
 
     right(lambda: scaled_norm(1.0), 1, rtol=1e-10)
     close(owlad.grad(scaled_norm)(1.0), 1, 1e-7)
+
+
+@pytest.mark.parametrize("dt", [0, 0.1])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        lambda L: hinf_norm(control.feedback(1, L), "inf"),
+        lambda L: control.h2_norm(control.feedback(L), "inf"),
+        lambda L: control.disk_margins(L)[0],
+        lambda L: control.disk_margins(L, [1.0, 2.0])[0],
+    ],
+)
+def test_a_loop_that_only_a_cancelled_integrator_makes_unstable_is_loud(metric, dt):
+    def of_gains(kp, ki):
+        L = (kp + ki / tf("s")) / tf([1, 1], 1) ** 3
+        return metric(control.c2d(L, dt) if dt else L)
+
+    with pytest.warns(owlad.DerivativeWarning, match="integrator that cancels"):
+        owlad.grad(lambda ki: of_gains(1.0, ki))(0.0)
+    assert owlad.grad(lambda ki: of_gains(20.0, ki))(0.0) == 0
+    assert owlad.grad(lambda kp: of_gains(kp, 0.0))(-1.0) == 0  # This pole at rest does not cancel.

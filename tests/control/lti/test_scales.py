@@ -1,5 +1,6 @@
 """No result depends on the unit of time, or on how a system was written."""
 
+import contextlib
 import functools
 import operator
 
@@ -116,7 +117,9 @@ def test_coefficients_whose_roots_crowd_at_one_are_taken_exactly(order, cutoff):
 
     with mpmath.workdps(40):
         expected = np.array([complex(exact(1, angle)) for angle in angles])
-    for sys in (control.tf(b, a, 1), ct.tf(b, a, 1), control.ss(control.tf(b, a, 1))):
+    with pytest.warns(owlad.DerivativeWarning, match="crowded") if order == 8 else contextlib.nullcontext():
+        realised = control.ss(control.tf(b, a, 1))
+    for sys in (control.tf(b, a, 1), ct.tf(b, a, 1), realised):
         close(control.frequency_response(sys, angles)[0, 0], expected)
     slope = owlad.grad(lambda a: control.dcgain(control.tf(b, a, 1)))(a)
     close(slope, np.full(len(a), -(expected[0].real ** 2) / b.sum()), 1e-6)
