@@ -5,7 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from owlad.rewriting.objects import member, special
-from owlad.rewriting.table import is_python_control
+from owlad.tracing.control_releases import is_python_control
 from owlad.tracing.traced import Traced
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}

@@ -39,7 +39,8 @@ from owlad.rewriting.stores import note_cells as note_cells
 from owlad.rewriting.stores import note_store
 from owlad.rewriting.stores import writable as writable
 from owlad.rewriting.syntax import Redirect
-from owlad.rewriting.table import TABLE, is_python_control, replacement
+from owlad.rewriting.table import TABLE, replacement
+from owlad.tracing.control_releases import is_python_control
 from owlad.tracing.rewritten import PROVENANCE
 from owlad.transforms.arguments import check_callable, name_of
 from owlad.transforms.wrappers import FunctionLike, Transformed

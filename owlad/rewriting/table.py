@@ -1,8 +1,6 @@
 """The table of callables that have a replacement for traced values. Packages above this one fill it."""
 
 import importlib
-import re
-import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -10,6 +8,7 @@ from typing import Any, TypeVar
 from scipy.sparse.linalg import SuperLU
 
 from owlad.core.spec import Function
+from owlad.tracing.control_releases import is_python_control
 
 F = TypeVar("F", bound=Function)
 
@@ -22,8 +21,6 @@ _SERVED_BY = {
     "matplotlib": "owlad.rewriting.drawing",
 }
 """For a library, the module whose `route` answers for its callables. It is imported when the first one is met."""
-
-_CONTROL_RELEASES = re.compile(r"0\.10\.([2-9]|\d\d)")
 
 
 def replaces(*originals: Any) -> Callable[[F], F]:
@@ -70,17 +67,6 @@ def _look_up(g: Any) -> Function | None:
     module = "scipy.sparse" if owner is SuperLU else getattr(owner, "__module__", None)  # That class names no module.
     server = _server(module) if type(module) is str else None
     return None if server is None else importlib.import_module(server).route(g, module)
-
-
-def is_python_control(module: Any) -> bool:
-    """Whether this names a module of python-control, in a release that owlad's forms fit.
-
-    Any other release is rewritten like any other package. So is a user's own package that is called `control`.
-    """
-    if type(module) is not str or not module.startswith("control."):
-        return False
-    package = getattr(sys.modules.get("control"), "__dict__", {})
-    return "use_fbs_defaults" in package and bool(_CONTROL_RELEASES.match(package.get("__version__", "")))
 
 
 def _server(module: str) -> str | None:

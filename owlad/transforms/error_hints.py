@@ -12,9 +12,10 @@ import numpy as np
 from owlad.arrays.conversion import holds_traced
 from owlad.arrays.inplace import NoAttribute
 from owlad.core.level import is_live, open_levels
-from owlad.errors import BranchError, OwladError, TracingError
+from owlad.errors import BranchError, OwladError, TracingError, UnsupportedError
 from owlad.modes.batch import Batch
 from owlad.tracing.callers import frames_of, is_foreign, module_of, package_of
+from owlad.tracing.control_releases import release_advice
 from owlad.tracing.doubts import Doubts
 from owlad.tracing.rewritten import REDIRECTED
 from owlad.tracing.traced import Traced
@@ -117,6 +118,9 @@ _BY_MODULE = {
 def diagnose(error: Exception, doubts: Doubts | None = None) -> Exception:
     """The error to show for one that escaped a traced function: itself, if tracing is not to blame."""
     better = _find_cause(error, doubts)
+    advice = release_advice(frame.f_globals.get("__name__", "") for frame in frames_of(error))
+    if isinstance(better, TracingError | UnsupportedError) and advice not in str(better):
+        better.args = (f"{better}{advice}",)
     return with_cure(better, frames_of(error)) if isinstance(better, TracingError) else better
 
 

@@ -30,8 +30,9 @@ from owlad.core.spec import Function
 from owlad.rewriting import forms as _forms  # noqa: F401 (It fills the table.)
 from owlad.rewriting.engine.rewrite import Rewrite, is_library
 from owlad.rewriting.objects import INTERCEPTED, member
-from owlad.rewriting.table import is_python_control, registered, replacement, replaces
+from owlad.rewriting.table import registered, replacement, replaces
 from owlad.tracing.callers import package_of
+from owlad.tracing.control_releases import is_python_control
 from owlad.tracing.rewritten import PROVENANCE
 from owlad.transforms.arguments import name_of
 from owlad.transforms.wrappers import FunctionLike, Transformed

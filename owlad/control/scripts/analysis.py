@@ -11,8 +11,9 @@ from owlad import control, linalg
 from owlad.arrays.handles import hold
 from owlad.control.arguments import every_item
 from owlad.control.lti.poles import eigenvalues
+from owlad.control.scripts.conventions import in_order_of
 from owlad.control.scripts.conversions import own
-from owlad.control.scripts.covering import covers, in_order_of, is_plain, known_snapshot, snapshot
+from owlad.control.scripts.covering import covers, is_plain, known_snapshot
 from owlad.core.spec import Value
 from owlad.errors import ArgumentError
 from owlad.maths.ops.comparisons import detach
@@ -22,12 +23,25 @@ from owlad.scipy.frame.objects import doubles, kept
 
 @covers(ct.StateSpace.poles, ct.TransferFunction.poles)
 def _poles(self: Any) -> Value:
-    return kept(in_order_of(snapshot(self).poles(), doubles(control.poles(own(self)))))
+    return _roots("poles", self)
 
 
 @covers(ct.StateSpace.zeros, ct.TransferFunction.zeros)
 def _zeros(self: Any) -> Value:
-    return kept(in_order_of(snapshot(self).zeros(), doubles(control.zeros(own(self)))))
+    return _roots("zeros", self)
+
+
+def _roots(kind: str, sys: Any) -> Value:
+    """The poles or the zeros, in python-control's order."""
+    is_state_space, shape = isinstance(sys, ct.StateSpace), (2, *sys.shape)
+    arrays = [sys.A, sys.B, sys.C, sys.D] if is_state_space else [*sys.num_array.flat, *sys.den_array.flat]
+
+    def find(*plain: np.ndarray) -> Any:
+        places = np.arange(len(plain))
+        given = plain if is_state_space else [[[plain[k] for k in row] for row in x] for x in places.reshape(shape)]
+        return getattr((ct.ss if is_state_space else ct.tf)(*given), kind)()
+
+    return kept(in_order_of(find, list(map(doubles, arrays)), doubles(getattr(control, kind)(own(sys)))))
 
 
 @covers(ct.StateSpace.horner)

@@ -12,8 +12,8 @@ from owlad.control.arguments import every_item
 from owlad.control.lti.blocks import Matrices
 from owlad.control.lti.conversions import as_transfer_function
 from owlad.control.lti.sections import companion
+from owlad.control.scripts.conventions import in_their_states
 from owlad.control.scripts.covering import covers, is_zero, snapshot
-from owlad.core.spec import Value
 from owlad.rewriting.runtime import redirected, resolve
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles
@@ -65,25 +65,11 @@ def _as_state_space(sys: Any, use_prefix_suffix: bool = False, method: Any = Non
     if not isinstance(sys, ct.TransferFunction):
         return redirected(statesp._convert_to_statespace)(sys, use_prefix_suffix, method)
     A, B, C, D = matrices_of(sys)
-    theirs = statesp._convert_to_statespace(snapshot(sys), method=method)
-    converted = resolve(ct.StateSpace)(*_scaled_like(theirs, A, B, C), D, sys.dt)
+    if method is not None:
+        statesp._convert_to_statespace(snapshot(sys), method=method)  # It checks the method.
+    converted = resolve(ct.StateSpace)(*in_their_states(sys, method, A, B, C), D, sys.dt)
     converted._copy_names(sys, prefix_suffix_name="converted" if use_prefix_suffix else None)
     return converted
-
-
-def _scaled_like(theirs: Any, A: Value, B: Value, C: Value) -> tuple[Value, Value, Value]:
-    """A controllable canonical form in the states of `theirs`, which slycot multiplies by signed powers of ten."""
-    if not len(A) and not theirs.nstates:
-        return A, B, C
-    links = np.concatenate([theirs.B[:1, 0], np.diag(theirs.A, -1)])
-    if theirs.issiso() and theirs.nstates == len(A) and links.all():
-        scales = np.cumprod(np.sign(links) * 10 ** np.rint(np.log10(np.abs(links))))
-        scaled = scales[:, None] * A / scales, scales[:, None] * B, C / scales
-        pairs = zip(snapshot(scaled), (theirs.A, theirs.B, theirs.C), strict=True)
-        if all(np.abs(x - y).max() <= 1e-6 * np.abs(y).max() for x, y in pairs):
-            return scaled
-    out_of_sight("a transfer function whose states are not those that python-control would choose")
-    return A, B, C
 
 
 @covers(xferfcn._convert_to_transfer_function)
@@ -117,6 +103,14 @@ def _minreal(self: Any, tol: Any = None) -> Any:
     reduced = _theirs(control.minreal(own(self), tol or None), type(self), "minreal")
     out_of_sight("minreal, whose result has the same response as python-control's but may be written otherwise")
     return reduced
+
+
+@covers(ct.minimal_realization)
+def _minimal_realization(sys: Any, tol: Any = None, verbose: bool = True) -> Any:
+    """The states are counted on plain values, since the poles that cancel are often repeated, with no derivative."""
+    if verbose:
+        ct.minimal_realization(snapshot(sys), snapshot(tol))
+    return resolve(sys.minreal)(tol)
 
 
 @covers(ct.StateSpace.sample, ct.TransferFunction.sample)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import control as ct
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from owlad.arrays.conversion import SCALARS
 from owlad.control.derivative_checks import Deferred
@@ -145,11 +144,3 @@ def is_plain(x: Value) -> bool:
 def is_zero(x: Any) -> bool:
     """Whether a number or an array is zero, and has no derivative."""
     return is_plain(x) and not np.any(x)
-
-
-def in_order_of(theirs: np.ndarray, roots: Value) -> Value:
-    """`roots`, in the order in which python-control gives the same roots."""
-    ours = snapshot(roots)
-    if len(theirs) != len(ours) or not np.all(np.isfinite(theirs)):
-        return roots
-    return roots[linear_sum_assignment(np.abs(theirs[:, None] - ours))[1]]

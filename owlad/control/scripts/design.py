@@ -12,7 +12,8 @@ from owlad.arrays.handles import hold
 from owlad.control.arguments import every_item
 from owlad.control.derivative_checks import Deferred
 from owlad.control.design.tits_yang import tits_yang
-from owlad.control.scripts.covering import covers, in_order_of, snapshot
+from owlad.control.scripts.conventions import in_order_of
+from owlad.control.scripts.covering import covers, snapshot
 from owlad.core.spec import Value
 from owlad.scipy.frame.covering import unsupported
 from owlad.scipy.frame.objects import doubles, kept
@@ -40,14 +41,18 @@ def _riccati(
         raise unsupported(f"control.{name}", "`stabilizing=False`", "Leave it out.")
     A, B, Q, R, S, E = _matrices(A, B, Q, R, S, E)
     R = np.eye(B.shape[1]) if R is None else R
-    # python-control checks the arguments, and sets the order of the poles.
-    _, plain_poles, _ = original(*snapshot([A, B, Q, R, S, E]), method=method, **labels)
+    given = {key: x for key, x in zip("ABQRSE", (A, B, Q, R, S, E), strict=True) if x is not None}
+
+    def their_poles(*matrices: np.ndarray) -> Any:
+        return original(**dict(zip(given, matrices, strict=True)), method=method, **labels)[1]
+
+    their_poles(*snapshot([*given.values()]))  # python-control checks the arguments.
     if E is not None:
         A, B = linalg.linsolve(E, A), linalg.linsolve(E, B)
     gain, X, poles = (control.lqr if original is ct.care else control.dlqr)(A, B, Q, R, S)
     if E is not None:
         X = linalg.linsolve(E.mT, linalg.linsolve(E.mT, doubles(X)).mT)
-    ordered = Deferred(lambda: in_order_of(plain_poles, doubles(poles)), poles.shape, poles.dtype)
+    ordered = Deferred(lambda: in_order_of(their_poles, [*given.values()], doubles(poles)), poles.shape, poles.dtype)
     return hold(X), ordered, hold(gain)
 
 

@@ -15,8 +15,10 @@ from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
 
 from owlad.arrays.conversion import value_of
+from owlad.arrays.handles import Array
 from owlad.control.arguments import every_item
 from owlad.control.scripts.covering import is_plain
+from owlad.core.level import running
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ShapeError
 from owlad.rewriting.runtime import resolve
@@ -32,6 +34,10 @@ class AlgebraicLoopError(ArgumentError, RuntimeError):
 
 
 _LOOP_REMEDY = "Put a state in the loop, such as a fast lag, or close a linear loop with control.feedback."
+_STORE_REMEDY = (
+    "In python-control that alters the solver's own array, so the result depends on its steps. Work on x.copy(), "
+    "and hold a state at a limit by making its rate zero there."
+)
 
 
 def model_of(sys: Any, params: Any, verifies: bool = False) -> Any:
@@ -90,7 +96,12 @@ class Nonlinear(Model):
 
     def _call(self, role: str, f: Function, count: int | None, *point: Value) -> Value:
         twin = resolve(HOOKS.recorded(f))  # While a graph is recorded, its loops and branches become ops too.
-        result = doubles(twin(*map(as_user_value, point), self.params)).reshape(-1)
+        # As handles, x and u can have traced values stored in them.
+        t, x, u = as_user_value(point[0]), *map(Array if running() else as_user_value, point[1:])
+        result = doubles(twin(t, x, u, self.params)).reshape(-1)
+        if (stored := value_of(x)) is not point[1]:
+            message = f"The {role} function of {self.name} changes its state x in place. {_STORE_REMEDY}"
+            result = provided(result, ~(np.abs(stored - point[1]) > 0), message)
         if count not in (None, len(result)):
             raise ShapeError(f"The {role} function of {self.name} must give {count} value(s), not {len(result)}.")
         return result

@@ -10,12 +10,16 @@ from scipy.optimize import OptimizeResult
 from owlad import control
 from owlad.arrays.conversion import value_of
 from owlad.arrays.handles import hold
+from owlad.control.arguments import possibly
 from owlad.control.scripts.covering import covers, is_plain
 from owlad.control.scripts.models import model_of
-from owlad.core.spec import Value
+from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
+from owlad.kinks.reports import without_checks
+from owlad.maths.ops.comparisons import detach
 from owlad.rewriting.runtime import resolve
 from owlad.scipy.frame.objects import doubles, kept
+from owlad.transforms.grad import jvp
 from owlad.transforms.jacobian import jacobian
 
 
@@ -80,13 +84,42 @@ def _linearize(
 
     def both(point: Value) -> Value:
         x, u = value_of(point)[:n], value_of(point)[n:]
-        return hold(np.concatenate([model.rates(t, x, u), model.outputs(t, x, u)]))
+        result = np.concatenate([model.rates(t, x, u), model.outputs(t, x, u)])
+        # A jump at this point, as that of int(gear), spoils a derivative only if the parameters move it.
+        if (watch := value_of(point).level.kinks) is not None:
+            watch.slopes.clear()
+        return hold(result)
 
-    slopes = jacobian(both, mode="forward")(np.concatenate([x0, u0]))
+    with np.errstate(invalid="ignore"):
+        slopes = _forward_slopes(both, np.concatenate([x0, u0]))
     linear = resolve(ct.StateSpace)(slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:], self.dt)
     if copy_names:
         linear._copy_names(self, prefix_suffix_name="linearized")
     return resolve(ct.StateSpace)(linear, **kw)
+
+
+def _forward_slopes(f: Function, point: Value) -> Value:
+    """The Jacobian. At a corner, each column is the slope as its entry rises, like python-control's differences."""
+
+    def slopes_at(point: Value) -> Value:
+        return doubles(jacobian(f, mode="forward")(point))
+
+    def slopes_along(axis: np.ndarray) -> Value:
+        return doubles(jvp(f, (point + step * axis,), (axis,))[1])
+
+    size = detach(np.abs(point))
+    slopes, step = slopes_at(point), 1e-12 * np.where(size == 0, 1, size)
+    nearby = without_checks(lambda: slopes_at(point + step * np.linspace(1, 2, len(point))))
+    if not possibly(_differ(slopes, nearby)):
+        return slopes
+    rising = np.stack([slopes_along(axis) for axis in np.eye(len(point))], axis=1)
+    rising = np.where(np.isnan(rising), nearby, rising)  # As at v = 0 in v‖v‖, along an entry that is not of v.
+    return np.where(_differ(slopes, rising), rising, slopes)
+
+
+def _differ(slopes: Value, others: Value) -> Value:
+    """Where they differ by more than a smooth function's would, over so short a step."""
+    return np.isnan(slopes) | (np.abs(others - slopes) > 1e-5 * np.abs(slopes) + 1e-8)
 
 
 _POINT_ALIASES = {

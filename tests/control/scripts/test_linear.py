@@ -8,7 +8,7 @@ import pytest
 import owlad
 from owlad import control
 from owlad.errors import TracingError, UnsupportedError
-from owlad.rewriting.table import is_python_control
+from owlad.tracing.control_releases import is_python_control
 from tests.control.helpers import close, ct
 from tests.control.scripts.helpers import POINT, check_script
 from tests.control.scripts.models import FREQUENCIES, coefficients, loop, matrices, mimo, ratios, resonance, s, spring
@@ -199,3 +199,9 @@ def test_a_users_own_package_may_be_called_control(monkeypatch):
     assert is_python_control("control.statesp") and not is_python_control("controller.pid")
     monkeypatch.setitem(modules, "control", owlad.control)
     assert not is_python_control("control.pid")
+
+
+def test_an_error_in_another_release_says_which_are_covered(monkeypatch):
+    monkeypatch.setattr(ct, "__version__", "0.10.1")
+    with pytest.raises(TracingError, match=r"covers python-control 0\.10\.2 .* but this is 0\.10\.1"):
+        owlad.grad(lambda k: ct.place([[k]], [[1]], [-1])[0, 0])(1.0)
