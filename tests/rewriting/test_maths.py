@@ -98,10 +98,10 @@ def test_scipy_and_compiled_code_get_real_arrays_when_nothing_is_traced():
 
 
 def test_scipy_that_is_not_covered_is_refused_by_name():
-    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.nnls"):
-        grad(traceable(lambda x: scipy.optimize.nnls(np.eye(2), x * np.ones(2))[1]))(1.0)
-    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.golden"):
-        grad(traceable(lambda x: scipy.optimize.golden(lambda y: math.cosh(y - x))))(1.0)
+    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.linprog"):
+        grad(traceable(lambda x: scipy.optimize.linprog(x * np.ones(2)).fun))(1.0)
+    with pytest.raises(UnsupportedError, match=r"scipy\.optimize\.fmin_powell"):
+        grad(traceable(lambda x: scipy.optimize.fmin_powell(lambda y: math.cosh(y[0] - x), [0.0])[0]))(1.0)
 
 
 def test_compiled_code_takes_the_except_branch_too():
