@@ -21,6 +21,7 @@ from owlad.solvers.ode.legs import Point, method_for, operands_of
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ode.stretches import Crossing, Stretch, Survey
 from owlad.solvers.ops import solution
+from owlad.solvers.switches import plain_time
 from owlad.solvers.switches.crossings import delay, rate_of, state_at
 from owlad.solvers.switches.piecewise import Piece
 from owlad.solvers.user_function import UserFunction
@@ -36,6 +37,7 @@ class Retracing:
     def __init__(self, user: UserFunction, method: Integration, survey: Survey, y0: Value, parameters: Values) -> None:
         self.user, self.method, self.survey, self.parameters = user, method, survey, parameters
         self.y, self.delta = y0, np.float64(0)
+        self._interpolates = 0 not in survey.way.varying and order_of(y0, *parameters) <= plain_time.MAX_ORDER
 
     def run(self) -> Value:
         """The solution at the survey's times."""
@@ -53,6 +55,10 @@ class Retracing:
             if (entry := stretch.crossing) and np.any((times - entry.before.t) * (times - entry.after.t) <= 0):
                 check_output_time(self.delta)
         return np.concatenate(rows)
+
+    def _timed(self, f: Function) -> Function:
+        """One of a piece's functions, for a time that may be traced."""
+        return plain_time.interpolated(f, np.ptp(self.survey.times)) if self._interpolates else f
 
     def _level(self, piece: Piece, margin: int, t: Value, y: Value) -> Value:
         return piece.switching_function(margin)(t, y, *operands_of(piece, self.parameters))
@@ -80,7 +86,7 @@ class Retracing:
                 self.y, t = self._by(f, piece, [t + hair, clear], y, self.delta)[-1], clear
         start = self.y
         for _ in range(order_of(self.delta)):  # Each pass makes one more order exact.
-            start = self.y - (state_at(piece.path.strictly, t + self.delta, start, operands) - start)
+            start = self.y - (state_at(self._timed(piece.path.strictly), t + self.delta, start, operands) - start)
         self.y = start
         return t
 
@@ -102,12 +108,13 @@ class Retracing:
 
     def _leave(self, piece: Piece, crossing: Crossing, y: Value, is_abrupt: bool) -> None:
         """Go from the state `y` at the plain time of a crossing to the switch itself."""
-        f, t, operands = piece.path.strictly, crossing.before.t, operands_of(piece, self.parameters)
+        f, t, operands = self._timed(piece.path.strictly), crossing.before.t, operands_of(piece, self.parameters)
         level = self._level(piece, crossing.margin, t, y)
         if not crossing.find_rate or not (order_of(level) or crossing.is_resting):
             self.delta = np.float64(0)
         elif crossing.rate is not None:
-            self.delta = delay(f, piece.switching_function(crossing.margin), t, y, operands, crossing.rate)
+            g = self._timed(lambda *values: [piece.switching_function(crossing.margin)(*values)])
+            self.delta = delay(f, lambda *values: g(*values)[0], t, y, operands, crossing.rate)
         elif not crossing.is_resting:  # A solution that lay on the switch leaves it because of the crossing before.
             self.delta = np.float64(0)
             if crossing.jumps or is_abrupt or not crossing.is_quiet:

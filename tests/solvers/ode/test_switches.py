@@ -187,6 +187,13 @@ class TestHardSwitches:
         close(slope(lambda c: final(rate, 0.0, 1.5, args=(c,)), 0.7, mode), np.cos(0.7), 1e-7)
 
 
+@pytest.mark.parametrize("order", [2, 3])
+def test_higher_derivatives_of_a_function_that_takes_only_plain_times(order):
+    rate = eval("lambda y, t, c: math.cos(t) if math.exp(t) < c else 0.0")
+    got = owlad.taylor(lambda c: final(rate, 0.0, 1.5, args=(c,)), 2.0, order)
+    close(got, owlad.taylor(lambda c: np.sin(np.log(c)), 2.0, order), 1e-7)
+
+
 def test_repeated_doses_with_outputs_between_them():
     times = np.linspace(0, 47, 9)
 
