@@ -140,6 +140,8 @@ class Survey:
         crossing.jumps = jumps = self._jumps(leg, before, following, after)
         crossing.ends_domain = leg.functions.own_slope(after.t, join([after.y])) is None
         crossing.starts_domain = self._has_no_past(following, after)
+        if crossing.is_resting and crossing.ends_domain and self._has_settled():
+            raise _sliding(after)
         if crossing.is_quiet and not jumps and (self._returns or crossing.rate is None):
             slack, site = self._slack[piece.path], piece.site_of[margin]
             slack[site] = max(slack[site], 3 * band)
@@ -149,6 +151,11 @@ class Survey:
             raise TooManyKinks(f"odeint: the function has too many kinks, by t = {after.t:g}.")
         self._check_sliding(following.piece, after, crossing.is_resting)
         return following
+
+    def _has_settled(self) -> bool:
+        """Whether the stretch before this one came to rest on a branch point, as two tanks do that level out."""
+        last = self.stretches[-2].crossing if len(self.stretches) > 1 else None
+        return bool(last and last.ends_domain and not last.is_resting and last.rate is None)
 
     def _has_no_past(self, functions: Functions, point: Point) -> bool:
         """Whether a piece has no value just before `point`, on the solution that it would have had."""
@@ -183,11 +190,7 @@ class Survey:
             return
         self._returns[piece.key] += 1
         if self._returns[piece.key] > _MOST_RETURNS:
-            raise ConvergenceError(
-                f"odeint: the solver did not converge at t = {point.t:g}: the function pushes the solution onto a "
-                "switch from both sides, so that it chatters or slides along it, as in dry friction. Smooth the "
-                "switch, with np.tanh for np.sign, or give the sliding motion a branch of its own."
-            )
+            raise _sliding(point)
 
     def _touches(self, leg: Leg) -> list[Touch]:
         """Where margins have come so near to 0 that the exact solution may have crossed them."""
@@ -234,3 +237,11 @@ def _rate(
     """How fast a switching function changes; None if the solution only grazes the switch."""
     f, g, operands = piece.path.f, piece.switching_function(margin), operands_of(piece, parameters)
     return rate_of(f, g, *point, operands, step) if is_transversal(f, g, *point, operands, band, span, step) else None
+
+
+def _sliding(point: Point) -> ConvergenceError:
+    return ConvergenceError(
+        f"odeint: the solver did not converge at t = {point.t:g}: the function pushes the solution onto a switch from "
+        "both sides, so that it chatters or slides along it, as in dry friction. Smooth the switch, with np.tanh for "
+        "np.sign, or give the sliding motion a branch of its own."
+    )

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import owlad
+from owlad.errors import ConvergenceError
 from owlad.solvers import odeint
 from tests.solvers.modes import compare
 
@@ -33,6 +35,14 @@ def test_a_tank_that_runs_dry(mode):
         return final(lambda y, t: [-p[0] * np.sqrt(max(y[0], 0)), y[0]], [p[1], 0.0], 5.0).sum()
 
     compare(mode, f, lambda p: 2 / 3 * p[1] ** 1.5 / p[0], [1.0, 1.2], 1e-7)
+
+
+def test_two_tanks_that_level_out_are_refused():
+    def rates(y, t, k):
+        return k * np.sign(y[0] - y[1]) * np.sqrt(abs(y[0] - y[1])) * np.array([-1, 1])
+
+    with pytest.raises(ConvergenceError, match="from both sides"):
+        owlad.diff(lambda k: odeint(rates, [1.0, 0.0], [0, 5.0], args=(k,))[-1, 0], 2)(1.0)
 
 
 def test_a_tank_that_stays_empty_until_it_is_filled():

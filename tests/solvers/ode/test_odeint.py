@@ -140,7 +140,7 @@ def test_lsoda_inside_lsoda():
     def square(t):
         return odeint(lambda z, s: 2 * s, 0.0, [0, t], rtol=0.1, atol=0.1)[-1, 0]
 
-    close(owlad.diff(lambda k: odeint(lambda y, t: k * square(t), 0.0, [0, 1])[-1, 0])(2.0), 1 / 3)
+    close(owlad.diff(lambda k: odeint(lambda y, t: k * square(t), 0.0, [0, 1], atol=1e-10)[-1, 0])(2.0), 1 / 3)
 
 
 def test_later_changes_do_not_reach_the_derivative():
