@@ -19,7 +19,8 @@ from owlad.maths.ops.comparisons import detach
 from owlad.solvers.ode.doubts import check_grazing, check_output_time
 from owlad.solvers.ode.legs import Point, method_for, operands_of
 from owlad.solvers.ode.sensitivities import Integration
-from owlad.solvers.ode.stretches import Crossing, Stretch, Survey
+from owlad.solvers.ode.stretches import Crossing, Stretch
+from owlad.solvers.ode.survey import Survey
 from owlad.solvers.ops import solution
 from owlad.solvers.switches import plain_time
 from owlad.solvers.switches.crossings import delay, rate_of, state_at

@@ -17,7 +17,7 @@ from owlad.modes.batch import Flags
 from owlad.solvers.leibniz import Evaluation
 from owlad.solvers.ode.retracing import Retracing
 from owlad.solvers.ode.sensitivities import Integration, check_start
-from owlad.solvers.ode.stretches import Survey, TooManyKinks
+from owlad.solvers.ode.survey import Survey, TooManyKinks
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Problem, join, split
 from owlad.solvers.switches.piecewise import Piecewise

@@ -10,7 +10,7 @@ from numpy import exp
 import owlad
 from owlad.errors import ConvergenceError
 from owlad.solvers import odeint
-from owlad.solvers.ode import stretches
+from owlad.solvers.ode import survey
 from tests.solvers.modes import EVERY, close, compare
 
 MODES = ["forward", "reverse"]
@@ -132,6 +132,16 @@ class TestHardSwitches:
             return final(rate, 1.0, 2.0, args=(c,), method="RK45", rtol=1e-4, atol=1e-6)
 
         close(slope(f, 2.0, mode), 0.2 * 2**-0.8 * exp(1.6), 1e-3)
+
+    @pytest.mark.parametrize(("base", "size"), [(300.0, 1.0), (0.0, 1e-6)])
+    def test_a_state_that_travels_less_than_the_tolerance(self, mode, base, size):
+        def f(c):
+            def rates(y, t):
+                return [base + size - y[0], 1.0 * (y[0] > c)]
+
+            return final(rates, [base, 0.0], 10.0, 1, rtol=1e-3, atol=1e-6)
+
+        close(slope(f, base + size / 2, mode), -2 / size, 1e-3)
 
     def test_at_a_late_time(self, mode):
         def f(c):
@@ -278,13 +288,13 @@ def test_a_second_derivative_warns_if_a_kink_is_grazed():
 
 
 def test_endless_switching_stops(monkeypatch):
-    monkeypatch.setattr(stretches, "MAX_SWITCHES", 10)
+    monkeypatch.setattr(survey, "MAX_SWITCHES", 10)
     with pytest.raises(ConvergenceError, match="switched 10 times"):
         owlad.diff(lambda k: final(lambda y, t: k * np.sign(np.sin(20 * t)), 0.0, 5.0))(1.0)
 
 
 def test_jumps_are_still_found_among_many_kinks(monkeypatch):
-    monkeypatch.setattr(stretches, "MAX_KINKS", 2)
+    monkeypatch.setattr(survey, "MAX_KINKS", 2)
 
     def f(c):
         return final(lambda y, t: [y[1], -y[0], abs(y[0]) + (t < c)], [0.0, 1.0, 0.0], 4.5 * np.pi, 2)
