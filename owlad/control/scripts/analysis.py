@@ -11,7 +11,7 @@ from owlad import control, linalg
 from owlad.arrays.handles import hold
 from owlad.control.arguments import every_item
 from owlad.control.lti.poles import eigenvalues
-from owlad.control.scripts.conventions import in_order_of
+from owlad.control.scripts.conventions import among, in_order_of
 from owlad.control.scripts.conversions import own
 from owlad.control.scripts.covering import covers, is_plain, known_snapshot
 from owlad.core.spec import Value
@@ -34,14 +34,18 @@ def _zeros(self: Any) -> Value:
 def _roots(kind: str, sys: Any) -> Value:
     """The poles or the zeros, in python-control's order."""
     is_state_space, shape = isinstance(sys, ct.StateSpace), (2, *sys.shape)
-    arrays = [sys.A, sys.B, sys.C, sys.D] if is_state_space else [*sys.num_array.flat, *sys.den_array.flat]
+    parts = [sys.A, sys.B, sys.C, sys.D] if is_state_space else [*sys.num_array.flat, *sys.den_array.flat]
+    arrays = list(map(doubles, parts))
 
     def find(*plain: np.ndarray) -> Any:
         places = np.arange(len(plain))
         given = plain if is_state_space else [[[plain[k] for k in row] for row in x] for x in places.reshape(shape)]
         return getattr((ct.ss if is_state_space else ct.tf)(*given), kind)()
 
-    return kept(in_order_of(find, list(map(doubles, arrays)), doubles(getattr(control, kind)(own(sys)))))
+    if kind == "poles" and not (is_state_space or sys.issiso()):
+        of_entries = [doubles(control.poles(control.tf(1, den, sys.dt))) for den in sys.den_array.flat]
+        return kept(among(find, arrays, np.concatenate(of_entries)))
+    return kept(in_order_of(find, arrays, doubles(getattr(control, kind)(own(sys)))))
 
 
 @covers(ct.StateSpace.horner)

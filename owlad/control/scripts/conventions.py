@@ -16,6 +16,7 @@ from owlad.builders import build_op
 from owlad.control.lti.sections import companion
 from owlad.control.scripts.covering import snapshot
 from owlad.core.spec import Function, Value
+from owlad.errors import ShapeError
 from owlad.maths import get_fancy
 from owlad.modes.batch import spread
 from owlad.scipy.frame.objects import doubles
@@ -47,11 +48,28 @@ def in_order_of(find: Function, arrays: list[Value], roots: Value) -> Value:
     return get_fancy(roots, _chosen(partial(_order, find), roots, *arrays))
 
 
+def among(find: Function, arrays: list[Value], roots: Value) -> Value:
+    """Those of `roots` that ``find(*arrays)`` gives, in its order. It gives a root that entries share only once."""
+    count = len(find(*snapshot(arrays)))
+    return get_fancy(roots, _chosen(partial(_places, find, count), roots, *arrays)) if count else roots[:0]
+
+
+def _places(find: Function, count: int, ours: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
+    theirs = find(*arrays)
+    if len(theirs) != count:
+        raise ShapeError("poles: the entries share other poles here than at the first point. Convert with control.ss.")
+    return _nearest(theirs, ours)
+
+
+def _nearest(theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+    return np.asarray(linear_sum_assignment(np.abs(theirs[:, None] - ours))[1])
+
+
 def _order(find: Function, ours: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
     theirs = find(*arrays)
     if len(theirs) != len(ours) or not np.all(np.isfinite([theirs, ours])):
         return np.arange(len(ours))
-    return np.asarray(linear_sum_assignment(np.abs(theirs[:, None] - ours))[1])
+    return _nearest(theirs, ours)
 
 
 def in_their_states(sys: Any, method: Any, A: Value, B: Value, C: Value) -> tuple[Value, Value, Value]:

@@ -20,13 +20,22 @@ def order_of_roots(p):
     return loop.poles(), sys.poles(), sys.zeros(), regulated
 
 
-@pytest.mark.parametrize("script", [states, order_of_roots])
+def shared_poles(p):
+    lag = [1, p[0]]
+    return ct.tf([[[1], [2]], [[p[1]], [1]]], [[lag, lag], [lag, [1, 2, 5 * p[1]]]]).poles()
+
+
+@pytest.mark.parametrize("script", [states, order_of_roots, shared_poles])
 def test_a_choice_is_made_again_for_each_call_and_item(script):
     points = POINT * np.array([[1, 1], [1.9, 0.6], [0.1, 3]])
     expected = np.stack([flat(script(p)) for p in points])
     traced = owlad.traceable(lambda p: flat(script(p)))
     close(owlad.vmap(traced)(points), expected, 1e-6)
     close(np.stack(list(map(owlad.jit(traced), points))), expected, 1e-6)
+
+
+def test_a_pole_that_entries_share_has_a_derivative():
+    check_script(shared_poles)
 
 
 def linearised(update, x0, u0):
