@@ -111,3 +111,16 @@ def test_an_improper_transfer_function(dt):
     close(slope, [[points]])
     with pytest.raises(owlad.OwladError, match="is a pole"):
         frequency_response(s * s / (s - bool(dt)), [0, 1])
+
+
+@pytest.mark.parametrize("lags", [0, 6])
+@pytest.mark.parametrize("count", [9, 40])
+def test_a_dense_plant_keeps_the_roll_off_of_a_filter_in_its_loop(lags, count):
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((130, 130)) / 12 - 1.2 * np.eye(130)
+    plant = control.ss(A, rng.standard_normal(130), rng.standard_normal(130))
+    omega = np.geomspace(0.1, 1e3, count)
+    L = np.array([plant.C @ np.linalg.solve(1j * w * np.eye(130) - A, plant.B) for w in omega]).ravel()
+    L = L / (1j * omega + 1) ** lags
+    closed = control.feedback(control.series(plant, *[control.ss(-1, 1, 1)] * lags))
+    np.testing.assert_allclose(control.frequency_response(closed, omega)[0, 0], L / (1 + L), rtol=1e-10)
