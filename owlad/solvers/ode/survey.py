@@ -24,6 +24,7 @@ MAX_SWITCHES = 10_000
 MAX_KINKS = 200
 """The most times that the state may cross a switch at which the function is continuous, if they need not be found."""
 
+_MOST_FAINT_KINKS = 40  # Those that are crossed by less than the tolerance are likely to be noise.
 _MOST_RETURNS = 4
 
 
@@ -44,6 +45,7 @@ class Survey:
         self.stretches: list[Stretch] = []
         self.rows: list[np.ndarray] = []
         self.has_jumps, self._kinks, self._all_kinks = False, 0, all_kinks
+        self._faint_kinks = 0
         self._span = self._step = abs(times[-1] - times[0])
         self._slack: dict[Path, np.ndarray] = {}  # By site. Noise must not make a solution switch to and fro.
         self._returns: collections.Counter[Hashable] = collections.Counter()
@@ -84,7 +86,8 @@ class Survey:
         following = self._following(piece, after, margin)
         crossing.jumps = jumps = self._jumps(leg, before, following, after)
         # A loose tolerance may exceed all of a margin's travel, which is still more than a tie.
-        has_travelled = peak > 1e-3 * band and abs(after.t - leg.start.t) > 1e-6 * self._span
+        slack, site = self._slack[piece.path], piece.site_of[margin]
+        has_travelled = peak - slack[site] > 1e-3 * band and abs(after.t - leg.start.t) > 1e-6 * self._span
         crossing.band, crossing.is_quiet = band, leg.swings[margin] <= 100 * band
         crossing.is_resting = peak <= band and not (has_travelled and jumps)
         noise = min(band, peak / 20) if has_travelled else band
@@ -94,14 +97,20 @@ class Survey:
         crossing.starts_domain = self._has_no_past(following, after)
         if crossing.is_resting and crossing.ends_domain and self._has_settled():
             raise _sliding(after)
-        if crossing.is_quiet and not jumps and (self._returns or crossing.rate is None):
-            slack, site = self._slack[piece.path], piece.site_of[margin]
-            slack[site] = max(slack[site], 3 * band)
         self.has_jumps |= jumps
         self._kinks += band > 1e-13 * peak and not jumps  # The band of a switch in time is only rounding.
-        if self._kinks > MAX_KINKS and not self._all_kinks and (self.way.kinks or not self.has_jumps):
+        self._faint_kinks += peak <= band and has_travelled and not jumps
+        has_too_many = self._kinks > MAX_KINKS or self._faint_kinks > _MOST_FAINT_KINKS
+        if has_too_many and not self._all_kinks and (self.way.kinks or not self.has_jumps):
             raise TooManyKinks(f"odeint: the function has too many kinks, by t = {after.t:g}.")
-        self._check_sliding(following.piece, after, crossing.is_resting)
+        if (
+            crossing.is_quiet
+            and not jumps
+            and (self._faint_kinks > _MOST_FAINT_KINKS or self._returns or crossing.rate is None)
+        ):
+            # Within its slack the wrong piece holds, so that grows only while it proves too small.
+            slack[site] = max(slack[site], min(3 * band, max(100 * slack[site], 1e-6 * band)))
+        self._check_sliding(following.piece, after, crossing.is_resting and not has_travelled)
         return following
 
     def _has_settled(self) -> bool:

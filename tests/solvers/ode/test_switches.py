@@ -218,6 +218,16 @@ def test_repeated_doses_with_outputs_between_them():
         compare(mode, lambda p: np.sum(f(p) ** 2), lambda p: np.sum(exact(p) ** 2), [0.3, 0.2])
 
 
+def test_a_kink_that_is_crossed_by_less_than_the_tolerance():
+    def f(c):
+        def rates(y, t):
+            return [np.cos(t), max(y[0] - c, 0)]
+
+        return final(rates, [300.0, 0.0], 6 * np.pi, 1, method="RK45", rtol=1e-3, max_step=0.3)
+
+    close(owlad.taylor(f, 300.5, 2), [3**1.5 - np.pi, -2 * np.pi, 3 / 0.75**0.5], 1e-4)
+
+
 def test_traced_times_and_start():
     def f(p):
         return odeint(lambda y, t: (1.0 if y[0] < 2 else 0.5) * y, p[0], p[1:])[-1, 0]
