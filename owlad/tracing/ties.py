@@ -23,8 +23,8 @@ NEARLY = 1e-6
 
 _REALS = frozenset({float, int, np.float64, np.float32, np.int64})
 
-REHEARSING: ContextVar[bool] = ContextVar("owlad_rehearsing", default=False)
-"""Whether the user's function is being run again only to check it."""
+REHEARSING: ContextVar[Level | None] = ContextVar("owlad_rehearsing", default=None)
+"""If the user's function is being run again only to check it, the level of the run that is checked."""
 
 MAY_TIE: ContextVar[list[None] | None] = ContextVar("owlad_may_tie", default=None)
 """If it is set, it gets an entry for each comparison or rounding that is a tie, or would be at another point."""

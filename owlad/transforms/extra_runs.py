@@ -53,7 +53,7 @@ class ExtraRuns:
 
         def run() -> list[Value]:
             OPEN_LEVELS.set(tuple(level for level in open_levels() if level.tag < self.level.tag))
-            REHEARSING.set(True)
+            REHEARSING.set(self.level)
             np.seterr(all="ignore")
             return compute()
 

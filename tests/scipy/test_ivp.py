@@ -1,5 +1,6 @@
 """SciPy's `odeint` and `solve_ivp`, against closed forms and against SciPy."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -168,3 +169,15 @@ def test_bad_input(error, message, changes):
 def test_an_option_of_odeint_that_is_not_covered_is_refused():
     with pytest.raises(UnsupportedError, match="mxordn"):
         owlad.grad(lambda k: integrate.odeint(lambda y, t: k * y, 1.0, TIMES, mxordn=2)[-1, 0])(1.0)
+
+
+@pytest.mark.parametrize("name", ["solve_ivp", "odeint"])
+def test_the_check_against_a_plain_run_allows_for_the_plain_calls_error(name):
+    def final(k):
+        with contextlib.suppress(TypeError):  # A caught refusal brings on the check.
+            float(k)
+        if name == "odeint":
+            return integrate.odeint(lambda y, t: [y[1], -k * y[0]], [1.0, 0.0], (0, 5))[-1, 0]
+        return integrate.solve_ivp(lambda t, y: [y[1], -k * y[0]], (0, 5), [1.0, 0.0]).y[0, -1]
+
+    close(owlad.grad(final)(1.0), -2.5 * np.sin(5), 1e-7)

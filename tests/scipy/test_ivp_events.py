@@ -194,3 +194,46 @@ def test_endless_events_stop(monkeypatch):
 
     with pytest.raises(ConvergenceError, match="3 solves in a row"):
         owlad.grad(stuck)(1.0)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "vmap over reverse", "jit", "hessian"])
+def test_an_event_on_a_switch_of_the_function_is_met_from_the_first_side(mode):
+    def burnout(p):
+        def rocket(t, y):
+            return [y[1], (p[1] if t < p[0] else 0.0) - 10]
+
+        return integrate.solve_ivp(rocket, (0, 3), [0.0, 0.0], events=lambda t, y: t - p[0]).y_events[0].sum()
+
+    compare(mode, burnout, lambda p: (p[1] - 10) * (p[0] + p[0] ** 2 / 2), [2.0, 30.0], 1e-6)
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_an_event_on_a_surface_where_the_function_jumps(terminal):
+    def when(q):
+        warm = event(lambda t, y: y[0] - 1, terminal=terminal)
+        result = integrate.solve_ivp(lambda t, y: (q if y[0] < 1 else 1.1) - y, (0, 2), [0.0], events=warm)
+        return result.t_events[0][0]
+
+    close(owlad.taylor(when, 2.0, 2), owlad.taylor(lambda q: log(q / (q - 1)), 2.0, 2), 1e-6)
+
+
+@pytest.mark.parametrize(("sign", "level"), [(1, 2.0), (-1, 1e-9)])
+def test_a_crossing_is_judged_by_the_size_of_the_solution_nearby(sign, level):
+    def when(k):
+        result = integrate.solve_ivp(
+            lambda t, y: sign * k * y, (0, 30), [1.0], events=lambda t, y: y[0] - level, atol=1e-15
+        )
+        return result.t_events[0][0]
+
+    close(owlad.grad(when)(1.0), -sign * log(level), 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_an_event_without_a_derivative_is_loud_only_if_it_is_used(mode):
+    def when(k, i):
+        events = [lambda t, y: y[0] - 0.5, lambda t, y: 1 if y[0] > 0.4 else -1]
+        return integrate.solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], events=events).t_events[i][0]
+
+    close(owlad.jacobian(when, mode=mode)(1.0, 0), -log(2), 1e-7)
+    with pytest.raises(ConvergenceError, match="condition"):
+        owlad.jacobian(when, mode=mode)(1.0, 1)

@@ -18,6 +18,7 @@ from owlad.rewriting.table import replaces
 from owlad.scipy.frame.arguments import is_traced, plain, settle
 from owlad.scipy.frame.names import public_name
 from owlad.tracing.doubts import refused
+from owlad.tracing.ties import REHEARSING
 from owlad.tracing.traced import Traced
 from owlad.transforms import owl_interface
 from owlad.transforms.capture.lift import Lifted
@@ -89,7 +90,7 @@ def _covered(original: Any, form: Function, callbacks: bool) -> Function:
 
 def _may_capture(original: Any, args: Any, kw: Keywords) -> bool:
     """Whether a function among the arguments may hold traced values. The manual interface has no transform."""
-    return running() or (owl_interface.is_in_use() and bool(Lifted(public_name(original), (args, kw)).values))
+    return running() or REHEARSING.get() or (owl_interface.is_in_use() and bool(Lifted(public_name(original), (args, kw)).values))
 
 
 @functools.cache

@@ -1,25 +1,18 @@
-"""The events of `solve_ivp`. SciPy finds them on plain values, and each is then differentiated as a crossing."""
+"""The events of `solve_ivp`, which SciPy finds on plain values."""
 
+import contextlib
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from owlad.arrays.conversion import value_of
 from owlad.core.level import Level, open_levels
-from owlad.core.spec import Function, Value, Values
+from owlad.core.spec import Function, Value
 from owlad.errors import ConvergenceError
-from owlad.maths.ops.comparisons import detach
-from owlad.modes.reverse import Pullback
 from owlad.scipy.forms.integrate.ivp_problem import Ivp
 from owlad.scipy.forms.integrate.plain_runs import on_plain_values
-from owlad.solvers.leibniz import Evaluation
-from owlad.solvers.ops import solution
-from owlad.solvers.switches.crossings import delay, is_transversal, rate_of, state_at
-from owlad.solvers.user_function import UserFunction
 from owlad.tracing.callers import warn
-from owlad.tracing.orders import order_of
 
 MAX_EVENTS = 10_000
 """The most times that one event may occur in one solve."""
@@ -27,86 +20,40 @@ MAX_EVENTS = 10_000
 MAX_STALLS = 100
 """The most solves in a row, within one transform, that an event may end as soon as they start."""
 
+_NEARBY_STEPS = 20
+_LEAD = 2e-6  # As a share of the time that has passed. It is far above the error in an event's time.
 _STALLS: weakref.WeakKeyDictionary[Level, int] = weakref.WeakKeyDictionary()
+
+
+class Occurrences(NamedTuple):
+    """The `times` at which an event occurs, the `states` there, and their estimated `errors`, without derivatives.
+
+    Each is differentiated at two `probes`. Both are its own time, unless the ODE's function switches there.
+    """
+
+    times: Value
+    states: Value
+    errors: Value
+    probes: Value
 
 
 @dataclass
 class Events:
-    """For each event, the `times` at which it occurs and the `states` there, without derivatives.
+    """The occurrences of `each` event, and the index of the `terminal` one that ended the solve, if any did."""
 
-    `terminal` is the index of the one that ended the solve, if any did. `errors` estimates those of the states.
-    """
-
-    times: list[Value]
-    states: list[Value]
+    each: list[Occurrences]
     terminal: int | None
-    errors: Value
-
-    @property
-    def count(self) -> int:
-        return sum(map(len, self.times))
-
-    def traced(self, ivp: Ivp, rows: Value) -> tuple[list[Value], list[Value]]:
-        """The times and the states with their derivatives, given the solution at each of the plain times."""
-        fun, events, args, _ = ivp.functions()
-        times, states, done = list(self.times), list(self.states), 0
-        for i, event in enumerate(events):
-            if count := len(times[i]):
-                ys, done = rows[done : done + count], done + count
-                rates, surface = UserFunction("solve_ivp", fun, args), UserFunction("solve_ivp", event, args)
-                moves = _moves(rates, surface, times[i], ys, self.errors)
-                # SciPy's values are on the event's surface to the last digit, which a restart from there relies on.
-                times[i], states[i] = times[i] + moves[:, 0].real, states[i] + (ys - detach(ys)) + moves[:, 1:]
-        return times, states
-
-
-def _moves(rates: UserFunction, surface: UserFunction, times: Value, ys: Value, errors: Value) -> Value:
-    """For each occurrence, a row with the changes in the time and in the state that keep it on the `surface`.
-
-    Their values are zero.
-    """
-    count = len(rates.parameters)
-
-    def f(t: Value, y: Value, *parameters: Value) -> list[Value]:
-        return [rates.like_state(rates([t, y], parameters[:count]), y, "y0")]
-
-    def g(t: Value, y: Value, *parameters: Value) -> Value:
-        return surface([t, y], parameters[count:]).reshape(())
-
-    def row(t: Value, y: Value, errors: Value, parameters: Values) -> Value:
-        if not order_of(y, *parameters):
-            return np.zeros(1 + len(y), y.dtype)
-        delta = delay(f, g, t, y, parameters, _rate(f, g, t, detach(y), [detach(p) for p in parameters], errors))
-        return np.concatenate([delta[None], state_at(f, t + delta, y, parameters) - y])
-
-    def rows(_: Value, times: Value, errors: Value, ys: Value, *parameters: Value) -> list[Value]:
-        return [np.stack([row(t, y, errors, parameters) for t, y in zip(times, ys, strict=True)])]
-
-    operands = [times, errors, ys, *rates.parameters, *surface.parameters]
-    (moves,) = solution(surface, Evaluation(), rows, [np.float64(0)], [], operands)
-    return value_of(rates.finish(value_of(surface.finish(moves, ys)), ys))
-
-
-def _rate(f: Function, g: Function, t: Value, y: Value, parameters: Values, errors: Value) -> Value:
-    """The rate at which the solution crosses the surface. It is an error if that cannot be told from zero."""
-    (normal,) = Pullback(lambda y: [g(t, y, *parameters)], [y])([np.float64(1)], last=True)
-    if not is_transversal(f, g, t, y, parameters, np.abs(normal) @ errors, np.inf):
-        raise ConvergenceError(
-            f"solve_ivp: the solution grazes the surface of an event at t = {t:g}, so the event has no derivative. "
-            "If it does cross there, lower rtol and atol. To find a turning point, make the slope the event."
-        )
-    return rate_of(f, g, t, y, parameters)
 
 
 def find_events(ivp: Ivp) -> Events:
     varies = "the items of vmap differ in how often an event occurs, or in which one ends the solve. Loop over them."
     (terminal, stalled), arrays = on_plain_values("solve_ivp", varies, _search, ivp)
     _count_stalls(stalled)
-    return Events(arrays[1::2], arrays[2::2], terminal, arrays[0])
+    return Events([Occurrences(*arrays[i : i + 4]) for i in range(0, len(arrays), 4)], terminal)
 
 
 def _search(ivp: Ivp) -> tuple[tuple[int | None, bool], list[np.ndarray]]:
-    """Which event ends the solve, and whether it does so at once; the states' errors; and the times and states."""
+    """Which event ends the solve, and whether it does so at once; and the arrays of each one's occurrences."""
     events = ivp.functions()[1]
     limited = [_limited(event) for event in events]
     loose = _counts(ivp.run_scipy(limited), events)
@@ -121,10 +68,34 @@ def _search(ivp: Ivp) -> tuple[tuple[int | None, bool], list[np.ndarray]]:
         )
     ended = [i for i, event in enumerate(events) if 0 < _most(event) <= counts[i]]
     stalled = bool(ended) and abs(result.t[-1] - start) <= 1e-9 * abs(start)
-    arrays = [x for pair in zip(result.t_events, result.y_events, strict=True) for x in pair]
-    tolerances = ivp.tolerances()
-    errors = 10 * (tolerances["rtol"] * np.abs(result.y).max(axis=1) + tolerances["atol"])
-    return (ended[0] if ended else None, stalled), [errors, *arrays]
+    pairs = zip(result.t_events, result.y_events, strict=True)
+    return (ended[0] if ended else None, stalled), [x for pair in pairs for x in _occurrences(ivp, result, *pair)]
+
+
+def _occurrences(ivp: Ivp, result: Any, times: np.ndarray, states: np.ndarray) -> Occurrences:
+    (fun, _, args, _), tolerances = ivp.functions(), ivp.tolerances()
+    start, errors, probes = result.t[0], [], []
+    passed = np.abs(result.t - start)
+    for t, y in zip(times, states, strict=True):
+        lead = _LEAD * (t - start)
+        step = max(np.searchsorted(passed, abs(t - lead - start)) - 1, 0)
+        sizes = np.abs(result.y[:, max(step - _NEARBY_STEPS, 0) : step + _NEARBY_STEPS]).max(axis=1)
+        errors.append(10 * (tolerances["rtol"] * sizes + tolerances["atol"]))
+        if lead and _switches(lambda t, y: fun(t, y, *args), t, y, result.t[step], result.y[:, step], lead):
+            probes.append([t - lead, t - 2 * lead])
+        else:
+            probes.append([t, t])
+    return Occurrences(times, states, np.array(errors), np.array(probes))
+
+
+def _switches(fun: Function, t: float, y: np.ndarray, earlier: float, state: np.ndarray, lead: float) -> bool:
+    """Whether `fun` jumps or bends within `lead` of (t, y), along the line that comes from an `earlier` `state`."""
+    slope = (y - state) / (t - earlier)
+    with contextlib.suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
+        a, b, c, beyond = (np.array(fun(t + h, y + h * slope)) + 0.0 for h in lead * np.array([-3, -2, -1, 1]))
+        rounding = 1e-13 * np.abs(c).max()
+        return bool(np.any(np.abs(beyond - 3 * c + 2 * b) > 100 * np.abs(a - 2 * b + c) + rounding))
+    return False
 
 
 def _most(event: Function) -> Any:

@@ -12,7 +12,7 @@ from owlad.core.level import Level, open_levels, peek
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
-from owlad.scipy.forms.integrate.plain_runs import captures_traced, rewritten, scipys_own, with_known_values
+from owlad.scipy.forms.integrate.plain_runs import needs_form, rewritten, scipys_own, with_known_values
 from owlad.scipy.frame.arguments import as_array
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.solvers.quadrature.api import quad_with_error
@@ -104,7 +104,7 @@ def _as_tuple(args: Any) -> tuple[Any, ...]:
 @covers(scipy.integrate.quad, callbacks=True)
 def quad(func: Function, a: Any, b: Any, args: Any, full_output: Any, **options: Any) -> Any:
     given = func, a, b, args, full_output
-    if not captures_traced(given, options):
+    if not needs_form(*given, options):
         return scipys_own(scipy.integrate.quad, *given, **options)
     _refuse("quad", options, "epsabs epsrel limit points weight wvar complex_func")
     result = _quad(rewritten(func), a, b, _as_tuple(args), **options)
@@ -119,7 +119,7 @@ def _refuse(name: str, options: dict[str, Any], covered: str) -> None:
 @covers(scipy.integrate.quad_vec, callbacks=True)
 def quad_vec(f: Function, a: Any, b: Any, epsabs: float, epsrel: float, args: Any, **options: Any) -> Any:
     given = f, a, b, epsabs, epsrel
-    if not captures_traced(given, args, options):
+    if not needs_form(*given, args, options):
         return scipys_own(scipy.integrate.quad_vec, *given, args=args, **options)
     _refuse("quad_vec", options, "norm cache_size limit workers points full_output")
     norm = options.get("norm", "2")
@@ -177,7 +177,7 @@ def _any_deciding(levels: Iterable[Level]) -> bool:
 @covers(scipy.integrate.nquad, callbacks=True)
 def nquad(func: Function, ranges: Any, args: Any, opts: Any, full_output: bool) -> Any:
     given = func, ranges, args, opts, full_output
-    if not captures_traced(given):
+    if not needs_form(*given):
         return scipys_own(scipy.integrate.nquad, *given)
     ranges = list(ranges)
     opts = [opts or {}] * len(ranges) if opts is None or isinstance(opts, dict) else list(opts)

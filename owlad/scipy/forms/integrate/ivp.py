@@ -12,11 +12,12 @@ from owlad.arrays.handles import hold
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
+from owlad.scipy.forms.integrate.event_moves import traced_events
 from owlad.scipy.forms.integrate.events import Events, find_events
 from owlad.scipy.forms.integrate.ivp_problem import DenseOutput, Ivp
 from owlad.scipy.forms.integrate.plain_runs import (
-    captures_traced,
     is_concrete,
+    needs_form,
     on_plain_values,
     rewritten,
     scipys_own,
@@ -60,7 +61,7 @@ def solve_ivp(
     **options: Any,
 ) -> Any:
     given = fun, t_span, y0, method, t_eval, dense_output, events, vectorized, args
-    if not captures_traced(given, options):
+    if not needs_form(*given, options):
         return scipys_own(scipy.integrate.solve_ivp, *given, **options)
     for name in options.keys() - _OPTIONS:
         raise unsupported("scipy.integrate.solve_ivp", f"`{name}`", f"The options that it takes are {_OPTIONS}.")
@@ -74,7 +75,7 @@ def solve_ivp(
     ivp = Ivp(_span(t_span), _start(y0), _method_name(method), vectorized, **functions)
     t_eval = None if t_eval is None else _times(t_eval, ivp.span)
 
-    found = find_events(ivp) if listed else Events([], [], None, None)
+    found = find_events(ivp) if listed else Events([], None)
     # Where the number of outputs depends on the data, `jit` and `vmap` are spared it unless they are read.
     is_fixed = t_eval is not None and found.terminal is None
     entries, end = _solve(ivp, found, t_eval, with_outputs=is_fixed or is_concrete(ivp, t_eval))
@@ -100,14 +101,14 @@ def _solve(ivp: Ivp, found: Events, t_eval: Value | None, with_outputs: bool) ->
     """The result's arrays, from one solve, and the time at which it ends."""
     t, counts = _output_times(ivp, found, t_eval) if with_outputs else (np.zeros(0), {})
     end = ivp.span[1]
-    if found.count:
-        rows = ivp.states_in_any_order(np.concatenate([t, *found.times]))
+    if probes := [np.ravel(x.probes) for x in found.each if len(x.times)]:
+        rows = ivp.states_in_any_order(np.concatenate([t, *probes]))
     elif with_outputs:  # The end is solved for too, so that a failure before it is not missed.
         rows = ivp.states(np.concatenate([t, ivp.span[1:]]))
     else:
-        return {"t_events": found.times, "y_events": found.states}, end
+        return {"t_events": [x.times for x in found.each], "y_events": [x.states for x in found.each]}, end
     y = rows[: len(t)]
-    t_events, y_events = found.traced(ivp, rows[len(t) :])
+    t_events, y_events = traced_events(ivp, found, rows[len(t) :])
     if found.terminal is not None:
         end = t_events[found.terminal][-1]
         if t_eval is None:
@@ -119,7 +120,7 @@ def _solve(ivp: Ivp, found: Events, t_eval: Value | None, with_outputs: bool) ->
 def _output_times(ivp: Ivp, found: Events, t_eval: Value | None) -> tuple[Value, dict[str, int]]:
     """The result's `t`, but for a terminal event's. Without `t_eval`, it is the plain call's, with its counts."""
     start, stop = detach(ivp.span)
-    end = stop if found.terminal is None else found.times[found.terminal][-1]
+    end = stop if found.terminal is None else found.each[found.terminal].times[-1]
     if t_eval is not None and found.terminal is None:
         return t_eval, {}
     varies = (

@@ -9,7 +9,7 @@ from owlad import solvers
 from owlad.core.level import known
 from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentTypeError, ShapeError
-from owlad.scipy.forms.integrate.plain_runs import captures_traced, rewritten, scipys_own, with_known_values
+from owlad.scipy.forms.integrate.plain_runs import needs_form, rewritten, scipys_own, with_known_values
 from owlad.scipy.frame.arguments import as_floats, is_traced
 from owlad.scipy.frame.covering import covers, unsupported
 
@@ -33,7 +33,7 @@ def tightened(name: str, rtol: Any, atol: Any) -> dict[str, Any]:
 
 @covers(scipy.integrate.odeint, callbacks=True)
 def odeint(func: Function, y0: Any, t: Any, args: Any, **options: Any) -> Any:
-    if not captures_traced(func, y0, t, args, options):
+    if not needs_form(func, y0, t, args, options):
         return scipys_own(scipy.integrate.odeint, func, y0, t, args, **options)
     settings = {name: x for name, x in options.items() if name not in (*_HINTS, "full_output")}
     ys = _solve(rewritten(func), y0, t, args, **settings)

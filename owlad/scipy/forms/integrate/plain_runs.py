@@ -1,5 +1,6 @@
 """Run SciPy's own solver on the plain values of a traced problem, for what it alone can tell: steps and events."""
 
+import weakref
 from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from owlad.arrays.conversion import plain
-from owlad.core.level import OPEN_LEVELS, known
+from owlad.core.level import OPEN_LEVELS, Level, known
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import BranchError
 from owlad.maths.ops.comparisons import detach
@@ -18,14 +19,27 @@ from owlad.solvers.leibniz import Evaluation
 from owlad.solvers.ops import solution
 from owlad.solvers.user_function import UserFunction
 from owlad.tracing.layers import levels_of
+from owlad.tracing.ties import REHEARSING
 from owlad.tracing.traced import Traced
 from owlad.transforms.capture.lift import Lifted
 from owlad.transforms.extra_runs import items_of
 
+_SLACK = 1e-7  # A solve takes other steps when it carries derivatives.
+_SOLVED: weakref.WeakKeyDictionary[Level, set[Any]] = weakref.WeakKeyDictionary()
 
-def captures_traced(*parts: Any) -> bool:
-    """Whether any of these functions or arguments is or holds a traced value."""
-    return bool(Lifted("", parts).values)
+
+def needs_form(f: Function, *parts: Any) -> bool:
+    """Whether a solver's function, or any of its other arguments, is or holds a traced value.
+
+    A form is more accurate than SciPy. So one that has run also serves the plain runs by which owlad checks its
+    derivative, which would otherwise find another function.
+    """
+    values, key = Lifted("", (f, parts)).values, getattr(f, "__code__", type(f))
+    for level in {level for x in values for level in levels_of(x)}:
+        level.slack = max(level.slack, _SLACK)
+        _SOLVED.setdefault(level, set()).add(key)
+    checked = REHEARSING.get()
+    return bool(values) or (checked is not None and key in _SOLVED.get(checked, ()))
 
 
 def is_concrete(*parts: Any) -> bool:
