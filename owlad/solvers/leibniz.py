@@ -46,8 +46,9 @@ def _terms_in_time(name: str, f: Function, order: int) -> Function:
             terms.append(slope[k] / (k + 1))
         if not np.all(np.isfinite(stacked := np.stack(terms[1:]))):
             raise NonFiniteError(
-                f"{name}: the function, or a derivative of it, is not finite at {t:g}, so the result has no derivative "
-                "in that limit or switch. Wrap its place in owlad.stop_gradient if it is fixed."
+                f"{name}: the function, or a derivative of it, is not finite at {t:g}, so that limit or switch "
+                "cannot be moved. Wrap its place in owlad.stop_gradient if it is fixed. If an integrand is singular "
+                "at a limit that moves, substitute x = a + (b - a) u, and integrate over u from 0 to 1."
             )
         return [stacked]
 

@@ -8,9 +8,9 @@ import scipy.special
 from numpy import exp, inf, pi, sqrt
 
 import owlad
-from owlad.errors import ArgumentError, ConvergenceError
+from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError
 from owlad.solvers import quad
-from owlad.solvers.quadrature.method import IntegrationWarning
+from owlad.solvers.quadrature.search import IntegrationWarning
 from tests.solvers.modes import close, compare
 
 pytestmark = pytest.mark.filterwarnings("error::scipy.integrate.IntegrationWarning")
@@ -67,8 +67,8 @@ def test_mass_that_is_not_found_is_reported_and_can_be_named():
     def hidden(x, m):
         return exp(-((x - 1.7 * m) ** 2))
 
-    with pytest.warns(IntegrationWarning, match="points"):
-        quad(hidden, 0, inf, (1e6,))
+    with pytest.warns(IntegrationWarning, match="points"):  # A conversion that cannot be recorded hides the place.
+        quad(lambda x: hidden(np.frombuffer(x.tobytes())[0], 1e6), 0, inf)
     close(quad(hidden, 0, inf, (1e6,), points=[1.7e6]), sqrt(pi), 1e-9)
     close(
         owlad.grad(lambda m: quad(lambda x: (x - 17e5) * hidden(x, m), inf, -inf, points=[1.7 * m]))(1e6),
@@ -109,3 +109,46 @@ def test_points_may_be_traced(mode):
 def test_a_singularity_that_moves_is_loud():
     with pytest.raises(ConvergenceError, match="derivative"):
         owlad.grad(lambda c: quad(lambda x: ((x - c) ** 2) ** -0.25, 0, 1, points=[c]))(0.3)
+
+
+def bell(u):
+    return exp(-u * u) / sqrt(pi)
+
+
+@pytest.mark.parametrize(
+    "peak",
+    [
+        lambda x, m: bell(x - 1.7 * m),
+        lambda x, m: bell((x / m / 1.7 - 1) * 1e5) * 1e5 / m / 1.7,
+        lambda x, m: bell(np.log(x / m / 1.7) * 1e6) * 1e6 / x,
+        lambda x, m: bell(x - m * np.array([1.3, 2.1])).mean(),
+        lambda x, m: 0.0 if x < 100 else bell(x - 1.7 * m),
+    ],
+)
+def test_a_narrow_peak_at_a_computed_place_is_found_beside_other_mass(peak):
+    close(owlad.value_and_grad(lambda m: quad(lambda x: x * (exp(-x) + peak(x, m)), 0, inf))(1e6)[1], 1.7, 1e-4)
+    close(quad(lambda x: exp(-x) + peak(x, 1e6), 0, inf), 2.0, 1e-9)
+
+
+def test_a_break_at_a_number_that_the_function_holds_is_quiet():
+    close(owlad.grad(lambda c: quad(lambda x: (x > c) * exp(-x), 0, inf))(9.0), -exp(-9), 1e-11)
+
+
+def test_a_tail_that_dies_out_and_then_overflows_is_left_alone():
+    def payoff(strike):
+        return quad(lambda z: max(100 * math.exp(0.2 * z) - strike, 0) * bell(z / sqrt(2)) / sqrt(2), -inf, inf)
+
+    close(owlad.grad(payoff)(110.0), -scipy.special.ndtr(-math.log(1.1) / 0.2), 1e-10)
+
+
+def test_a_finite_range_that_is_far_too_long_is_surveyed():
+    close(quad(lambda x: 1 / (1 + x * x), -1e9, 1e9), 2 * math.atan(1e9), 1e-11)
+
+
+@pytest.mark.parametrize("high", [10, inf])
+@pytest.mark.parametrize(
+    "f", [lambda x: exp(-x) / (3 * x - 1), lambda x: exp(-x / 99) + bell(x) * abs(3 * x - 1) ** -1.2]
+)
+def test_a_pole_is_not_taken_for_a_peak_or_a_break(f, high):
+    with np.errstate(all="ignore"), pytest.raises((ConvergenceError, NonFiniteError)):
+        quad(f, 0, high)

@@ -12,8 +12,9 @@ from owlad.solvers.leibniz import Evaluation, drift
 from owlad.solvers.ops import solution
 from owlad.solvers.quadrature.broken import Broken
 from owlad.solvers.quadrature.entries import inside
+from owlad.solvers.quadrature.landmarks import HeldNumbers
 from owlad.solvers.quadrature.method import Quadrature
-from owlad.solvers.quadrature.survey import HeldNumbers
+from owlad.solvers.quadrature.remembered import Remembered
 from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction, positive, real
 from owlad.tracing.orders import order_of
@@ -104,4 +105,4 @@ def quad_with_error(
 
 
 def _integrand_of(function: UserFunction) -> Function:
-    return lambda x, *parameters: [function([x], parameters)]
+    return Remembered(lambda x, *parameters: [function([x], parameters)])

@@ -1,49 +1,34 @@
 """The method behind `quad`. An integral's derivatives are integrals of the integrand's, each with its own panels."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.integrate
 
 from owlad.core.spec import Function, Value, Values
-from owlad.errors import ArgumentError, ConvergenceError, NonFiniteError
+from owlad.errors import ArgumentError
 from owlad.modes.batch import Flags
 from owlad.solvers.discontinuities import check_switches
 from owlad.solvers.problem import Method, Problem, split
 from owlad.solvers.quadrature.entries import Entries, inside
-from owlad.solvers.quadrature.quadpack import MAX_SEPARATE, Quadpack
-from owlad.solvers.quadrature.survey import Panels, Survey
+from owlad.solvers.quadrature.search import Search, Settings
 from owlad.solvers.recorded import fast, graph_of
 from owlad.solvers.recorded.graphs import following
 from owlad.solvers.switches.hidden import is_smooth
-from owlad.tracing.callers import warn
 
 _HOT = 30
 _NESTED = ContextVar("owlad_inside_quad", default=False)
 
 
-class IntegrationWarning(scipy.integrate.IntegrationWarning):
-    """An integral may have missed some of its mass."""
-
-
 @dataclass
-class Quadrature(Method):
+class Quadrature(Settings, Method):
     """Integrates a function. The first three operands are the limits and the points.
 
-    The result has a last axis with the integral and its estimated error. `landmarks` gives the numbers at which to
-    look for a narrow peak, beside the parameters. The terms of the `breaks` are added elsewhere. Any
-    others, which the function hides, are looked for by their size.
+    The result has a last axis with the integral and its estimated error. The terms of the `breaks` are added
+    elsewhere. Any others, which the function hides, are looked for by their size.
     """
-
-    rtol: float
-    atol: float
-    limit: int
-    landmarks: Sequence[float]
-    breaks: Sequence[float] = ()
 
     def solve(self, problem: Problem, args: Values, batched: Flags) -> Values:
         def integrand(x: Value) -> Values:
@@ -82,8 +67,9 @@ class Quadrature(Method):
         nodes, parameters = set(), problem.parameters(args)
 
         def noting(x: Value) -> Values:
-            nodes.add(x)
-            return problem.origin(x, *parameters)
+            blocks = problem.origin(x, *parameters)
+            nodes.add(x)  # Only now, since the function may overflow at a point of the survey.
+            return blocks
 
         self._integrate("the integral", noting, problem, args)
         path = np.array(sorted(nodes))
@@ -106,7 +92,7 @@ class Quadrature(Method):
             if low == high:
                 return split(np.zeros((2, sum(entries.sizes))), entries.like)
             points = np.concatenate([points, self.breaks])
-            search = _Search(self, entries, problem.origin, problem.parameters(args), low, high, points)
+            search = Search(self, entries, problem.origin, problem.parameters(args), low, high, points)
             rows = search.integrate(thorough=outermost and is_value, careful=outermost)
         return split(rows * [[1 if a < b else -1], [1]], entries.like)
 
@@ -137,85 +123,6 @@ def _nested() -> Iterator[bool]:
         yield outermost
     finally:
         _NESTED.reset(token)
-
-
-@dataclass
-class _Search:
-    """One integral, and the choice of its panels."""
-
-    method: Quadrature
-    entries: Entries
-    origin: Function
-    parameters: Values
-    low: float
-    high: float
-    points: np.ndarray
-
-    def integrate(self, thorough: bool, careful: bool) -> np.ndarray:
-        """The integrals and their errors. A finite range is surveyed only if its first samples are all zero."""
-        plain = Panels.plain(self.low, self.high, self.points)
-        if not (plain.left or plain.right):
-            rows = self._over(plain)
-            panels = None if rows.any() else self._survey(self.parameters, False)
-            return rows if panels is None else self._over(panels)
-        panels = self._survey(self.parameters, careful)
-        if panels is None:
-            rows = self._over(plain)
-            if thorough and not rows.any() and rows.size and not self._is_switched_off():
-                message = (
-                    "quad: the integrand is 0 wherever it was sampled. If it has a narrow peak, name it in `points`."
-                )
-                warn(message, IntegrationWarning)
-            return rows
-        # Where a formula cancels, as 1/(eˣ − 1) − 1/x does near 0, the survey takes its rounding error for mass.
-        try:
-            rows = self._over(panels)
-        except (ConvergenceError, NonFiniteError) as error:
-            return self._fall_back(plain, error)
-        if rows[1].max() > 10 * max(self.method.rtol, panels.noise) * np.abs(rows[0]).max():
-            with contextlib.suppress(ConvergenceError, NonFiniteError):
-                other = self._over(plain)
-                return np.where((np.abs(other[0] - rows[0]) <= 10 * rows[1]) & (other[1] < rows[1]), other, rows)
-        return rows
-
-    def _over(self, panels: Panels) -> np.ndarray:
-        method, sizes = self.method, self.entries.sizes
-        entries = self.entries if sum(sizes) > MAX_SEPARATE else functools.cache(self.entries.__call__)
-        quadpack = Quadpack(self.entries.what, panels, method.rtol, method.atol, method.limit)
-        return quadpack.integrate(entries, quadpack.scales(entries, sizes))
-
-    def _survey(self, parameters: Values, thorough: bool) -> Panels | None:
-        def origin(x: float) -> np.ndarray:
-            return np.abs(np.ravel(self.origin(x, *parameters)[0]))
-
-        def sizes(x: float) -> np.ndarray:
-            return np.abs(self.entries.unchecked(x))
-
-        given = [x for p in parameters if p.size <= 16 for x in np.ravel(p).real.tolist()]
-        survey = Survey(
-            origin, sizes if parameters is self.parameters else origin, self.low, self.high, self.method.rtol
-        )
-        with np.errstate(all="ignore"):
-            return survey.panels(self.points, [*given, *self.method.landmarks], thorough)
-
-    def _is_switched_off(self) -> bool:
-        """Whether the integrand vanishes because a parameter does, as an amplitude may at the start of a fit."""
-        moved = [np.where(p == 0, 1, p).astype(p.dtype)[()] for p in self.parameters]
-        return not all(map(np.all, self.parameters)) and self._survey(moved, False) is not None
-
-    def _fall_back(self, plain: Panels, error: Exception) -> np.ndarray:
-        try:
-            rows = self._over(plain)
-        except (ConvergenceError, NonFiniteError):
-            raise error from None
-        if not rows[0].any():
-            raise error
-        warn(
-            f"quad: {self.entries.what} does not converge where x is very near to a limit or very far from it. That "
-            "was put down to rounding error in the integrand, and left out. Rewrite a formula that cancels there.",
-            IntegrationWarning,
-        )
-        return rows
 
 
 def _has_died_out(f: Function, x: Value, parameters: Values) -> bool:

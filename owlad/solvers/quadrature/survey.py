@@ -5,22 +5,23 @@ extrapolation does the rest. So panels are needed only where it bends on a log-l
 The centres are the limits, the origin, the user's points, and any narrow peak that is met.
 """
 
+import bisect
 import contextlib
-import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from owlad.transforms.capture.lift import Lifted
+from owlad.errors import ConvergenceError
 
 DISTANCES = 8.0 ** np.arange(-40, 41)
 """The distances from a centre at which the integrand is sampled: from 10⁻³⁶ to 10³⁶."""
 
+MAX_LANDMARKS = 64
+
 _BEND = 0.01
 _DEAD = 1e-20
-_MAX_LANDMARKS = 64
 _EPS = np.finfo(float).eps
 
 Sizes = Callable[[float], np.ndarray]
@@ -42,33 +43,18 @@ class Panels:
     @classmethod
     def plain(cls, low: float, high: float, points: Iterable[float]) -> "Panels":
         """The panels that the limits and the points alone give."""
-        edges = [x for x in (low, *points, high) if np.isfinite(x) and low <= x <= high]
+        edges = [x for x in (low, high) if np.isfinite(x)]
+        for x in points:
+            if low < x < high:
+                _add_edge(edges, x)
         return cls(np.unique(edges or [0.0]), float(np.isinf(low)), float(np.isinf(high)))
 
 
-class HeldNumbers(Lifted):
-    """The plain `numbers` in a function's code, variables and arguments. A narrow peak is often at one of them."""
-
-    def __init__(self, target: Any) -> None:
-        self.numbers: list[float] = []
-        super().__init__("quad", target)
-
-    def _visit(self, x: Any, depth: int) -> Any:
-        for item in x.__code__.co_consts if type(x) is types.FunctionType else [x]:
-            self._note(item)
-        if type(x).__module__.startswith("scipy.stats."):  # A frozen distribution, which is not searched.
-            self._note([*getattr(x, "args", ()), *getattr(x, "kwds", {}).values()])
-        return super()._visit(x, depth)
-
-    def _note(self, x: Any) -> None:
-        if type(x) in (list, tuple):
-            for item in x[:_MAX_LANDMARKS]:
-                if type(item) in (int, float):
-                    self._note(item)
-        elif type(x) is float or (type(x) is int and abs(x) < 1e300):
-            self.numbers.append(float(x))
-        elif issubclass(type(x), (np.generic, np.ndarray)) and x.dtype.kind in "iuf" and x.size <= _MAX_LANDMARKS:
-            self.numbers += np.ravel(x).tolist()
+def _add_edge(edges: list[float], x: float, gap: float = 0.0) -> None:
+    """Put `x` among the sorted `edges`, unless one is within `gap`. QUADPACK gives up at a panel of 200 roundings."""
+    i = bisect.bisect(edges, x)
+    if all(abs(x - edge) > max(gap, 1024 * _EPS * abs(x)) for edge in edges[max(i - 1, 0) : i + 1]):
+        edges.insert(i, x)
 
 
 @dataclass
@@ -105,9 +91,11 @@ class Survey:
         plain = Panels.plain(self.low, self.high, points)
         for centre in {self.low, 0.0, self.high}:
             self._look_from(centre, np.inf)
-        candidates = [sign * x for x in list(dict.fromkeys(map(abs, landmarks)))[:_MAX_LANDMARKS] for sign in (1, -1)]
-        for centre in {*points[:_MAX_LANDMARKS], *filter(self._is_sharp, self._inside(candidates))}:
+        candidates = [sign * x for x in list(dict.fromkeys(map(abs, landmarks)))[:MAX_LANDMARKS] for sign in (1, -1)]
+        for centre in {*points[:MAX_LANDMARKS], *filter(self._is_sharp, self._inside(candidates))}:
             self._look_from(centre, abs(centre))
+            if self.rays and not np.isclose(centre, points, 1e-12, 0).any():
+                refuse_pole(self.origin, centre, abs(centre), self.rtol * self._largest().max(initial=0))
         if thorough:
             for centre in self._far_peaks(self._cut(plain).edges):
                 self._look_from(centre, abs(centre))
@@ -171,23 +159,53 @@ class Survey:
         largest, edges, noise, slopes = self._largest(), [*plain.edges], 0.0, []
         for ray in self.rays:
             if len(found := ray.features(largest, self.rtol)):
-                edges += [ray.centre, *ray.xs[found[0] - 1 : found[-1] + 2]]
+                _add_edge(edges, ray.centre)
+                for x in ray.xs[found[0] - 1 : found[-1] + 2]:
+                    _add_edge(edges, x, abs(x - ray.centre) / 16)
                 rounding = _EPS * np.abs(ray.centre / (ray.xs[found] - ray.centre))
                 noise = max(noise, np.nanmax(rounding[:, None] * ray.shares(largest)[found]))
                 matters = np.fmax.reduce(ray.shares(largest), axis=1) > self.rtol
                 slopes += [(x, abs(x - ray.centre)) for x in ray.xs[found[-1] :][matters[found[-1] :]]]
         length = max(edges) - min(edges) or max(abs(edges[0]), 1.0)
         # A peak's slope that fell into a far longer panel, or into a tail with a far longer unit, would be missed.
-        edges += [x for x, distance in slopes if distance < length]
+        for x, distance in slopes:
+            if distance < length:
+                _add_edge(edges, x, distance / 16)
+        for x in (*self._last_samples(edges[0], -1, largest), *self._last_samples(edges[-1], 1, largest)):
+            _add_edge(edges, x)
         first, last = min(edges), max(edges)
         left = length * (plain.left and self._lives_on(first, -1, largest))
         right = length * (plain.right and self._lives_on(last, 1, largest))
         return Panels(np.unique(edges), left, right, noise)
 
+    def _last_samples(self, edge: float, side: int, largest: np.ndarray) -> np.ndarray:
+        """If the tail beyond `edge` dies out and then overflows, its samples as far as the first dead one."""
+        xs = np.concatenate([ray.xs for ray in self.rays])
+        shares = np.concatenate([ray.shares(largest).max(axis=1) for ray in self.rays])
+        beyond = [i for i in np.argsort(side * xs) if side * (xs[i] - edge) >= 0]
+        xs, shares = xs[beyond], shares[beyond]
+        dead = np.flatnonzero(shares > _DEAD).max(initial=-1) + 1
+        return xs[: dead + 1] if np.isnan(shares[dead:]).any() and not np.isnan(shares[dead]) else xs[:0]
+
     def _lives_on(self, edge: float, side: int, largest: np.ndarray) -> bool:
         """Whether there is a tail beyond `edge`. One that has died out is left alone, since it may overflow."""
         beyond = np.concatenate([ray.shares(largest)[side * (ray.xs - edge) >= 0] for ray in self.rays])
         return bool(np.isnan(beyond).all() or (beyond > _DEAD).any())
+
+
+def refuse_pole(sizes: Sizes, x: float, length: float, negligible: float) -> None:
+    """Raise if the mass near `x` does not shrink with the distance.
+
+    QUADPACK, given an edge there that the user did not ask for, would extrapolate to a finite number.
+    """
+    for distances in length * np.outer([1, -1], 2.0 ** np.array([-16, -24, -32, -40])):
+        table = sample(sizes, x + distances)
+        masses = np.abs(distances) * (0 if table is None else table.max(axis=1, initial=0))
+        if masses[0] > negligible and np.all(masses[1:] > 0.9 * masses[:-1]):
+            raise ConvergenceError(
+                f"quad: the integral did not converge, because the integrand has a pole at {x:g}. For a principal "
+                "value, use weight='cauchy' in owlad.scipy.integrate.quad."
+            )
 
 
 def sample(sizes: Sizes, xs: Iterable[float]) -> np.ndarray | None:
