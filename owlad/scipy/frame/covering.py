@@ -90,7 +90,9 @@ def _covered(original: Any, form: Function, callbacks: bool) -> Function:
 
 def _may_capture(original: Any, args: Any, kw: Keywords) -> bool:
     """Whether a function among the arguments may hold traced values. The manual interface has no transform."""
-    return running() or REHEARSING.get() or (owl_interface.is_in_use() and bool(Lifted(public_name(original), (args, kw)).values))
+    if running() or REHEARSING.get():  # A form may also have to serve the run that checks it.
+        return True
+    return owl_interface.is_in_use() and bool(Lifted(public_name(original), (args, kw)).values)
 
 
 @functools.cache
