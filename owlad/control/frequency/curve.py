@@ -93,7 +93,8 @@ class Curve:
 
     def bounds(self, v: float, gain: float) -> tuple[float, float]:
         """The least and the greatest that rounding could make a scalar |G|, which was found to be `gain` at `v`."""
-        return gain_bounds(self._points(np.array([v]))[0][0], self.system, gain, self.eps)
+        points, *states = self._states(np.array([v]))
+        return gain_bounds(points[0], self.system, gain, self._with_noise(points, *states)[1][0], self.eps)
 
     def gains(self, v: np.ndarray) -> np.ndarray:
         """The largest singular value of G at each frequency. It is infinite at a pole."""

@@ -48,17 +48,21 @@ def _halves(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return high, a - high
 
 
-def gain_bounds(s: complex, system: tuple[np.ndarray, ...], gain: float, eps: float) -> tuple[float, float]:
+def gain_bounds(
+    s: complex, system: tuple[np.ndarray, ...], gain: float, noise: float, eps: float
+) -> tuple[float, float]:
     """The least and the greatest that a scalar |G(s)| could be, if each entry changed by the fraction `eps`.
 
     G is the ratio of the determinants of [[sI − A, −B], [C, D]] and sI − A, and each is linear in every entry.
-    So unlike a bound on G to first order, this holds where rounding could move a pole or a zero onto s.
+    So unlike the bound to first order, `noise`, this holds where rounding could move a pole onto s. Elsewhere that
+    bound is the better one at a zero, where the numerator's condition is itself rounding error.
     """
     A, B, C, D = system
     matrix = np.block([[s * np.eye(len(A)) - A, -B], [C, D]])
     sizes = np.abs(np.block([[abs(s) * np.eye(len(A)) + np.abs(A), B], [C, D]]))
     above, below = (eps * _condition(matrix[part, part], sizes[part, part]) for part in (slice(None), slice(-1)))
-    return gain * max(1 - above, 0) / (1 + below), gain * (1 + above) / (1 - below) if below < 1 else np.inf
+    rise = min(gain * above, 2 * noise) if below < 0.01 else gain * above
+    return gain * max(1 - above, 0) / (1 + below), (gain + rise) / (1 - below) if below < 1 else np.inf
 
 
 def _condition(matrix: np.ndarray, sizes: np.ndarray) -> float:

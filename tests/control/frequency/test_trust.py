@@ -237,3 +237,10 @@ def test_a_loop_that_only_a_cancelled_integrator_makes_unstable_is_loud(metric, 
         owlad.grad(lambda ki: of_gains(1.0, ki))(0.0)
     assert owlad.grad(lambda ki: of_gains(20.0, ki))(0.0) == 0
     assert owlad.grad(lambda kp: of_gains(kp, 0.0))(-1.0) == 0  # This pole at rest does not cancel.
+
+
+@pytest.mark.parametrize(("order", "cutoff"), [(6, 0.95), (8, 0.99)])
+def test_repeated_zeros_at_the_nyquist_frequency_are_no_reason_to_refuse(order, cutoff):
+    sampled = control.zpk(*scipy.signal.butter(order, cutoff, output="zpk"), dt=1.0)
+    analogue = control.zpk(*scipy.signal.butter(order, 1, analog=True, output="zpk"))
+    close(margin(2 * sampled)[:2], margin(2 * analogue)[:2], 1e-8)
