@@ -95,7 +95,9 @@ gc.collect()
 
 
 def test_openmps_runtime_stays_loaded(tmp_path):
-    probe = [*toolchain.compiler(), "-fopenmp", "-shared", "-x", "c", os.devnull, "-o", tmp_path / "probe.so"]
+    code = tmp_path / "probe.c"  # Zig's clang takes the flag, but has no runtime to link.
+    code.write_text("int omp_get_max_threads(void); int f(void) { return omp_get_max_threads(); }")
+    probe = [*toolchain.compiler(), "-fopenmp", "-shared", "-fPIC", "-Wl,-z,defs", code, "-o", tmp_path / "probe.so"]
     if subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("the compiler has no OpenMP")
     script = """
