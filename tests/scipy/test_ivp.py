@@ -181,3 +181,11 @@ def test_the_check_against_a_plain_run_allows_for_the_plain_calls_error(name):
         return integrate.solve_ivp(lambda t, y: [y[1], -k * y[0]], (0, 5), [1.0, 0.0]).y[0, -1]
 
     close(owlad.grad(final)(1.0), -2.5 * np.sin(5), 1e-7)
+
+
+@pytest.mark.parametrize("mode", ["forward", "jit", "hessian"])
+def test_a_span_may_end_where_the_function_switches(mode):
+    def burnt(p):
+        return integrate.solve_ivp(lambda t, y: p[1] * y if t < p[0] else -y, (0, p[0]), [1.0], t_eval=[p[0]]).y[0, 0]
+
+    compare(mode, burnt, lambda p: np.exp(p[0] * p[1]), [2.0, 0.3], 1e-7)

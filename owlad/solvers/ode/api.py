@@ -104,9 +104,9 @@ def odeint(
         start = given - drift(function, slope, times[0], start, parameters)
     if ways.is_smooth([times[0], start, *parameters]):
         (ys,) = solution(function, integration, slope, [detach(times)], [start], parameters)
+        if order_of(times):
+            ys = ys + drift(function, slope, times, ys, parameters)
     else:
         switched = Switched(function, ways, integration)
-        (ys,) = solution(function, AcrossSwitches(), switched, [detach(times)], [], [start, *parameters])
-    if order_of(times):
-        ys = ys + drift(function, slope, times, ys, parameters)
+        (ys,) = solution(function, AcrossSwitches(), switched, [detach(times)], [], [times, start, *parameters])
     return function.finish(ys, y0)

@@ -44,7 +44,7 @@ class Retracing:
         """The solution at the survey's times."""
         times, stretches, entry = self.survey.times, self.survey.stretches, None
         rows = [self.y[None]] * np.count_nonzero(times == times[0])
-        for stretch, grid in zip(stretches, _grids(stretches, times), strict=True):
+        for stretch, grid in zip(stretches, grids(stretches, times), strict=True):
             if entry:
                 grid[0] = self._enter(stretch.piece, entry, grid[1])
             for point, margin, order in stretch.touches:
@@ -163,7 +163,7 @@ def _hair(crossing: Crossing, length: float) -> float:
     return np.sign(length) * min(max(hidden, 1e8 * abs(np.spacing(crossing.after.t))), 1e-5 * abs(length))
 
 
-def _grids(stretches: Sequence[Stretch], times: np.ndarray) -> Iterator[np.ndarray]:
+def grids(stretches: Sequence[Stretch], times: np.ndarray) -> Iterator[np.ndarray]:
     """For each stretch: its start, the times that it gives the solution at, and the last time at which it holds."""
     start, direction = times[0], np.sign(times[-1] - times[0])
     for stretch in stretches:

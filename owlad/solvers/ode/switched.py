@@ -14,8 +14,9 @@ from owlad.core.level import known
 from owlad.core.spec import Value, Values
 from owlad.errors import ConvergenceError, NonFiniteError, OwladError, TracingError
 from owlad.modes.batch import Flags
-from owlad.solvers.leibniz import Evaluation
-from owlad.solvers.ode.retracing import Retracing
+from owlad.solvers.leibniz import Evaluation, drift
+from owlad.solvers.ode.legs import operands_of
+from owlad.solvers.ode.retracing import Retracing, grids
 from owlad.solvers.ode.sensitivities import Integration, check_start
 from owlad.solvers.ode.survey import Survey, TooManyKinks
 from owlad.solvers.ops import solution
@@ -49,21 +50,40 @@ def _finite(results: Values, args: Values) -> Values:
 
 @dataclass(eq=False)
 class Switched:
-    """The function ``(times, y0, *parameters) -> [ys]``, for `AcrossSwitches`."""
+    """The function ``(times, moving, y0, *parameters) -> [ys]``, for `AcrossSwitches`.
+
+    `moving` is the times again, with their derivatives.
+    """
 
     user: UserFunction
     ways: Ways
     integration: Integration
     _last: tuple[Any, Survey | None] = field(default=(None, None))
 
-    def __call__(self, times: np.ndarray, y0: Value, *parameters: Value) -> list[Value]:
+    def __call__(self, times: np.ndarray, moving: Value, y0: Value, *parameters: Value) -> list[Value]:
         order = order_of(y0, *parameters)
         survey = self._survey(times, y0, parameters, order)
         if survey is None:
-            return list(solution(self.user, self.integration, self.ways.f, [times], [y0], parameters))
-        if not order:
-            return split(np.array(survey.rows), [y0])
-        return [Retracing(self.user, self.integration, survey, y0, parameters).run()]
+            (ys,) = solution(self.user, self.integration, self.ways.f, [times], [y0], parameters)
+        elif not order:
+            (ys,) = split(np.array(survey.rows), [y0])
+        else:
+            ys = Retracing(self.user, self.integration, survey, y0, parameters).run()
+        return [ys + self._drift(survey, moving, ys, parameters) if order_of(moving) else ys]
+
+    def _drift(self, survey: Survey | None, times: Value, ys: Value, parameters: Values) -> Value:
+        """What the moves of the times add. One that is on a switch moves along the piece that its row came from."""
+        parts = [(len(times), self.ways.f, parameters)]
+        if survey is not None:
+            parts = [(np.count_nonzero(survey.times == survey.times[0]), self.ways.f, parameters)]
+            for stretch, grid in zip(survey.stretches, grids(survey.stretches, survey.times), strict=True):
+                parts.append((len(grid) - 2, stretch.piece.path.f, operands_of(stretch.piece, parameters)))
+        changes, done = [], 0
+        for count, f, operands in parts:
+            if count:
+                changes.append(drift(self.user, f, times[done : done + count], ys[done : done + count], operands))
+                done += count
+        return np.concatenate(changes)
 
     def _survey(self, times: np.ndarray, y0: Value, parameters: Values, order: int) -> Survey | None:
         """The stretches; or None if the solver had better take the function as it is."""
