@@ -5,6 +5,9 @@ that adds (f⁻ − f⁺) δ to the state, which is the saltation term.
 
 A piece such as √h or h√h has a branch point at its switch, near which the derivatives at a fixed time are unbounded.
 Those at a fixed h are not. So there the solver's clock runs with the switch: its time t stands for t + δ.
+
+In a stiff system f is a small difference of large terms, so a value of it is no guide to the solution. There the clock
+is stretched, to take up δ gradually, and only the solver evaluates f.
 """
 
 import contextlib
@@ -14,8 +17,9 @@ import numpy as np
 
 from owlad.core.level import known
 from owlad.core.spec import Function, Value, Values
-from owlad.errors import ConvergenceError, OwladError
+from owlad.errors import ConvergenceError, OwladError, TracingError
 from owlad.maths.ops.comparisons import detach
+from owlad.modes.forward import push_forward
 from owlad.solvers.ode.doubts import check_grazing, check_output_time
 from owlad.solvers.ode.legs import Point, method_for, operands_of
 from owlad.solvers.ode.sensitivities import Integration
@@ -85,6 +89,11 @@ class Retracing:
                 middle = self.y + hair / 2 * f(t, entry.after.y, *map(known, operands), 0.0)[0]
                 y = self.y + hair * f(t + hair / 2, middle, *operands, self.delta)[0]
                 self.y, t = self._by(f, piece, [t + hair, clear], y, self.delta)[-1], clear
+        elif entry.is_stiff and order_of(self.delta) and abs(length := (latest - t) / 2) > 1e6 * abs(np.spacing(t)):
+            with contextlib.suppress(OwladError):
+                clock = t, self.delta, -self.delta / length
+                self.y = self._by(piece.path.stretched, piece, [t, t + length], self.y, *clock)[-1]
+                return t + length
         start = self.y
         for _ in range(order_of(self.delta)):  # Each pass makes one more order exact.
             start = self.y - (state_at(self._timed(piece.path.strictly), t + self.delta, start, operands) - start)
@@ -103,6 +112,10 @@ class Retracing:
                     return ys[1:-1]
                 is_abrupt = False
         ys = self._solve(stretch, grid)
+        if crossing and crossing.is_stiff and crossing.rate is not None and not is_abrupt:
+            with contextlib.suppress(OwladError if stretch.leaves_domain else TracingError):
+                self._leave_gradually(stretch.piece, crossing, grid[0], ys[-1])
+                return ys[1:-1]
         if crossing:
             self._leave(stretch.piece, crossing, _with_value(ys[-1], crossing.before.y), is_abrupt)
         return ys[1:-1]
@@ -121,6 +134,24 @@ class Retracing:
             if crossing.jumps or is_abrupt or not crossing.is_quiet:
                 check_grazing(t, level, 1 if crossing.jumps else 2)
         self.y = _with_value(state_at(f, t + self.delta, y, operands), crossing.after.y)
+
+    def _leave_gradually(self, piece: Piece, crossing: Crossing, start: float, y: Value) -> None:
+        """As `_leave`, by solving the stretch again from `start`, once for each order, to end at the switch."""
+        t, zero = crossing.before.t, np.float64(0)
+
+        def ending_at(delta: Value, y0: Value, operands: Values) -> list[Value]:
+            args = [np.array([start, t])], [y0], [*operands, start, zero, delta / (t - start)]
+            y = solution(self.user, method_for(piece, self.method), piece.path.stretched, *args)[0][-1]
+            return [y, piece.switching_function(crossing.margin)(t + delta, y, *operands)]
+
+        level, delta, operands = self._level(piece, crossing.margin, t, y), zero, operands_of(piece, self.parameters)
+        if order_of(level):
+            plain = known(self.y), [known(x) for x in operands]
+            rate = push_forward(lambda delta: ending_at(delta, *plain), [zero], [np.float64(1)])[1][1]
+            for _ in range(order_of(y, *operands)):
+                delta = delta + (detach(level) - level) / rate
+                y, level = ending_at(delta, self.y, operands)
+        self.y, self.delta = _with_value(y, crossing.after.y), delta
 
     def _approach(self, piece: Piece, crossing: Crossing, point: Point) -> bool:
         """Go from `point` to a branch point in ever shorter stages, with the clock reset after each to hold the margin.

@@ -23,6 +23,8 @@ class Crossing:
         The margin has been about that small in the whole stretch, or in its last step.
     ends_domain, starts_domain
         The old piece has no value beyond the switch, as √h has none; or the new one has none before it.
+    is_stiff
+        The function has rates far above the solution's, which magnify the state's error in its value.
     """
 
     before: Point
@@ -35,6 +37,7 @@ class Crossing:
     is_quiet: bool = False
     ends_domain: bool = False
     starts_domain: bool = False
+    is_stiff: bool = False
 
     @functools.cached_property
     def rate(self) -> float | None:

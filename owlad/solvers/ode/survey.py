@@ -25,6 +25,7 @@ MAX_KINKS = 200
 """The most times that the state may cross a switch at which the function is continuous, if they need not be found."""
 
 _MOST_FAINT_KINKS = 40  # Those that are crossed by less than the tolerance are likely to be noise.
+_STIFF = 100  # The fastest rate, times the length of a stretch.
 _MOST_RETURNS = 4
 
 
@@ -93,6 +94,9 @@ class Survey:
         noise = min(band, peak / 20) if has_travelled else band
         step = None if 0 in self.way.varying else max(1e-4 * self._step, 64 * abs(np.spacing(before.t)))
         crossing.find_rate = functools.partial(_rate, piece, margin, before, self.parameters, noise, self._span, step)
+        crossing.is_stiff = has_travelled and self._is_stiff(leg, before)
+        if crossing.is_stiff and (rate := _rate_along(leg, margin, before, noise)) is not None:
+            crossing.find_rate = functools.partial(float, rate)
         crossing.ends_domain = leg.functions.own_slope(after.t, join([after.y])) is None
         crossing.starts_domain = self._has_no_past(following, after)
         if crossing.is_resting and crossing.ends_domain and self._has_settled():
@@ -112,6 +116,18 @@ class Survey:
             slack[site] = max(slack[site], min(3 * band, max(100 * slack[site], 1e-6 * band)))
         self._check_sliding(following.piece, after, crossing.is_resting and not has_travelled)
         return following
+
+    def _is_stiff(self, leg: Leg, point: Point) -> bool:
+        """Whether the stretch is far longer than the function's fastest time scale at its end."""
+        allowed = self.method.atol + self.method.stepper.rtol * np.abs(vector := join([point.y]))
+        move = allowed * np.random.default_rng(0).uniform(0.5, 1, len(vector))
+        here, growth = leg.functions.slope(point.t, vector), 1.0
+        for _ in range(4):  # The power method. Its last two steps are averaged, since an oscillator's differ.
+            move = leg.functions.slope(point.t, vector + move) - here
+            if not 0 < (rate := np.abs(move / allowed).max()) < np.inf:
+                return False
+            move, squared, growth = move / rate, rate * growth, rate
+        return bool(np.sqrt(squared) * abs(point.t - leg.start.t) > _STIFF)
 
     def _has_settled(self) -> bool:
         """Whether the stretch before this one came to rest on a branch point, as two tanks do that level out."""
@@ -198,6 +214,16 @@ def _rate(
     """How fast a switching function changes; None if the solution only grazes the switch."""
     f, g, operands = piece.path.f, piece.switching_function(margin), operands_of(piece, parameters)
     return rate_of(f, g, *point, operands, step) if is_transversal(f, g, *point, operands, band, span, step) else None
+
+
+def _rate_along(leg: Leg, margin: int, point: Point, band: float) -> float | None:
+    """Roughly as `_rate`, from the solver's interpolant and not from the function."""
+    s = point.t - leg.start.t
+    for h in s * np.geomspace(1e-4, 0.5, 13):
+        here, near, far = (leg.scan.margins(s - k * h)[margin] for k in range(3))
+        if (rise := near - here) > band:
+            return -leg.piece.signs[margin] * rise / h if abs(far - near - rise) < rise / 2 else None
+    return None
 
 
 def _sliding(point: Point) -> ConvergenceError:

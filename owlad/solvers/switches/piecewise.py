@@ -48,6 +48,11 @@ class _Replay:
         """The function's results with the outcomes held."""
         return self._run(self._level(operands), operands)
 
+    def stretched(self, t: Value, *operands: Value) -> Values:
+        """The slope by a clock that stands for t + a + b (t − start). Those three are the last operands."""
+        start, a, b = operands[-3:]
+        return [(1 + b) * y for y in self.strictly(t + a + b * (t - start), *operands[:-3])]
+
     def delayed(self, t: Value, *operands: Value) -> Values:
         """As `strictly`, at a time that is later by the last operand."""
         return self.strictly(t + operands[-1], *operands[:-1])
@@ -113,7 +118,8 @@ class Path:
 
     def __init__(self, replay: _Replay, number: int) -> None:
         self.sites, self.sizes, self.number = replay.sites, [math.prod(x.shape) for x in replay.sites], number
-        self.strictly, self.delayed, self.f = replay.strictly, replay.delayed, replay.leniently
+        self.strictly, self.f = replay.strictly, replay.leniently
+        self.delayed, self.stretched = replay.delayed, replay.stretched
         self.values, self.switches, self.unheld = replay.values, replay.joined_values, replay.unheld
 
 

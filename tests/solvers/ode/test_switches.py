@@ -310,3 +310,22 @@ def test_jumps_are_still_found_among_many_kinks(monkeypatch):
         return final(lambda y, t: [y[1], -y[0], abs(y[0]) + (t < c)], [0.0, 1.0, 0.0], 4.5 * np.pi, 2)
 
     close(owlad.jvp(f, (13.0,), (1.0,)), [9 + 13, 1])
+
+
+@pytest.mark.parametrize(("fast", "rtol"), [(1e4, 1e-6), (1e6, 1e-11)])
+def test_a_switch_on_a_fast_variable_has_the_accuracy_of_the_tolerance(fast, rtol):
+    def rates(y, t, c):
+        return [fast * (exp(t) - y[0]), 1.0 * (y[0] > c)]
+
+    def f(c):
+        return final(rates, [fast / (fast + 1), 0.0], 2.0, 1, args=(c,), rtol=rtol, atol=rtol / 100)
+
+    close([owlad.grad(f)(2.0), owlad.hessian(f)(2.0)], [-0.5, 0.25], 10 * rtol)
+
+
+def test_a_fast_transient_that_a_moving_switch_starts():
+    def rates(y, t, c):
+        return [1e6 * (exp(t) * (t > c) - y[0]), y[0]]
+
+    series = owlad.taylor(lambda c: final(rates, [0.0, 0.0], 2.0, 1, args=(c,)), 0.7, 3)
+    close(series[1:], -exp(0.7) / np.array([1, 2, 6]))
