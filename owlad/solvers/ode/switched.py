@@ -75,7 +75,7 @@ class Switched:
         """What the moves of the times add. One that is on a switch moves along the piece that its row came from."""
         parts = [(len(times), self.ways.f, parameters)]
         if survey is not None:
-            parts = [(np.count_nonzero(survey.times == survey.times[0]), self.ways.f, parameters)]
+            parts = [(int(np.count_nonzero(survey.times == survey.times[0])), self.ways.f, parameters)]
             for stretch, grid in zip(survey.stretches, grids(survey.stretches, survey.times), strict=True):
                 parts.append((len(grid) - 2, stretch.piece.path.f, operands_of(stretch.piece, parameters)))
         changes, done = [], 0
