@@ -94,6 +94,13 @@ def test_a_double_integral_may_have_a_break_in_either_variable():
     close(owlad.grad(lambda c: integrate.dblquad(lambda y, x: y if x < c else 0, 0, 1, 0, lambda x: x)[0])(0.6), 0.18)
 
 
+def test_the_edge_of_a_region_may_be_a_tangent_of_the_inner_integral():
+    def area(c):
+        return quad(lambda x: quad(lambda y: 1.0 * (y * y < c - x), -1, 1), 0, 1, limit=4)
+
+    close(owlad.jvp(area, (0.49,), (1.0,)), (4 / 3 * 0.7**3, 1.4), 1e-9)
+
+
 def test_a_kink_that_no_comparison_shows_is_right_or_loud():
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always", owlad.DerivativeWarning)

@@ -18,6 +18,7 @@ from owlad.solvers.leibniz import drift
 from owlad.solvers.ops import solution
 from owlad.solvers.quadrature.breaks import MAX_BREAKS, NO_STATE, Break, Breaks, TooManyBreaks, anchor, at_rest
 from owlad.solvers.quadrature.method import Quadrature
+from owlad.solvers.quadrature.tangents import note_breaks
 from owlad.solvers.switches.crossings import delay
 from owlad.solvers.switches.piecewise import Piece
 from owlad.solvers.switches.ways import Ways
@@ -40,6 +41,7 @@ class Broken:
         with np.errstate(all="ignore"):
             breaks = self._breaks(np.minimum(*limits), np.maximum(*limits), parameters)
         method = replace(self.method, breaks=breaks.places if breaks else ())
+        note_breaks(len(method.breaks))
         (both,) = solution(self.user, method, self.ways.f, [*limits, points], [], parameters)
         change = zero = np.zeros(both.shape[:-1], both.dtype)
         if breaks and order_of(*parameters):

@@ -13,6 +13,7 @@ from owlad.modes.batch import Flags
 from owlad.solvers.discontinuities import check_switches
 from owlad.solvers.problem import Method, Problem, split
 from owlad.solvers.quadrature.entries import Entries, inside
+from owlad.solvers.quadrature.remembered import Remembered
 from owlad.solvers.quadrature.search import Search, Settings
 from owlad.solvers.recorded import fast, graph_of
 from owlad.solvers.recorded.graphs import following
@@ -91,8 +92,11 @@ class Quadrature(Settings, Method):
             entries = Entries(what, integrand, low, high)
             if low == high:
                 return split(np.zeros((2, sum(entries.sizes))), entries.like)
-            points = np.concatenate([points, self.breaks])
-            search = Search(self, entries, problem.origin, problem.parameters(args), low, high, points)
+            origin, parameters, tangents = problem.origin, problem.parameters(args), []
+            if outermost and np.isfinite([low, high]).all() and isinstance(origin, Remembered):
+                tangents = origin.tangents(parameters, low, high)
+            points = np.concatenate([points, self.breaks, tangents])
+            search = Search(self, entries, origin, parameters, low, high, points, bool(tangents))
             rows = search.integrate(thorough=outermost and is_value, careful=outermost)
         return split(rows * [[1 if a < b else -1], [1]], entries.like)
 

@@ -1,5 +1,6 @@
 """Integrate a real vector over panels with QUADPACK, each entry to its own tolerance."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,8 +59,10 @@ class Quadpack:
 
     def _pieces(self, f: Function) -> list[tuple[Function, float, float, Any]]:
         """The function, the limits and the points of the finite part, and of each tail in its own unit."""
-        edges, pieces = self.panels.edges, []
-        if len(edges) > 1:
+        edges, pieces = self.panels.edges, list[tuple[Function, float, float, Any]]()
+        if self.panels.has_roots:
+            pieces += [(_by_angle(f, a, b), 0, np.pi / 2, None) for a, b in itertools.pairwise(edges)]
+        elif len(edges) > 1:
             pieces.append((f, edges[0], edges[-1], edges[1:-1] if len(edges) > 2 else None))
         for edge, unit in ((edges[0], -self.panels.left), (edges[-1], self.panels.right)):
             if unit:
@@ -107,3 +110,8 @@ class Quadpack:
             f"quad: {self.what} did not converge (estimated error {error:.2g}). {reason}. If it is finite, name "
             "the integrand's breaks in `points`, raise `limit`, or loosen `rtol`."
         )
+
+
+def _by_angle(f: Function, a: float, b: float) -> Function:
+    """The integrand in θ, where x = a + (b − a) sin²θ. A square root at either end is smooth in θ."""
+    return lambda angle: (b - a) * np.sin(2 * angle) * f(a + (b - a) * np.sin(angle) ** 2)

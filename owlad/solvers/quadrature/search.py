@@ -46,6 +46,7 @@ class Search:
     low: float
     high: float
     points: np.ndarray
+    has_tangents: bool
 
     def integrate(self, thorough: bool, careful: bool) -> np.ndarray:
         """The integrals and their errors."""
@@ -86,6 +87,7 @@ class Search:
 
     def _finite(self, plain: Panels, careful: bool) -> np.ndarray:
         """A finite range is surveyed only if its first samples are all zero, or if QUADPACK fails on it."""
+        plain.has_roots = self.has_tangents
         try:
             rows = self._over(plain)
         except ConvergenceError:

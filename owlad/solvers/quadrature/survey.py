@@ -33,12 +33,14 @@ class Panels:
     """A range, cut at the finite `edges`. Each tail beyond them has a length scale, which is 0 if there is none.
 
     `noise` is the relative error that comes from rounding x itself, as at a narrow peak far from the origin.
+    With `has_roots`, the integrand is expected to be like √x or 1 / √x at some of the edges.
     """
 
     edges: np.ndarray
     left: float = 0.0
     right: float = 0.0
     noise: float = 0.0
+    has_roots: bool = False
 
     @classmethod
     def plain(cls, low: float, high: float, points: Iterable[float]) -> "Panels":
