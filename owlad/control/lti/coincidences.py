@@ -6,6 +6,7 @@ inputs, so the question is put to each level in advance.
 """
 
 from collections.abc import Iterator
+from contextvars import copy_context
 
 import numpy as np
 
@@ -70,14 +71,14 @@ def _slopes(both: Traced, count: int) -> Iterator[tuple[Value, Value]]:
     elif isinstance(both, DR):
         weights = np.random.default_rng(0).uniform(1, 2, both.shape).astype(both.dtype)
         first = np.arange(both.shape[-1]) < count
-        slopes = _input_adjoints(both, weights * first)
+        slopes = copy_context().run(_input_adjoints, both, weights * first)
         if any(possibly(_size(slope) > 0) for slope in slopes.values()):
-            typical = _input_adjoints(both, weights * ~first)
+            typical = copy_context().run(_input_adjoints, both, weights * ~first)
             yield from ((slope, typical.get(node, 0)) for node, slope in slopes.items())
 
 
 def _input_adjoints(x: DR, seed: Value) -> dict[int, Value]:
-    """Sweep the steps that led to `x`. The tape is still open, and stays as it is."""
+    """Sweep the steps that led to `x`, in a context of its own. The tape is still open, and stays as it is."""
     steps, adjoints, inputs = x.level.steps, {x.node: seed}, {}
     for node in range(x.node, -1, -1):
         if (ca := adjoints.pop(node, None)) is None:

@@ -12,6 +12,7 @@ import scipy.signal
 import owlad
 from owlad import control
 from owlad.control.lti.statespace import read
+from owlad.core.hooks import SWEEPING
 from tests.control.helpers import check_derivatives, close, ct
 
 SCALES = [1e-3, 1.0, 1e3, 1e6]
@@ -229,6 +230,7 @@ def test_a_result_that_holds_at_one_point_has_no_derivative(f, message):
     for derivative in derivatives_of(f):
         with pytest.warns(owlad.DerivativeWarning, match=message):
             assert np.isnan(derivative(0.0))
+    assert SWEEPING.get() is None
 
 
 def test_a_direct_term_that_is_traced_but_stays_zero():
