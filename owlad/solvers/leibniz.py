@@ -73,7 +73,8 @@ def drift(user: UserFunction | None, f: Function, t: Value, y: Value, parameters
         (terms,) = solution(user, Evaluation(), _terms_in_time(user.name, f, order), [detach(t)], [], [y, *parameters])
     finite = np.where(np.isinf(t), 0.0, t)
     delta = finite - detach(finite)
-    total = detach(terms[-1]) * delta
+    # The last term's own derivatives count only if some level does not trace the time.
+    total = (detach(terms[-1]) if order == order_of(t, y, *parameters) else terms[-1]) * delta
     for k in range(order - 2, -1, -1):
         total = (total + terms[k]) * delta
     return total

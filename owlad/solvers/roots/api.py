@@ -93,7 +93,7 @@ def fixed_point(f: Function, x0: Any, args: Any = (), *, tol: float = 1e-13, max
 
     Examples
     --------
-    >>> import owlad
+    >>> import numpy as np, owlad
     >>> dottie = lambda a: fixed_point(lambda x: a * np.cos(x), 0.0)
     >>> print(dottie(1.0).round(6), owlad.grad(dottie)(1.0).round(6))
     0.739085 0.441611

@@ -129,7 +129,7 @@ def exact_margins(loop):
         num = np.concatenate([[0] * (len(den) - len(num)), num])
 
         def L(v):
-            return num[0] / den[0] if v == np.inf else mpmath.polyval([*num], v) / mpmath.polyval([*den], v)
+            return num[0] / den[0] if v == np.inf else np.polyval([*num], v) / np.polyval([*den], v)
 
         def omega(v):
             return 2 * mpmath.atan(unit * v) / loop.dt if loop.dt else unit * v
@@ -176,7 +176,7 @@ def _positive_roots(p):
             return within(a, mpmath.sqrt(a * b)) + within(mpmath.sqrt(a * b), b)
         for _ in range(70 * changes):
             middle = mpmath.sqrt(a * b)
-            a, b = (middle, b) if (mpmath.polyval(p, middle) > 0) == signs[0] else (a, middle)
+            a, b = (middle, b) if (np.polyval(p, middle) > 0) == signs[0] else (a, middle)
         return [mpmath.sqrt(a)] * changes
 
     with mpmath.workdps(100):

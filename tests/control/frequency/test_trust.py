@@ -127,7 +127,7 @@ def test_an_ill_conditioned_polynomial_is_evaluated_without_rounding():
     sys = companion_form([3.5 * den.sum()], den, 0.02)
 
     def L(w):
-        return mpmath.mpf(3.5 * den.sum()) / mpmath.polyval(list(den), mpmath.expj(w))
+        return mpmath.mpf(3.5 * den.sum()) / np.polyval(list(den), mpmath.expj(w))
 
     with mpmath.workdps(40):
         crossover = mpmath.findroot(lambda w: abs(L(w)) - 1, (0.005, 0.01), solver="anderson")

@@ -329,3 +329,19 @@ def test_a_fast_transient_that_a_moving_switch_starts():
 
     series = owlad.taylor(lambda c: final(rates, [0.0, 0.0], 2.0, 1, args=(c,)), 0.7, 3)
     close(series[1:], -exp(0.7) / np.array([1, 2, 6]))
+
+
+@pytest.mark.parametrize("outer", [owlad.grad, owlad.diff])
+@pytest.mark.parametrize("inner", [owlad.grad, owlad.diff])
+def test_levels_that_move_different_things(outer, inner):
+    """One level moves only the time of a switch, or of the end, and the other only the rate."""
+
+    def switched(c, k):
+        return final(lambda y, t: k * y * (t < c), 1.0, 2.0)
+
+    def ended(c, k):
+        return final(lambda y, t: k * y, 1.0, c)
+
+    for f in (switched, ended):
+        close(outer(lambda k, f=f: inner(lambda c: f(c, k))(0.7))(1.5), (1 + 0.7 * 1.5) * exp(0.7 * 1.5))
+        close(outer(lambda c, f=f: inner(lambda k: f(c, k))(1.5))(0.7), (1 + 0.7 * 1.5) * exp(0.7 * 1.5))
