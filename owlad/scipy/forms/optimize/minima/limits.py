@@ -16,6 +16,7 @@ from owlad.scipy.frame.arguments import as_floats
 from owlad.scipy.frame.covering import covers, passes
 from owlad.scipy.frame.objects import kept, reals
 from owlad.tracing.registry import TracedSparse
+from owlad.tracing.traced import Traced
 
 _KINDS = Bounds, LinearConstraint, NonlinearConstraint
 
@@ -55,7 +56,7 @@ def lower_and_upper(name: str, bounds: Any, n: int) -> list[Value] | None:
 
 def times(matrix: Any, x: Value) -> Value:
     """The product of a vector with a matrix that may be sparse, an operator or a list of rows."""
-    is_dense = not (issparse(matrix) or isinstance(matrix, TracedSparse) or hasattr(matrix, "matvec"))
+    is_dense = not (_is_sparse(matrix) or hasattr(matrix, "matvec"))
     return live((np.atleast_2d(as_floats(matrix)) if is_dense else matrix) @ x)
 
 
@@ -63,6 +64,11 @@ def _made(kind: type, shape: tuple[int, ...], lb: Any, ub: Any, keep_feasible: A
     lower, upper = (kept(np.broadcast_to(reals(kind.__name__, "the limits", x), shape)) for x in (lb, ub))
     feasible = np.broadcast_to(keep_feasible, shape).astype(bool)
     return closed({"class": kind, **others, "lb": lower, "ub": upper, "keep_feasible": feasible})
+
+
+def _is_sparse(matrix: Any) -> bool:
+    """SciPy is not asked about a traced array, which would then count as having entered it."""
+    return isinstance(matrix, TracedSparse) or (not isinstance(matrix, Traced) and issparse(matrix))
 
 
 @covers(Bounds)
@@ -73,7 +79,7 @@ def bounds(lb: Any, ub: Any, keep_feasible: Any) -> Bounds:
 
 @covers(LinearConstraint, callbacks=True)  # So that no transform runs SciPy's constructor: see `closed`.
 def linear_constraint(A: Any, lb: Any, ub: Any, keep_feasible: Any) -> LinearConstraint:
-    if not (issparse(A) or isinstance(A, TracedSparse)):
+    if not _is_sparse(A):
         A = kept(np.atleast_2d(reals("LinearConstraint", "A", A)))
     if A.ndim != 2:
         raise ShapeError(f"LinearConstraint: `A` must have two axes, but its shape is {A.shape}.")
