@@ -58,3 +58,8 @@ def as_floats(x: Any) -> Value:
     """`as_array`, with integers and booleans made float64."""
     x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    """SciPy takes anything but a tuple as a single extra argument."""
+    return args if isinstance(args, tuple) else (args,)

@@ -7,6 +7,7 @@ import numpy as np
 
 from owlad.core.level import Layer, live
 from owlad.core.spec import Value
+from owlad.infinities.constant_entries import first_operand
 from owlad.kinks.checks import check_jump
 from owlad.kinks.reports import POLICY, Policy
 from owlad.maths.ops.comparisons import detach
@@ -18,7 +19,7 @@ from owlad.tracing.callers import warn
 def check_output_time(delta: Value) -> None:
     """Have second derivatives warn if a switch, which lies on one of the times, moves by `delta`."""
     if _has_slope(delta):
-        check_jump("a switch at one of odeint's times", _itself, [delta], {})
+        check_jump("a switch at one of odeint's times", first_operand, [delta], {})
 
 
 def check_grazing(t: float, level: Value, order: int) -> None:
@@ -26,7 +27,7 @@ def check_grazing(t: float, level: Value, order: int) -> None:
     token = POLICY.set(Policy(order, partial(_warn_of_grazing, t)))
     try:
         if order == 1 or _has_slope(level):
-            check_jump("odeint", _itself, [level - detach(level)], {})
+            check_jump("odeint", first_operand, [level - detach(level)], {})
     finally:
         POLICY.reset(token)
 
@@ -40,10 +41,6 @@ def _has_slope(x: Value, is_slope: bool = False) -> bool:
         return is_slope and bool(np.any(x))
     slopes = [x.tangent] if type(x) is DF else x.terms[1:] if type(x) is Series else []
     return _has_slope(x.primal, is_slope) or any(_has_slope(slope, True) for slope in slopes)
-
-
-def _itself(x: Value) -> Value:
-    return x
 
 
 def _warn_of_grazing(t: float, sites: Any) -> None:

@@ -1,5 +1,6 @@
 """Integrate one piece of an ODE's function, on plain numbers, until one of its margins becomes negative."""
 
+import bisect
 import contextlib
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from owlad.solvers.ode.model import Model, as_blocks, as_vector, graph_for
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ode.sensitivity_system import systems_of
 from owlad.solvers.problem import Problem, join, split
-from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Piece
+from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Piece, operands_of
 from owlad.solvers.switches.scan import Bracket, Scan
 
 MAX_COMPILED = 4
@@ -38,11 +39,6 @@ class _Crossed(Exception):
 def method_for(piece: Piece, method: Integration) -> Integration:
     """The method that solves this piece."""
     return method if piece.path.number < MAX_COMPILED else replace(method, compiled=False)
-
-
-def operands_of(piece: Piece, parameters: Values) -> Values:
-    """What a piece's functions take after the time and the state."""
-    return [*parameters, *[x[()] for x in piece.outcomes]]
 
 
 def _on_vectors(like: Value, f: Function) -> Function:
@@ -111,9 +107,7 @@ class _Trajectory:
         self._interpolants.append(solver.dense_output())
 
     def __call__(self, s: float) -> np.ndarray:
-        step = len(self.distances) - 1
-        while step and abs(s) <= self.distances[step - 1]:
-            step -= 1
+        step = bisect.bisect_left(self.distances, abs(s), hi=len(self.distances) - 1)
         return self._interpolants[step](s)
 
 

@@ -21,14 +21,14 @@ from owlad.errors import ConvergenceError, OwladError, TracingError
 from owlad.maths.ops.comparisons import detach
 from owlad.modes.forward import push_forward
 from owlad.solvers.ode.doubts import check_grazing, check_output_time
-from owlad.solvers.ode.legs import Point, method_for, operands_of
+from owlad.solvers.ode.legs import Point, method_for
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ode.stretches import Crossing, Stretch
 from owlad.solvers.ode.survey import Survey
 from owlad.solvers.ops import solution
 from owlad.solvers.switches import plain_time
 from owlad.solvers.switches.crossings import delay, rate_of, state_at
-from owlad.solvers.switches.piecewise import Piece
+from owlad.solvers.switches.piecewise import Piece, operands_of
 from owlad.solvers.user_function import UserFunction
 from owlad.tracing.orders import order_of
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from owlad.core.spec import Function, Value, Values
 from owlad.errors import ConvergenceError
-from owlad.solvers.ode.legs import Functions, Leg, Point, operands_of
+from owlad.solvers.ode.legs import Functions, Leg, Point
 from owlad.solvers.ode.sensitivities import Integration
 from owlad.solvers.ode.stretches import Crossing, Stretch, Touch
 from owlad.solvers.problem import join
 from owlad.solvers.switches.crossings import is_transversal, rate_of
-from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Path, Piece, Piecewise
+from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Path, Piece, Piecewise, operands_of
 
 MAX_SWITCHES = 10_000
 """The most switches in one solve."""

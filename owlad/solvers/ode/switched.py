@@ -15,13 +15,12 @@ from owlad.core.spec import Value, Values
 from owlad.errors import ConvergenceError, NonFiniteError, OwladError, TracingError
 from owlad.modes.batch import Flags
 from owlad.solvers.leibniz import Evaluation, drift
-from owlad.solvers.ode.legs import operands_of
 from owlad.solvers.ode.retracing import Retracing, grids
 from owlad.solvers.ode.sensitivities import Integration, check_start
 from owlad.solvers.ode.survey import Survey, TooManyKinks
 from owlad.solvers.ops import solution
 from owlad.solvers.problem import Problem, join, split
-from owlad.solvers.switches.piecewise import Piecewise
+from owlad.solvers.switches.piecewise import Piecewise, operands_of
 from owlad.solvers.switches.ways import Ways
 from owlad.solvers.user_function import UserFunction
 from owlad.tracing.orders import order_of

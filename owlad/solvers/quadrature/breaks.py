@@ -9,7 +9,7 @@ from owlad.core.spec import Function, Value, Values
 from owlad.solvers.quadrature.survey import DISTANCES, sample
 from owlad.solvers.recorded import fast
 from owlad.solvers.switches.crossings import is_transversal, rate_of
-from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Path, Piece, Piecewise
+from owlad.solvers.switches.piecewise import OUT_OF_DOMAIN, Path, Piece, Piecewise, operands_of
 from owlad.solvers.switches.scan import Bracket, Scan
 
 MAX_BREAKS = 1000
@@ -102,7 +102,7 @@ class Breaks:
         raise TooManyBreaks
 
     def _margins_of(self, piece: Piece, start: Value) -> Function:
-        operands = [*self.parameters, *(x[()] for x in piece.outcomes)]
+        operands = operands_of(piece, self.parameters)
         if piece.path not in self._switches:
             self._switches[piece.path] = fast(piece.path.switches, [start, *operands])
         switches = self._switches[piece.path]

@@ -172,6 +172,11 @@ class Piece:
         return self.path, *(x.tobytes() for x in self.outcomes)
 
 
+def operands_of(piece: Piece, parameters: Values) -> Values:
+    """What a piece's functions take after the time and the state."""
+    return [*parameters, *[x[()] for x in piece.outcomes]]
+
+
 @dataclass(eq=False)
 class Piecewise:
     """The function ``f(*operands) -> list``, whose decisions on the `varying` operands are followed.

@@ -13,7 +13,7 @@ from owlad.core.spec import Function, Value
 from owlad.errors import ArgumentError, ArgumentTypeError, ShapeError
 from owlad.maths.ops.comparisons import detach
 from owlad.scipy.forms.integrate.plain_runs import needs_form, rewritten, scipys_own, with_known_values
-from owlad.scipy.frame.arguments import as_array
+from owlad.scipy.frame.arguments import as_array, as_tuple
 from owlad.scipy.frame.covering import covers, unsupported
 from owlad.solvers.quadrature.api import quad_with_error
 from owlad.solvers.switches.level import Deciding
@@ -97,17 +97,13 @@ def _quad(
     return sum(total for total, _ in parts), sum(error for _, error in parts)
 
 
-def _as_tuple(args: Any) -> tuple[Any, ...]:
-    return args if isinstance(args, tuple) else (args,)
-
-
 @covers(scipy.integrate.quad, callbacks=True)
 def quad(func: Function, a: Any, b: Any, args: Any, full_output: Any, **options: Any) -> Any:
     given = func, a, b, args, full_output
     if not needs_form(*given, options):
         return scipys_own(scipy.integrate.quad, *given, **options)
     _refuse("quad", options, "epsabs epsrel limit points weight wvar complex_func")
-    result = _quad(rewritten(func), a, b, _as_tuple(args), **options)
+    result = _quad(rewritten(func), a, b, as_tuple(args), **options)
     return (*result, *with_known_values(scipy.integrate.quad, *given, **options)[2:]) if full_output else result
 
 
@@ -126,7 +122,7 @@ def quad_vec(f: Function, a: Any, b: Any, epsabs: float, epsrel: float, args: An
     if not (callable(norm) or norm in ("2", "max")):
         raise ArgumentError(f"quad_vec: norm must be '2', 'max' or a function, not {norm!r}.")
     limit, points = options.get("limit", 10_000), options.get("points")
-    total, errors = _integral(rewritten(f), a, b, _as_tuple(args), epsabs, epsrel, limit, points)
+    total, errors = _integral(rewritten(f), a, b, as_tuple(args), epsabs, epsrel, limit, points)
     error = norm(errors) if callable(norm) else np.linalg.norm(np.ravel(errors), 2 if norm == "2" else np.inf)
     if options.get("full_output"):
         return total, error, with_known_values(scipy.integrate.quad_vec, *given, args=args, **options)[2]

@@ -65,11 +65,6 @@ def refuse_options(name: str, options: dict[str, Any], remedies: dict[str, str])
             raise unsupported(f"scipy.optimize.{name}", f"`{key}`", remedy)
 
 
-def as_tuple(args: Any) -> tuple[Any, ...]:
-    """SciPy takes anything but a tuple as a single extra argument."""
-    return args if isinstance(args, tuple) else (args,)
-
-
 def vector(name: str, what: str, x: Any) -> Value:
     """Real numbers of any shape, as a vector in double precision."""
     x = double(array(name, what, x))

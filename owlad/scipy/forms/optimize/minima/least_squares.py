@@ -7,10 +7,11 @@ import scipy.optimize
 from scipy.optimize import OptimizeResult
 
 from owlad.core.spec import Function, Value, Values
-from owlad.scipy.forms.optimize.minima.calls import as_tuple, covers_minimiser, for_scipy, refuse_options, vector
+from owlad.scipy.forms.optimize.minima.calls import covers_minimiser, for_scipy, refuse_options, vector
 from owlad.scipy.forms.optimize.minima.limits import closed, lower_and_upper
 from owlad.scipy.forms.optimize.minima.results import Withheld, count, message, result_of
 from owlad.scipy.forms.optimize.minima.squares import NO_SPARSITY, cost, covariance, weighted_jacobian
+from owlad.scipy.frame.arguments import as_tuple
 from owlad.solvers.optima.optimum import Optimum
 from owlad.solvers.optima.verdicts import Verdict
 from owlad.solvers.optima.zeros import sparing_zeros

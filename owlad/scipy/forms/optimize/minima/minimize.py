@@ -9,7 +9,6 @@ from scipy.optimize import LinearConstraint, OptimizeResult
 
 from owlad.core.spec import Function, Value, Values
 from owlad.scipy.forms.optimize.minima.calls import (
-    as_tuple,
     covers_minimiser,
     for_scipy,
     number,
@@ -19,6 +18,7 @@ from owlad.scipy.forms.optimize.minima.calls import (
 from owlad.scipy.forms.optimize.minima.limits import closed, limits, times
 from owlad.scipy.forms.optimize.minima.results import count, result_of
 from owlad.scipy.forms.optimize.minima.updates import QuietBFGS, with_quiet_updates
+from owlad.scipy.frame.arguments import as_tuple
 from owlad.scipy.frame.covering import unsupported
 from owlad.solvers.optima.optimum import Optimum
 from owlad.transforms.grad import grad, hvp

@@ -7,9 +7,10 @@ import scipy.optimize
 from scipy.optimize import OptimizeResult
 
 from owlad.core.spec import Function, Value, Values
-from owlad.scipy.forms.optimize.minima.calls import as_tuple, covers_minimiser, number
+from owlad.scipy.forms.optimize.minima.calls import covers_minimiser, number
 from owlad.scipy.forms.optimize.minima.limits import limits
 from owlad.scipy.forms.optimize.minima.results import result_of
+from owlad.scipy.frame.arguments import as_tuple
 from owlad.solvers.optima.optimum import Optimum
 
 
